@@ -1,0 +1,14 @@
+//===- LaneOps.td - All lane ops ---------------------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_DIALECT_LANEOPS_TD
+#define LANEWISE_DIALECT_LANEOPS_TD
+
+include "lanewise/Dialect/LaneCollectiveOps.td"
+include "lanewise/Dialect/LaneMoveOps.td"
+include "lanewise/Dialect/LaneQueryOps.td"
+
+#endif // LANEWISE_DIALECT_LANEOPS_TD

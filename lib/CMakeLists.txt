@@ -1,0 +1,104 @@
+lanewise_library(Target Target/Target.cpp LINK LanewiseMLIR)
+
+lanewise_library(Dialect
+  Dialect/CollectiveOps.cpp
+  Dialect/LaneAttributes.cpp
+  Dialect/LaneDialect.cpp
+  Dialect/LaneOps.cpp
+  Dialect/Layout.cpp
+  Dialect/MoveOps.cpp
+  Dialect/QueryOps.cpp
+  Dialect/TargetLookup.cpp
+  Dialect/UpstreamEnums.cpp
+  LINK LanewiseTarget)
+
+lanewise_library(Plan
+  Plan/Fit.cpp
+  Plan/Gather.cpp
+  Plan/Instructions.cpp
+  Plan/LaneFormula.cpp
+  Plan/MovePlan.cpp
+  Plan/ReducePlan.cpp
+  Plan/RelayoutPlan.cpp
+  Plan/ScanPlan.cpp
+  Plan/Search.cpp
+  LINK LanewiseTarget)
+
+lanewise_library(Transforms
+  Transforms/Batching.cpp
+  Transforms/Combiner.cpp
+  Transforms/Converge.cpp
+  Transforms/Emitter.cpp
+  Transforms/Expand.cpp
+  Transforms/ImportStock.cpp
+  Transforms/Kernel.cpp
+  Transforms/Keys.cpp
+  Transforms/LaneValues.cpp
+  Transforms/Limits.cpp
+  Transforms/LowerKernel.cpp
+  Transforms/Moves.cpp
+  Transforms/PresentLanes.cpp
+  Transforms/Queries.cpp
+  Transforms/Reduce.cpp
+  Transforms/Scan.cpp
+  Transforms/Sort.cpp
+  Transforms/StaticMaps.cpp
+  Transforms/Structure.cpp
+  Transforms/Trace.cpp
+  Transforms/TraceSvg.cpp
+  Transforms/Uniformity.cpp
+  Transforms/ValueBuilder.cpp
+  Transforms/Votes.cpp
+  Transforms/Words.cpp
+  Transforms/Workgroup.cpp
+  LINK LanewiseDialect LanewisePlan)
+
+lanewise_library(Conversion
+  Conversion/LaneToGPU.cpp
+  Conversion/LaneToNVVM.cpp
+  Conversion/LaneToROCDL.cpp
+  LINK LanewiseTransforms)
+
+lanewise_library(Pipelines
+  Pipelines/Backend.cpp
+  Pipelines/Compile.cpp
+  Pipelines/DeviceLibraries.cpp
+  Pipelines/ExternalTools.cpp
+  Pipelines/Lower.cpp
+  Pipelines/MathExpansion.cpp
+  Pipelines/Program.cpp
+  Pipelines/SimulatorChecks.cpp
+  Pipelines/SmallFloats.cpp
+  Pipelines/ToLLVM.cpp
+  LINK LanewiseConversion LanewiseLaunch)
+set_source_files_properties(Pipelines/ExternalTools.cpp PROPERTIES
+  COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
+
+lanewise_library(Simulator
+  Simulator/Access.cpp
+  Simulator/Amd.cpp
+  Simulator/Arithmetic.cpp
+  Simulator/Decoder.cpp
+  Simulator/Environment.cpp
+  Simulator/Grid.cpp
+  Simulator/Image.cpp
+  Simulator/Memory.cpp
+  Simulator/Nvidia.cpp
+  Simulator/Simulator.cpp
+  Simulator/Wave.cpp
+  LINK LanewiseLaunch LanewiseRuntime LanewiseTarget)
+
+# These three link neither LLVM nor MLIR. The runtime reads two of MLIR's
+# headers, which stand alone.
+lanewise_library(Launch
+  Launch/Argument.cpp
+  Launch/Launch.cpp
+  Launch/Npy.cpp
+  Launch/SharedLibrary.cpp
+  Launch/Signature.cpp
+  LINK ${CMAKE_DL_LIBS})
+lanewise_library(Runtime Runtime/Support.cpp)
+lanewise_library(Cuda Runtime/Cuda.cpp)
+foreach(library LanewiseRuntime LanewiseCuda)
+  target_include_directories(${library} SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS})
+endforeach()

@@ -1,0 +1,57 @@
+//===- LaneDialect.cpp - The lane dialect ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "lanewise/Dialect/LaneOps.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+#include "lanewise/Dialect/LaneInterfaces.cpp.inc"
+#include "lanewise/Dialect/LaneOpsDialect.cpp.inc"
+
+namespace {
+/// A call runs with its caller's active lanes, so inlining changes nothing.
+struct LaneInlinerInterface : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+  bool isLegalToInline(Region *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void LaneDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "lanewise/Dialect/LaneOps.cpp.inc"
+      >();
+  addInterfaces<LaneInlinerInterface>();
+}
+
+Operation *LaneDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                            Type type, Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+LogicalResult LaneDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  if (attribute.getName() != kTargetAttrName)
+    return success();
+  if (!isa<TargetAttr>(attribute.getValue()))
+    return op->emitOpError() << "has 'lane.target' = " << attribute.getValue()
+                             << "; write it as #lane.target<\"gfx942\">";
+  if (!op->hasTrait<OpTrait::SymbolTable>() && !isa<FunctionOpInterface>(op))
+    return op->emitOpError() << "cannot carry 'lane.target'; put it on a "
+                                "module, gpu.module or function";
+  return success();
+}

@@ -1,0 +1,122 @@
+//===- Launch.cpp - Runs an entry point on command-line arguments ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Launch/Launch.h"
+
+#include <algorithm>
+#include <iostream>
+#include <regex>
+
+using namespace mlir::lane;
+using namespace mlir::lane::launch;
+
+static const Signature &findEntry(const std::vector<Signature> &signatures,
+                                  const std::string &name) {
+  std::string known;
+  for (const Signature &signature : signatures) {
+    if (signature.name == name)
+      return signature;
+    known += (known.empty() ? "" : ", ") + signature.name;
+  }
+  throw Error("there is no kernel or public host function '" + name + "'; " +
+              (known.empty() ? "the program has none"
+                             : "give --entry one of: " + known));
+}
+
+static std::vector<int64_t> parseSizes(const std::string &option,
+                                       const std::string &text) {
+  std::smatch match;
+  if (text.size() > 32 ||
+      !std::regex_match(
+          text, match,
+          std::regex(
+              R"(([1-9]\d{0,9})(?:,([1-9]\d{0,9}))?(?:,([1-9]\d{0,9}))?)")))
+    throw Error(option + " is '" + text +
+                "'; write one to three positive sizes, such as 64,2");
+  std::vector<int64_t> sizes;
+  for (size_t number : {1, 2, 3})
+    sizes.push_back(match[number].matched ? std::stoll(match[number]) : 1);
+  return sizes;
+}
+
+static std::vector<uint64_t> getLaunchSizes(const Signature &entry,
+                                            const Request &request) {
+  if (!entry.isKernel) {
+    if (!request.grid.empty() || !request.block.empty())
+      throw Error("'" + entry.name +
+                  "' is a host function, so it takes no --grid or --block");
+    return {};
+  }
+  if (request.block.empty() && entry.block.empty())
+    throw Error("the kernel '" + entry.name +
+                "' needs --block, such as --block 64");
+  std::vector<int64_t> grid =
+      parseSizes("--grid", request.grid.empty() ? "1" : request.grid);
+  std::vector<int64_t> block = request.block.empty()
+                                   ? entry.block
+                                   : parseSizes("--block", request.block);
+  grid.insert(grid.end(), block.begin(), block.end());
+  return {grid.begin(), grid.end()};
+}
+
+static std::pair<size_t, std::string>
+parseOutput(const std::string &text, const std::vector<Parameter> &parameters) {
+  size_t equals = text.find('=');
+  if (equals == 0 || equals > 6 || equals + 1 == text.size() ||
+      text.find_first_not_of("0123456789") != equals)
+    throw Error("--out is '" + text + "'; write N=FILE, such as 1=y.npy");
+  size_t number = std::stoul(text);
+  if (number >= parameters.size() || !parameters[number].isMemRef)
+    throw Error("--out names argument " + std::to_string(number) +
+                ", which is not a memref; the " +
+                std::to_string(parameters.size()) + " arguments count from 0");
+  return {number, text.substr(equals + 1)};
+}
+
+void launch::run(Device &device, const Request &request) {
+  std::vector<Signature> signatures = readSignatures(device.getSignatures());
+  const Signature &entry = findEntry(signatures, request.entry);
+  std::vector<uint64_t> words = getLaunchSizes(entry, request);
+  if (request.arguments.size() != entry.parameters.size()) {
+    std::string types;
+    for (const Parameter &parameter : entry.parameters)
+      types += (types.empty() ? "" : ", ") + parameter.spelling;
+    throw Error("'" + entry.name + "' takes " +
+                std::to_string(entry.parameters.size()) + " arguments (" +
+                types + "), but has " +
+                std::to_string(request.arguments.size()) +
+                "; give one --arg for each");
+  }
+  std::vector<std::pair<size_t, std::string>> outputs;
+  outputs.reserve(request.outputs.size());
+  for (const std::string &text : request.outputs)
+    outputs.push_back(parseOutput(text, entry.parameters));
+
+  std::vector<Argument> arguments;
+  for (const Parameter &parameter : entry.parameters) {
+    size_t number = arguments.size();
+    try {
+      arguments.emplace_back(
+          request.arguments[number], parameter,
+          [&](size_t bytes) { return device.allocate(bytes); });
+    } catch (const Error &error) {
+      throw Error("argument " + std::to_string(number) + " is " +
+                  parameter.spelling + ", but " + error.what());
+    }
+    arguments.back().flatten(words);
+  }
+  device.call(entry.symbol, words);
+
+  for (const auto &[number, path] : outputs)
+    writeNpy(path, arguments[number].read());
+  for (size_t number = 0; outputs.empty() && number < arguments.size();
+       ++number) {
+    if (!arguments[number].isMemRef())
+      continue;
+    std::cout << "argument " << number << ": ";
+    arguments[number].print(std::cout);
+  }
+}

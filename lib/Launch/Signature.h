@@ -1,0 +1,52 @@
+//===- Signature.h - The entry points of a program -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_LAUNCH_SIGNATURE_H
+#define LANEWISE_LIB_LAUNCH_SIGNATURE_H
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace mlir::lane::launch {
+
+/// A size, stride or offset that the type leaves open, as MLIR spells it.
+constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
+
+/// A shared library has its signatures as a C string under this name.
+constexpr const char *kSignaturesSymbol = "lanewise_signatures";
+
+/// With a symbol after it, this names a function that calls that symbol with an
+/// array of 64-bit words, one for each of its flattened arguments.
+constexpr const char *kCallerPrefix = "lanewise_call_";
+
+struct Parameter {
+  std::string spelling;
+  /// Such as `f32`. Empty if no command line can give this type.
+  std::string element;
+  unsigned bits = 0;
+  bool isMemRef = false;
+  std::vector<int64_t> sizes, strides;
+  int64_t offset = 0;
+};
+
+struct Signature {
+  std::string name;
+  /// The host function to call. A kernel's takes six launch sizes first.
+  std::string symbol;
+  bool isKernel = false;
+  /// A kernel's known block size, or nothing.
+  std::vector<int64_t> block;
+  std::vector<Parameter> parameters;
+};
+
+std::string writeSignatures(const std::vector<Signature> &signatures);
+std::vector<Signature> readSignatures(const std::string &text);
+
+} // namespace mlir::lane::launch
+
+#endif // LANEWISE_LIB_LAUNCH_SIGNATURE_H

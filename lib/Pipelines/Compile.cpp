@@ -1,0 +1,263 @@
+//===- Compile.cpp - Turns each gpu.module into a gpu.binary --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/Compile.h"
+
+#include "Pipelines/Backend.h"
+#include "Pipelines/ExternalTools.h"
+#include "Pipelines/Lower.h"
+#include "Pipelines/SimulatorChecks.h"
+#include "Pipelines/ToLLVM.h"
+#include "Simulator/Markers.h"
+#include "lanewise/Pipelines/Passes.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/IR/Module.h"
+
+namespace mlir::lane {
+#define GEN_PASS_DEF_LANECOMPILEPASS
+#include "lanewise/Pipelines/Passes.h.inc"
+} // namespace mlir::lane
+
+using namespace mlir;
+using namespace mlir::lane;
+
+void lane::registerCompilerDialects(DialectRegistry &registry) {
+  registerLoweringDialects(registry);
+  registerTranslationDialects(registry);
+  createGpuKernelOutliningPass()->getDependentDialects(registry);
+}
+
+void lane::loadCompilerDialects(MLIRContext &context) {
+  DialectRegistry registry;
+  registerLoweringDialects(registry);
+  for (StringRef name : registry.getDialectNames())
+    context.getOrLoadDialect(name);
+  context.getOrLoadDialect("affine");
+  context.getOrLoadDialect("func");
+}
+
+static Attribute findNearestTarget(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (Attribute target = op->getDiscardableAttr(LaneDialect::kTargetAttrName))
+      return target;
+  return {};
+}
+
+LogicalResult lane::outlineKernels(ModuleOp module) {
+  DenseSet<Operation *> written;
+  module.walk([&](gpu::LaunchFuncOp launch) { written.insert(launch); });
+  PassManager passes(module.getContext());
+  passes.addPass(createGpuLaunchSinkIndexComputationsPass());
+  passes.addPass(createGpuKernelOutliningPass());
+  if (failed(passes.run(module)))
+    return failure();
+  module.walk([&](gpu::LaunchFuncOp launch) {
+    if (Attribute target = findNearestTarget(launch);
+        target && !written.contains(launch))
+      SymbolTable::lookupNearestSymbolFrom(launch, launch.getKernelModuleName())
+          ->setDiscardableAttr(LaneDialect::kTargetAttrName, target);
+  });
+  return success();
+}
+
+namespace {
+class Compiler {
+public:
+  explicit Compiler(const CompileOptions &options)
+      : options(options), explainer(options.explain, options.explainSvg) {}
+
+  LogicalResult run(ModuleOp module);
+  std::vector<CompiledObject> objects;
+
+private:
+  SmallVector<Attribute> selectAttachedTargets(gpu::GPUModuleOp module) const;
+  FailureOr<Target> findTarget(gpu::GPUModuleOp module) const;
+  gpu::ObjectAttr compileFor(gpu::GPUModuleOp original, Attribute attached);
+
+  const CompileOptions &options;
+  Explainer explainer;
+  UnknownChips unknownChips;
+};
+} // namespace
+
+/// One for each object to make; null if none is attached. The option picks
+/// among several, and the simulator needs only one.
+SmallVector<Attribute>
+Compiler::selectAttachedTargets(gpu::GPUModuleOp module) const {
+  if (!module.getTargetsAttr())
+    return {Attribute()};
+  auto getName = [](StringRef chip) {
+    std::optional<Target> target =
+        llvm::expectedToOptional(Target::parse(chip));
+    return target ? target->getName().str() : "";
+  };
+  auto targets =
+      llvm::filter_to_vector(module.getTargetsAttr(), [&](Attribute target) {
+        auto amd = dyn_cast<ROCDL::ROCDLTargetAttr>(target);
+        auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target);
+        return (amd || nvidia) &&
+               getName(amd ? amd.getChip() : nvidia.getChip()) ==
+                   getName(options.request.chip);
+      });
+  if (targets.empty())
+    llvm::append_range(targets, module.getTargetsAttr());
+  if (options.forSimulator)
+    targets.truncate(1);
+  return targets;
+}
+
+/// The target that all functions of `module` share.
+FailureOr<Target> Compiler::findTarget(gpu::GPUModuleOp module) const {
+  SmallVector<Operation *> sites;
+  for (auto function : module.getOps<FunctionOpInterface>())
+    sites.push_back(function);
+  if (sites.empty())
+    sites.push_back(module);
+  std::optional<Target> shared;
+  for (Operation *site : sites) {
+    llvm::Expected<std::optional<Target>> found =
+        lookupTarget(site, options.request);
+    if (!found)
+      return emitError(site->getLoc(), toString(found.takeError()));
+    const std::optional<Target> &own = *found;
+    if (own && shared && *own != *shared)
+      return emitError(site->getLoc())
+             << "this function is for " << own->str()
+             << ", but another in its gpu.module is for " << shared->str()
+             << "; give each target a module of its own";
+    shared = own ? own : shared;
+  }
+  if (shared)
+    return *shared;
+  if (options.defaultChip.empty())
+    return emitError(module.getLoc(),
+                     "no target; name one, such as gfx942 or sm90, in the "
+                     "options or as lane.target");
+  llvm::Expected<Target> fallback =
+      Target::parse(options.defaultChip, options.request.waveSize);
+  if (!fallback)
+    return emitError(module.getLoc(), toString(fallback.takeError()));
+  return *fallback;
+}
+
+gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
+                                     Attribute attached) {
+  MLIRContext *context = original.getContext();
+  OwningOpRef<ModuleOp> container = ModuleOp::create(original.getLoc());
+  gpu::GPUModuleOp module = original.clone();
+  container->push_back(module);
+  module.setTargetsAttr(attached ? ArrayAttr::get(context, attached) : nullptr);
+  if (Attribute nearest = findNearestTarget(original))
+    module->setDiscardableAttr(LaneDialect::kTargetAttrName, nearest);
+  std::optional<Target> found = findTarget(module);
+  if (!found)
+    return {};
+  const Target &target = *found;
+  if (options.forSimulator)
+    insertClusterChecks(module, target);
+  if (failed(lowerLanes(module, {target.getName().str(), target.getWaveSize()},
+                        explainer, unknownChips)))
+    return {};
+  // A launch with another block would break what the lowering has assumed.
+  module.walk([&](gpu::GPUFuncOp function) {
+    if (function.isKernel() && function.getKnownBlockSizeAttr() &&
+        target.getVendor() != Vendor::AMD)
+      function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                        function.getKnownBlockSizeAttr());
+  });
+
+  llvm::LLVMContext llvmContext;
+  std::unique_ptr<llvm::Module> code =
+      translateDevice(*container, target, options.forSimulator, llvmContext);
+  if (!code)
+    return {};
+  Attribute upstream = getUpstreamTarget(context, target, attached);
+  if (options.forSimulator) {
+    code->addModuleFlag(llvm::Module::Error, sim::kChipFlag,
+                        llvm::MDString::get(llvmContext, target.getName()));
+    code->addModuleFlag(llvm::Module::Error, sim::kWaveFlag,
+                        target.getWaveSize());
+    upstream = NVVM::NVVMTargetAttr::get(context);
+  }
+  CompilationTarget format = options.format;
+  if (options.allowsPtx && format == CompilationTarget::Binary &&
+      target.getVendor() == Vendor::NVIDIA && !findTool(kPtxas)) {
+    emitRemark(original.getLoc(), "there is no ptxas, so the driver will "
+                                  "compile these kernels when they first run");
+    format = CompilationTarget::Assembly;
+  }
+  llvm::Expected<std::string> bytes =
+      options.forSimulator ? writeBitcode(*code)
+                           : generateObject(*code, target, upstream, format);
+  if (!bytes) {
+    emitError(original.getLoc(), toString(bytes.takeError()));
+    return {};
+  }
+  objects.push_back({original.getName().str(), target, *bytes});
+  return gpu::ObjectAttr::get(upstream, gpu::CompilationTarget(format),
+                              StringAttr::get(context, *bytes), nullptr,
+                              nullptr);
+}
+
+LogicalResult Compiler::run(ModuleOp module) {
+  SmallVector<gpu::GPUModuleOp> devices;
+  module.walk([&](gpu::GPUModuleOp device) { devices.push_back(device); });
+  for (gpu::GPUModuleOp device : devices) {
+    SmallVector<Attribute> binaries;
+    for (Attribute attached : selectAttachedTargets(device)) {
+      if (attached &&
+          !isa<NVVM::NVVMTargetAttr, ROCDL::ROCDLTargetAttr>(attached))
+        return emitError(device.getLoc())
+               << "cannot compile for " << attached
+               << "; attach an #nvvm.target or #rocdl.target";
+      binaries.push_back(compileFor(device, attached));
+      if (!binaries.back())
+        return failure();
+    }
+    OpBuilder builder(device);
+    gpu::BinaryOp::create(builder, device.getLoc(), device.getName(),
+                          device.getOffloadingHandlerAttr(), binaries);
+    device.erase();
+  }
+  // Host code may ask about the target too.
+  TargetRequest request = options.request;
+  if (request.chip.empty() && !objects.empty() &&
+      llvm::none_of(module.getOps(),
+                    [](Operation &op) { return findNearestTarget(&op); }))
+    request = {objects.front().target.getName().str(),
+               objects.front().target.getWaveSize()};
+  if (failed(lowerLanes(module, request, explainer, unknownChips)))
+    return failure();
+  return explainer.report(module.getLoc());
+}
+
+FailureOr<std::vector<CompiledObject>>
+lane::compileKernels(ModuleOp module, const CompileOptions &options) {
+  Compiler compiler(options);
+  if (failed(compiler.run(module)))
+    return failure();
+  return std::move(compiler.objects);
+}
+
+namespace {
+struct CompilePass : lane::impl::LaneCompilePassBase<CompilePass> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerCompilerDialects(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(outlineKernels(getOperation())) ||
+        failed(compileKernels(
+            getOperation(), {{target, wave}, "", format, explain, explainSvg})))
+      signalPassFailure();
+  }
+};
+} // namespace

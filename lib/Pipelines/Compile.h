@@ -1,0 +1,48 @@
+//===- Compile.h - Turns each gpu.module into a gpu.binary ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_PIPELINES_COMPILE_H
+#define LANEWISE_LIB_PIPELINES_COMPILE_H
+
+#include "lanewise/Dialect/TargetLookup.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::lane {
+
+struct CompileOptions {
+  TargetRequest request;
+  /// The chip for a module whose target is named nowhere. Empty for an error.
+  std::string defaultChip;
+  CompilationTarget format = CompilationTarget::Binary;
+  bool explain = false;
+  std::string explainSvg;
+  /// Makes each object the simulator's input: bitcode as it was translated.
+  bool forSimulator = false;
+  /// Whether PTX will do for a cubin, as the driver can compile it.
+  bool allowsPtx = false;
+};
+
+struct CompiledObject {
+  std::string module;
+  Target target;
+  std::string bytes;
+};
+
+void registerCompilerDialects(DialectRegistry &registry);
+
+/// For the functions below, when they are called from outside a pass.
+void loadCompilerDialects(MLIRContext &context);
+
+/// Moves the body of each `gpu.launch` into a `gpu.module` with its target.
+LogicalResult outlineKernels(ModuleOp module);
+
+/// The rest of what `lane-compile` does. Gives the objects that it embeds.
+FailureOr<std::vector<CompiledObject>>
+compileKernels(ModuleOp module, const CompileOptions &options);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_PIPELINES_COMPILE_H

@@ -1,0 +1,75 @@
+//===- ExternalTools.cpp - Runs assemblers and linkers --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/ExternalTools.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace llvm;
+using namespace mlir;
+
+std::optional<std::string> lane::findTool(const Tool &tool) {
+  std::string cuda = sys::Process::GetEnv("CUDA_HOME").value_or(".") + "/bin";
+  SmallVector<StringRef> folders = {LANEWISE_LLVM_TOOLS_DIR};
+  if (sys::Process::GetEnv("CUDA_HOME"))
+    folders.push_back(cuda);
+  for (ArrayRef<StringRef> where :
+       {ArrayRef<StringRef>(folders), ArrayRef<StringRef>()})
+    for (StringRef name : split(tool.names, ' '))
+      if (ErrorOr<std::string> path = sys::findProgramByName(name, where))
+        return *path;
+  return std::nullopt;
+}
+
+static Expected<std::string> readFile(const Twine &path) {
+  ErrorOr<std::unique_ptr<MemoryBuffer>> buffer = MemoryBuffer::getFile(path);
+  if (!buffer)
+    return createFileError(path, buffer.getError());
+  return (*buffer)->getBuffer().str();
+}
+
+Expected<std::string> lane::runTool(const Tool &tool,
+                                    ArrayRef<std::string> arguments,
+                                    ArrayRef<StringRef> inputs) {
+  StringRef name = StringRef(tool.names).split(' ').first;
+  std::optional<std::string> program = findTool(tool);
+  if (!program)
+    return createStringError("cannot find " + name + "; " + tool.advice);
+  SmallString<128> folder;
+  if (std::error_code code = sys::fs::createUniqueDirectory("lanewise", folder))
+    return createStringError(code, "cannot make a temporary folder: " +
+                                       code.message());
+  scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
+  auto getPath = [&](const Twine &file) { return (folder + "/" + file).str(); };
+
+  for (auto [number, input] : enumerate(inputs))
+    if (Error error = writeToOutput(getPath(Twine(number)),
+                                    [&, input = input](raw_ostream &os) {
+                                      os << input;
+                                      return Error::success();
+                                    }))
+      return error;
+  std::vector<std::string> command = {*program};
+  for (StringRef argument : arguments) {
+    auto [prefix, file] = argument.rsplit('{');
+    command.push_back(file.consume_back("}") ? prefix.str() + getPath(file)
+                                             : argument.str());
+  }
+  std::string log = getPath("log");
+  if (sys::ExecuteAndWait(*program, to_vector_of<StringRef>(command),
+                          std::nullopt, {StringRef(""), log, log}) == 0)
+    return readFile(getPath("out"));
+  return createStringError(
+      name + " failed: " +
+      StringRef(expectedToOptional(readFile(log)).value_or("")).trim());
+}

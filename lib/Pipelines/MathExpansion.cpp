@@ -1,0 +1,246 @@
+//===- MathExpansion.cpp - Math without a device library ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// docs/tools.md states the accuracy, and test/values/test_math.py checks it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/MathExpansion.h"
+
+#include "Pipelines/Expression.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using llvm::numbers::ln2;
+using llvm::numbers::log2e;
+using Operands = ArrayRef<Expression>;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+/// What is left of `number` after its nearest f32.
+static constexpr double getRest(double number) {
+  return number - float(number);
+}
+
+/// 2^(x log2 e), corrected for the rounding of that product.
+static Expression exp(Expression x) {
+  Expression power = x * log2e;
+  Expression error =
+      x.fma(getRest(log2e), x.fma(log2e, power.apply<arith::NegFOp>()));
+  Expression correction = error.fma(ln2, 1).unless(x.abs() > 256, 1);
+  return power.apply<math::Exp2Op>() * correction;
+}
+
+/// With x = 2^n m, and m near 1, ln m is an odd series in (m - 1) / (m + 1).
+static Expression logarithm(Expression x, double logOfTwo) {
+  constexpr double kBitsOfRootHalf = 0x3F3504F3, kMantissaBits = 23;
+  Expression isSubnormal = x < std::numeric_limits<float>::min();
+  Expression bits = x.unless(isSubnormal, x * 0x1p24).toBits();
+  Expression exponent = (bits - kBitsOfRootHalf) >> kMantissaBits;
+  Expression m = (bits - (exponent << kMantissaBits)).toFloat(), f = m - 1;
+  Expression n = exponent.unless(isSubnormal, exponent - 24)
+                     .cast<arith::SIToFPOp>(getElementTypeOrSelf(Value(x)));
+  Expression s = f / (m + 1), square = s * s;
+  Expression tail =
+      square * square.polynomial({2. / 9, 2. / 7, 2. / 5, 2. / 3});
+  Expression ln = s.fma(tail - f, f);
+  Expression result =
+      n.fma(logOfTwo, n.fma(getRest(logOfTwo), ln * (logOfTwo / ln2)));
+  return x.unless(x < kInfinity, result)
+      .unless(x == 0, -kInfinity)
+      .unless(x < 0, kNaN);
+}
+
+/// The sine of x plus `quarters` quarter turns.
+static Expression sine(Expression x, int quarters) {
+  constexpr double kQuarter = llvm::numbers::pi / 2;
+  Expression turns = (x * (1 / kQuarter)).apply<math::RoundEvenOp>(), r = x;
+  for (double part : {kQuarter, getRest(kQuarter), getRest(getRest(kQuarter))})
+    r = turns.fma(-part, r);
+  // Past 2^24 the reduction fails; the result then at least stays in range.
+  r = r.unless(r.abs() > 1, 0).unless(x == 0, x);
+  Expression square = r * r;
+  Expression sin =
+      r * square.polynomial({1. / 362880, -1. / 5040, 1. / 120, -1. / 6, 1});
+  Expression cos = square.polynomial(
+      {-1. / 3628800, 1. / 40320, -1. / 720, 1. / 24, -0.5, 1});
+  // Adding 1.5 * 2^23 leaves an integer in the low bits.
+  Expression quadrant = (turns + 0x1.8p23).toBits() + quarters;
+  Expression value = sin.unless((quadrant & 1) != 0, cos);
+  return value.unless((quadrant & 2) != 0, value.apply<arith::NegFOp>());
+}
+
+static Expression power(Expression base, Expression exponent) {
+  Expression magnitude = exp(exponent * logarithm(base.abs(), ln2));
+  Expression whole = exponent.apply<math::FloorOp>() == exponent,
+             half = exponent * 0.5;
+  Expression odd = whole & (half.apply<math::FloorOp>() != half);
+  magnitude = magnitude.unless((base.abs() == 1) & (exponent == exponent), 1);
+  Expression fractional = exponent.apply<math::FloorOp>() != exponent;
+  return magnitude.unless(odd, magnitude.apply<math::CopySignOp>(base))
+      .unless((base < 0) & (base > -kInfinity) & fractional, kNaN)
+      .unless((exponent == 0) | (base == 1), 1);
+}
+
+/// Near 0 the series, as e^x - 1 would cancel.
+static Expression expMinusOne(Expression x) {
+  Expression series = x * x.polynomial({1. / 40320, 1. / 5040, 1. / 720,
+                                        1. / 120, 1. / 24, 1. / 6, 0.5, 1});
+  return (exp(x) - 1).unless(x.abs() < 0.5, series);
+}
+
+static Expression logOnePlus(Expression x) {
+  Expression sum = x + 1;
+  return (logarithm(sum, ln2) * (x / (sum - 1)))
+      .unless((sum == 1) | (x == kInfinity), x);
+}
+
+static Expression tanh(Expression x) {
+  Expression grown = expMinusOne(x.abs() * 2);
+  return (grown / (grown + 2))
+      .unless(x.abs() > 10, 1)
+      .apply<math::CopySignOp>(x);
+}
+
+namespace {
+struct Formula {
+  StringLiteral name;
+  Expression (*build)(Operands x);
+  /// Whether it is as good for f64.
+  bool isExact = false;
+};
+
+// clang-format off
+constexpr Formula kFormulas[] = {
+  {"math.exp", [](Operands x) { return exp(x[0]); }},
+  {"math.expm1", [](Operands x) { return expMinusOne(x[0]); }},
+  {"math.log", [](Operands x) { return logarithm(x[0], ln2); }},
+  {"math.log2", [](Operands x) { return logarithm(x[0], 1); }},
+  {"math.log10", [](Operands x) { return logarithm(x[0], ln2 / llvm::numbers::ln10); }},
+  {"math.log1p", [](Operands x) { return logOnePlus(x[0]); }},
+  {"math.sin", [](Operands x) { return sine(x[0], 0); }},
+  {"math.cos", [](Operands x) { return sine(x[0], 1); }},
+  {"math.tan", [](Operands x) { Expression sin = sine(x[0], 0); return sin / sine(x[0], 1); }},
+  {"math.tanh", [](Operands x) { return tanh(x[0]); }},
+  {"math.powf", [](Operands x) { return power(x[0], x[1]); }},
+  {"math.rsqrt", [](Operands x) { Expression root = x[0].apply<math::SqrtOp>(); return root.of(1) / root; }, true},
+  {"math.isnan", [](Operands x) { return x[0] != x[0]; }, true},
+  {"math.isinf", [](Operands x) { return x[0].abs() == kInfinity; }, true},
+  {"math.isfinite", [](Operands x) { return x[0].abs() < kInfinity; }, true},
+  {"math.absi", [](Operands x) { return x[0].unless(x[0] < 0, x[0] * -1); }, true},
+};
+
+struct Intrinsic {
+  StringLiteral name, intrinsic;
+  bool isExact = true;
+  /// Whether it also takes a flag that would make zero poison.
+  bool takesFlag = false;
+};
+
+constexpr Intrinsic kIntrinsics[] = {
+  {"math.absf", "llvm.fabs"},         {"math.ceil", "llvm.ceil"},
+  {"math.copysign", "llvm.copysign"}, {"math.floor", "llvm.floor"},
+  {"math.fma", "llvm.fma"},           {"math.round", "llvm.round"},
+  {"math.roundeven", "llvm.roundeven"}, {"math.sqrt", "llvm.sqrt"},
+  {"math.trunc", "llvm.trunc"},       {"arith.maxnumf", "llvm.maxnum"},
+  {"arith.minnumf", "llvm.minnum"},   {"math.exp2", "llvm.exp2", false},
+  {"math.ctpop", "llvm.ctpop"},       {"math.ctlz", "llvm.ctlz", true, true},
+  {"math.cttz", "llvm.cttz", true, true},
+};
+// clang-format on
+
+bool applies(Operation *op, bool isExact) {
+  Type element = getElementTypeOrSelf(op->getOperand(0));
+  return element.isF32() ||
+         (isExact && (element.isF64() || element.isInteger()));
+}
+
+struct ExpandFormula : RewritePattern {
+  ExpandFormula(MLIRContext *context, const Formula &formula)
+      : RewritePattern(formula.name, 1, context), formula(formula) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (!applies(op, formula.isExact))
+      return failure();
+    ImplicitLocOpBuilder builder(op->getLoc(), rewriter);
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      return Expression(builder, operand);
+    });
+    auto exponential = dyn_cast<math::ExpOp>(op);
+    bool isRough = exponential && bitEnumContainsAll(exponential.getFastmath(),
+                                                     arith::FastMathFlags::afn);
+    rewriter.replaceOp(
+        op, Value(isRough ? (operands[0] * log2e).apply<math::Exp2Op>()
+                          : formula.build(operands)));
+    return success();
+  }
+
+  const Formula &formula;
+};
+
+/// The GPU conversions turn these ops into library calls, and refuse their
+/// `llvm.intr` forms. They let a call by name through.
+struct CallIntrinsic : RewritePattern {
+  CallIntrinsic(MLIRContext *context, const Intrinsic &row)
+      : RewritePattern(row.name, 1, context), row(row) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (!applies(op, row.isExact))
+      return failure();
+    ImplicitLocOpBuilder b(op->getLoc(), rewriter);
+    auto call = [&](SmallVector<Value> operands) {
+      if (row.takesFlag)
+        operands.push_back(arith::ConstantOp::create(b, b.getBoolAttr(false)));
+      return LLVM::CallIntrinsicOp::create(b, operands[0].getType(),
+                                           b.getStringAttr(row.intrinsic),
+                                           operands)
+          .getResult(0);
+    };
+    auto type = dyn_cast<VectorType>(op->getResult(0).getType());
+    Value result = type ? op->getOperand(0) : call(op->getOperands());
+    for (int64_t number = 0; type && number < type.getNumElements(); ++number) {
+      SmallVector<int64_t> position;
+      if (type.getRank() != 0)
+        position = delinearize(number, computeStrides(type.getShape()));
+      SmallVector<Value> elements =
+          llvm::map_to_vector(op->getOperands(), [&](Value operand) -> Value {
+            return vector::ExtractOp::create(b, operand, position);
+          });
+      result = vector::InsertOp::create(b, call(elements), result, position);
+    }
+    rewriter.replaceOp(op, result);
+    return success();
+  }
+
+  const Intrinsic &row;
+};
+} // namespace
+
+void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
+  for (const Formula &formula : kFormulas)
+    patterns.add<ExpandFormula>(patterns.getContext(), formula);
+  for (const Intrinsic &row : kIntrinsics)
+    patterns.add<CallIntrinsic>(patterns.getContext(), row);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained({"math.erf", "math.erfc", "math.atan",
+                               "math.atan2", "math.asin", "math.acos",
+                               "math.cbrt"},
+                              name);
+  });
+  math::populateExpansionPatterns(patterns, {"fpowi", "clampf"});
+  populateWideningPattern(patterns, [](Operation *op, FloatType type) {
+    return type.getWidth() < 32 &&
+           (isa<math::MathDialect>(op->getDialect()) ||
+            isa<arith::MaxNumFOp, arith::MinNumFOp>(op));
+  });
+}

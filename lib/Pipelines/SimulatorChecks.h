@@ -1,0 +1,28 @@
+//===- SimulatorChecks.h - Promises that the simulator checks ---*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Lowered code no longer shows a memref's shape, or which lanes an op needed.
+// Inline assembly carries them to the simulator; no back end ever sees it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_PIPELINES_SIMULATORCHECKS_H
+#define LANEWISE_LIB_PIPELINES_SIMULATORCHECKS_H
+
+#include "lanewise/Target/Target.h"
+#include "mlir/IR/Operation.h"
+
+namespace mlir::lane {
+
+/// Marks each cluster that a lane op in `root` needs complete.
+void insertClusterChecks(Operation *root, const Target &target);
+
+/// Marks the bounds of the indices of each load and store in `root`.
+void insertIndexChecks(Operation *root);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_PIPELINES_SIMULATORCHECKS_H

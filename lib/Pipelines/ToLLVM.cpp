@@ -1,0 +1,198 @@
+//===- ToLLVM.cpp - From lowered kernels and host code to LLVM IR ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/ToLLVM.h"
+
+#include "Pipelines/MathExpansion.h"
+#include "Pipelines/SimulatorChecks.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/IR/Module.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+/// The chip whose stock conversion stands for `generic` in wave 64.
+constexpr StringLiteral kPlainAmdChip = "gfx900";
+
+void lane::registerTranslationDialects(DialectRegistry &registry) {
+  registerAllExtensions(registry);
+  registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
+  gpu::registerOffloadingLLVMTranslationInterfaceExternalModels(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+  registerROCDLDialectTranslation(registry);
+  for (const std::unique_ptr<Pass> &pass :
+       {createLowerAffinePass(), createSCFToControlFlowPass(),
+        createConvertGpuOpsToNVVMOps(), createConvertGpuOpsToROCDLOps()})
+    pass->getDependentDialects(registry);
+  registry.insert<affine::AffineDialect>();
+}
+
+/// The conversion refuses a name like `gfx10-3-generic`, so the first chip of
+/// that family stands in.
+static std::string getChipset(const Target &target) {
+  auto [major, rest] = target.getName().split('-');
+  if (rest.empty())
+    return major.str();
+  return (major + Twine(llvm::isDigit(rest.front()) ? rest.front() : '0') + "0")
+      .str();
+}
+
+/// Stock MLIR has no lowering of an assertion for AMD.
+static LogicalResult lowerAssertToTrap(cf::AssertOp op,
+                                       PatternRewriter &rewriter) {
+  auto branch = scf::IfOp::create(rewriter, op.getLoc(), op.getArg(),
+                                  /*withElseRegion=*/true);
+  rewriter.setInsertionPointToStart(branch.elseBlock());
+  LLVM::Trap::create(rewriter, op.getLoc());
+  rewriter.eraseOp(op);
+  return success();
+}
+
+/// Breaks ops down into those that have a direct conversion to LLVM.
+static LogicalResult decompose(Operation *root, RewritePatternSet patterns) {
+  populateSmallFloatPatterns(patterns);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  arith::populateExpandF8E8M0Patterns(patterns);
+  memref::populateExpandStridedMetadataPatterns(patterns);
+  populateVectorToSCFConversionPatterns(
+      patterns, VectorTransferToSCFOptions().enableFullUnroll());
+  vector::populateVectorTransferLoweringPatterns(patterns,
+                                                 /*maxTransferRank=*/1);
+  vector::populateVectorBitCastLoweringPatterns(patterns);
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
+  vector::populateVectorContractLoweringPatterns(
+      patterns, vector::VectorContractLowering::Dot);
+  vector::populateVectorMaskOpLoweringPatterns(patterns);
+  vector::populateVectorMaskMaterializationPatterns(
+      patterns, /*force32BitVectorIndices=*/false);
+  vector::populateVectorMultiReductionLoweringPatterns(
+      patterns, vector::VectorMultiReductionLowering::InnerReduction);
+  vector::populateVectorShapeCastLoweringPatterns(patterns);
+  vector::populateVectorInsertExtractStridedSliceTransforms(patterns);
+  vector::populateVectorStepLoweringPatterns(patterns);
+  vector::populateVectorTransposeLoweringPatterns(
+      patterns, vector::VectorTransposeLowering::EltWise);
+  // Merging blocks would change which lanes run an op together.
+  return applyPatternsGreedily(
+      root, std::move(patterns),
+      GreedyRewriteConfig().setRegionSimplificationLevel(
+          GreedySimplifyRegionLevel::Normal));
+}
+
+static LogicalResult convert(ModuleOp module, bool withLocations,
+                             function_ref<void(PassManager &)> addConversion) {
+  PassManager passes(module.getContext());
+  passes.enableVerifier(false);
+  passes.addPass(createLowerAffinePass());
+  passes.addPass(createSCFToControlFlowPass());
+  addConversion(passes);
+  passes.addPass(createReconcileUnrealizedCastsPass());
+  if (withLocations)
+    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
+  return passes.run(module);
+}
+
+std::unique_ptr<llvm::Module>
+lane::translateDevice(ModuleOp container, const Target &target,
+                      bool forSimulator, llvm::LLVMContext &context) {
+  auto module = cast<gpu::GPUModuleOp>(container.getBody()->front());
+  bool isGeneric = target.getVendor() == Vendor::Generic;
+  bool isAmd = isGeneric ? target.getWaveSize() == 64
+                         : target.getVendor() == Vendor::AMD;
+  if (forSimulator)
+    insertIndexChecks(module);
+  RewritePatternSet patterns(container.getContext());
+  populateMathExpansionPatterns(patterns);
+  if (isAmd)
+    patterns.add(lowerAssertToTrap);
+
+  auto addConversion = [&](PassManager &passes) {
+    if (!isAmd)
+      return passes.addNestedPass<gpu::GPUModuleOp>(
+          createConvertGpuOpsToNVVMOps());
+    ConvertGpuOpsToROCDLOpsOptions options;
+    options.chipset = isGeneric ? kPlainAmdChip.str() : getChipset(target);
+    options.runtime =
+        forSimulator ? gpu::amd::Runtime::OpenCL : gpu::amd::Runtime::HIP;
+    passes.addNestedPass<gpu::GPUModuleOp>(
+        createConvertGpuOpsToROCDLOps(options));
+  };
+  if (failed(decompose(module, std::move(patterns))) ||
+      failed(convert(container, forSimulator, addConversion)))
+    return nullptr;
+  return translateModuleToLLVMIR(module, context, module.getName());
+}
+
+/// Upstream converts these ops only in their asynchronous form.
+static void makeAsynchronous(gpu::AsyncOpInterface op) {
+  auto alloc = dyn_cast<gpu::AllocOp>(*op);
+  if (op.getAsyncToken() || (alloc && alloc.getHostShared()) ||
+      !isa<gpu::AllocOp, gpu::DeallocOp, gpu::MemcpyOp, gpu::MemsetOp>(op))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Type token = b.getType<gpu::AsyncTokenType>();
+  op.addAsyncDependency(
+      gpu::WaitOp::create(b, token, ValueRange()).getAsyncToken());
+  SmallVector<Type> types(op->getResultTypes());
+  types.push_back(token);
+  Operation *copy = b.OpBuilder::create(
+      op.getLoc(), op->getName().getIdentifier(), op->getOperands(), types,
+      op->getAttrDictionary().getValue());
+  gpu::WaitOp::create(b, Type(), copy->getResults().back());
+  op->replaceAllUsesWith(copy->getResults().drop_back());
+  op.erase();
+}
+
+std::unique_ptr<llvm::Module> lane::translateHost(ModuleOp module,
+                                                  bool forSimulator,
+                                                  llvm::LLVMContext &context) {
+  // To the host, all memory is alike.
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](MemRefType type) -> Type {
+    return MemRefType::Builder(type).setMemorySpace({});
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  module.walk(makeAsynchronous);
+  if (forSimulator)
+    insertIndexChecks(module);
+  if (failed(decompose(module, RewritePatternSet(module.getContext()))) ||
+      failed(convert(module, forSimulator, [](PassManager &passes) {
+        passes.addPass(createConvertMathToLibmPass());
+        passes.addPass(createGpuToLLVMConversionPass());
+      })))
+    return nullptr;
+  return translateModuleToLLVMIR(module, context, "host");
+}

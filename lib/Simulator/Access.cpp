@@ -1,0 +1,298 @@
+//===- Access.cpp - Loads, stores and atomics -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Simulator/Decoder.h"
+#include "llvm/IR/GetElementPtrTypeIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+
+using namespace llvm;
+using namespace mlir::lane;
+using namespace mlir::lane::sim;
+
+static const Allocation &findAllocation(const Wave &wave, unsigned lane,
+                                        uint64_t address, uint64_t bytes,
+                                        const char *access) {
+  const Allocation *allocation = wave.dispatch.memory.find(address, bytes);
+  if (!allocation)
+    wave.fail(lane, "out-of-bounds " + Twine(access) + " of " + Twine(bytes) +
+                        " bytes " + wave.dispatch.memory.describe(address));
+  return *allocation;
+}
+
+char *sim::reach(const Wave &wave, unsigned lane, uint64_t address,
+                 uint64_t bytes, const char *access) {
+  if (bytes != 0)
+    findAllocation(wave, lane, address, bytes, access);
+  return toPointer(address);
+}
+
+namespace {
+/// A load or store of some cells, in the active lanes.
+struct Transfer {
+  void operator()(Wave &wave) const;
+  void store(Wave &wave, unsigned lane, uint64_t address, Space space) const;
+  void load(Wave &wave, unsigned lane, uint64_t address, Space space) const;
+
+  bool isStore;
+  Cell pointer;
+  Cells cells;
+  SmallVector<Leaf> leaves;
+  uint64_t alignment;
+};
+} // namespace
+
+/// An undefined value may rest in private memory, like one in a register.
+void Transfer::store(Wave &wave, unsigned lane, uint64_t address,
+                     Space space) const {
+  auto &undefined = wave.dispatch.undefinedMemory;
+  for (auto [cell, leaf] : zip(cells, leaves)) {
+    if (space != Space::Private)
+      wave.require(cell, "the stored value", Lanes(1) << lane);
+    else if (has(wave.taint(cell).lanes, lane))
+      undefined[address + leaf.offset] = wave.taint(cell).cause;
+    else
+      undefined.erase(address + leaf.offset);
+    std::memcpy(toPointer(address + leaf.offset), &wave[cell][lane],
+                leaf.getBytes());
+  }
+}
+
+void Transfer::load(Wave &wave, unsigned lane, uint64_t address,
+                    Space space) const {
+  for (auto [cell, leaf] : zip(cells, leaves)) {
+    Word word = 0;
+    std::memcpy(&word, toPointer(address + leaf.offset), leaf.getBytes());
+    wave[cell][lane] = word & lowBits(leaf.bits);
+    if (space == Space::Private)
+      if (Cause cause =
+              wave.dispatch.undefinedMemory.lookup(address + leaf.offset);
+          cause.what)
+        wave.spoil(cell, Lanes(1) << lane, cause);
+  }
+}
+
+void Transfer::operator()(Wave &wave) const {
+  wave.require(pointer, "the address");
+  for (Cell cell : isStore ? ArrayRef<Cell>() : ArrayRef(cells))
+    wave.inherit(cell, {});
+  const char *access = isStore ? "store" : "load";
+  uint64_t first = leaves.front().offset;
+  uint64_t bytes = leaves.back().offset + leaves.back().getBytes() - first;
+  Allocation recent;
+  wave.forEach([&](unsigned lane) {
+    uint64_t address = wave[pointer][lane];
+    if (!recent.holds(address + first, bytes))
+      recent = findAllocation(wave, lane, address + first, bytes, access);
+    if (address & (alignment - 1))
+      wave.fail(lane, "this " + Twine(access) + " promises an alignment of " +
+                          Twine(alignment) + ", but is " +
+                          wave.dispatch.memory.describe(address));
+    isStore ? store(wave, lane, address, recent.space)
+            : load(wave, lane, address, recent.space);
+  });
+}
+
+static Transfer getTransfer(Decoder &d, bool isStore, Value *pointer,
+                            Value *value, Align alignment) {
+  return {isStore, d.getScalar(pointer), d.get(value),
+          getLeaves(value->getType(), d.getLayout()),
+          d.image.target ? alignment.value() : 1};
+}
+
+/// A vector of bits is packed in memory, which a transfer cannot express.
+static bool isTransferable(Type *type) {
+  return !type->isVectorTy() || type->getScalarSizeInBits() % 8 == 0;
+}
+
+/// Masked loads and stores, gathers and scatters, one element at a time.
+static bool decodeMasked(Decoder &d, CallInst &call, bool isStore) {
+  Value *value = isStore ? call.getArgOperand(0) : &call,
+        *pointer = call.getArgOperand(isStore);
+  Transfer whole = getTransfer(d, isStore, pointer, value, Align(1));
+  Cells masks = d.get(call.getArgOperand(isStore ? 2 : 1)),
+        pointers = d.get(pointer);
+  if (masks.size() != whole.cells.size())
+    return false;
+  for (auto [number, mask] : enumerate(masks)) {
+    Transfer part = {isStore,
+                     pointers[number % pointers.size()],
+                     {whole.cells[number]},
+                     {whole.leaves[number]},
+                     1};
+    if (pointer->getType()->isVectorTy())
+      part.leaves.front().offset = 0;
+    if (!isStore)
+      d.map(
+          part.cells.front(), [](Word word) { return word; },
+          d.get(call.getArgOperand(2))[number]);
+    d.emit([part, mask = mask](Wave &wave) {
+      wave.require(mask, "the mask");
+      Lanes all = std::exchange(wave.active, wave.test(mask));
+      part(wave);
+      wave.active = all;
+    });
+  }
+  return true;
+}
+
+/// Runs the ops that `decodeUpdate` makes for one lane after another.
+static void decodeAtomic(Decoder &d, Value *pointer, Type *type, Cell old,
+                         function_ref<Cell()> decodeUpdate) {
+  Transfer transfer = {
+      false, d.getScalar(pointer), {old}, getLeaves(type, d.getLayout()), 1};
+  std::vector<Op> ops = d.capture([&] {
+    d.emit(transfer);
+    transfer.cells = {decodeUpdate()};
+    transfer.isStore = true;
+    d.emit(transfer);
+  });
+  d.emit([=](Wave &wave) {
+    Lanes all = wave.active;
+    for (Lanes left = all; left; left &= left - 1) {
+      wave.active = left & -left;
+      for (const Op &op : ops)
+        op.run(wave);
+    }
+    wave.active = all;
+  });
+}
+
+static bool decodeReadModifyWrite(Decoder &d, AtomicRMWInst &atomic) {
+  using A = AtomicRMWInst;
+  static const std::map<A::BinOp, std::pair<unsigned, Intrinsic::ID>> updates =
+      {{A::Add, {Instruction::Add, 0}},
+       {A::Sub, {Instruction::Sub, 0}},
+       {A::And, {Instruction::And, 0}},
+       {A::Or, {Instruction::Or, 0}},
+       {A::Xor, {Instruction::Xor, 0}},
+       {A::FAdd, {Instruction::FAdd, 0}},
+       {A::FSub, {Instruction::FSub, 0}},
+       {A::Max, {0, Intrinsic::smax}},
+       {A::Min, {0, Intrinsic::smin}},
+       {A::UMax, {0, Intrinsic::umax}},
+       {A::UMin, {0, Intrinsic::umin}},
+       {A::FMax, {0, Intrinsic::maxnum}},
+       {A::FMin, {0, Intrinsic::minnum}},
+       {A::FMaximum, {0, Intrinsic::maximum}},
+       {A::FMinimum, {0, Intrinsic::minimum}},
+       {A::Xchg, {0, 0}}};
+  auto update = updates.find(atomic.getOperation());
+  if (update == updates.end() || d.get(&atomic).size() != 1)
+    return false;
+  Cell old = d.getScalar(&atomic),
+       operand = d.getScalar(atomic.getValOperand());
+  decodeAtomic(d, atomic.getPointerOperand(), atomic.getType(), old, [&] {
+    Cell result = d.createCell();
+    auto [opcode, intrinsic] = update->second;
+    return decodeBinary(d, opcode, intrinsic, atomic.getType(), result, old,
+                        operand)
+               ? result
+               : operand;
+  });
+  return true;
+}
+
+static bool decodeCompareAndSwap(Decoder &d, AtomicCmpXchgInst &swap) {
+  Cells results = d.get(&swap);
+  if (results.size() != 2)
+    return false;
+  decodeAtomic(d, swap.getPointerOperand(), swap.getCompareOperand()->getType(),
+               results[0], [&] {
+                 Cell result = d.createCell();
+                 d.map(results[1], std::equal_to<Word>(), results[0],
+                       d.getScalar(swap.getCompareOperand()));
+                 d.select(result, results[1],
+                          d.getScalar(swap.getNewValOperand()), results[0]);
+                 return result;
+               });
+  return true;
+}
+
+static void decodeAddress(Decoder &d, GetElementPtrInst &address) {
+  Cells results;
+  auto *vector = dyn_cast<FixedVectorType>(address.getType());
+  for (unsigned number : seq(vector ? vector->getNumElements() : 1)) {
+    auto getElement = [&](Value *value) {
+      return d.get(value)[value->getType()->isVectorTy() ? number : 0];
+    };
+    Cell pointer = getElement(address.getPointerOperand());
+    for (auto step = gep_type_begin(address); step != gep_type_end(address);
+         ++step) {
+      Value *index = step.getOperand();
+      Cell base = std::exchange(pointer, d.createCell());
+      if (StructType *structure = step.getStructTypeOrNull()) {
+        Word offset =
+            d.getLayout().getStructLayout(structure)->getElementOffset(
+                cast<Constant>(index)->getUniqueInteger().getZExtValue());
+        d.map(pointer, [=](Word from) { return from + offset; }, base);
+        continue;
+      }
+      Word stride = step.getSequentialElementStride(d.getLayout());
+      unsigned width = std::min(64U, index->getType()->getScalarSizeInBits());
+      d.map(
+          pointer,
+          [=](Word from, Word count) {
+            return from + stride * SignExtend64(count, width);
+          },
+          base, getElement(index));
+    }
+    results.push_back(pointer);
+  }
+  d.alias(&address, results);
+}
+
+static void decodeBlockOperation(Decoder &d, MemIntrinsic &block) {
+  Cell to = d.getScalar(block.getRawDest()),
+       from = d.getScalar(block.getArgOperand(1));
+  Cell length = d.getScalar(block.getLength());
+  d.emit([=, fills = isa<MemSetInst>(block)](Wave &wave) {
+    wave.forEach([&](unsigned lane) {
+      Word bytes = wave[length][lane];
+      char *target = reach(wave, lane, wave[to][lane], bytes, "store");
+      if (fills)
+        std::memset(target, int(wave[from][lane]), bytes);
+      else
+        std::memmove(target, reach(wave, lane, wave[from][lane], bytes, "load"),
+                     bytes);
+    });
+  });
+}
+
+bool sim::decodeAccess(Decoder &d, Instruction &instruction) {
+  if (isa<LoadInst, StoreInst>(instruction)) {
+    bool isStore = isa<StoreInst>(instruction);
+    Value *value = isStore ? instruction.getOperand(0) : &instruction;
+    if (!isTransferable(value->getType()))
+      return false;
+    if (!d.get(value).empty())
+      d.emit(getTransfer(d, isStore, getLoadStorePointerOperand(&instruction),
+                         value, getLoadStoreAlignment(&instruction)));
+    return true;
+  }
+  if (auto *address = dyn_cast<GetElementPtrInst>(&instruction))
+    return decodeAddress(d, *address), true;
+  if (auto *local = dyn_cast<AllocaInst>(&instruction)) {
+    Word size = d.getLayout().getTypeAllocSize(local->getAllocatedType());
+    Cell count = d.getScalar(local->getArraySize());
+    d.generate(d.getScalar(local), [=](Wave &wave, unsigned lane) {
+      return wave.allocatePrivate(SaturatingMultiply(size, wave[count][lane]));
+    });
+    return true;
+  }
+  if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
+    return decodeReadModifyWrite(d, *atomic);
+  if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction))
+    return decodeCompareAndSwap(d, *swap);
+  if (auto *block = dyn_cast<MemIntrinsic>(&instruction))
+    return decodeBlockOperation(d, *block), true;
+  auto *call = dyn_cast<IntrinsicInst>(&instruction);
+  Intrinsic::ID id = call ? call->getIntrinsicID() : Intrinsic::not_intrinsic;
+  bool isStore =
+      id == Intrinsic::masked_store || id == Intrinsic::masked_scatter;
+  return (isStore || id == Intrinsic::masked_load ||
+          id == Intrinsic::masked_gather) &&
+         decodeMasked(d, *call, isStore);
+}

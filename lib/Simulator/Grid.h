@@ -1,0 +1,28 @@
+//===- Grid.h - Runs the workgroups of a launch -----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_SIMULATOR_GRID_H
+#define LANEWISE_LIB_SIMULATOR_GRID_H
+
+#include "Simulator/Decoder.h"
+
+namespace mlir::lane::sim {
+
+struct KernelLaunch {
+  Image &image;
+  llvm::Function &kernel;
+  Dim3 grid, block;
+  uint64_t dynamicSharedBytes;
+  std::vector<Word> arguments;
+};
+
+/// Runs one workgroup after another. `host` is blamed for a launch that no GPU
+/// would take. A workgroup may take `maxSteps` steps.
+void runGrid(const KernelLaunch &launch, const Wave &host, uint64_t maxSteps);
+
+} // namespace mlir::lane::sim
+
+#endif // LANEWISE_LIB_SIMULATOR_GRID_H

@@ -1,0 +1,149 @@
+//===- Image.cpp - An LLVM module, with memory for its globals ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Simulator/Decoder.h"
+#include "Simulator/Markers.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/Operator.h"
+
+using namespace llvm;
+using namespace mlir::lane;
+using namespace mlir::lane::sim;
+
+constexpr unsigned kWorkgroupAddressSpace = 3;
+
+static void addLeaves(Type *type, uint64_t offset, const DataLayout &layout,
+                      SmallVectorImpl<Leaf> &leaves) {
+  if (auto *structure = dyn_cast<StructType>(type)) {
+    for (auto [number, field] : enumerate(structure->elements()))
+      addLeaves(field,
+                offset +
+                    layout.getStructLayout(structure)->getElementOffset(number),
+                layout, leaves);
+  } else if (auto *array = dyn_cast<ArrayType>(type)) {
+    Type *element = array->getElementType();
+    for (uint64_t number : seq(array->getNumElements()))
+      addLeaves(element, offset + number * layout.getTypeAllocSize(element),
+                layout, leaves);
+  } else if (auto *vector = dyn_cast<FixedVectorType>(type)) {
+    Type *element = vector->getElementType();
+    for (uint64_t number : seq(vector->getNumElements()))
+      addLeaves(element, offset + number * layout.getTypeStoreSize(element),
+                layout, leaves);
+  } else if (type->isSized()) {
+    for (uint64_t bit = 0, bits = layout.getTypeSizeInBits(type); bit < bits;
+         bit += 64)
+      leaves.push_back(
+          {offset + bit / 8, unsigned(std::min<uint64_t>(64, bits - bit))});
+  }
+}
+
+SmallVector<Leaf> sim::getLeaves(Type *type, const DataLayout &layout) {
+  SmallVector<Leaf> leaves;
+  addLeaves(type, 0, layout, leaves);
+  return leaves;
+}
+
+Image::Image(std::unique_ptr<Module> source, Memory &memory,
+             Externals externals)
+    : module(std::move(source)), externals(std::move(externals)) {
+  // Every pointer is one of the simulator's own, whatever its address space.
+  module->setDataLayout("e-i64:64-i128:128");
+  const DataLayout &layout = module->getDataLayout();
+  if (auto *chip = cast_if_present<MDString>(module->getModuleFlag(kChipFlag)))
+    target = cantFail(Target::parse(
+        chip->getString(),
+        mdconst::extract<ConstantInt>(module->getModuleFlag(kWaveFlag))
+            ->getZExtValue()));
+
+  for (GlobalVariable &global : module->globals()) {
+    uint64_t size = layout.getTypeAllocSize(global.getValueType());
+    bool isShared =
+        global.getAddressSpace() == kWorkgroupAddressSpace && target;
+    if (isShared && size == 0 && !dynamicBuffer)
+      dynamicBuffer =
+          memory.allocate(target->getWorkgroupMemoryLimit(), Space::Workgroup);
+    uint64_t address = isShared && size == 0
+                           ? dynamicBuffer
+                           : memory.allocate(size, isShared ? Space::Workgroup
+                                                            : Space::Global);
+    if (!address)
+      throw Fault("error: the simulator has no room for the global '" +
+                  global.getName().str() + "'");
+    addresses[&global] = address;
+    if (isShared)
+      workgroupBuffers[&global] = {address, size, Space::Workgroup};
+  }
+  for (GlobalVariable &global : module->globals()) {
+    Constant *initial =
+        global.hasInitializer() ? global.getInitializer() : nullptr;
+    if (!initial || initial->isNullValue() || isa<UndefValue>(initial))
+      continue;
+    char *start = toPointer(addresses.lookup(&global));
+    if (auto *data = dyn_cast<ConstantDataSequential>(initial)) {
+      copy(data->getRawDataValues(), start);
+      continue;
+    }
+    SmallVector<std::optional<Word>> words;
+    evaluate(initial, words);
+    for (auto [leaf, word] :
+         zip(getLeaves(initial->getType(), layout), words)) {
+      Word bits = word.value_or(0);
+      std::memcpy(start + leaf.offset, &bits, leaf.getBytes());
+    }
+  }
+}
+
+void Image::evaluate(Constant *constant,
+                     SmallVectorImpl<std::optional<Word>> &words) const {
+  Type *type = constant->getType();
+  const DataLayout &layout = module->getDataLayout();
+  auto append = [&](const APInt &bits) {
+    words.append(bits.getRawData(), bits.getRawData() + bits.getNumWords());
+  };
+  if (isa<UndefValue>(constant) || constant->isNullValue()) {
+    words.append(getLeaves(type, layout).size(), isa<UndefValue>(constant)
+                                                     ? std::nullopt
+                                                     : std::optional<Word>(0));
+  } else if (type->isAggregateType() || type->isVectorTy()) {
+    uint64_t count = type->isStructTy() ? type->getStructNumElements()
+                     : type->isArrayTy()
+                         ? type->getArrayNumElements()
+                         : cast<FixedVectorType>(type)->getNumElements();
+    for (uint64_t number : seq(count)) {
+      Constant *element = constant->getAggregateElement(number);
+      if (!element)
+        throw Fault("error: the simulator cannot evaluate a constant "
+                    "expression on vectors");
+      evaluate(element, words);
+    }
+  } else if (auto *integer = dyn_cast<ConstantInt>(constant)) {
+    append(integer->getValue());
+  } else if (auto *number = dyn_cast<ConstantFP>(constant)) {
+    append(number->getValue().bitcastToAPInt());
+  } else if (auto *global = dyn_cast<GlobalValue>(constant)) {
+    words.push_back(addresses.lookup(global));
+  } else {
+    auto *expression = dyn_cast<ConstantExpr>(constant);
+    auto *element = dyn_cast<GEPOperator>(constant);
+    APInt offset(64, 0);
+    if (!expression ||
+        (element ? !element->accumulateConstantOffset(layout, offset)
+                 : !expression->isCast()))
+      throw Fault("error: the simulator cannot evaluate a constant expression "
+                  "of this kind");
+    evaluate(expression->getOperand(0), words);
+    words.back() = (words.back().value_or(0) + offset.getZExtValue()) &
+                   lowBits(layout.getTypeSizeInBits(type));
+  }
+}
+
+const Code &Image::getCode(Function &function) {
+  auto [entry, isNew] = functions.try_emplace(&function);
+  if (isNew)
+    Decoder(*this, entry->second).decode(function);
+  return entry->second;
+}

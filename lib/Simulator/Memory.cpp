@@ -1,0 +1,56 @@
+//===- Memory.cpp - Every byte that a program may touch -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Simulator/Memory.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace mlir::lane::sim;
+
+/// Also the least gap between allocations, so that an overrun hits none.
+constexpr uint64_t kAlignment = 256;
+
+uint64_t Memory::allocate(uint64_t size, Space space) {
+  if (size > kMaxBytes || bytesInUse + size > kMaxBytes)
+    return 0;
+  std::unique_ptr<void, Free> storage(std::calloc(size + 2 * kAlignment, 1));
+  if (!storage)
+    return 0;
+  uint64_t address =
+      llvm::alignTo(reinterpret_cast<uintptr_t>(storage.get()), kAlignment);
+  blocks[address] = {{address, size, space}, std::move(storage)};
+  bytesInUse += size;
+  return address;
+}
+
+bool Memory::release(uint64_t address) {
+  auto found = blocks.find(address);
+  if (found == blocks.end())
+    return false;
+  bytesInUse -= found->second.extent.size;
+  blocks.erase(found);
+  return true;
+}
+
+const Allocation *Memory::find(uint64_t address, uint64_t bytes) const {
+  auto after = blocks.upper_bound(address);
+  if (after == blocks.begin())
+    return nullptr;
+  const Allocation &extent = std::prev(after)->second.extent;
+  return extent.holds(address, bytes) ? &extent : nullptr;
+}
+
+std::string Memory::describe(uint64_t address) const {
+  constexpr const char *spaces[] = {"global", "workgroup", "private"};
+  for (const auto &[start, block] : blocks)
+    if (address + kAlignment / 2 - start < block.extent.size + kAlignment)
+      return llvm::formatv("at offset {0} of a {1} buffer of {2} bytes",
+                           int64_t(address - start),
+                           spaces[unsigned(block.extent.space)],
+                           block.extent.size);
+  return "far from any buffer";
+}

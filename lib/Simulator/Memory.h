@@ -1,0 +1,74 @@
+//===- Memory.h - Every byte that a program may touch -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Pointers are the simulator's own, so host functions can use them as they are.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_SIMULATOR_MEMORY_H
+#define LANEWISE_LIB_SIMULATOR_MEMORY_H
+
+#include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace mlir::lane::sim {
+
+enum class Space : uint8_t { Global, Workgroup, Private };
+
+struct Allocation {
+  uint64_t address = 0, size = 0;
+  Space space = Space::Global;
+
+  bool holds(uint64_t at, uint64_t bytes) const {
+    return at - address <= size && bytes <= size - (at - address);
+  }
+};
+
+template <typename T = char>
+T *toPointer(uint64_t address) {
+  return reinterpret_cast<T *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+class Memory {
+public:
+  /// Zeroed, and aligned as a GPU's allocations are. 0 if it is past the limit.
+  uint64_t allocate(uint64_t size, Space space);
+
+  /// Returns false if no allocation starts at `address`.
+  bool release(uint64_t address);
+
+  /// The allocation that holds these bytes, or null.
+  const Allocation *find(uint64_t address, uint64_t bytes) const;
+
+  /// Where `address` lies, for a message.
+  std::string describe(uint64_t address) const;
+
+  /// Makes only the first `size` bytes of an allocation valid.
+  void limit(uint64_t address, uint64_t size) {
+    blocks.at(address).extent.size = size;
+  }
+
+  static constexpr uint64_t kMaxBytes = uint64_t(1) << 34;
+
+private:
+  struct Free {
+    void operator()(void *storage) const { std::free(storage); }
+  };
+  struct Block {
+    Allocation extent;
+    std::unique_ptr<void, Free> storage;
+  };
+
+  std::map<uint64_t, Block> blocks;
+  uint64_t bytesInUse = 0;
+};
+
+} // namespace mlir::lane::sim
+
+#endif // LANEWISE_LIB_SIMULATOR_MEMORY_H

@@ -1,0 +1,31 @@
+//===- Simulator.h - Runs lowered programs on the CPU -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_SIMULATOR_SIMULATOR_H
+#define LANEWISE_LIB_SIMULATOR_SIMULATOR_H
+
+#include "Launch/Launch.h"
+
+#include <memory>
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace mlir::lane::sim {
+
+constexpr uint64_t kDefaultMaxSteps = 200'000'000;
+
+/// A device that interprets `host`, and the bitcode that is embedded in it.
+/// Each workgroup, and the host code, may take `maxSteps` steps. A fault of the
+/// program is thrown as a `std::runtime_error` whose message is complete.
+std::unique_ptr<launch::Device>
+createSimulator(std::unique_ptr<llvm::Module> host, std::string signatures,
+                uint64_t maxSteps);
+
+} // namespace mlir::lane::sim
+
+#endif // LANEWISE_LIB_SIMULATOR_SIMULATOR_H

@@ -1,0 +1,262 @@
+//===- Target.cpp - The chip table ----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The only place that knows chips by name. Everything else asks for a feature.
+//
+//===----------------------------------------------------------------------===//
+
+#include "lanewise/Target/Target.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
+
+using namespace mlir::lane;
+using llvm::StringRef;
+
+struct mlir::lane::detail::Chip {
+  /// The chips that share this row, separated by spaces.
+  const char *names;
+  Family family;
+  /// The default first; 0 where there is no second size.
+  unsigned waveSizes[2];
+  unsigned workgroupMemoryKiB;
+  uint64_t features;
+  /// NVIDIA only: what follows the number in LLVM's name, and the PTX version.
+  const char *suffix = "";
+  unsigned ptx = 0;
+};
+
+namespace {
+using detail::Chip;
+using F = Feature;
+
+template <typename... Features>
+constexpr uint64_t setOf(Features... features) {
+  return ((uint64_t(1) << unsigned(features)) | ...);
+}
+
+constexpr uint64_t kAmpere = setOf(F::Ballot, F::Shfl, F::Redux, F::Match,
+                                   F::MovMatrix, F::CpAsync, F::MmaSync);
+constexpr uint64_t kBlackwell = kAmpere | setOf(F::Tma, F::Tcgen05);
+constexpr uint64_t kAnyAmd =
+    setOf(F::Ballot, F::Dpp, F::ReadLane, F::DsSwizzle, F::DsBpermute);
+constexpr uint64_t kAnyGfx9 =
+    kAnyAmd | setOf(F::DppWaitStates, F::DsBpermuteWave64);
+constexpr uint64_t kGfx9 = kAnyGfx9 | setOf(F::DppWave);
+constexpr uint64_t kCdna2 = kGfx9 | setOf(F::DppRowShare, F::Mfma);
+constexpr uint64_t kRdna =
+    kAnyAmd | setOf(F::DppRowShare, F::DppRowXmask, F::Dpp8, F::Permlane16);
+constexpr uint64_t kRdna3 = kRdna | setOf(F::Permlane64, F::Wmma);
+constexpr uint64_t kRdna4 =
+    kRdna3 | setOf(F::Permlane16Var, F::DsBpermuteWave64);
+
+// clang-format off
+constexpr Chip kChips[] = {
+  {"generic", Family::Common, {32, 64}, 48, setOf(F::PortableShuffle)},
+  {"sm80", Family::NVIDIA, {32}, 163, kAmpere, "", 78},
+  {"sm86 sm89", Family::NVIDIA, {32}, 99, kAmpere, "", 78},
+  {"sm90", Family::Hopper, {32}, 227, kAmpere | setOf(F::Tma, F::Wgmma), "a", 80},
+  {"sm100", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), "a", 86},
+  {"sm103", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), "a", 88},
+  {"sm107", Family::Blackwell, {32}, 227, kBlackwell, "a", 90},
+  {"sm120", Family::NVIDIA, {32}, 99, kAmpere, "", 87},
+  {"gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", Family::AMD, {64}, 64, kGfx9},
+  {"gfx908", Family::AMD, {64}, 64, kGfx9 | setOf(F::Mfma)},
+  {"gfx90a gfx942 gfx9-4-generic", Family::AMD, {64}, 64, kCdna2},
+  {"gfx950", Family::AMD, {64}, 160, kCdna2 | setOf(F::Permlane16Swap, F::Permlane32Swap)},
+  {"gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic gfx1030 gfx1031 gfx1032 "
+   "gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic", Family::AMD, {32, 64}, 64, kRdna},
+  {"gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 "
+   "gfx11-generic", Family::AMD, {32, 64}, 64, kRdna3},
+  {"gfx1200 gfx1201 gfx12-generic", Family::AMD, {32, 64}, 64, kRdna4},
+  {"gfx1250 gfx1251", Family::AMD, {32}, 320,
+   kRdna4 | setOf(F::Permlane16Swap, F::PermlaneGroup, F::Tdm)},
+};
+
+constexpr Chip kUnknownSm = {"", Family::NVIDIA, {32}, 99, kAmpere, "", 0};
+constexpr Chip kUnknownGfx9 = {"", Family::AMD, {64, 32}, 64, kAnyGfx9};
+constexpr Chip kUnknownGfx = {"", Family::AMD, {32, 64}, 64, kAnyAmd};
+// clang-format on
+
+constexpr unsigned kOldestSm = 80;
+
+constexpr const char *kFeatureSpellings[] = {
+#define LANEWISE_FEATURE(ID, SPELLING) SPELLING,
+#include "lanewise/Target/Features.def"
+};
+static_assert(std::size(kFeatureSpellings) <= 64, "features fill one word");
+
+template <typename... Args>
+llvm::Error makeError(const char *format, Args &&...args) {
+  return llvm::createStringError(
+      llvm::formatv(format, std::forward<Args>(args)...).str());
+}
+} // namespace
+
+StringRef mlir::lane::stringify(Vendor vendor) {
+  constexpr const char *names[] = {"generic", "nvidia", "amd"};
+  return names[unsigned(vendor)];
+}
+
+StringRef mlir::lane::stringify(Family family) {
+  constexpr const char *names[] = {"common", "nvidia", "hopper", "blackwell",
+                                   "amd"};
+  return names[unsigned(family)];
+}
+
+StringRef mlir::lane::stringify(DescriptorKind kind) {
+  constexpr const char *names[] = {"none", "tma", "tdm"};
+  return names[unsigned(kind)];
+}
+
+StringRef mlir::lane::stringify(Feature feature) {
+  return kFeatureSpellings[unsigned(feature)];
+}
+
+llvm::ArrayRef<Vendor> mlir::lane::getAllVendors() {
+  static constexpr Vendor all[] = {Vendor::Generic, Vendor::NVIDIA,
+                                   Vendor::AMD};
+  return all;
+}
+
+llvm::ArrayRef<Family> mlir::lane::getAllFamilies() {
+  static constexpr Family all[] = {Family::Common, Family::NVIDIA,
+                                   Family::Hopper, Family::Blackwell,
+                                   Family::AMD};
+  return all;
+}
+
+llvm::ArrayRef<DescriptorKind> mlir::lane::getAllDescriptorKinds() {
+  static constexpr DescriptorKind all[] = {
+      DescriptorKind::None, DescriptorKind::TMA, DescriptorKind::TDM};
+  return all;
+}
+
+llvm::ArrayRef<Feature> mlir::lane::getAllFeatures() {
+  static constexpr Feature all[] = {
+#define LANEWISE_FEATURE(ID, SPELLING) Feature::ID,
+#include "lanewise/Target/Features.def"
+  };
+  return all;
+}
+
+/// Lower case, and `sm_90a` as `sm90`.
+static std::string canonicalize(StringRef name) {
+  std::string lower = name.lower();
+  llvm::SmallVector<StringRef, 2> groups;
+  if (StringRef(lower).starts_with("sm") &&
+      llvm::Regex("^sm_?([0-9]{2,3})[af]?$").match(lower, &groups))
+    return ("sm" + groups[1]).str();
+  return lower;
+}
+
+static const Chip *findChip(StringRef name) {
+  for (const Chip &chip : kChips)
+    if (llvm::is_contained(llvm::split(chip.names, ' '), name))
+      return &chip;
+  unsigned sm = 0;
+  if (name.starts_with("sm") && !name.drop_front(2).getAsInteger(10, sm))
+    return sm > kOldestSm && name.size() <= 5 ? &kUnknownSm : nullptr;
+  if (llvm::Regex("^gfx(9[0-9][0-9a-f]|9(-[0-9])?-generic)$").match(name))
+    return &kUnknownGfx9;
+  if (llvm::Regex("^gfx([1-9][0-9]?[0-9][0-9a-f]|[1-9][0-9](-[0-9])?-generic)$")
+          .match(name))
+    return &kUnknownGfx;
+  return nullptr;
+}
+
+static std::string findNearestName(StringRef name) {
+  std::vector<Target> known = Target::getKnownTargets();
+  auto closer = [&](const Target &a, const Target &b) {
+    return name.edit_distance(a.getName()) < name.edit_distance(b.getName());
+  };
+  return llvm::min_element(known, closer)->getName().str();
+}
+
+Target::Target(const Chip &chip, StringRef name)
+    : chip(&chip), name(name), waveSize(chip.waveSizes[0]) {}
+
+llvm::Expected<Target> Target::parse(StringRef name, unsigned waveSize) {
+  llvm::SmallVector<StringRef> parts;
+  name.split(parts, ':');
+  std::string canonical = canonicalize(parts.front());
+  const Chip *chip = findChip(canonical);
+  if (!chip)
+    return makeError("unknown target '{0}'; did you mean '{1}'?", name,
+                     findNearestName(canonical));
+
+  Target target(*chip, canonical);
+  for (StringRef flag : llvm::drop_begin(parts)) {
+    if (target.getVendor() != Vendor::AMD ||
+        !llvm::is_contained({"xnack+", "xnack-", "sramecc+", "sramecc-"}, flag))
+      return makeError("unknown flag '{0}' in target '{1}'; AMD names take "
+                       "xnack+, xnack-, sramecc+ and sramecc-",
+                       flag, name);
+    target.flags += ("," + flag.take_back() + flag.drop_back()).str();
+  }
+  if (waveSize == 0)
+    return target;
+  llvm::SmallVector<unsigned, 2> sizes = target.getWaveSizes();
+  if (!llvm::is_contained(sizes, waveSize))
+    return makeError("{0} has no wave size {1}; it has {2:$[ and ]}", canonical,
+                     waveSize, llvm::make_range(sizes.begin(), sizes.end()));
+  target.waveSize = waveSize;
+  return target;
+}
+
+std::vector<Target> Target::getKnownTargets() {
+  std::vector<Target> targets;
+  for (const Chip &chip : kChips)
+    for (StringRef name : llvm::split(chip.names, ' '))
+      targets.push_back(Target(chip, name));
+  return targets;
+}
+
+bool Target::isKnown() const { return *chip->names != '\0'; }
+
+Vendor Target::getVendor() const {
+  if (chip->family == Family::Common)
+    return Vendor::Generic;
+  return chip->family == Family::AMD ? Vendor::AMD : Vendor::NVIDIA;
+}
+
+Family Target::getFamily() const { return chip->family; }
+
+DescriptorKind Target::getDescriptorKind() const {
+  if (has(Feature::Tma))
+    return DescriptorKind::TMA;
+  return has(Feature::Tdm) ? DescriptorKind::TDM : DescriptorKind::None;
+}
+
+bool Target::has(Feature feature) const {
+  return chip->features & setOf(feature);
+}
+
+llvm::SmallVector<unsigned, 2> Target::getWaveSizes() const {
+  return {chip->waveSizes, chip->waveSizes + (chip->waveSizes[1] ? 2 : 1)};
+}
+
+unsigned Target::getWorkgroupMemoryLimit() const {
+  return chip->workgroupMemoryKiB * 1024;
+}
+
+std::string Target::getLLVMProcessor() const {
+  if (getVendor() == Vendor::NVIDIA)
+    return "sm_" + name.substr(2) + chip->suffix;
+  return getVendor() == Vendor::AMD ? name : "";
+}
+
+std::string Target::getLLVMFeatures() const {
+  if (getVendor() == Vendor::AMD)
+    return "+wavefrontsize" + std::to_string(waveSize) + flags;
+  return chip->ptx ? "+ptx" + std::to_string(chip->ptx) : "";
+}
+
+std::string Target::str() const {
+  return llvm::formatv("{0} (wave {1})", name, waveSize);
+}

@@ -1,0 +1,88 @@
+//===- Kernel.cpp - A body of code that lanes run -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Kernel.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+static SmallVector<int64_t> findBlockSize(Operation *op) {
+  if (auto launch = dyn_cast<gpu::LaunchOp>(op))
+    return getConstantIntValues(
+               getAsOpFoldResult(ValueRange{launch.getBlockSizeX(),
+                                            launch.getBlockSizeY(),
+                                            launch.getBlockSizeZ()}))
+        .value_or(SmallVector<int64_t>());
+  for (StringRef name : {"known_block_size", "gpu.known_block_size",
+                         "rocdl.reqd_work_group_size", "nvvm.reqntid"})
+    if (auto sizes = op->getAttrOfType<DenseI32ArrayAttr>(name))
+      return llvm::to_vector_of<int64_t>(sizes.asArrayRef());
+  return {};
+}
+
+Kernel::Kernel(Operation *op, Target target)
+    : op(op), target(std::move(target)),
+      entry(isa<gpu::LaunchOp>(op) || op->hasAttr("gpu.kernel") ||
+            op->hasAttr("nvvm.kernel") || op->hasAttr("rocdl.kernel")) {
+  SmallVector<int64_t> sizes = findBlockSize(op);
+  auto isPossible = [](int64_t size) {
+    return size > 0 && size <= kMaxThreads;
+  };
+  if (sizes.empty() || !llvm::all_of(sizes, isPossible))
+    return;
+  sizes.resize(3, 1);
+  if (isPossible(sizes[0] * sizes[1] * sizes[2]))
+    blockSize = {unsigned(sizes[0]), unsigned(sizes[1]), unsigned(sizes[2])};
+}
+
+bool Kernel::isKernel(Operation *op) {
+  return isa<FunctionOpInterface, gpu::LaunchOp>(op);
+}
+
+SmallVector<Operation *> Kernel::collectOps(Operation *op) {
+  SmallVector<Operation *> ops;
+  op->getRegion(0).walk<WalkOrder::PreOrder>([&](Operation *inner) {
+    if (isKernel(inner))
+      return WalkResult::skip();
+    ops.push_back(inner);
+    return WalkResult::advance();
+  });
+  return ops;
+}
+
+std::optional<Dimension> lane::getThreadDimension(Value value) {
+  if (auto id = value.getDefiningOp<gpu::ThreadIdOp>())
+    return Dimension(id.getDimension());
+  auto launch = dyn_cast<gpu::LaunchOp>(value.getParentRegion()->getParentOp());
+  if (!launch)
+    return std::nullopt;
+  gpu::KernelDim3 ids = launch.getThreadIds();
+  for (auto [dimension, id] : llvm::enumerate(ArrayRef{ids.x, ids.y, ids.z}))
+    if (id == value)
+      return Dimension(dimension);
+  return std::nullopt;
+}
+
+Location lane::markImported(Operation *op) {
+  return FusedLoc::get({op->getLoc()},
+                       StringAttr::get(op->getContext(), getSourceName(op)),
+                       op->getContext());
+}
+
+StringRef lane::getSourceName(Operation *op) {
+  auto mark = dyn_cast<FusedLocWith<StringAttr>>(op->getLoc());
+  if (mark &&
+      RegisteredOperationName::lookup(mark.getMetadata(), op->getContext()))
+    return mark.getMetadata();
+  return op->getName().getStringRef();
+}
+
+unsigned Kernel::getNumThreads() const {
+  return blockSize ? (*blockSize)[0] * (*blockSize)[1] * (*blockSize)[2] : 0;
+}

@@ -1,0 +1,106 @@
+//===- LowerKernel.cpp - Lowers the cross-lane ops of one kernel ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/LowerKernel.h"
+
+#include "Transforms/Expand.h"
+#include "Transforms/Stages.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+/// Whether the lowering of `op` needs to see the branches that lead to it.
+static bool followsBranches(CrossLaneOpInterface op, const Target &target) {
+  return needsConvergence(op, target) ||
+         (op.getPartial() && target.has(Feature::Shfl));
+}
+
+bool lane::dependsOnCallers(Operation *op, const Target &target) {
+  if (auto collective = dyn_cast<CrossLaneOpInterface>(op))
+    return followsBranches(collective, target);
+  if (auto shuffle = dyn_cast<gpu::ShuffleOp>(op);
+      shuffle &&
+      getConstantIntValue(shuffle.getWidth()) == target.getWaveSize())
+    return false;
+  return isa<gpu::AllReduceOp>(op) ||
+         (isStockCrossLaneOp(op) && target.getVendor() != Vendor::AMD);
+}
+
+static LogicalResult prepareControlFlow(const Kernel &kernel) {
+  Uniformity uniformity(kernel);
+  bool isHidden = false, converges = false;
+  for (auto op : kernel.collect<CrossLaneOpInterface>()) {
+    Agreement needed =
+        op.getWorkgroup() ? Agreement::Workgroup : Agreement::Subgroup;
+    if (!followsBranches(op, kernel.getTarget()) ||
+        uniformity.ofControl(op) <= needed)
+      continue;
+    converges |= needsConvergence(op, kernel.getTarget());
+    for (Operation *inner = op; inner != kernel.getOp();
+         inner = inner->getParentOp())
+      isHidden |= !inner->getBlock()->isEntryBlock() ||
+                  inner->getName().getDialectNamespace() == "affine";
+  }
+  if (isHidden && failed(structureControlFlow(kernel)))
+    return failure();
+  return converges ? convergeOps(kernel) : success();
+}
+
+/// Lets ops assume what the analysis proves.
+static void strengthen(const Kernel &kernel) {
+  Uniformity uniformity(kernel);
+  unsigned waveSize = kernel.getWaveSize(), threads = kernel.getNumThreads();
+  for (auto op : kernel.collect<CrossLaneOpInterface>()) {
+    if (auto shuffle = dyn_cast<ShuffleOp>(*op);
+        shuffle && uniformity.ofValue(shuffle.getOffset()) != Agreement::None)
+      shuffle.setUniform(true);
+    if (op.getPartial() && uniformity.isConverged(op) && threads != 0 &&
+        threads % op.getLaneCluster(waveSize).getSpan() == 0)
+      op->removeAttr("partial");
+  }
+}
+
+/// Erases unused arithmetic, and leaves one of each constant, and one lane id,
+/// at the start of the kernel.
+static void tidy(const Kernel &kernel) {
+  SmallVector<Operation *> ops = kernel.collect();
+  Block &entry = kernel.getBody().front();
+  DenseMap<Attribute, Operation *> leaders;
+  for (Operation *op : llvm::reverse(ops)) {
+    if (op->getNumRegions() == 0 && isOpTriviallyDead(op) &&
+        isMemoryEffectFree(op)) {
+      op->erase();
+      continue;
+    }
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    if (!constant && !isa<gpu::LaneIdOp>(op))
+      continue;
+    Operation *&leader = leaders[constant ? Attribute(constant.getValue())
+                                          : op->getAttrDictionary()];
+    if (leader) {
+      leader->replaceAllUsesWith(op);
+      leader->erase();
+    }
+    leader = op;
+    op->moveBefore(&entry, entry.begin());
+  }
+}
+
+LogicalResult lane::lowerKernel(const Kernel &kernel, const Printer &printer,
+                                Operation *root, std::vector<Trace> *traces) {
+  if (failed(checkLimits(kernel)) || failed(importStockOps(kernel)) ||
+      failed(prepareControlFlow(kernel)))
+    return failure();
+  strengthen(kernel);
+  findStaticMaps(kernel);
+  if (failed(expandOps(kernel, printer, root, traces)))
+    return failure();
+  resolveSubgroupQueries(kernel);
+  tidy(kernel);
+  return success();
+}

@@ -1,0 +1,19 @@
+//===- Scan.h - Scans within a subgroup or workgroup ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TRANSFORMS_SCAN_H
+#define LANEWISE_LIB_TRANSFORMS_SCAN_H
+
+#include "Transforms/Workgroup.h"
+
+namespace mlir::lane {
+
+/// The results of `op`. `scratch` serves a scan of the workgroup.
+Tuple expandScan(Emitter &emitter, ScanOp op, Scratch &scratch);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TRANSFORMS_SCAN_H

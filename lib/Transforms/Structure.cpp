@@ -1,0 +1,147 @@
+//===- Structure.cpp - Brings control flow into view ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Stages.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Interfaces/CallInterfaces.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+/// Leaves a region of `cf` branches as one block. Others stay as they are.
+static LogicalResult liftBranches(Region &region) {
+  auto isLiftable = [](Block &block) {
+    return block.getNumSuccessors() == 0 ||
+           block.back().getName().getDialectNamespace() == "cf";
+  };
+  if (region.empty() || region.hasOneBlock() ||
+      !llvm::all_of(region, isLiftable))
+    return success();
+  IRRewriter rewriter(region.getContext());
+  (void)eraseUnreachableBlocks(rewriter, region);
+  ControlFlowToSCFTransformation transformation;
+  DominanceInfo dominance;
+  return transformCFGToSCF(region, transformation, dominance);
+}
+
+LogicalResult lane::structureControlFlow(const Kernel &kernel) {
+  SmallVector<Region *> regions = {&kernel.getBody()};
+  for (Operation *op : kernel.collect())
+    llvm::append_range(regions, llvm::make_pointer_range(op->getRegions()));
+  for (Region *region : llvm::reverse(regions))
+    if (failed(liftBranches(*region)))
+      return failure();
+
+  MLIRContext *context = kernel.getOp()->getContext();
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  ConversionTarget target(*context);
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return op->getName().getDialectNamespace() != "affine";
+  });
+  return applyPartialConversion(kernel.getOp(), target, std::move(patterns));
+}
+
+namespace {
+class Inliner {
+public:
+  Inliner(Operation *root, const DenseSet<Operation *> &seeds)
+      : root(root), seeds(seeds) {}
+
+  /// Inlines into `function`, and tells whether it is sensitive itself.
+  FailureOr<bool> visit(Operation *function);
+  void eraseUnusedCallees();
+
+private:
+  LogicalResult inlineCall(CallOpInterface call, FunctionOpInterface callee);
+
+  Operation *root;
+  const DenseSet<Operation *> &seeds;
+  SymbolTableCollection symbols;
+  /// Empty while a function is being visited.
+  DenseMap<Operation *, std::optional<bool>> results;
+  llvm::SetVector<Operation *> inlined, recursive;
+};
+} // namespace
+
+LogicalResult Inliner::inlineCall(CallOpInterface call,
+                                  FunctionOpInterface callee) {
+  Region &body = callee.getFunctionBody();
+  if (failed(liftBranches(body)))
+    return failure();
+  if (!body.hasOneBlock() ||
+      body.getNumArguments() != call.getArgOperands().size())
+    return call->emitOpError()
+           << "calls '" << callee.getName()
+           << "', whose cross-lane ops depend on which lanes call it, "
+              "but it cannot be inlined; write its control flow in scf or cf";
+  OpBuilder builder(call);
+  IRMapping mapping;
+  mapping.map(body.getArguments(), call.getArgOperands());
+  for (Operation &op : body.front().without_terminator())
+    builder.clone(op, mapping);
+  for (auto [result, returned] : llvm::zip(
+           call->getResults(), body.front().getTerminator()->getOperands()))
+    result.replaceAllUsesWith(mapping.lookup(returned));
+  call->erase();
+  inlined.insert(callee);
+  return success();
+}
+
+FailureOr<bool> Inliner::visit(Operation *function) {
+  if (auto [known, isNew] = results.try_emplace(function); !isNew) {
+    if (!known->second)
+      recursive.insert(function);
+    return known->second.value_or(false);
+  }
+  bool sensitive = seeds.contains(function);
+  for (Operation *op : Kernel::collectOps(function)) {
+    auto call = dyn_cast<CallOpInterface>(op);
+    auto callee = dyn_cast_if_present<FunctionOpInterface>(
+        call ? call.resolveCallableInTable(&symbols) : nullptr);
+    if (!callee || !root->isAncestor(callee))
+      continue;
+    std::optional<bool> needed = visit(callee);
+    if (!needed || (*needed && failed(inlineCall(call, callee))))
+      return failure();
+    sensitive |= *needed;
+  }
+  if (sensitive && recursive.contains(function))
+    return function->emitError(
+        "this function is recursive, but its cross-lane ops depend "
+        "on which lanes call it; use a loop");
+  results[function] = sensitive;
+  return sensitive;
+}
+
+void Inliner::eraseUnusedCallees() {
+  for (Operation *callee : llvm::reverse(inlined))
+    if (callee != root && cast<SymbolOpInterface>(callee).isPrivate() &&
+        SymbolTable::symbolKnownUseEmpty(callee, callee->getParentOp()))
+      callee->erase();
+}
+
+LogicalResult
+lane::inlineSensitiveCallees(Operation *root,
+                             const DenseSet<Operation *> &sensitive) {
+  SmallVector<Operation *> functions;
+  root->walk([&](Operation *op) {
+    if (Kernel::isKernel(op))
+      functions.push_back(op);
+  });
+  Inliner inliner(root, sensitive);
+  for (Operation *function : functions)
+    if (failed(inliner.visit(function)))
+      return failure();
+  inliner.eraseUnusedCallees();
+  return success();
+}

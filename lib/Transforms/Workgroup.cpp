@@ -1,0 +1,157 @@
+//===- Workgroup.cpp - Collectives across subgroups -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each subgroup writes its total to workgroup memory. After one barrier every
+// subgroup combines all the totals for itself, in the same order.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Workgroup.h"
+
+#include "Transforms/Reduce.h"
+#include "Transforms/Words.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::arith;
+using Predicate = ValueBuilder::Predicate;
+
+/// Up to this many words, each op has a buffer of its own and saves a barrier.
+constexpr unsigned kPrivateWords = 1024;
+
+Value Scratch::declare(ValueBuilder &builder, MemRefType type) {
+  Operation *op = kernel.getOp();
+  if (auto launch = dyn_cast<gpu::LaunchOp>(op))
+    return launch.addWorkgroupAttribution(type, builder.getLoc());
+  if (auto function = dyn_cast<gpu::GPUFuncOp>(op))
+    return function.addWorkgroupAttribution(type, builder.getLoc());
+  Operation *module = op->getParentOp();
+  if (op == root || !module->hasTrait<OpTrait::SymbolTable>()) {
+    builder.emitError(
+        "a workgroup op outside a gpu.func needs a global for its "
+        "scratch memory; run lane-lower on the enclosing module");
+    return {};
+  }
+  OpBuilder detached(builder.getContext());
+  auto global = memref::GlobalOp::create(
+      detached, builder.getLoc(), "__lane_scratch",
+      builder.getStringAttr("private"), type, Attribute(), /*constant=*/false,
+      builder.getI64IntegerAttr(16));
+  StringAttr name = SymbolTable(module).insert(global, op->getIterator());
+  OpBuilder entry = OpBuilder::atBlockBegin(&kernel.getBody().front());
+  return memref::GetGlobalOp::create(entry, builder.getLoc(), type, name);
+}
+
+Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
+  auto type =
+      MemRefType::get(words, builder.getI32Type(), AffineMap(),
+                      gpu::AddressSpaceAttr::get(builder.getContext(),
+                                                 gpu::AddressSpace::Workgroup));
+  bool runsOnce = kernel.isEntry() && kernel.getBody().hasOneBlock();
+  for (Operation *op = builder.getBlock()->getParentOp(); op != kernel.getOp();
+       op = op->getParentOp())
+    runsOnce &= isa<scf::IfOp>(op);
+  if (runsOnce && wordsUsed + words <= kPrivateWords) {
+    wordsUsed += words;
+    return {declare(builder, type), false};
+  }
+  Value &buffer = shared[words];
+  if (!buffer)
+    buffer = declare(builder, type);
+  return {buffer, true};
+}
+
+/// Combines the slots one after another. `load` reads the slot of a subgroup.
+static AcrossSubgroups combineInTurn(Emitter &e, const Combiner &combiner,
+                                     function_ref<Tuple(Value)> load,
+                                     bool reverse) {
+  Value count = e.numSubgroups();
+  auto orient = [&](Value rank) {
+    return reverse ? e.make<SubIOp>(e.make<SubIOp>(count, 1), rank) : rank;
+  };
+  Value ownRank = orient(e.subgroupId());
+  Tuple state = load(orient(e.i32(0)));
+  size_t size = state.size();
+  state.append(Tuple(state));
+  auto advance = [&](Value rank, ValueRange old) {
+    Tuple total(old.take_front(size)), carry(old.drop_front(size));
+    Tuple next = combiner.applyInOrder(e, reverse, total, load(orient(rank)));
+    next.append(
+        e.select(e.compare(Predicate::eq, rank, ownRank), total, carry));
+    return next;
+  };
+
+  if (unsigned threads = e.getKernel().getNumThreads()) {
+    for (unsigned rank = 1; rank * e.getWaveSize() < threads; ++rank)
+      state = advance(e.i32(rank), state);
+  } else {
+    Value one = e.i32(1);
+    state = scf::ForOp::create(
+                e, one, count, one, state,
+                [&](OpBuilder &, Location, Value rank, ValueRange old) {
+                  scf::YieldOp::create(e, advance(rank, old));
+                })
+                .getResults();
+  }
+  return {Tuple(ArrayRef(state).take_front(size)),
+          Tuple(ArrayRef(state).drop_front(size)),
+          e.compare(Predicate::ne, ownRank, 0)};
+}
+
+AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
+                                       const Combiner &combiner,
+                                       const Tuple &totals, unsigned holder,
+                                       std::optional<bool> reverse) {
+  unsigned threads = e.getKernel().getNumThreads();
+  unsigned slots = llvm::divideCeil(threads ? threads : Kernel::kMaxThreads,
+                                    e.getWaveSize());
+  Tuple words = packWords(e, totals);
+  Scratch::Buffer buffer = scratch.allocate(e, slots * words.size());
+  if (!buffer.memref) {
+    e.markFailed();
+    return {totals, totals, e.boolean(false)};
+  }
+  auto getIndex = [&](Value slot, size_t word) {
+    return e.resize(e.make<AddIOp>(slot, int64_t(word * slots)),
+                    e.getIndexType());
+  };
+  auto load = [&](Value slot) {
+    Tuple loaded;
+    for (size_t word = 0; word < words.size(); ++word)
+      loaded.push_back(
+          memref::LoadOp::create(e, buffer.memref, getIndex(slot, word)));
+    return unpackWords(e, loaded, totals);
+  };
+
+  Value ownSlot = e.subgroupId();
+  scf::IfOp::create(e, e.compare(Predicate::eq, e.laneId(), holder),
+                    [&](OpBuilder &, Location) {
+                      for (auto [number, word] : llvm::enumerate(words))
+                        memref::StoreOp::create(e, word, buffer.memref,
+                                                getIndex(ownSlot, number));
+                      scf::YieldOp::create(e);
+                    });
+  gpu::BarrierOp::create(e);
+  e.note("barrier", buffer.isReused ? 2 : 1, 0, 0);
+
+  // A tree of shuffles beats a chain once the chain is long or its links dear.
+  AcrossSubgroups result;
+  unsigned longestChain = combiner.getKind() ? 8 : 2;
+  if (!reverse && e.getKernel().hasOnlyFullSubgroups() &&
+      llvm::isPowerOf2_32(slots) && slots > longestChain) {
+    Emitter tree = e.with({Cluster{slots, 1}, {}, /*converged=*/true});
+    result.total = reduceTuple(tree, combiner,
+                               load(e.make<AndIOp>(e.laneId(), slots - 1)));
+  } else {
+    result = combineInTurn(e, combiner, load, reverse.value_or(false));
+  }
+  if (buffer.isReused)
+    gpu::BarrierOp::create(e);
+  return result;
+}

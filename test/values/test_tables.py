@@ -1,0 +1,125 @@
+"""Seeded random lane tables, with holes and fills, through the simulator."""
+
+from harness import ValueTest
+from kinds import Type, draw_bits
+
+I32 = Type("i32")
+TABLES = 2000
+TABLES_PER_KERNEL = 250
+
+
+def draw_simple_table(rng, length):
+    """A map of the kind that one instruction gives."""
+    n, width = rng.randrange(length), 1 << rng.randrange(length.bit_length())
+    pattern = [rng.randrange(width) for _ in range(width)]
+    source = rng.choice([
+        lambda i: i ^ n,
+        lambda i: (i + n) % length,
+        lambda i: i - i % width + (i + n) % width,
+        lambda i: i - i % width + n % width,
+        lambda i: i - i % width + pattern[i % width],
+        lambda i: i - n % width if i % width >= n % width else -1,
+        lambda i: i + n % width if i % width + n % width < width else -1,
+    ])  # fmt: skip
+    return [source(i) for i in range(length)]
+
+
+def draw_table(rng, wave):
+    length = rng.choice([wave, wave, wave, 32, 16, 8, 4, 2, 1])
+    first, second = draw_simple_table(rng, length), draw_simple_table(rng, length)
+    side = rng.choice([1, 4, 8, 16, 32])
+    table = rng.choice([
+        first,
+        [first[s] if s >= 0 else -1 for s in second],
+        [(first if i & side else second)[i] for i in range(length)],
+        [rng.randrange(length) for _ in range(length)],
+    ])  # fmt: skip
+    holes = rng.choice([0, 0, 0.1, 0.5, 0.9])
+    return [-1 if rng.random() < holes else source for source in table]
+
+
+def apply(table, values, fills):
+    sources = [table[t % len(table)] for t in range(len(values))]
+    return [values[t - t % len(table) + s] if s >= 0 else fills[t] for t, s in enumerate(sources)]
+
+
+class Permuter:
+    def __init__(self, k, of=I32):
+        self.k, self.of = k, of
+        self.values, varying = draw_bits(k.rng, of, k.threads), draw_bits(k.rng, of, k.threads)
+        self.value = k.load(of, self.values)
+        self.fills = [
+            ("", [None] * k.threads),
+            ("else " + k.load(of, varying), varying),
+            ("else " + k.constant(0, of.text), [0] * k.threads),
+            ("else " + k.constant(1, of.text), [1] * k.threads),
+        ]
+
+    def permute(self, table, value=None, values=None):
+        words, fills = self.k.rng.choice(self.fills)
+        result = self.k.emit(f"lane.permute {value or self.value} {table} {words} : {self.of.text}")
+        return result, apply(table, values or self.values, fills)
+
+
+class TableTest(ValueTest):
+    def test_random_tables(self):
+        def build(k):
+            permuter = Permuter(k)
+            for _ in range(TABLES_PER_KERNEL):
+                result, expected = permuter.permute(draw_table(k.rng, k.wave))
+                k.expect(result, I32, expected)
+
+        for part in range(TABLES // TABLES_PER_KERNEL):
+            # Every table runs; the back ends take a sample.
+            self.on_each_target(build, salt=part, assembles=part == 0)
+
+    def test_chains_and_selects(self):
+        def build(k):
+            permuter = Permuter(k)
+            for _ in range(100):
+                result, expected = permuter.permute(draw_table(k.rng, k.wave))
+                result, expected = permuter.permute(draw_table(k.rng, k.wave), result, expected)
+                k.expect(result, I32, expected)
+
+                bound = k.rng.randrange(k.wave)
+                below = k.emit(f"arith.cmpi ult, %lane, {k.constant(bound)} : i32")
+                table = draw_table(k.rng, k.wave)
+                sides = [permuter.permute(table)]
+                other = [
+                    permuter.permute(draw_table(k.rng, k.wave)),
+                    (permuter.value, permuter.values),
+                ]
+                sides.append(k.rng.choice([*other, (k.constant(5), [5] * k.threads)]))
+                k.rng.shuffle(sides)
+                result = k.emit(f"arith.select {below}, {sides[0][0]}, {sides[1][0]} : i32")
+                k.expect(result, I32, [sides[t % k.wave >= bound][1][t] for t in range(k.threads)])
+
+        self.on_each_target(build)
+
+    def test_narrow_values_share_words(self):
+        def build(k):
+            permuters = [
+                Permuter(k, Type(text)) for text in ("i8", "i16", "i1", "i8", "i16", "i24")
+            ]
+            for _ in range(12):
+                table = draw_table(k.rng, k.wave)
+                for permuter, (result, expected) in [(p, p.permute(table)) for p in permuters]:
+                    k.expect(result, permuter.of, expected)
+
+        self.on_each_target(build)
+
+    def test_whole_groups_may_be_absent(self):
+        def build(k):
+            permuter = Permuter(k)
+            for _ in range(100):
+                table = draw_table(k.rng, k.wave)
+                groups = [k.rng.random() < 0.6 for _ in range(k.threads)]
+                present = [groups[t // len(table)] for t in range(k.threads)]
+                k.begin_if(present)
+                result, expected = permuter.permute(table)
+                k.expect(
+                    result, I32, [e if p else None for e, p in zip(expected, present, strict=True)]
+                )
+                k.end()
+
+        self.on_each_target(build)

@@ -1,0 +1,103 @@
+//===- Driver.cpp - What lane-compile and lane-run share ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Driver.h"
+
+#include "Pipelines/ExternalTools.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+namespace cl = llvm::cl;
+
+cl::OptionCategory &lane::getOptionCategory() {
+  static cl::OptionCategory category("Options");
+  return category;
+}
+
+static cl::opt<std::string> inputPath(cl::Positional,
+                                      cl::desc("<input.mlir, or ->"),
+                                      cl::init("-"),
+                                      cl::cat(getOptionCategory()));
+static cl::opt<std::string>
+    chip("target", cl::value_desc("chip"),
+         cl::desc("gfx942, sm90, ..., if the input names none"),
+         cl::cat(getOptionCategory()));
+static cl::opt<unsigned> wave("wave", cl::value_desc("size"),
+                              cl::desc("32 or 64; the default is the chip's"),
+                              cl::cat(getOptionCategory()));
+
+Driver::Driver(int argc, char **argv, StringRef overview) : program(argv[0]) {
+  cl::HideUnrelatedOptions(getOptionCategory());
+  cl::SetVersionPrinter([](raw_ostream &os) {
+    os << "Lanewise " LANEWISE_VERSION ", with LLVM " LLVM_VERSION_STRING "\n";
+  });
+  cl::ParseCommandLineOptions(argc, argv, overview);
+}
+
+LogicalResult Driver::fail(const Twine &message) {
+  llvm::WithColor::error() << message << '\n';
+  return failure();
+}
+
+LogicalResult Driver::write(StringRef path, StringRef bytes) {
+  llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &os) {
+    os << bytes;
+    return llvm::Error::success();
+  });
+  return error ? fail("cannot write " + toString(std::move(error))) : success();
+}
+
+CompileOptions Driver::getCompileOptions() const { return {{chip, wave}}; }
+
+int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
+  if (!chip.empty())
+    if (llvm::Error error = Target::parse(chip, wave).takeError())
+      return failed(fail(toString(std::move(error))));
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
+  if (!buffer)
+    return failed(
+        fail("cannot read " + inputPath + ": " + buffer.getError().message()));
+  StringRef text = (*buffer)->getBuffer();
+  if (text.starts_with("\xEF\xBB\xBF") || text.starts_with("\xFF\xFE") ||
+      text.starts_with("\xFE\xFF"))
+    return failed(
+        fail(inputPath +
+             " starts with a byte order mark; save it as UTF-8 without one"));
+
+  DialectRegistry registry;
+  registerAllDialects(registry);
+  registerCompilerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  loadCompilerDialects(context);
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  SourceMgrDiagnosticHandler handler(sources, &context);
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  return !module || failed(action(*module));
+}
+
+FailureOr<std::string>
+Driver::compileSharedLibrary(ModuleOp module, CompileOptions options) const {
+  llvm::LLVMContext context;
+  options.allowsPtx = true;
+  std::optional<Program> compiled = compileProgram(module, options, context);
+  if (!compiled)
+    return failure();
+  std::string self = llvm::sys::fs::getMainExecutable(program, &inputPath);
+  llvm::Expected<std::string> library = linkSharedLibrary(
+      *compiled, (llvm::sys::path::parent_path(self) + "/../lib").str());
+  if (!library)
+    return fail(toString(library.takeError()));
+  return std::move(*library);
+}

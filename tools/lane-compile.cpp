@@ -1,0 +1,116 @@
+//===- lane-compile.cpp - Compiles kernels for a chip ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Driver.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+namespace cl = llvm::cl;
+
+namespace {
+enum class Emit : uint8_t { LLVM, Asm, Bin, Shared };
+} // namespace
+
+static cl::opt<Emit> emit(
+    "emit", cl::desc("What to make"), cl::init(Emit::Asm),
+    cl::cat(getOptionCategory()),
+    cl::values(clEnumValN(Emit::LLVM, "llvm", "Optimised LLVM IR"),
+               clEnumValN(Emit::Asm, "asm", "GCN or PTX text (the default)"),
+               clEnumValN(Emit::Bin, "bin", "An hsaco or cubin"),
+               clEnumValN(Emit::Shared, "shared",
+                          "A shared library with the host functions")));
+static cl::opt<std::string> outputPath("o", cl::value_desc("file"),
+                                       cl::init("-"),
+                                       cl::desc("Where to write it"),
+                                       cl::cat(getOptionCategory()));
+static cl::opt<std::string>
+    explain("explain", cl::ValueOptional, cl::value_desc("file.svg"),
+            cl::cat(getOptionCategory()),
+            cl::desc("Remark on the instructions chosen for each op, and draw "
+                     "them if a file is named"));
+static cl::opt<bool> listTargets("list-targets",
+                                 cl::desc("Print the chips and their features"),
+                                 cl::cat(getOptionCategory()));
+
+static void printTargets() {
+  for (const Target &target : Target::getKnownTargets()) {
+    SmallVector<StringRef> features;
+    for (Feature feature : getAllFeatures())
+      if (target.has(feature))
+        features.push_back(stringify(feature));
+    SmallVector<unsigned, 2> sizes = target.getWaveSizes();
+    llvm::outs() << llvm::formatv(
+        "{0,-16} {1,-8} {2,-10} wave {3,-6:$[,]} descriptor {4,-5} {5}\n",
+        target.getName(), stringify(target.getVendor()),
+        stringify(target.getFamily()),
+        llvm::make_range(sizes.begin(), sizes.end()),
+        stringify(target.getDescriptorKind()), llvm::join(features, " "));
+  }
+}
+
+static std::string disassemble(StringRef bitcode) {
+  llvm::LLVMContext context;
+  std::string text;
+  llvm::raw_string_ostream(text)
+      << *cantFail(llvm::parseBitcodeFile({bitcode, "kernels"}, context));
+  return text;
+}
+
+/// Several objects go to `STEM.MODULE.CHIP.EXTENSION`, or to standard output.
+static LogicalResult writeObjects(ArrayRef<CompiledObject> objects) {
+  if (objects.empty())
+    return Driver::fail(
+        "the input has no kernel; put one in a gpu.module, or use gpu.launch");
+  if (objects.size() > 1 && outputPath == "-" && emit == Emit::Bin)
+    return Driver::fail("there are several binaries; name a file with -o");
+  for (const CompiledObject &object : objects) {
+    SmallString<128> path(outputPath);
+    if (objects.size() > 1 && outputPath != "-") {
+      std::string module = object.module;
+      llvm::replace(module, '/', '_');
+      llvm::sys::path::replace_extension(
+          path, module + "." + object.target.getName() +
+                    llvm::sys::path::extension(outputPath));
+      llvm::errs() << "writing " << path << '\n';
+    }
+    if (failed(Driver::write(path, emit == Emit::LLVM
+                                       ? disassemble(object.bytes)
+                                       : object.bytes)))
+      return failure();
+  }
+  return success();
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Driver driver(argc, argv, "Compiles MLIR kernels for an NVIDIA or AMD chip");
+  if (listTargets)
+    return printTargets(), 0;
+  return driver.run([&](ModuleOp module) -> LogicalResult {
+    CompileOptions options = driver.getCompileOptions();
+    options.explain = explain.getNumOccurrences() != 0;
+    options.explainSvg = explain;
+    if (emit == Emit::Shared) {
+      std::optional<std::string> library =
+          driver.compileSharedLibrary(module, options);
+      return library ? Driver::write(outputPath, *library) : failure();
+    }
+    if (emit != Emit::Bin)
+      options.format = emit == Emit::LLVM ? CompilationTarget::Offload
+                                          : CompilationTarget::Assembly;
+    if (failed(outlineKernels(module)))
+      return failure();
+    std::optional<std::vector<CompiledObject>> objects =
+        compileKernels(module, options);
+    return objects ? writeObjects(*objects) : failure();
+  });
+}
