@@ -110,6 +110,46 @@ static Expression tanh(Expression x) {
       .apply<math::CopySignOp>(x);
 }
 
+/// The series converges fast below tan(pi / 8), to which two identities lead.
+static Expression arctangent(Expression x) {
+  using llvm::numbers::pi;
+  using llvm::numbers::sqrt2;
+  Expression a = x.abs(), isMiddle = a > sqrt2 - 1, isLarge = a > sqrt2 + 1;
+  Expression above = a.unless(isMiddle, a - 1).unless(isLarge, -1);
+  Expression r = above / a.of(1).unless(isMiddle, a + 1).unless(isLarge, a);
+  Expression series = (r * r).polynomial({1. / 17, -1. / 15, 1. / 13, -1. / 11,
+                                          1. / 9, -1. / 7, 1. / 5, -1. / 3, 1});
+  Expression base = a.of(0).unless(isMiddle, pi / 4).unless(isLarge, pi / 2);
+  return r.fma(series, base).apply<math::CopySignOp>(x);
+}
+
+static Expression arcsine(Expression x) {
+  Expression below = x.fma(-1, 1);
+  return arctangent(x / (below * (x + 1)).apply<math::SqrtOp>());
+}
+
+static Expression arccosine(Expression x) {
+  Expression below = x.fma(-1, 1);
+  return arctangent((below / (x + 1)).apply<math::SqrtOp>()) * 2;
+}
+
+/// e^|x| / 2, which is finite a little longer than e^|x| is.
+static Expression halfExp(Expression x) {
+  Expression root = exp(x.abs() * 0.5);
+  return root * 0.5 * root;
+}
+
+static Expression sinh(Expression x) {
+  Expression grown = expMinusOne(x.abs());
+  Expression small = (grown + grown / (grown + 1)) * 0.5;
+  return small.unless(x.abs() > 10, halfExp(x)).apply<math::CopySignOp>(x);
+}
+
+static Expression cosh(Expression x) {
+  Expression half = halfExp(x);
+  return half + x.of(0.25) / half;
+}
+
 namespace {
 struct Formula {
   StringLiteral name;
@@ -130,6 +170,11 @@ constexpr Formula kFormulas[] = {
   {"math.cos", [](Operands x) { return sine(x[0], 1); }},
   {"math.tan", [](Operands x) { Expression sin = sine(x[0], 0); return sin / sine(x[0], 1); }},
   {"math.tanh", [](Operands x) { return tanh(x[0]); }},
+  {"math.sinh", [](Operands x) { return sinh(x[0]); }},
+  {"math.cosh", [](Operands x) { return cosh(x[0]); }},
+  {"math.atan", [](Operands x) { return arctangent(x[0]); }},
+  {"math.asin", [](Operands x) { return arcsine(x[0]); }},
+  {"math.acos", [](Operands x) { return arccosine(x[0]); }},
   {"math.powf", [](Operands x) { return power(x[0], x[1]); }},
   {"math.rsqrt", [](Operands x) { Expression root = x[0].apply<math::SqrtOp>(); return root.of(1) / root; }, true},
   {"math.isnan", [](Operands x) { return x[0] != x[0]; }, true},
@@ -232,10 +277,7 @@ void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
   for (const Intrinsic &row : kIntrinsics)
     patterns.add<CallIntrinsic>(patterns.getContext(), row);
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"math.erf", "math.erfc", "math.atan",
-                               "math.atan2", "math.asin", "math.acos",
-                               "math.cbrt"},
-                              name);
+    return llvm::is_contained({"math.erf", "math.erfc", "math.atan2"}, name);
   });
   math::populateExpansionPatterns(patterns, {"fpowi", "clampf"});
   populateWideningPattern(patterns, [](Operation *op, FloatType type) {

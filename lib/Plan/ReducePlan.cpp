@@ -32,6 +32,13 @@ llvm::SmallVector<unsigned> plan::getBitOrder(const Target &target,
 }
 
 namespace {
+/// Users take their result from the nearest lane that can hold it, starting at
+/// the lane whose `bits` are all set, or all clear.
+struct Funnel {
+  unsigned bits;
+  bool upwards;
+};
+
 /// The choices that make one candidate schedule.
 struct Shape {
   BitOrder order;
@@ -40,9 +47,7 @@ struct Shape {
   /// Whether a step may also flip the bits already combined, which turns
   /// `xor 4` into a mirror. The operands, and so the result, stay the same.
   bool mirrors;
-  /// The position that results are funnelled to. Without one, each user takes
-  /// its result from the nearest lane that can hold it.
-  std::optional<unsigned> funnel;
+  Funnel funnel;
 };
 
 class Scheduler {
@@ -106,8 +111,8 @@ unsigned Scheduler::getSides(unsigned lane) const {
 
 /// The lane from which `lane` takes the result of `value`.
 unsigned Scheduler::getHolder(unsigned value, unsigned lane) const {
-  if (shape.funnel)
-    lane = request.cluster.getLane(lane, *shape.funnel);
+  lane = shape.funnel.upwards ? lane | shape.funnel.bits
+                              : lane & ~shape.funnel.bits;
   unsigned wrongSides = getSides(lane) ^ value;
   for (unsigned step = 0; step < shape.halvings; ++step) {
     bool paired = ((value >> step) | 1) < counts[step];
@@ -189,12 +194,17 @@ static ReducePlan searchSchedules(const Target &target,
   llvm::SmallVector<BitOrder, 2> orders = {request.order};
   if (request.order == BitOrder::Any)
     orders = {BitOrder::Ascending, BitOrder::SwapsFirst};
-  std::optional<unsigned> funnels[] = {std::nullopt, cluster.size - 1, 0};
+  // Of schedules that cost the same, the first wins. Those that funnel further
+  // deliver by plainer broadcasts.
+  constexpr unsigned kRowBits = 15;
+  unsigned bits = cluster.getBits();
+  Funnel funnels[] = {
+      {bits, true}, {bits, false}, {bits & kRowBits, true}, {0, true}};
 
   std::optional<ReducePlan> best;
   for (BitOrder order : orders)
     for (unsigned halvings = 0; halvings <= maxHalvings; ++halvings)
-      for (std::optional<unsigned> funnel : funnels)
+      for (Funnel funnel : funnels)
         for (bool mirrors : {false, true}) {
           ReducePlan plan =
               Scheduler(target, request, {order, halvings, mirrors, funnel})

@@ -139,33 +139,63 @@ static bool staysInLane(Operation *op) {
          isPure(op) && !isa<gpu::GPUDialect>(op->getDialect());
 }
 
-/// Whether `op` can show a lane's operand to another lane.
+/// Whether `op` can show a lane's operand to other lanes.
 static bool mayLeak(Operation *op) {
   return isa<CrossLaneOpInterface>(op) ||
          op->getParentOfType<CrossLaneOpInterface>();
 }
 
+namespace {
+class UserFinder {
+public:
+  explicit UserFinder(const Kernel &kernel)
+      : kernel(kernel), all(plan::allLanes(kernel.getWaveSize())) {}
+
+  LaneSet find(Value value);
+
+private:
+  LaneSet find(OpOperand &use);
+
+  const Kernel &kernel;
+  LaneSet all;
+  DenseMap<Value, LaneSet> known;
+};
+} // namespace
+
+LaneSet UserFinder::find(Value value) {
+  if (auto [entry, isNew] = known.try_emplace(value, all);
+      !isNew || known.size() > kMaxOps)
+    return entry->second;
+  LaneSet users = 0;
+  for (OpOperand &use : value.getUses())
+    if (users != all)
+      users |= find(use);
+  return known[value] = users;
+}
+
+LaneSet UserFinder::find(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (mayLeak(user))
+    return all;
+  LaneSet lanes = staysInLane(user) ? 0 : all;
+  for (Value result : user->getResults())
+    if (lanes != all)
+      lanes |= find(result);
+  if (auto select = dyn_cast<arith::SelectOp>(user);
+      select && use.getOperandNumber() != 0 &&
+      select.getCondition().getType().isInteger(1))
+    lanes &= findLanesWhere(kernel, select.getCondition(),
+                            use.getOperandNumber() == 1);
+  for (Region *region = user->getParentRegion();
+       region != use.get().getParentRegion();
+       region = region->getParentRegion())
+    if (auto branch = dyn_cast<scf::IfOp>(region->getParentOp()))
+      lanes &= findLanesWhere(kernel, branch.getCondition(),
+                              region == &branch.getThenRegion());
+  return lanes;
+}
+
 LaneSet lane::findUsers(const Kernel &kernel, Value value) {
-  LaneSet all = plan::allLanes(kernel.getWaveSize()), users = 0;
-  Region *home = value.getParentRegion();
-  llvm::SetVector<Value> values;
-  values.insert(value);
-  for (unsigned next = 0; next < values.size(); ++next) {
-    for (Operation *user : values[next].getUsers()) {
-      if (values.size() > kMaxOps || users == all || mayLeak(user))
-        return all;
-      if (staysInLane(user)) {
-        values.insert_range(user->getResults());
-        continue;
-      }
-      LaneSet lanes = all;
-      for (Region *region = user->getParentRegion(); region != home;
-           region = region->getParentRegion())
-        if (auto branch = dyn_cast<scf::IfOp>(region->getParentOp()))
-          lanes &= findLanesWhere(kernel, branch.getCondition(),
-                                  region == &branch.getThenRegion());
-      users |= lanes;
-    }
-  }
-  return users ? users : all;
+  LaneSet users = UserFinder(kernel).find(value);
+  return users ? users : plan::allLanes(kernel.getWaveSize());
 }

@@ -22,13 +22,12 @@ static bool followsBranches(CrossLaneOpInterface op, const Target &target) {
 
 bool lane::dependsOnCallers(Operation *op, const Target &target) {
   if (auto collective = dyn_cast<CrossLaneOpInterface>(op))
-    return followsBranches(collective, target);
+    return collective.getPartial() || needsConvergence(op, target);
   if (auto shuffle = dyn_cast<gpu::ShuffleOp>(op);
       shuffle &&
       getConstantIntValue(shuffle.getWidth()) == target.getWaveSize())
     return false;
-  return isa<gpu::AllReduceOp>(op) ||
-         (isStockCrossLaneOp(op) && target.getVendor() != Vendor::AMD);
+  return isStockCrossLaneOp(op);
 }
 
 static LogicalResult prepareControlFlow(const Kernel &kernel) {

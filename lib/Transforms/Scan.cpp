@@ -28,13 +28,17 @@ public:
         wantsTotal(op.getTotal()),
         scratch(op.getWorkgroup() ? &scratch : nullptr) {}
 
+  Scanner(Combiner combiner, bool reverse)
+      : combiner(combiner), reverse(reverse) {}
+
+  Tuple scanFull(Emitter &e, Tuple values) const;
+
   /// An exclusive scan starts from `identity`; an inclusive one has none.
   Scanned run(Emitter &e, const Tuple &values, const Tuple &identity);
 
 private:
   Scanned scanSubgroup(Emitter &e, const Tuple &values, bool withTotal) const;
   Scanned countFlags(Emitter &e, Value value) const;
-  Tuple scanFull(Emitter &e, Tuple values) const;
   Scanned scanPartial(Emitter &e, const Tuple &values) const;
   Value findReach(Emitter &e) const;
   Tuple shift(Emitter &e, const Tuple &values, const Tuple &fill) const;
@@ -42,8 +46,8 @@ private:
   Combiner combiner;
   /// Null once the heads travel with the values.
   Value head;
-  bool reverse, wantsTotal;
-  Scratch *scratch;
+  bool reverse, wantsTotal = false;
+  Scratch *scratch = nullptr;
 };
 } // namespace
 
@@ -263,6 +267,11 @@ static Scanned scanByKind(Emitter &e, ScanOp op, Kind kind, Scratch &scratch) {
       *results = joinParts(e, *results, value);
   }
   return scanned;
+}
+
+Tuple lane::scanTuple(Emitter &e, const Combiner &combiner, const Tuple &values,
+                      bool reverse) {
+  return Scanner(combiner, reverse).scanFull(e, values);
 }
 
 Tuple lane::expandScan(Emitter &e, ScanOp op, Scratch &scratch) {

@@ -14,6 +14,10 @@ namespace mlir::lane {
 /// The results of `op`. `scratch` serves a scan of the workgroup.
 Tuple expandScan(Emitter &emitter, ScanOp op, Scratch &scratch);
 
+/// The inclusive scan of `values` in a complete cluster.
+Tuple scanTuple(Emitter &emitter, const Combiner &combiner, const Tuple &values,
+                bool reverse);
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_TRANSFORMS_SCAN_H

@@ -12,6 +12,7 @@
 #include "Transforms/Workgroup.h"
 
 #include "Transforms/Reduce.h"
+#include "Transforms/Scan.h"
 #include "Transforms/Words.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -24,6 +25,9 @@ using Predicate = ValueBuilder::Predicate;
 
 /// Up to this many words, each op has a buffer of its own and saves a barrier.
 constexpr unsigned kPrivateWords = 1024;
+
+/// Up to this many totals are combined in straight-line code.
+constexpr unsigned kLongestChain = 8;
 
 Value Scratch::declare(ValueBuilder &builder, MemRefType type) {
   Operation *op = kernel.getOp();
@@ -87,7 +91,8 @@ static AcrossSubgroups combineInTurn(Emitter &e, const Combiner &combiner,
     return next;
   };
 
-  if (unsigned threads = e.getKernel().getNumThreads()) {
+  if (unsigned threads = e.getKernel().getNumThreads();
+      threads && threads <= kLongestChain * e.getWaveSize()) {
     for (unsigned rank = 1; rank * e.getWaveSize() < threads; ++rank)
       state = advance(e.i32(rank), state);
   } else {
@@ -102,6 +107,30 @@ static AcrossSubgroups combineInTurn(Emitter &e, const Combiner &combiner,
   return {Tuple(ArrayRef(state).take_front(size)),
           Tuple(ArrayRef(state).drop_front(size)),
           e.compare(Predicate::ne, ownRank, 0)};
+}
+
+/// Each lane of a cluster of `slots` takes one slot.
+static AcrossSubgroups combineByTree(Emitter &whole, const Combiner &combiner,
+                                     function_ref<Tuple(Value)> load,
+                                     unsigned slots,
+                                     std::optional<bool> reverse) {
+  Cluster cluster = {slots, 1};
+  Emitter e = whole.with({cluster, {}, /*converged=*/true});
+  Tuple own = load(e.position(cluster));
+  if (!reverse)
+    return {reduceTuple(e, combiner, own)};
+  Tuple scanned = scanTuple(e, combiner, own, *reverse);
+  auto getCarry = [&](Value slot) {
+    return e.broadcast(
+        scanned,
+        e.make<AndIOp>(e.make<AddIOp>(slot, *reverse ? 1 : -1), slots - 1));
+  };
+  // The total is put together as the last subgroup's last result is.
+  Value last = e.i32(*reverse ? 0 : slots - 1);
+  Tuple beforeLast = getCarry(last);
+  Tuple total = combiner.applyInOrder(e, *reverse, beforeLast, load(last));
+  return {total, getCarry(e.subgroupId()),
+          e.compare(Predicate::ne, e.subgroupId(), *reverse ? slots - 1 : 0)};
 }
 
 AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
@@ -141,16 +170,12 @@ AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
   e.note("barrier", buffer.isReused ? 2 : 1, 0, 0);
 
   // A tree of shuffles beats a chain once the chain is long or its links dear.
-  AcrossSubgroups result;
-  unsigned longestChain = combiner.getKind() ? 8 : 2;
-  if (!reverse && e.getKernel().hasOnlyFullSubgroups() &&
-      llvm::isPowerOf2_32(slots) && slots > longestChain) {
-    Emitter tree = e.with({Cluster{slots, 1}, {}, /*converged=*/true});
-    result.total = reduceTuple(tree, combiner,
-                               load(e.make<AndIOp>(e.laneId(), slots - 1)));
-  } else {
-    result = combineInTurn(e, combiner, load, reverse.value_or(false));
-  }
+  bool usesTree = e.getKernel().hasOnlyFullSubgroups() &&
+                  llvm::isPowerOf2_32(slots) &&
+                  slots > (combiner.getKind() ? kLongestChain : 2);
+  AcrossSubgroups result =
+      usesTree ? combineByTree(e, combiner, load, slots, reverse)
+               : combineInTurn(e, combiner, load, reverse.value_or(false));
   if (buffer.isReused)
     gpu::BarrierOp::create(e);
   return result;

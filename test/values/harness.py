@@ -247,7 +247,7 @@ class Kernel:
                 ):
                     raise AssertionError(f"{op}\nthread {thread} has {actual}, not {wanted}")
         assert self.checks, "the kernel checks nothing"
-        if self.assembles:
+        if self.assembles and not BUNDLE:
             assemble(source, self.target)
 
 

@@ -111,9 +111,21 @@ class PresenceTest(ValueTest):
             ((7, 5, 3), False),
             ((100, 1, 1), True),
             ((20, 1, 1), False),
-            ((32, 32, 1), True),
+            ((32, 16, 1), True),
         ]:
             self.on_each_target(build, block=block, known_block=known)
+
+    def test_the_largest_workgroup(self):
+        def build(k):
+            values = [k.rng.randrange(1000) for _ in range(k.threads)]
+            value = k.load(I32, values)
+            result, total = k.emit(f"lane.scan add {value} reverse workgroup total : i32", 2)
+            k.expect(result, I32, list(itertools.accumulate(values[::-1]))[::-1])
+            for name in (total, k.emit(f"lane.reduce add {value} workgroup : i32")):
+                k.expect(name, I32, [sum(values)] * k.threads)
+
+        for known in (False, True):
+            self.on_each_target(build, block=(32, 32, 1), known_block=known)
 
     def test_workgroup_ops_in_a_loop_reuse_their_memory(self):
         def build(k):

@@ -1,0 +1,110 @@
+"""Checks and times the examples on the GPU, beside PyTorch, Triton and a copy."""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+import triton
+import triton_kernels
+from timing import race
+
+FLOATS = 1 << 27
+CALLS = 5
+
+
+def load(path: Path, name: str) -> Callable[..., None]:
+    """A host function of an `--emit shared` library, on PyTorch's tensors and stream."""
+    library = ctypes.CDLL(str(path.resolve()))
+    library.lanewise_take_error.restype = ctypes.c_char_p
+    library.lanewise_set_stream(ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
+
+    def call(*tensors: torch.Tensor) -> None:
+        descriptors = [[t.data_ptr(), t.data_ptr(), 0, *t.shape, *t.stride()] for t in tensors]
+        library[f"_mlir_ciface_{name}"](*((ctypes.c_int64 * len(d))(*d) for d in descriptors))
+        if error := library.lanewise_take_error():
+            raise RuntimeError(error.decode())
+
+    return call
+
+
+def tune(kernel: triton.JITFunction, tensors: list[torch.Tensor]) -> Callable[[], object]:
+    """The fastest of several tile sizes and numbers of warps."""
+    rows, columns = tensors[0].shape
+    choices = {
+        f"{elements} {warps}": partial(
+            kernel[(rows * columns // elements,)], *tensors, elements // columns, columns, num_warps=warps
+        )
+        for elements, warps in [(512, 1), (1024, 1), (1024, 2), (1024, 4), (1024, 8), (2048, 4), (4096, 4), (4096, 8), (8192, 4)]
+        if elements >= columns
+    }  # fmt: skip
+    times = race(dict(choices))
+    return choices[min(times, key=lambda name: times[name])]
+
+
+def compare(
+    ours: Callable[..., None],
+    kernel: triton.JITFunction,
+    in_pytorch: Callable[..., torch.Tensor],
+    inputs: list[torch.Tensor],
+) -> dict[str, float]:
+    y = torch.empty_like(inputs[0])
+    expected = in_pytorch(*(tensor.double() for tensor in inputs))
+    rivals: dict[str, Callable[[], object]] = {
+        "Lanewise": partial(ours, *inputs, y),
+        "Triton": tune(kernel, [*inputs, y]),
+    }
+    for label, call in rivals.items():
+        y.fill_(float("nan"))
+        call()
+        error = float((y - expected).abs().max() / expected.abs().max())
+        if not error < 2e-6:
+            raise AssertionError(f"{label} has a relative error of {error}")
+    rivals |= {"PyTorch": partial(in_pytorch, *inputs), "copy": partial(y.copy_, inputs[0])}
+    return race(rivals, CALLS)
+
+
+def compare_routing(folder: Path) -> dict[str, float]:
+    scores = torch.randn(1 << 20, 64, device="cuda")
+    top = torch.empty(len(scores), 8, device="cuda")
+    experts = torch.empty_like(top, dtype=torch.int32)
+    tensors = [scores, top, experts]
+    rivals: dict[str, Callable[[], object]] = {
+        "Lanewise": partial(load(folder / "routing.so", "route"), *tensors),
+        "Triton": tune(triton_kernels.route, tensors),
+    }
+    expected = scores.sort(dim=1, descending=True, stable=True)
+    for label, call in rivals.items():
+        top.fill_(-1), experts.fill_(-1)
+        call()
+        if not (
+            top.equal(expected.values[:, :8]) and experts.long().equal(expected.indices[:, :8])
+        ):
+            raise AssertionError(f"{label} routes wrongly")
+    return race(rivals | {"PyTorch": partial(torch.topk, scores, 8)}, CALLS)
+
+
+def measure_examples(folder: Path) -> dict[str, dict[str, float]]:
+    x = torch.randn(FLOATS, device="cuda")
+    softmax, layer_norm, cumsum = (
+        load(folder / f"{name}.so", name) for name in ("softmax", "layer_norm", "cumsum")
+    )
+    results = {
+        f"softmax, rows of {n}": compare(
+            softmax, triton_kernels.softmax, partial(torch.softmax, dim=1), [x.view(-1, n)]
+        )
+        for n in (32, 128, 1024)
+    }
+    rows, (gamma, beta) = x.view(-1, 1024), (torch.randn(1024, device="cuda") for _ in range(2))
+    results["layer norm, rows of 1024"] = compare(
+        layer_norm,
+        triton_kernels.layer_norm,
+        lambda v, g, b: torch.layer_norm(v, [1024], g, b),
+        [rows, gamma, beta],
+    )
+    results["cumulative sum, rows of 1024"] = compare(
+        cumsum, triton_kernels.cumsum, partial(torch.cumsum, dim=1), [rows]
+    )
+    results["top 8 of 64, 2^20 rows"] = compare_routing(folder)
+    return results

@@ -1,0 +1,40 @@
+"""Compiles all that `measure` times. Needs the tools and nvcc, but no GPU."""
+
+import subprocess
+from pathlib import Path
+
+import stock
+from assembly import BIN, ROOT, run
+from cases import CASES, timed_kernel
+
+EXAMPLES = ("softmax", "layer_norm", "cumsum", "routing")
+
+
+def prepare(folder: Path, chip: str, cub: Path | None) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    arch = f"-arch=sm_{chip[2:]}"
+    compile_with: list[str | Path] = [BIN / "lane-compile", "--target", chip]
+    ours = "".join(timed_kernel(case, case.lanewise) for case in CASES)
+    run([*compile_with, "--emit=bin", "-o", folder / "lanewise.cubin"], f"gpu.module @m {{{ours}}}")
+    for name in EXAMPLES:
+        run(
+            [
+                *compile_with,
+                ROOT / f"examples/{name}.mlir",
+                "--emit=shared",
+                "-o",
+                folder / f"{name}.so",
+            ],
+            "",
+        )
+
+    theirs = "".join(timed_kernel(case, case.stock) for case in CASES if case.stock)
+    ptx = stock.to_assembly(f"gpu.module @m {{{theirs}}}", chip)
+    if ptx is None:
+        raise SystemExit("error: stock mlir-opt failed; it needs CUDA_HOME, for libdevice")
+    (folder / "stock.ptx").write_text(ptx)
+    run(["ptxas", arch, folder / "stock.ptx", "-o", folder / "stock.cubin"], "")
+
+    includes = [f"-I{cub}"] if cub else []
+    command = ["nvcc", "-std=c++17", "-O3", arch, "-cubin", *includes, str(ROOT / "bench/cub.cu")]
+    subprocess.run([*command, "-o", folder / "cub.cubin"], check=True)

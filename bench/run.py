@@ -1,0 +1,75 @@
+#!/usr/bin/env python3
+"""Checks Lanewise's results, and times it beside CUB, Triton, PyTorch and stock MLIR.
+
+With no step named, all three run. `prepare` and `count` need the built tools, and
+`measure` a GPU with PyTorch, Triton and CuPy, so the folder can be carried between
+machines. Each step adds its figures to results.json there.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from assembly import ROOT
+
+STEPS = ("prepare", "count", "measure")
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    import torch
+    import triton
+    from measure_examples import measure_examples
+    from measure_ops import measure_ops
+
+    return {
+        "gpu": torch.cuda.get_device_name(),
+        "cuda": torch.version.cuda,
+        "pytorch": torch.__version__,
+        "triton": triton.__version__,
+        **measure_ops(folder),
+        "examples_ms": measure_examples(folder),
+    }
+
+
+def show(results: dict[str, Any], indent: str = "") -> None:
+    for name, value in results.items():
+        if not isinstance(value, dict):
+            print(f"{indent}{name}: {value}")
+        elif any(isinstance(inner, dict) for inner in value.values()):
+            print(f"{indent}{name}")
+            show(value, indent + "  ")
+        else:
+            cells = (
+                f"{k} {v:.4g}" if isinstance(v, float) else f"{k} {v}" for k, v in value.items()
+            )
+            print(f"{indent}{name}: {' | '.join(cells)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--step", action="append", choices=STEPS)
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-bench")
+    parser.add_argument("--target", default="sm90")
+    parser.add_argument("--cub", type=Path, help="the include folder of a CUB newer than nvcc's")
+    options = parser.parse_args()
+    steps, results = options.step or STEPS, {}
+    options.folder.mkdir(parents=True, exist_ok=True)
+    if "prepare" in steps:
+        from prepare import prepare
+
+        prepare(options.folder, options.target, options.cub)
+    if "count" in steps:
+        from amd_counts import amd_counts, triton_version
+
+        results |= {"amd": amd_counts(), "amd_triton": triton_version()}
+    if "measure" in steps:
+        results |= measure(options.folder)
+    show(results)
+    path = options.folder / "results.json"
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(earlier | results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""Times rivals in turn, so that a sagging clock slows them all alike."""
+
+from collections.abc import Callable
+from statistics import median
+
+import torch
+
+REPEATS = 15
+
+
+def race(rivals: dict[str, Callable[[], object]], calls: int = 1) -> dict[str, float]:
+    """The median time of one call of each, in milliseconds."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(REPEATS):
+        for name, call in rivals.items():
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            # One call keeps the GPU busy while the timed ones are queued.
+            call()
+            start.record()
+            for _ in range(calls):
+                call()
+            end.record()
+            end.synchronize()
+            times[name].append(start.elapsed_time(end) / calls)
+    return {name: median(values) for name, values in times.items()}
