@@ -22,6 +22,7 @@ lanewise_library(Plan
   Plan/RelayoutPlan.cpp
   Plan/ScanPlan.cpp
   Plan/Search.cpp
+  Plan/SearchPairs.cpp
   LINK LanewiseTarget)
 
 lanewise_library(Transforms
@@ -78,6 +79,7 @@ lanewise_library(Simulator
   Simulator/Access.cpp
   Simulator/Amd.cpp
   Simulator/Arithmetic.cpp
+  Simulator/Binary.cpp
   Simulator/Decoder.cpp
   Simulator/Environment.cpp
   Simulator/Grid.cpp

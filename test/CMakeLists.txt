@@ -1,0 +1,39 @@
+# What only the tests need is looked for here, and missed only when they run.
+find_package(GTest QUIET)
+find_program(LANEWISE_LIT NAMES lit lit.py llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR}
+             ${LLVM_TOOLS_BINARY_DIR}/../build/utils/lit)
+
+function(lanewise_has_numpy result program)
+  execute_process(COMMAND ${program} -c "import numpy" RESULT_VARIABLE status
+                  OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(LANEWISE_PYTHON python3 VALIDATOR lanewise_has_numpy)
+
+if(NOT GTest_FOUND OR NOT LANEWISE_LIT OR NOT LANEWISE_PYTHON)
+  string(CONCAT advice "The tests need GoogleTest, lit and Python with NumPy. "
+    "Install libgtest-dev, llvm-22-tools and python3-numpy (./dev test does).")
+  message(STATUS "${advice}")
+  add_custom_target(check-lanewise COMMAND ${CMAKE_COMMAND} -E echo "${advice}"
+                    COMMAND ${CMAKE_COMMAND} -E false VERBATIM)
+  return()
+endif()
+
+lanewise_executable(lane-unit-tests
+  Dialect/EnumsTest.cpp
+  Dialect/LayoutTest.cpp
+  Plan/MovePlanTest.cpp
+  Plan/RelayoutPlanTest.cpp
+  Target/TargetTest.cpp
+  LINK LanewiseDialect LanewisePlan GTest::gtest_main)
+
+set(environment ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
+    LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR})
+add_custom_target(check-lanewise
+  COMMAND lane-unit-tests --gtest_brief=1
+  COMMAND ${environment} ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMAND ${environment} ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
+  DEPENDS lane-opt lane-compile lane-run lane-launch LanePlugin
+  USES_TERMINAL VERBATIM)

@@ -114,8 +114,13 @@ std::string lane::writeBitcode(const llvm::Module &module) {
   return bytes;
 }
 
-static void configureFunctions(llvm::Module &module,
-                               const llvm::TargetMachine &machine) {
+static void configureSymbols(llvm::Module &module,
+                             const llvm::TargetMachine &machine) {
+  // LLVM counts on the preferred alignment of a global that states none, but
+  // its PTX declares only that of the element.
+  for (llvm::GlobalVariable &global : module.globals())
+    if (!global.getAlign())
+      global.setAlignment(module.getDataLayout().getPreferredAlign(&global));
   for (llvm::Function &function : module) {
     if (function.isIntrinsic())
       continue;
@@ -184,7 +189,7 @@ Expected<std::string> lane::generateObject(llvm::Module &module,
       libraries.push_back(path.str());
   if (llvm::Error error = linkDeviceLibraries(module, target, libraries))
     return error;
-  configureFunctions(module, **machine);
+  configureSymbols(module, **machine);
   optimise(module, **machine);
 
   if (format == CompilationTarget::Offload)

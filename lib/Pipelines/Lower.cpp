@@ -186,15 +186,12 @@ LogicalResult lane::lowerLanes(Operation *root, const TargetRequest &request,
     resolveTargetQueries(kernel);
   }
 
-  DenseSet<Operation *> sensitive;
+  DenseMap<Operation *, CallerUse> uses;
   (void)forEachKernel([&](const Kernel &kernel) {
-    if (llvm::any_of(kernel.collect(), [&](Operation *op) {
-          return dependsOnCallers(op, kernel.getTarget());
-        }))
-      sensitive.insert(kernel.getOp());
+    uses[kernel.getOp()] = findCallerUse(kernel);
     return success();
   });
-  if (failed(inlineSensitiveCallees(root, sensitive)) ||
+  if (failed(inlineCallees(root, uses)) ||
       failed(forEachKernel([&](const Kernel &kernel) {
         attachTarget(root, kernel.getOp(), kernel.getTarget());
         if (llvm::none_of(kernel.collect(), needsTarget))

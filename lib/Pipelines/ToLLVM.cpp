@@ -123,6 +123,17 @@ static LogicalResult convert(ModuleOp module, bool withLocations,
   return passes.run(module);
 }
 
+/// Each load and store gets its alignment here. By LLVM's default layout, an
+/// `i64` would have only 4 bytes of it, and be accessed in halves.
+static std::unique_ptr<llvm::Module> translate(Operation *module,
+                                               llvm::LLVMContext &context) {
+  StringRef name = LLVM::LLVMDialect::getDataLayoutAttrName();
+  if (!module->hasAttr(name))
+    module->setAttr(name,
+                    StringAttr::get(module->getContext(), "e-i64:64-i128:128"));
+  return translateModuleToLLVMIR(module, context, "lanewise");
+}
+
 std::unique_ptr<llvm::Module>
 lane::translateDevice(ModuleOp container, const Target &target,
                       bool forSimulator, llvm::LLVMContext &context) {
@@ -151,7 +162,7 @@ lane::translateDevice(ModuleOp container, const Target &target,
   if (failed(decompose(module, std::move(patterns))) ||
       failed(convert(container, forSimulator, addConversion)))
     return nullptr;
-  return translateModuleToLLVMIR(module, context, module.getName());
+  return translate(module, context);
 }
 
 /// Upstream converts these ops only in their asynchronous form.
@@ -194,5 +205,5 @@ std::unique_ptr<llvm::Module> lane::translateHost(ModuleOp module,
         passes.addPass(createGpuToLLVMConversionPass());
       })))
     return nullptr;
-  return translateModuleToLLVMIR(module, context, "host");
+  return translate(module, context);
 }

@@ -10,8 +10,10 @@
 #include "Plan/Cost.h"
 #include "Plan/LaneMap.h"
 #include "lanewise/Target/Target.h"
+#include "llvm/ADT/bit.h"
 
-#include <bitset>
+#include <functional>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -107,11 +109,60 @@ struct Control {
   std::string str() const;
 };
 
+/// A set of register-path controls, by their numbers. The search spends most of
+/// its time intersecting and walking these.
+class ControlSet {
+public:
+  static ControlSet getFull() {
+    ControlSet set;
+    set.words.fill(~uint64_t(0));
+    return set;
+  }
+
+  bool operator[](unsigned number) const {
+    return words[number / 64] >> number % 64 & 1;
+  }
+  void set(unsigned number) {
+    words.at(number / 64) |= uint64_t(1) << number % 64;
+  }
+  void reset(unsigned number) {
+    words[number / 64] &= ~(uint64_t(1) << number % 64);
+  }
+  bool any() const {
+    return std::accumulate(words.begin(), words.end(), uint64_t(0),
+                           std::bit_or());
+  }
+
+  ControlSet &operator&=(const ControlSet &other) {
+    return combine(other, std::bit_and());
+  }
+  ControlSet &operator|=(const ControlSet &other) {
+    return combine(other, std::bit_or());
+  }
+  ControlSet operator&(ControlSet other) const { return other &= *this; }
+  ControlSet operator|(ControlSet other) const { return other |= *this; }
+
+  template <typename Fn>
+  void forEach(Fn fn) const {
+    for (unsigned word = 0; word < words.size(); ++word)
+      for (uint64_t left = words[word]; left; left &= left - 1)
+        fn(64 * word + llvm::countr_zero(left));
+  }
+
+private:
+  template <typename Op>
+  ControlSet &combine(const ControlSet &other, Op op) {
+    std::transform(words.begin(), words.end(), other.words.begin(),
+                   words.begin(), op);
+    return *this;
+  }
+
+  std::array<uint64_t, 10> words = {};
+};
+
 /// The controls that one target has.
 class Catalog {
 public:
-  using ControlSet = std::bitset<640>;
-
   /// Built once for each target; safe to call from any thread.
   static const Catalog &get(const Target &target);
 

@@ -253,23 +253,34 @@ static RelayoutPlan invert(const RelayoutPlan &plan) {
   return inverse;
 }
 
-static int getCost(const RelayoutPlan &plan, const RelayoutRequest &request,
-                   const Target &target) {
-  int cost = 0;
+static std::pair<int, int> getCost(const RelayoutPlan &plan,
+                                   const RelayoutRequest &request,
+                                   const Target &target) {
+  // NVIDIA shuffles at half the rate of selects, in a unit of its own. With so
+  // many independent slots, the busier of the two sets the pace.
+  bool overlaps = target.has(Feature::Shfl);
+  int cost = 0, selects = 0, shuffles = 0;
   for (const RelayoutStep &step : plan) {
     int words =
         int(llvm::divideCeil(step.slots.size() * request.elementBits, 32));
-    if (step.kind == Kind::Reorder)
-      cost += step.lanes == allLanes(target.getWaveSize()) ? 0 : words;
-    else if (step.kind == Kind::Move)
+    if (step.kind == Kind::Reorder) {
+      words *= step.lanes != allLanes(target.getWaveSize());
+      cost += words;
+      selects += words;
+    } else if (step.kind == Kind::Move) {
       cost +=
           words * planMove(target, {step.map, request.cluster})->cost.total();
-    else if (step.kind == Kind::Exchange)
+      shuffles += words;
+    } else if (step.kind == Kind::Exchange) {
       cost += words * planExchange(target, request.cluster, step.bit).second;
-    else
+      selects += 3 * words;
+      shuffles += words;
+    } else {
       cost += int(step.slots.size()) * (1 + kShflRoundTrip);
+      shuffles += int(step.slots.size());
+    }
   }
-  return cost;
+  return {overlaps ? std::max(selects, 2 * shuffles) : 0, cost};
 }
 
 /// The candidates from blocked to striped.

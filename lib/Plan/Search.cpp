@@ -8,12 +8,9 @@
 // however the second is wired to the first. Next it tries two moves merged by
 // selects, and only then the crossbar.
 //
-// Pairs are not enumerated. For each second instruction with fixed sources the
-// search works backward to what the first must leave, and `Catalog`'s bit sets
-// name the few controls that could. A second instruction with free selectors is
-// fitted to each first one instead.
-//
 //===----------------------------------------------------------------------===//
+
+#include "Plan/Search.h"
 
 #include "Plan/Fit.h"
 #include "Plan/Memo.h"
@@ -22,10 +19,6 @@
 
 using namespace mlir::lane;
 using namespace mlir::lane::plan;
-using ControlSet = Catalog::ControlSet;
-
-/// The pair search stops improving on a plan after this many others.
-constexpr unsigned kEnoughPairs = 8;
 
 /// Every distinct set of lanes that DPP's masks can enable, widest first.
 static llvm::SmallVector<LaneSet> getMasks(unsigned waveSize) {
@@ -36,69 +29,19 @@ static llvm::SmallVector<LaneSet> getMasks(unsigned waveSize) {
   return masks;
 }
 
-/// Adds `wanted` to what `lane` must hold, unless it conflicts.
-static bool require(LaneMap &needs, unsigned lane, int wanted) {
-  if (satisfies(wanted, needs[lane]))
-    needs.set(lane, wanted);
-  return satisfies(needs[lane], wanted);
+Search::Search(const Target &target, const MoveRequest &request)
+    : target(target), catalog(Catalog::get(target)),
+      controls(catalog.getRegisterPath()), request(request), map(request.map),
+      all(allLanes(map.size())), masks(getMasks(map.size())),
+      inputs(replay(MovePlan(), request)),
+      sourced(lanesWhere(map.size(),
+                         [&](unsigned lane) { return map[lane] >= 0; })),
+      canBeZero(all & ~sourced &
+                ~(request.fill == FillKind::Zero ? 0 : map.find(kFill))) {
+  for (auto [number, control] : llvm::enumerate(controls))
+    if (control.hasSelectors())
+      flexible.push_back(number);
 }
-
-namespace {
-class Search {
-public:
-  Search(const Target &target, const MoveRequest &request)
-      : target(target), catalog(Catalog::get(target)),
-        controls(catalog.getRegisterPath()), request(request), map(request.map),
-        all(allLanes(map.size())), masks(getMasks(map.size())),
-        inputs(replay(MovePlan(), request)) {}
-
-  MovePlan run();
-
-private:
-  /// Plans of one or two instructions come first, whatever the others cost.
-  using Rank = std::tuple<unsigned, int, unsigned>;
-  Rank getRank(const MovePlan &plan) const;
-  void offer(MovePlan plan);
-  bool hasPlanOf(unsigned instructions) const {
-    return best && std::get<0>(bestRank) <= instructions;
-  }
-
-  bool accepts(const Control &control, const MovePlan &prefix,
-               Register source) const;
-  void tryLast(const MovePlan &prefix, const Control &control,
-               bool withSelects);
-
-  ControlSet getAbleToLeave(const LaneMap &wanted) const;
-  ControlSet getAbleToPrecede(const Control &second) const;
-  template <typename Fn>
-  void forEach(const ControlSet &set, Fn fn) const;
-
-  void searchBackward(const Control &second, const ControlSet &firsts,
-                      Register source, Register old);
-  bool tryFirst(const Control &second, const LaneMap &needs);
-  void searchForward(const Control &second);
-  void searchPairs();
-
-  std::optional<MovePlan> getPlainMove(const Control &control) const;
-  void tryMixedSource(MovePlan prefix, const Control &second);
-  void searchMerges();
-
-  const Target &target;
-  const Catalog &catalog;
-  llvm::ArrayRef<Control> controls;
-  const MoveRequest &request;
-  const LaneMap &map;
-  LaneSet all;
-  llvm::SmallVector<LaneSet> masks;
-  llvm::SmallVector<LaneMap, 6> inputs;
-
-  /// The second instructions with fixed sources that some first one may serve.
-  std::vector<std::pair<const Control *, ControlSet>> seconds;
-  unsigned numPairs = 0;
-  std::optional<MovePlan> best;
-  Rank bestRank;
-};
-} // namespace
 
 Search::Rank Search::getRank(const MovePlan &plan) const {
   unsigned instructions = plan.steps.size();
@@ -175,7 +118,7 @@ void Search::tryLast(const MovePlan &prefix, const Control &control,
 }
 
 ControlSet Search::getAbleToLeave(const LaneMap &wanted) const {
-  ControlSet set = ControlSet().set();
+  ControlSet set = ControlSet::getFull();
   for (unsigned lane = 0; lane < map.size() && set.any(); ++lane)
     if (wanted[lane] >= 0)
       set &= catalog.getAbleToBring(lane, wanted[lane]);
@@ -183,7 +126,7 @@ ControlSet Search::getAbleToLeave(const LaneMap &wanted) const {
 }
 
 ControlSet Search::getAbleToPrecede(const Control &second) const {
-  ControlSet set = ControlSet().set();
+  ControlSet set = ControlSet::getFull();
   for (unsigned lane = 0; lane < map.size() && set.any(); ++lane) {
     if (map[lane] < 0)
       continue;
@@ -194,190 +137,13 @@ ControlSet Search::getAbleToPrecede(const Control &second) const {
   return set;
 }
 
-template <typename Fn>
-void Search::forEach(const ControlSet &set, Fn fn) const {
-  if (set.none())
-    return;
-  for (auto [number, control] : llvm::enumerate(controls))
-    if (set[number])
-      fn(control);
-}
-
-//===----------------------------------------------------------------------===//
-// Two instructions
-//===----------------------------------------------------------------------===//
-
-static bool isImmediate(const Control &control) {
-  return !control.instruction->has(kIndexed) &&
-         control.instruction->opcode != Opcode::SwapAndSelect;
-}
-
-/// Offers `second` after each first instruction that leaves `needs`.
-bool Search::tryFirst(const Control &second, const LaneMap &needs) {
-  unsigned before = numPairs;
-  forEach(getAbleToLeave(needs), [&](const Control &first) {
-    if (!isImmediate(first) || numPairs > before + 1)
-      return;
-    for (Register source : {kInput, kFillRegister}) {
-      if (!accepts(first, MovePlan(), source))
-        continue;
-      for (Register old : {kInput, kFillRegister}) {
-        if (first.hasSelectors() && (source != kInput || old != kInput))
-          continue;
-        std::optional<Step> step =
-            fit(first, needs, inputs[source], inputs[old], request);
-        if (!step)
-          continue;
-        step->source = source;
-        step->old = old;
-        MovePlan prefix;
-        prefix.append(std::move(*step));
-        tryLast(prefix, second, /*withSelects=*/false);
-        numPairs += hasPlanOf(2);
-      }
-    }
-  });
-  return numPairs > before;
-}
-
-/// Searches the pairs that end in `second` wired to `source` and `old`.
-void Search::searchBackward(const Control &second, const ControlSet &firsts,
-                            Register source, Register old) {
-  // Which lanes could come right through each of the two operands.
-  auto canSupply = [&](Register operand, unsigned from, unsigned lane) {
-    int wanted = map[lane];
-    if (wanted == kDead)
-      return true;
-    if (((from ^ lane) & ~request.cluster.getBits()) ||
-        (wanted == kFill && from != lane && request.fill == FillKind::Varying))
-      return false;
-    if (operand != kFirstResult)
-      return satisfies(inputs[operand][from], wanted);
-    return wanted < 0 || (catalog.getAbleToBring(from, wanted) & firsts).any();
-  };
-  LaneSet sourceless = second.sources.find(kFill);
-  LaneSet canKeep = lanesWhere(
-      map.size(), [&](unsigned lane) { return canSupply(old, lane, lane); });
-  LaneSet canRead = lanesWhere(map.size(), [&](unsigned lane) {
-    int from = second.sources[lane];
-    return from < 0 ? map[lane] == kDead : canSupply(source, from, lane);
-  });
-  LaneSet canBeZero =
-      LaneMap(map.size(), request.fill == FillKind::Zero ? kFill : kAny)
-          .getSatisfied(map);
-
-  auto tryMask = [&](LaneSet enabled, bool zeroFill) {
-    LaneSet read = enabled & ~sourceless & all;
-    LaneSet zeroed = zeroFill ? enabled & sourceless : 0;
-    LaneSet kept = all & ~read & ~zeroed;
-    if ((read & ~canRead) || (zeroed & ~canBeZero) || (kept & ~canKeep))
-      return false;
-    LaneMap needs(map.size(), kDead);
-    for (unsigned lane = 0; lane < map.size(); ++lane) {
-      bool reads = contains(read, lane);
-      if (map[lane] != kDead && !contains(zeroed, lane) &&
-          (reads ? source : old) == kFirstResult &&
-          !require(needs, reads ? second.sources[lane] : lane, map[lane]))
-        return false;
-    }
-    return tryFirst(second, needs);
-  };
-
-  bool masked = second.instruction->has(kMasked);
-  for (bool zeroFill : {true, false}) {
-    if (zeroFill && !(masked && sourceless))
-      continue;
-    if (tryMask(all, zeroFill) || !masked)
-      return;
-    // With a fixed `old`, enabling as little as possible asks the least of the
-    // first instruction.
-    if (old != kFirstResult)
-      tryMask(getEnclosingMask(all & ~canKeep), zeroFill);
-    else
-      (void)llvm::any_of(llvm::drop_begin(masks),
-                         [&](LaneSet mask) { return tryMask(mask, zeroFill); });
-  }
-}
-
-/// Searches the pairs that end in `second`, which has free selectors.
-void Search::searchForward(const Control &second) {
-  // Lanes that share a selector must find their values at the same offset.
-  ControlSet firsts = ControlSet().set();
-  auto [period, width, flip] = second.selectors;
-  for (unsigned slot = 0; slot < period && firsts.any(); ++slot) {
-    ControlSet some;
-    for (unsigned choice = 0; choice < width; ++choice) {
-      ControlSet every = firsts;
-      for (unsigned lane = slot; lane < map.size(); lane += period)
-        if (map[lane] >= 0)
-          every &=
-              catalog.getAbleToBring(second.getBase(lane) + choice, map[lane]);
-      some |= every;
-    }
-    firsts = some;
-  }
-
-  // Two instructions with selectors compose to one, so those are left out.
-  auto tryFirstStep = [&](const Step &first) {
-    LaneMap held =
-        execute(first, inputs[first.source], inputs[first.old], request);
-    if (!fit(second, map, held, held, request))
-      return;
-    MovePlan prefix;
-    prefix.append(first);
-    tryLast(prefix, second, /*withSelects=*/false);
-    ++numPairs;
-  };
-  forEach(firsts, [&](const Control &first) {
-    if (first.hasSelectors() || !isImmediate(first))
-      return;
-    bool masked = first.instruction->has(kMasked);
-    bool hasZero = masked && first.sources.find(kFill);
-    Step step{&first};
-    step.sources = first.sources;
-    for (LaneSet mask : llvm::ArrayRef(masks).take_front(masked ? -1 : 1)) {
-      step.lanes = mask == all ? ~LaneSet(0) : mask;
-      for (unsigned form = 0; form < 8 && numPairs < kEnoughPairs; ++form) {
-        step.source = form & 1;
-        step.old = form >> 1 & 1;
-        step.zeroFill = form >> 2;
-        bool usesFill =
-            step.source == kFillRegister || step.old == kFillRegister;
-        if ((!step.zeroFill || hasZero) && (!usesFill || map.find(kFill)) &&
-            accepts(first, MovePlan(), step.source))
-          tryFirstStep(step);
-      }
-    }
+void Search::forEach(const ControlSet &set,
+                     llvm::function_ref<void(const Control &)> fn) const {
+  set.forEach([&](unsigned number) {
+    if (number < controls.size())
+      fn(controls[number]);
   });
 }
-
-void Search::searchPairs() {
-  for (const Control &second : controls)
-    if (!second.hasSelectors())
-      if (ControlSet firsts = getAbleToPrecede(second); firsts.any())
-        seconds.emplace_back(&second, firsts);
-
-  constexpr std::pair<Register, Register> wirings[] = {
-      {kFirstResult, kInput},
-      {kFirstResult, kFillRegister},
-      {kInput, kFirstResult},
-      {kFillRegister, kFirstResult},
-      {kFirstResult, kFirstResult}};
-  for (auto [source, old] : wirings) {
-    if ((source == kFillRegister || old == kFillRegister) && !map.find(kFill))
-      continue;
-    for (auto &[second, firsts] : seconds)
-      if (isImmediate(*second) && numPairs < kEnoughPairs)
-        searchBackward(*second, firsts, source, old);
-  }
-  for (const Control &second : controls)
-    if (second.hasSelectors() && isImmediate(second) && !hasPlanOf(2))
-      searchForward(second);
-}
-
-//===----------------------------------------------------------------------===//
-// Two moves and selects
-//===----------------------------------------------------------------------===//
 
 /// `control` applied to the input, with selectors that serve as many lanes as
 /// come first to each.
@@ -435,21 +201,31 @@ void Search::searchMerges() {
       }
     });
 
-  llvm::SmallVector<const Control *> flexible;
-  for (const Control &control : controls)
-    if (control.hasSelectors())
-      flexible.push_back(&control);
   if (flexible.empty())
     return;
   LaneSet unmoved = inputs[kInput].getSatisfied(map) | map.find(kFill);
-  for (const Control &first : controls) {
-    std::optional<MovePlan> prefix = getPlainMove(first);
+  // Selectors reach across half a wave at most, so the first move must bring
+  // each value at least into the half that wants it.
+  constexpr unsigned kHalf = kMaxLanes / 2;
+  ControlSet firsts = ControlSet::getFull();
+  for (unsigned lane = 0; lane < map.size() && firsts.any(); ++lane) {
+    if (map[lane] < 0 || (map[lane] ^ lane) < kHalf)
+      continue;
+    ControlSet able;
+    for (unsigned relay = 0; relay < kHalf; ++relay)
+      able |= catalog.getAbleToBring((lane & kHalf) + relay, map[lane]);
+    firsts &= able;
+  }
+  for (auto [index, first] : llvm::enumerate(controls)) {
+    std::optional<MovePlan> prefix =
+        firsts[index] ? getPlainMove(first) : std::nullopt;
     if (!prefix)
       continue;
     LaneMap moved =
         execute(prefix->steps[0], inputs[kInput], inputs[kInput], request);
     LaneMap rest = map.with(unmoved | moved.getSatisfied(map), kDead);
-    for (const Control *second : flexible) {
+    for (unsigned number : flexible) {
+      const Control *second = &controls[number];
       if (best &&
           (second->instruction->has(kIndexed) || tried >= 2 * kEnoughMerges))
         continue;
@@ -482,11 +258,11 @@ MovePlan Search::run() {
   if (best)
     return *best;
 
-  LaneMap moving =
+  LaneMap rest =
       map.with(inputs[kInput].getSatisfied(map) | map.find(kFill), kDead);
   for (const Control &control : catalog.getCrossbar())
     if (!control.hasSelectors() && !hasPlanOf(1) &&
-        fit(control, moving, inputs[kInput], inputs[kInput], request))
+        fit(control, rest, inputs[kInput], inputs[kInput], request))
       tryLast(MovePlan(), control, /*withSelects=*/true);
   MovePlan gather = planGather(target, request);
   return best && best->cost.total() <= gather.cost.total() ? *best : gather;

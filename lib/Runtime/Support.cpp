@@ -14,8 +14,8 @@
 #define LANEWISE_MEMREF_PRINTERS(FN)                                           \
   FN(I8, int8_t)                                                               \
   FN(I16, int16_t)                                                             \
-  FN(I32, int32_t) FN(I64, int64_t) FN(Ind, impl::index_type) FN(F32, float)   \
-      FN(F64, double)
+  FN(I32, int32_t)                                                             \
+  FN(I64, int64_t) FN(Ind, impl::index_type) FN(F32, float) FN(F64, double)
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {

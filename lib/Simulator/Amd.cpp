@@ -146,6 +146,16 @@ static bool decodeMask(Decoder &d, CallInst &call, ArrayRef<Cells> in) {
 
 static bool decodePermlane(Decoder &d, CallInst &call, ArrayRef<Cells> in) {
   Cells out = d.get(&call);
+  // The last two operands of the row permutes are `fi` and `bound_ctrl`.
+  auto isSet = [&](size_t fromEnd) {
+    auto *flag =
+        in.size() < 5
+            ? nullptr
+            : dyn_cast<ConstantInt>(call.getArgOperand(in.size() - fromEnd));
+    return flag && flag->isOne();
+  };
+  Kind ifInactive = isSet(1) ? Kind::Zero : Kind::Old;
+  ifInactive = isSet(2) ? Kind::Lane : ifInactive;
   switch (Intrinsic::ID id = call.getIntrinsicID()) {
   case Intrinsic::amdgcn_permlane16:
   case Intrinsic::amdgcn_permlanex16:
@@ -154,20 +164,19 @@ static bool decodePermlane(Decoder &d, CallInst &call, ArrayRef<Cells> in) {
         [=, low = in[2][0], high = in[3][0]](const Wave &wave, unsigned lane) {
           Word table =
               getScalarOperand(wave, high) << 32 | getScalarOperand(wave, low);
-          return (lane / 16 ^ (id == Intrinsic::amdgcn_permlanex16)) *
-                     Word(16) +
-                 (table >> lane % 16 * 4) % 16;
+          Word row = lane / 16 ^ (id == Intrinsic::amdgcn_permlanex16);
+          return Source(row * 16 + (table >> lane % 16 * 4) % 16)
+              .orElse(ifInactive);
         });
     return true;
   case Intrinsic::amdgcn_permlane16_var:
   case Intrinsic::amdgcn_permlanex16_var:
-    decodeExchange(d, out, in[1], in[0], in[2],
-                   [=, own = in[2][0]](const Wave &wave, unsigned lane) {
-                     return (lane / 16 ^
-                             (id == Intrinsic::amdgcn_permlanex16_var)) *
-                                Word(16) +
-                            wave[own][lane] % 16;
-                   });
+    decodeExchange(
+        d, out, in[1], in[0], in[2],
+        [=, own = in[2][0]](const Wave &wave, unsigned lane) {
+          Word row = lane / 16 ^ (id == Intrinsic::amdgcn_permlanex16_var);
+          return Source(row * 16 + wave[own][lane] % 16).orElse(ifInactive);
+        });
     return true;
   case Intrinsic::amdgcn_permlane64:
     decodeExchange(d, out, in[0], in[0], {},
@@ -284,7 +293,8 @@ bool sim::decodeAmd(Decoder &d, CallInst &call) {
   case Intrinsic::amdgcn_readlane:
     decodeExchange(d, out, in[0], in[0], in[1],
                    [number = in[1][0]](const Wave &wave, unsigned) {
-                     return getScalarOperand(wave, number) % wave.size;
+                     return Source(getScalarOperand(wave, number) % wave.size)
+                         .orElse(Kind::Lane);
                    });
     return true;
   case Intrinsic::amdgcn_readfirstlane:

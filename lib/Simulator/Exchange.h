@@ -28,6 +28,15 @@ struct Source {
 
   Kind kind = Kind::Lane;
   unsigned lane = 0;
+  /// The bits that the hardware gives if `lane` is inactive. The result counts
+  /// as undefined all the same, so only a `freeze` shows them.
+  Kind ifInactive = Kind::Zero;
+
+  Source orElse(Kind other) const {
+    Source source = *this;
+    source.ifInactive = other;
+    return source;
+  }
 };
 
 using Route = std::function<Source(const Wave &, unsigned lane)>;
@@ -59,8 +68,13 @@ inline void decodeExchange(Decoder &d, const Cells &out, const Cells &in,
         else if (source.kind == Source::Kind::Lane &&
                  has(wave.active, source.lane))
           copy(from, source.lane);
-        else if (source.kind == Source::Kind::Lane)
+        else if (source.kind == Source::Kind::Lane) {
+          if (source.ifInactive != Source::Kind::Zero)
+            wave[to][lane] = source.ifInactive == Source::Kind::Old
+                                 ? wave[kept][lane]
+                                 : wave[from][source.lane];
           spoil(wave.because("an inactive lane"));
+        }
       });
     });
 }

@@ -85,13 +85,16 @@ Value Keys::isNaN(ValueBuilder &builder, Value value) const {
 Value Keys::encode(ValueBuilder &builder, Value value) const {
   if (!isFloatMinOrMax(kind))
     return element.isIndex() ? builder.toBits(value) : value;
+  if (isa<VectorType>(value.getType()))
+    return builder.mapElements(value,
+                               [&](Value one) { return encode(builder, one); });
   Value key = toTotalOrder(builder, value);
   if (nans == NaNs::Absent)
     return key;
   if (nans == NaNs::Rotated)
     return builder.make<AddIOp>(key, builder.constant(key.getType(), rotation));
   if (widens)
-    key = builder.resize(key, withElement(key.getType(), builder.getI32Type()),
+    key = builder.resize(key, builder.getI32Type(),
                          /*isSigned=*/true);
   Value nanKey = builder.constant(
       key.getType(), getNaNKey(builder.getElementWidth(key.getType())));
@@ -102,6 +105,9 @@ Value Keys::decode(ValueBuilder &builder, Value key) const {
   Type type = withElement(key.getType(), element);
   if (!isFloatMinOrMax(kind))
     return element.isIndex() ? builder.fromBits(key, type) : key;
+  if (isa<VectorType>(type))
+    return builder.mapElements(key,
+                               [&](Value one) { return decode(builder, one); });
   if (nans == NaNs::Rotated)
     key = builder.make<SubIOp>(key, builder.constant(key.getType(), rotation));
   if (!widens)

@@ -29,6 +29,9 @@ public:
   Keys(Kind kind, Type element, bool hasNaNs, bool nansTie = false);
 
   Kind getKind() const;
+
+  /// These work one element at a time: ptxas 13.0 can drop a constant operand
+  /// of `add.s16x2`.
   Value encode(ValueBuilder &builder, Value value) const;
   Value decode(ValueBuilder &builder, Value key) const;
 

@@ -20,14 +20,29 @@ static bool followsBranches(CrossLaneOpInterface op, const Target &target) {
          (op.getPartial() && target.has(Feature::Shfl));
 }
 
-bool lane::dependsOnCallers(Operation *op, const Target &target) {
-  if (auto collective = dyn_cast<CrossLaneOpInterface>(op))
-    return collective.getPartial() || needsConvergence(op, target);
-  if (auto shuffle = dyn_cast<gpu::ShuffleOp>(op);
-      shuffle &&
-      getConstantIntValue(shuffle.getWidth()) == target.getWaveSize())
-    return false;
-  return isStockCrossLaneOp(op);
+static CallerUse getCallerUse(Operation *op, const Target &target) {
+  unsigned waveSize = target.getWaveSize();
+  if (auto collective = dyn_cast<CrossLaneOpInterface>(op)) {
+    if (collective.getPartial() || needsConvergence(op, target))
+      return CallerUse::Correctness;
+    // These are faster with a known block, or with a constant member mask.
+    bool hasOwnMask = target.has(Feature::Shfl) &&
+                      collective.getLaneCluster(waveSize).size < waveSize;
+    return collective.getWorkgroup() || hasOwnMask ? CallerUse::Speed
+                                                   : CallerUse::None;
+  }
+  auto shuffle = dyn_cast<gpu::ShuffleOp>(op);
+  bool spansWave =
+      shuffle && getConstantIntValue(shuffle.getWidth()) == waveSize;
+  return isStockCrossLaneOp(op) && !spansWave ? CallerUse::Correctness
+                                              : CallerUse::None;
+}
+
+CallerUse lane::findCallerUse(const Kernel &kernel) {
+  CallerUse use = CallerUse::None;
+  for (Operation *op : kernel.collect())
+    use = std::max(use, getCallerUse(op, kernel.getTarget()));
+  return use;
 }
 
 static LogicalResult prepareControlFlow(const Kernel &kernel) {

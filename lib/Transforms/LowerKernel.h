@@ -8,13 +8,12 @@
 #define LANEWISE_LIB_TRANSFORMS_LOWERKERNEL_H
 
 #include "Transforms/Printer.h"
+#include "Transforms/Stages.h"
 #include "Transforms/Trace.h"
 
 namespace mlir::lane {
 
-/// Whether lowering `op` needs to see the control flow around calls to its
-/// function.
-bool dependsOnCallers(Operation *op, const Target &target);
+CallerUse findCallerUse(const Kernel &kernel);
 
 /// Replaces all that depends on the target in `kernel`. `root` is the op that
 /// the pass may change. If `traces` is given, it gains one for each op.

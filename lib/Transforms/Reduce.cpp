@@ -210,9 +210,8 @@ static Tuple reduceDirectly(Emitter &e, const Reduction &reduction,
   Kind kind = reduction.kind;
   Type element = getElementTypeOrSelf(values.front());
   auto mapElements = [&](function_ref<Value(Value)> fn) {
-    return llvm::map_to_vector<2>(values, [&](Value value) {
-      return e.join(llvm::map_to_vector(e.split(value), fn), value.getType());
-    });
+    return llvm::map_to_vector<2>(
+        values, [&](Value value) { return e.mapElements(value, fn); });
   };
   if (e.has(Feature::Ballot) &&
       (element.isInteger(1) ||

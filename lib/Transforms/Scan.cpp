@@ -258,8 +258,12 @@ static Scanned scanByKind(Emitter &e, ScanOp op, Kind kind, Scratch &scratch) {
       part = keys->encode(e, part);
   }
   Scanned scanned = Scanner(op, combiner, scratch).run(e, parts, identity);
-  if (foldsIdentity)
-    scanned.values = combiner.apply(e, identity, scanned.values);
+  for (Value &part : foldsIdentity ? MutableArrayRef(scanned.values)
+                                   : MutableArrayRef<Value>())
+    part = e.mapElements(
+        part, [&, start = e.split(identity.front()).front()](Value one) {
+          return combiner.apply(e, {start}, {one}).front();
+        });
   for (Tuple *results : {&scanned.values, &scanned.total}) {
     for (Value &part : *results)
       part = keys ? keys->decode(e, part) : part;

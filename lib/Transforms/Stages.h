@@ -30,9 +30,12 @@ bool isStockCrossLaneOp(Operation *op);
 /// Rewrites upstream's cross-lane ops as lane ops.
 LogicalResult importStockOps(const Kernel &kernel);
 
-/// Inlines, within `root`, the `sensitive` functions and those that call them.
-LogicalResult inlineSensitiveCallees(Operation *root,
-                                     const DenseSet<Operation *> &sensitive);
+/// What lowering gains from seeing the kernel around a call.
+enum class CallerUse : uint8_t { None, Speed, Correctness };
+
+/// Inlines, within `root`, the functions that have a use for their callers.
+LogicalResult inlineCallees(Operation *root,
+                            const DenseMap<Operation *, CallerUse> &uses);
 
 /// Turns divergent `cf` branches and affine control flow into `scf`.
 LogicalResult structureControlFlow(const Kernel &kernel);

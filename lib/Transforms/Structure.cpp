@@ -7,6 +7,7 @@
 #include "Transforms/Stages.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -54,10 +55,10 @@ LogicalResult lane::structureControlFlow(const Kernel &kernel) {
 namespace {
 class Inliner {
 public:
-  Inliner(Operation *root, const DenseSet<Operation *> &seeds)
-      : root(root), seeds(seeds) {}
+  Inliner(Operation *root, const DenseMap<Operation *, CallerUse> &uses)
+      : root(root), uses(uses) {}
 
-  /// Inlines into `function`, and tells whether it is sensitive itself.
+  /// Inlines into `function`, and tells whether it must be inlined itself.
   FailureOr<bool> visit(Operation *function);
   void eraseUnusedCallees();
 
@@ -65,7 +66,7 @@ private:
   LogicalResult inlineCall(CallOpInterface call, FunctionOpInterface callee);
 
   Operation *root;
-  const DenseSet<Operation *> &seeds;
+  const DenseMap<Operation *, CallerUse> &uses;
   SymbolTableCollection symbols;
   /// Empty while a function is being visited.
   DenseMap<Operation *, std::optional<bool>> results;
@@ -103,7 +104,7 @@ FailureOr<bool> Inliner::visit(Operation *function) {
       recursive.insert(function);
     return known->second.value_or(false);
   }
-  bool sensitive = seeds.contains(function);
+  bool sensitive = uses.lookup(function) == CallerUse::Correctness;
   for (Operation *op : Kernel::collectOps(function)) {
     auto call = dyn_cast<CallOpInterface>(op);
     auto callee = dyn_cast_if_present<FunctionOpInterface>(
@@ -111,7 +112,10 @@ FailureOr<bool> Inliner::visit(Operation *function) {
     if (!callee || !root->isAncestor(callee))
       continue;
     std::optional<bool> needed = visit(callee);
-    if (!needed || (*needed && failed(inlineCall(call, callee))))
+    bool helps = uses.lookup(callee) == CallerUse::Speed &&
+                 !recursive.contains(callee) && isa<func::FuncOp>(callee) &&
+                 callee.getFunctionBody().hasOneBlock();
+    if (!needed || ((*needed || helps) && failed(inlineCall(call, callee))))
       return failure();
     sensitive |= *needed;
   }
@@ -131,14 +135,14 @@ void Inliner::eraseUnusedCallees() {
 }
 
 LogicalResult
-lane::inlineSensitiveCallees(Operation *root,
-                             const DenseSet<Operation *> &sensitive) {
+lane::inlineCallees(Operation *root,
+                    const DenseMap<Operation *, CallerUse> &uses) {
   SmallVector<Operation *> functions;
   root->walk([&](Operation *op) {
     if (Kernel::isKernel(op))
       functions.push_back(op);
   });
-  Inliner inliner(root, sensitive);
+  Inliner inliner(root, uses);
   for (Operation *function : functions)
     if (failed(inliner.visit(function)))
       return failure();

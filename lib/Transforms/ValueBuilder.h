@@ -91,6 +91,13 @@ public:
   Tuple split(Value value);
   Value join(ArrayRef<Value> elements, Type type);
 
+  /// Applies `fn` to each scalar of `value`.
+  Value mapElements(Value value, function_ref<Value(Value)> fn) {
+    Tuple results = llvm::map_to_vector<2>(split(value), fn);
+    return join(results,
+                withElement(value.getType(), results.front().getType()));
+  }
+
   /// These are all `i32`.
   Value laneId();
   Value position(Cluster cluster);

@@ -26,6 +26,9 @@ using Predicate = ValueBuilder::Predicate;
 /// Up to this many words, each op has a buffer of its own and saves a barrier.
 constexpr unsigned kPrivateWords = 1024;
 
+/// In bytes. LLVM reads several slots with one load that needs this much.
+constexpr unsigned kAlignment = 16;
+
 /// Up to this many totals are combined in straight-line code.
 constexpr unsigned kLongestChain = 8;
 
@@ -33,8 +36,14 @@ Value Scratch::declare(ValueBuilder &builder, MemRefType type) {
   Operation *op = kernel.getOp();
   if (auto launch = dyn_cast<gpu::LaunchOp>(op))
     return launch.addWorkgroupAttribution(type, builder.getLoc());
-  if (auto function = dyn_cast<gpu::GPUFuncOp>(op))
-    return function.addWorkgroupAttribution(type, builder.getLoc());
+  IntegerAttr alignment = builder.getI64IntegerAttr(kAlignment);
+  if (auto function = dyn_cast<gpu::GPUFuncOp>(op)) {
+    Value buffer = function.addWorkgroupAttribution(type, builder.getLoc());
+    function.setWorkgroupAttributionAttr(
+        function.getNumWorkgroupAttributions() - 1,
+        builder.getStringAttr("llvm.align"), alignment);
+    return buffer;
+  }
   Operation *module = op->getParentOp();
   if (op == root || !module->hasTrait<OpTrait::SymbolTable>()) {
     builder.emitError(
@@ -43,16 +52,17 @@ Value Scratch::declare(ValueBuilder &builder, MemRefType type) {
     return {};
   }
   OpBuilder detached(builder.getContext());
-  auto global = memref::GlobalOp::create(
-      detached, builder.getLoc(), "__lane_scratch",
-      builder.getStringAttr("private"), type, Attribute(), /*constant=*/false,
-      builder.getI64IntegerAttr(16));
+  auto global =
+      memref::GlobalOp::create(detached, builder.getLoc(), "__lane_scratch",
+                               builder.getStringAttr("private"), type,
+                               Attribute(), /*constant=*/false, alignment);
   StringAttr name = SymbolTable(module).insert(global, op->getIterator());
   OpBuilder entry = OpBuilder::atBlockBegin(&kernel.getBody().front());
   return memref::GetGlobalOp::create(entry, builder.getLoc(), type, name);
 }
 
 Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
+  words = llvm::alignTo(words, kAlignment / sizeof(uint32_t));
   auto type =
       MemRefType::get(words, builder.getI32Type(), AffineMap(),
                       gpu::AddressSpaceAttr::get(builder.getContext(),
@@ -60,7 +70,7 @@ Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
   bool runsOnce = kernel.isEntry() && kernel.getBody().hasOneBlock();
   for (Operation *op = builder.getBlock()->getParentOp(); op != kernel.getOp();
        op = op->getParentOp())
-    runsOnce &= isa<scf::IfOp>(op);
+    runsOnce &= isa<scf::IfOp, scf::IndexSwitchOp>(op);
   if (runsOnce && wordsUsed + words <= kPrivateWords) {
     wordsUsed += words;
     return {declare(builder, type), false};

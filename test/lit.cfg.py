@@ -1,0 +1,25 @@
+"""Run by the target check-lanewise, which names the folders of the tools."""
+
+import os
+import shutil
+from pathlib import Path
+
+import lit.formats
+
+root = Path(__file__).resolve().parents[1]
+tools = Path(os.environ.get("LANEWISE_BIN", root / "build/bin"))
+llvm = os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin")
+
+config.name = "Lanewise"
+config.test_format = lit.formats.ShTest(execute_external=False)
+config.suffixes = [".mlir"]
+config.test_source_root = str(root / "test")
+config.test_exec_root = str(tools.parent / "test")
+config.substitutions += [("%plugin", str(tools.parent / "lib/LanePlugin.so")), ("%root", str(root))]
+
+# No test may find a device library, which would hide a missing expansion.
+config.environment["PATH"] = os.pathsep.join([str(tools), llvm, os.environ["PATH"]])
+config.environment["CUDA_HOME"] = config.environment["ROCM_PATH"] = "/nonexistent"
+config.environment["CUDA_VISIBLE_DEVICES"] = ""
+if shutil.which("ptxas"):
+    config.available_features.add("ptxas")
