@@ -22,6 +22,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
@@ -34,6 +35,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Target/LLVMIR/LLVMTranslationInterface.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/IR/Module.h"
 
@@ -123,10 +125,26 @@ static LogicalResult convert(ModuleOp module, bool withLocations,
   return passes.run(module);
 }
 
+/// Names an op that no conversion took. Translation would blame a cast near it.
+static LogicalResult checkConverted(Operation *module) {
+  WalkResult result =
+      module->walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult {
+        if (isa<UnrealizedConversionCastOp, ModuleOp>(op) ||
+            isa_and_present<LLVMTranslationDialectInterface>(
+                op->getDialect()))
+          return success();
+        return op->emitOpError("has no lowering to LLVM here; first lower it "
+                               "to arith, math, memref, scf or vector ops");
+      });
+  return failure(result.wasInterrupted());
+}
+
 /// Each load and store gets its alignment here. By LLVM's default layout, an
 /// `i64` would have only 4 bytes of it, and be accessed in halves.
 static std::unique_ptr<llvm::Module> translate(Operation *module,
                                                llvm::LLVMContext &context) {
+  if (failed(checkConverted(module)))
+    return nullptr;
   StringRef name = LLVM::LLVMDialect::getDataLayoutAttrName();
   if (!module->hasAttr(name))
     module->setAttr(name,
@@ -197,6 +215,10 @@ std::unique_ptr<llvm::Module> lane::translateHost(ModuleOp module,
                                         /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
   module.walk(makeAsynchronous);
+  PassManager toLoops(module.getContext());
+  toLoops.addPass(createConvertLinalgToLoopsPass());
+  if (failed(toLoops.run(module)))
+    return nullptr;
   if (forSimulator)
     insertIndexChecks(module);
   if (failed(decompose(module, RewritePatternSet(module.getContext()))) ||
