@@ -53,7 +53,8 @@ def main() -> None:
     parser.add_argument("--target", default="sm90")
     parser.add_argument("--cub", type=Path, help="the include folder of a CUB newer than nvcc's")
     options = parser.parse_args()
-    steps, results = options.step or STEPS, {}
+    steps = options.step or STEPS
+    results: dict[str, Any] = {}
     options.folder.mkdir(parents=True, exist_ok=True)
     if "prepare" in steps:
         from prepare import prepare

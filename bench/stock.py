@@ -30,7 +30,12 @@ def to_assembly(module: str, chip: str) -> str | None:
         script = Path(folder, "promote.mlir")
         script.write_text(PROMOTE.replace("CHIP", chip))
         reduce = "expand-to-shuffles" + f" target={chip}" * is_amd
-        passes = [f"--test-gpu-subgroup-reduce-lowering={reduce}", "--convert-scf-to-cf"]
+        passes = [
+            f"--test-gpu-subgroup-reduce-lowering={reduce}",
+            "--lower-affine",
+            "--canonicalize",
+            "--convert-scf-to-cf",
+        ]
         if is_amd:
             wave64 = str(chip.startswith("gfx9")).lower()
             passes += [

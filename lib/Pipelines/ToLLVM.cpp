@@ -130,8 +130,7 @@ static LogicalResult checkConverted(Operation *module) {
   WalkResult result =
       module->walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult {
         if (isa<UnrealizedConversionCastOp, ModuleOp>(op) ||
-            isa_and_present<LLVMTranslationDialectInterface>(
-                op->getDialect()))
+            isa_and_present<LLVMTranslationDialectInterface>(op->getDialect()))
           return success();
         return op->emitOpError("has no lowering to LLVM here; first lower it "
                                "to arith, math, memref, scf or vector ops");

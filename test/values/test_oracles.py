@@ -133,9 +133,13 @@ class OracleTest(unittest.TestCase):
     def test_enum_spellings_and_values(self):
         rows = read("enums.tsv")
         attributes = [f"#lane.{row['mnemonic']}<{row['spelling']}>" for row in rows]
-        text = tool("lane-opt", stdin=f"module attributes {{test.all = [{','.join(attributes)}]}} {{}}")
+        text = tool(
+            "lane-opt", stdin=f"module attributes {{test.all = [{','.join(attributes)}]}} {{}}"
+        )
         self.assertEqual(re.findall(r"#lane\.\w+<\w+>", text.stdout), attributes)
         header = (BIN.parent / "include/lanewise/Dialect/LaneEnums.h.inc").read_text()
         for row in rows:
-            cases = re.search(rf"enum class {row['enum']} : uint{row['bits']}_t {{(.*?)}}", header, re.S)
+            cases = re.search(
+                rf"enum class {row['enum']} : uint{row['bits']}_t {{(.*?)}}", header, re.S
+            )
             self.assertIn(f" {row['python_case']} = {row['value']},", cases[1], row)

@@ -1,0 +1,107 @@
+#!/usr/bin/env python3
+"""Rewrites the parts of docs/ that come from ODS, from the compiler and from bench/results.json."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
+
+import stock  # noqa: E402
+from assembly import BIN, ROOT, kernel, run  # noqa: E402
+from chart import draw_chart  # noqa: E402
+from patterns import count_patterns  # noqa: E402
+
+DOCS = ROOT / "docs"
+REFERENCE = {
+    "ops.md": ("Ops", "Dialect/LaneOps.td", ["-gen-op-doc"]),
+    "attributes.md": ("Attributes", "Dialect/LaneAttributes.td", ["-gen-attrdef-doc", "-gen-enum-doc"]),
+    "passes.md": ("Passes", "Pipelines/Passes.td", ["-gen-pass-doc"]),
+}  # fmt: skip
+PICTURED = "%r = lane.permute %v [4, 5, 6, 7, 0, 1, 2, 3] : f32"
+
+
+def tablegen(source: str, generator: str) -> str:
+    llvm = subprocess.check_output([stock.tool("llvm-config"), "--includedir"], text=True).strip()
+    command = [
+        stock.tool("mlir-tblgen"),
+        generator,
+        "-dialect=lane",
+        f"-I{llvm}",
+        f"-I{ROOT / 'include'}",
+    ]
+    text = run([*command, ROOT / "include/lanewise" / source], "")
+    return re.sub(r"<!--.*?-->\n|^(Interfaces|Traits|Effects): .*\n", "", text, flags=re.M)
+
+
+def write_reference() -> None:
+    for name, (title, source, generators) in REFERENCE.items():
+        parts = [f"# {title}", f"Generated from `include/lanewise/{source}` by `./dev docs`."]
+        if name == "ops.md":
+            parts.append(tablegen(source, "-gen-dialect-doc").split("[TOC]")[0].split("\n", 2)[2])
+        parts += [tablegen(source, generator) for generator in generators]
+        (DOCS / name).write_text(re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip() + "\n")
+
+
+def table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
+    lines += [[name, *(str(row.get(c, "")) for c in columns)] for name, row in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def make_tables(results: dict[str, Any]) -> dict[str, str]:
+    def timed(key: str) -> dict[str, dict[str, str]]:
+        rows: dict[str, dict[str, str]] = {}
+        for work, figures in results["ops"].items():
+            cells = rows[work] = {}
+            for rival, figure in figures[key].items():
+                name, _, variant = rival.partition(", ")
+                cell = f"{figure} ({variant})" if variant else str(figure)
+                cells[name] = f"{cells[name]}; {cell}" if name in cells else cell
+        return rows
+
+    versions = "{gpu}, CUDA {cuda}, CUB {cub}, PyTorch {pytorch}, Triton {triton}."
+    counts = {
+        f"{chip}: {work}": row
+        for chip, works in results["amd"].items()
+        for work, row in works.items()
+        if len(row) > 1
+    }
+    return {
+        "machine": versions.format(**results),
+        "throughput": table("Milliseconds", timed("throughput_ms")),
+        "latency": table("Nanoseconds", timed("latency_ns")),
+        "examples": table("Milliseconds", results["examples_ms"]),
+        "amd": table(f"With Triton {results['amd_triton']}", counts),
+        "patterns": table("Pattern", count_patterns()),
+    }
+
+
+def fill_pages(blocks: dict[str, str]) -> None:
+    """Replaces what stands between `<!-- NAME -->` and `<!-- end -->`."""
+    for page in DOCS.glob("*.md"):
+        page.write_text(
+            re.sub(
+                r"<!-- (\w+) -->\n.*?<!-- end -->",
+                lambda found: f"<!-- {found[1]} -->\n\n{blocks[found[1]]}\n\n<!-- end -->",
+                page.read_text(),
+                flags=re.S,
+            )
+        )
+
+
+def main() -> None:
+    results = json.loads((ROOT / "bench/results.json").read_text())
+    write_reference()
+    fill_pages(make_tables(results))
+    draw_chart(results, DOCS / "speed.svg")
+    explain = f"--explain={DOCS / 'explain.svg'}"
+    run([BIN / "lane-compile", "--target", "gfx942", explain], kernel(PICTURED, "f32"))
+
+
+if __name__ == "__main__":
+    main()
