@@ -5,10 +5,12 @@ lanewise_library(Dialect
   Dialect/LaneAttributes.cpp
   Dialect/LaneDialect.cpp
   Dialect/LaneOps.cpp
+  Dialect/LaneTypes.cpp
   Dialect/Layout.cpp
   Dialect/MoveOps.cpp
   Dialect/QueryOps.cpp
   Dialect/TargetLookup.cpp
+  Dialect/TileOps.cpp
   Dialect/UpstreamEnums.cpp
   LINK LanewiseTarget)
 
@@ -17,12 +19,14 @@ lanewise_library(Plan
   Plan/Gather.cpp
   Plan/Instructions.cpp
   Plan/LaneFormula.cpp
+  Plan/MatrixPlan.cpp
   Plan/MovePlan.cpp
   Plan/ReducePlan.cpp
   Plan/RelayoutPlan.cpp
   Plan/ScanPlan.cpp
   Plan/Search.cpp
   Plan/SearchPairs.cpp
+  Plan/SharedLayout.cpp
   LINK LanewiseTarget)
 
 lanewise_library(Transforms
@@ -60,6 +64,25 @@ lanewise_library(Conversion
   Conversion/LaneToROCDL.cpp
   LINK LanewiseTransforms)
 
+lanewise_library(Tiles
+  Tiles/Accumulators.cpp
+  Tiles/AmdRings.cpp
+  Tiles/Choices.cpp
+  Tiles/Fragments.cpp
+  Tiles/LowerTiles.cpp
+  Tiles/NvidiaRings.cpp
+  Tiles/Ptx.cpp
+  Tiles/Ring.cpp
+  Tiles/Store.cpp
+  Tiles/Tcgen05.cpp
+  Tiles/Tensor.cpp
+  Tiles/TensorMaps.cpp
+  Tiles/TileBuilder.cpp
+  Tiles/TileKernel.cpp
+  Tiles/TileTypes.cpp
+  Tiles/Wgmma.cpp
+  LINK LanewiseTransforms)
+
 lanewise_library(Pipelines
   Pipelines/Backend.cpp
   Pipelines/Compile.cpp
@@ -71,23 +94,33 @@ lanewise_library(Pipelines
   Pipelines/SimulatorChecks.cpp
   Pipelines/SmallFloats.cpp
   Pipelines/ToLLVM.cpp
-  LINK LanewiseConversion LanewiseLaunch)
+  LINK LanewiseConversion LanewiseLaunch LanewiseTiles)
 set_source_files_properties(Pipelines/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
 lanewise_library(Simulator
   Simulator/Access.cpp
   Simulator/Amd.cpp
+  Simulator/AmdTiles.cpp
   Simulator/Arithmetic.cpp
+  Simulator/Banks.cpp
   Simulator/Binary.cpp
   Simulator/Decoder.cpp
   Simulator/Environment.cpp
   Simulator/Grid.cpp
   Simulator/Image.cpp
+  Simulator/Matrix.cpp
   Simulator/Memory.cpp
   Simulator/Nvidia.cpp
+  Simulator/Ordering.cpp
+  Simulator/Ptx.cpp
+  Simulator/PtxBarriers.cpp
+  Simulator/PtxCopies.cpp
+  Simulator/PtxMultiplies.cpp
+  Simulator/PtxTensorMemory.cpp
   Simulator/Simulator.cpp
   Simulator/Wave.cpp
+  Simulator/Workgroup.cpp
   LINK LanewiseLaunch LanewiseRuntime LanewiseTarget)
 
 # These three link neither LLVM nor MLIR. The runtime reads two of MLIR's

@@ -48,6 +48,10 @@ static cl::opt<uint64_t> maxSteps(
     cl::desc(
         "The instructions after which the simulator gives up on a workgroup"));
 
+static cl::opt<bool> bankConflicts(
+    "bank-conflicts", cl::cat(getOptionCategory()),
+    cl::desc("Count the bank conflicts of each op, on the simulator"));
+
 static LogicalResult simulate(Driver &driver, ModuleOp module,
                               const launch::Request &request) {
   CompileOptions options = driver.getCompileOptions();
@@ -58,7 +62,8 @@ static LogicalResult simulate(Driver &driver, ModuleOp module,
   if (!program)
     return failure();
   launch::run(*sim::createSimulator(std::move(program->host),
-                                    program->signatures, maxSteps),
+                                    program->signatures,
+                                    {maxSteps, bankConflicts}),
               request);
   return success();
 }

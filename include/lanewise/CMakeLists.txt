@@ -7,6 +7,8 @@ foreach(pair "h;decls" "cpp;defs")
                     -gen-enum-${part})
   lanewise_tablegen(Dialect/LaneAttributes.td Dialect/LaneAttributes.${ext}.inc
                     -gen-attrdef-${part} -attrdefs-dialect=lane)
+  lanewise_tablegen(Dialect/LaneTypes.td Dialect/LaneTypes.${ext}.inc
+                    -gen-typedef-${part} -typedefs-dialect=lane)
   lanewise_tablegen(Dialect/LaneInterfaces.td Dialect/LaneInterfaces.${ext}.inc
                     -gen-op-interface-${part})
   lanewise_tablegen(Dialect/LaneOps.td Dialect/LaneOps.${ext}.inc

@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_CONVERSION_LLVMPRINTER_H
 #define LANEWISE_LIB_CONVERSION_LLVMPRINTER_H
 
+#include "Conversion/LLVMCalls.h"
 #include "Transforms/Printer.h"
 #include "mlir/Conversion/ArithCommon/AttrToLLVMConverter.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -25,13 +26,10 @@ public:
   }
 
 protected:
-  /// Calls an intrinsic that MLIR has no op for.
   static Value call(ValueBuilder &builder, StringRef name, ValueRange arguments,
                     Type result = {}) {
-    return LLVM::CallIntrinsicOp::create(builder,
-                                         result ? result : builder.getI32Type(),
-                                         builder.getStringAttr(name), arguments)
-        .getResult(0);
+    return callIntrinsic(builder, name, arguments,
+                         result ? result : builder.getI32Type());
   }
 };
 

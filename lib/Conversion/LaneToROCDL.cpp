@@ -40,8 +40,18 @@ public:
   }
 
   Value isLaneIn(ValueBuilder &builder, plan::LaneSet lanes) const override {
+    // LLVM 22 writes such a mask as a 32-bit literal, which the chip extends
+    // with zeros.
+    if (int64_t(lanes) < 0 && llvm::isInt<32>(int64_t(lanes)))
+      return builder.invert(isLaneIn(builder, ~lanes));
     return call(builder, "llvm.amdgcn.inverse.ballot", builder.mask(lanes),
                 builder.getI1Type());
+  }
+
+  Value hide(ValueBuilder &builder, Value word) const override {
+    return callAssembly(builder, "", "=v,0", word, word.getType(),
+                        /*hasSideEffects=*/false)
+        .front();
   }
 
   Value readLane(ValueBuilder &builder, Value word, Value lane) const override {
@@ -82,6 +92,12 @@ Value ROCDLPrinter::move(ValueBuilder &builder, const plan::Step &step,
                          Value word, Value old, Value) const {
   Type i32 = builder.getI32Type();
   unsigned code = step.control->code;
+  // LLVM 22 would sink these instructions into a branch that holds their users,
+  // where their sources are inactive. A use right here stops it.
+  auto pin = [&](Value result) {
+    callAssembly(builder, "", "v", result);
+    return result;
+  };
   // With bound_ctrl set and fi clear, `old` is never read and needs no copy.
   auto permlane = [&](StringRef name, ArrayRef<Value> selectors) {
     SmallVector<Value> arguments = {word, word};
@@ -94,8 +110,8 @@ Value ROCDLPrinter::move(ValueBuilder &builder, const plan::Step &step,
                  packSelectors(builder, step, 8, 4)};
   };
   auto inGroups = [&](StringRef name, unsigned argument, unsigned width) {
-    return call(builder, name,
-                {word, builder.i32(argument), builder.i32(width)});
+    return pin(
+        call(builder, name, {word, builder.i32(argument), builder.i32(width)}));
   };
 
   switch (step.control->instruction->opcode) {
@@ -106,8 +122,8 @@ Value ROCDLPrinter::move(ValueBuilder &builder, const plan::Step &step,
         step.getRowMask(), step.getBankMask(),
         /*boundCtrl=*/step.zeroFill || !step.readsOld());
   case Opcode::Dpp8:
-    return call(builder, "llvm.amdgcn.mov.dpp8",
-                {word, packSelectors(builder, step, 0, 3)});
+    return pin(call(builder, "llvm.amdgcn.mov.dpp8",
+                    {word, packSelectors(builder, step, 0, 3)}));
   case Opcode::Permlane16:
     return permlane("llvm.amdgcn.permlane16", nibbles());
   case Opcode::PermlaneX16: {
@@ -117,12 +133,13 @@ Value ROCDLPrinter::move(ValueBuilder &builder, const plan::Step &step,
                                         /*boundControl=*/true);
   }
   case Opcode::Permlane16Var:
-    return permlane("llvm.amdgcn.permlane16.var", builder.evaluate(step.index));
+    return pin(
+        permlane("llvm.amdgcn.permlane16.var", builder.evaluate(step.index)));
   case Opcode::PermlaneX16Var:
-    return permlane("llvm.amdgcn.permlanex16.var",
-                    builder.evaluate(step.index));
+    return pin(
+        permlane("llvm.amdgcn.permlanex16.var", builder.evaluate(step.index)));
   case Opcode::Permlane64:
-    return call(builder, "llvm.amdgcn.permlane64", word);
+    return pin(call(builder, "llvm.amdgcn.permlane64", word));
   case Opcode::Swap:
     return code & 1 ? swap(builder, code - 1, word, old).second
                     : swap(builder, code, old, word).first;

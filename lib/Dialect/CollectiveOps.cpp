@@ -10,8 +10,8 @@
 using namespace mlir;
 using namespace mlir::lane;
 
-static LogicalResult verifyKind(Operation *op, AllReduceOperation kind,
-                                Type type) {
+LogicalResult lane::verifyKind(Operation *op, AllReduceOperation kind,
+                               Type type) {
   Type element = getElementTypeOrSelf(type);
   bool isFloat = isa<FloatType>(element);
   if (!isFloat && !element.isSignlessIntOrIndex())

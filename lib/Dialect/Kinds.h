@@ -42,6 +42,9 @@ inline bool accepts(Kind kind, bool isFloat) {
          isFloatMinOrMax(kind) == isFloat;
 }
 
+/// Checks that `kind` can combine values of `type`.
+LogicalResult verifyKind(Operation *op, AllReduceOperation kind, Type type);
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_DIALECT_KINDS_H

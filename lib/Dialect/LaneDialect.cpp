@@ -31,6 +31,7 @@ struct LaneInlinerInterface : DialectInlinerInterface {
 
 void LaneDialect::initialize() {
   registerAttributes();
+  registerTypes();
   addOperations<
 #define GET_OP_LIST
 #include "lanewise/Dialect/LaneOps.cpp.inc"

@@ -12,6 +12,7 @@
 #include "Pipelines/SimulatorChecks.h"
 #include "Pipelines/ToLLVM.h"
 #include "Simulator/Markers.h"
+#include "Tiles/LowerTiles.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -164,6 +165,10 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   if (failed(lowerLanes(module, {target.getName().str(), target.getWaveSize()},
                         explainer, unknownChips)))
     return {};
+  reserveDynamicMemory(module, original->getParentOp());
+  // Lowering may have added features.
+  if (module.getTargetsAttr())
+    attached = module.getTargetsAttr()[0];
   // A launch with another block would break what the lowering has assumed.
   module.walk([&](gpu::GPUFuncOp function) {
     if (function.isKernel() && function.getKnownBlockSizeAttr() &&

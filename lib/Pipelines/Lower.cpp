@@ -7,6 +7,7 @@
 #include "Pipelines/Lower.h"
 
 #include "Conversion/Printers.h"
+#include "Tiles/LowerTiles.h"
 #include "Transforms/LowerKernel.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
@@ -110,8 +111,8 @@ static void attachTarget(Operation *root, Operation *op, const Target &target) {
 
 static bool needsTarget(Operation *op) {
   return isStockCrossLaneOp(op) ||
-         isa<CrossLaneOpInterface, TargetIsOp, gpu::SubgroupSizeOp,
-             gpu::SubgroupIdOp, gpu::NumSubgroupsOp>(op);
+         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp,
+             gpu::SubgroupSizeOp, gpu::SubgroupIdOp, gpu::NumSubgroupsOp>(op);
 }
 
 static const Printer &getPrinter(const Target &target) {
@@ -196,6 +197,8 @@ LogicalResult lane::lowerLanes(Operation *root, const TargetRequest &request,
         attachTarget(root, kernel.getOp(), kernel.getTarget());
         if (llvm::none_of(kernel.collect(), needsTarget))
           return success();
+        if (failed(lowerTiles(kernel, root, explainer.getTraces())))
+          return failure();
         return lowerKernel(kernel, getPrinter(kernel.getTarget()), root,
                            explainer.getTraces());
       })))
@@ -225,7 +228,8 @@ struct LowerPass : lane::impl::LaneLowerPassBase<LowerPass> {
     if (failed(lowerLanes(getOperation(), {target, wave}, explainer,
                           unknownChips)) ||
         failed(explainer.report(getOperation()->getLoc())))
-      signalPassFailure();
+      return signalPassFailure();
+    reserveDynamicMemory(getOperation(), getOperation());
   }
 };
 } // namespace

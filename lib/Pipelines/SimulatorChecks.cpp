@@ -6,6 +6,7 @@
 
 #include "Pipelines/SimulatorChecks.h"
 
+#include "Conversion/LLVMCalls.h"
 #include "Simulator/Markers.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -28,10 +29,7 @@ static void insertMarker(ImplicitLocOpBuilder &b, StringRef name,
         b.createOrFold<arith::IndexCastOp>(b.getI64Type(), value));
   }
   SmallVector<StringRef> constraints(operands.size(), "r");
-  LLVM::InlineAsmOp::create(
-      b, TypeRange(), operands, name, llvm::join(constraints, ","),
-      /*has_side_effects=*/true, /*is_align_stack=*/false,
-      LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  callAssembly(b, name, llvm::join(constraints, ","), operands);
 }
 
 void lane::insertClusterChecks(Operation *root, const Target &target) {

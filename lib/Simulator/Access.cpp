@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Simulator/Decoder.h"
+#include "Simulator/Workgroup.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 
@@ -41,6 +42,8 @@ struct Transfer {
   Cells cells;
   SmallVector<Leaf> leaves;
   uint64_t alignment;
+  /// Atomic and volatile accesses do not race, and order those around them.
+  bool signals = false;
 };
 } // namespace
 
@@ -81,7 +84,13 @@ void Transfer::operator()(Wave &wave) const {
   const char *access = isStore ? "store" : "load";
   uint64_t first = leaves.front().offset;
   uint64_t bytes = leaves.back().offset + leaves.back().getBytes() - first;
+  Workgroup *shared = wave.dispatch.shared;
+  if (signals && shared) {
+    shared->signalled.join(wave.timeline.release());
+    wave.timeline.known = shared->signalled;
+  }
   Allocation recent;
+  Lanes inWorkgroup = 0;
   wave.forEach([&](unsigned lane) {
     uint64_t address = wave[pointer][lane];
     if (!recent.holds(address + first, bytes))
@@ -92,7 +101,14 @@ void Transfer::operator()(Wave &wave) const {
                           wave.dispatch.memory.describe(address));
     isStore ? store(wave, lane, address, recent.space)
             : load(wave, lane, address, recent.space);
+    if (recent.space == Space::Workgroup && shared && !signals) {
+      shared->note(wave, lane, getPlainAccess(wave, isStore), address + first,
+                   bytes);
+      inWorkgroup |= Lanes(1) << lane;
+    }
   });
+  if (shared && inWorkgroup)
+    shared->countBanks(wave, isStore, inWorkgroup, wave[pointer], bytes);
 }
 
 static Transfer getTransfer(Decoder &d, bool isStore, Value *pointer,
@@ -141,8 +157,9 @@ static bool decodeMasked(Decoder &d, CallInst &call, bool isStore) {
 /// Runs the ops that `decodeUpdate` makes for one lane after another.
 static void decodeAtomic(Decoder &d, Value *pointer, Type *type, Cell old,
                          function_ref<Cell()> decodeUpdate) {
-  Transfer transfer = {
-      false, d.getScalar(pointer), {old}, getLeaves(type, d.getLayout()), 1};
+  Transfer transfer = {false, d.getScalar(pointer),
+                       {old}, getLeaves(type, d.getLayout()),
+                       1,     true};
   std::vector<Op> ops = d.capture([&] {
     d.emit(transfer);
     transfer.cells = {decodeUpdate()};
@@ -267,9 +284,12 @@ bool sim::decodeAccess(Decoder &d, Instruction &instruction) {
     Value *value = isStore ? instruction.getOperand(0) : &instruction;
     if (!isTransferable(value->getType()))
       return false;
-    if (!d.get(value).empty())
-      d.emit(getTransfer(d, isStore, getLoadStorePointerOperand(&instruction),
-                         value, getLoadStoreAlignment(&instruction)));
+    Transfer transfer =
+        getTransfer(d, isStore, getLoadStorePointerOperand(&instruction), value,
+                    getLoadStoreAlignment(&instruction));
+    transfer.signals = instruction.isAtomic() || instruction.isVolatile();
+    if (!transfer.cells.empty())
+      d.emit(transfer);
     return true;
   }
   if (auto *address = dyn_cast<GetElementPtrInst>(&instruction))

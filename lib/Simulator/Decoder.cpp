@@ -242,7 +242,8 @@ bool Decoder::decodeCall(CallInst &call) {
   if (!callee || callee->isDeclaration())
     return decodeEnvironment(*this, call) ||
            (image.target &&
-            (decodeAmd(*this, call) || decodeNvidia(*this, call))) ||
+            (decodeAmdTiles(*this, call) || decodeAmd(*this, call) ||
+             decodeNvidia(*this, call) || decodePtx(*this, call))) ||
            (image.externals && image.externals(*this, call));
   Cells arguments;
   for (Value *argument : call.args())

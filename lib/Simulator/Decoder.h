@@ -148,7 +148,9 @@ bool decodeArithmetic(Decoder &decoder, llvm::Instruction &instruction);
 bool decodeAccess(Decoder &decoder, llvm::Instruction &instruction);
 bool decodeEnvironment(Decoder &decoder, llvm::CallInst &call);
 bool decodeAmd(Decoder &decoder, llvm::CallInst &call);
+bool decodeAmdTiles(Decoder &decoder, llvm::CallInst &call);
 bool decodeNvidia(Decoder &decoder, llvm::CallInst &call);
+bool decodePtx(Decoder &decoder, llvm::CallInst &call);
 
 /// An integer or float operation of two operands: an `Instruction` opcode, or
 /// else an intrinsic. Returns false if it is unknown.

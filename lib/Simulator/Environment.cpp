@@ -169,10 +169,14 @@ bool sim::decodeEnvironment(Decoder &d, CallInst &call) {
   Cells in;
   for (Value *argument : call.args())
     in.append(d.get(argument));
-  if (is_contained({"llvm.nvvm.barrier.cta.sync.aligned.all",
-                    "llvm.amdgcn.s.barrier", "llvm.amdgcn.s.barrier.wait"},
-                   name) ||
-      (call.isInlineAsm() && name.contains("s_barrier")))
+  // Empty assembly only steers the back end.
+  if (call.isInlineAsm() && name.empty())
+    for (auto [out, source] : zip(d.get(&call), in))
+      d.map(out, [](Word word) { return word; }, source);
+  else if (is_contained({"llvm.nvvm.barrier.cta.sync.aligned.all",
+                         "llvm.amdgcn.s.barrier", "llvm.amdgcn.s.barrier.wait"},
+                        name) ||
+           (call.isInlineAsm() && name.contains("s_barrier")))
     d.emit(arriveAtBarrier);
   else if (name == kClusterMarker)
     d.emit([=](Wave &wave) {

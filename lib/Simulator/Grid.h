@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_SIMULATOR_GRID_H
 #define LANEWISE_LIB_SIMULATOR_GRID_H
 
+#include "Simulator/Banks.h"
 #include "Simulator/Decoder.h"
 
 namespace mlir::lane::sim {
@@ -21,7 +22,8 @@ struct KernelLaunch {
 
 /// Runs one workgroup after another. `host` is blamed for a launch that no GPU
 /// would take. A workgroup may take `maxSteps` steps.
-void runGrid(const KernelLaunch &launch, const Wave &host, uint64_t maxSteps);
+void runGrid(const KernelLaunch &launch, const Wave &host, uint64_t maxSteps,
+             BankCounts *banks);
 
 } // namespace mlir::lane::sim
 

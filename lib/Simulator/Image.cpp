@@ -6,6 +6,7 @@
 
 #include "Simulator/Decoder.h"
 #include "Simulator/Markers.h"
+#include "Simulator/Workgroup.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Operator.h"
 
@@ -63,13 +64,17 @@ Image::Image(std::unique_ptr<Module> source, Memory &memory,
     uint64_t size = layout.getTypeAllocSize(global.getValueType());
     bool isShared =
         global.getAddressSpace() == kWorkgroupAddressSpace && target;
+    // No more aligned than it asks to be, so that code which needs more fails.
+    auto allocateShared = [&](uint64_t bytes) {
+      return memory.allocate(
+          bytes, Space::Workgroup, kWindowBytes,
+          std::max(Align(16), layout.getPreferredAlign(&global)).value());
+    };
     if (isShared && size == 0 && !dynamicBuffer)
-      dynamicBuffer =
-          memory.allocate(target->getWorkgroupMemoryLimit(), Space::Workgroup);
-    uint64_t address = isShared && size == 0
-                           ? dynamicBuffer
-                           : memory.allocate(size, isShared ? Space::Workgroup
-                                                            : Space::Global);
+      dynamicBuffer = allocateShared(target->getWorkgroupMemoryLimit());
+    uint64_t address = !isShared   ? memory.allocate(size, Space::Global)
+                       : size == 0 ? dynamicBuffer
+                                   : allocateShared(size);
     if (!address)
       throw Fault("error: the simulator has no room for the global '" +
                   global.getName().str() + "'");
@@ -129,15 +134,20 @@ void Image::evaluate(Constant *constant,
   } else {
     auto *expression = dyn_cast<ConstantExpr>(constant);
     auto *element = dyn_cast<GEPOperator>(constant);
+    unsigned opcode = expression ? expression->getOpcode() : 0;
+    bool isBinary = is_contained({Instruction::Add, Instruction::Sub, Instruction::Xor}, opcode);
     APInt offset(64, 0);
-    if (!expression ||
-        (element ? !element->accumulateConstantOffset(layout, offset)
-                 : !expression->isCast()))
+    if (!expression || (element ? !element->accumulateConstantOffset(layout, offset)
+                                : !expression->isCast() && !isBinary))
       throw Fault("error: the simulator cannot evaluate a constant expression "
                   "of this kind");
-    evaluate(expression->getOperand(0), words);
-    words.back() = (words.back().value_or(0) + offset.getZExtValue()) &
-                   lowBits(layout.getTypeSizeInBits(type));
+    auto getOperand = [&](unsigned number) {
+      evaluate(expression->getOperand(number), words);
+      return words.pop_back_val().value_or(0);
+    };
+    Word lhs = getOperand(0), rhs = isBinary ? getOperand(1) : offset.getZExtValue();
+    Word result = opcode == Instruction::Xor ? lhs ^ rhs : opcode == Instruction::Sub ? lhs - rhs : lhs + rhs;
+    words.push_back(result & lowBits(layout.getTypeSizeInBits(type)));
   }
 }
 

@@ -11,17 +11,17 @@
 
 using namespace mlir::lane::sim;
 
-/// Also the least gap between allocations, so that an overrun hits none.
-constexpr uint64_t kAlignment = 256;
-
-uint64_t Memory::allocate(uint64_t size, Space space) {
+uint64_t Memory::allocate(uint64_t size, Space space, uint64_t alignment,
+                          uint64_t skip) {
   if (size > kMaxBytes || bytesInUse + size > kMaxBytes)
     return 0;
-  std::unique_ptr<void, Free> storage(std::calloc(size + 2 * kAlignment, 1));
+  std::unique_ptr<void, Free> storage(
+      std::calloc(size + alignment + skip + kAlignment, 1));
   if (!storage)
     return 0;
   uint64_t address =
-      llvm::alignTo(reinterpret_cast<uintptr_t>(storage.get()), kAlignment);
+      llvm::alignTo(reinterpret_cast<uintptr_t>(storage.get()), alignment) +
+      skip;
   blocks[address] = {{address, size, space}, std::move(storage)};
   bytesInUse += size;
   return address;

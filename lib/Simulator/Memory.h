@@ -38,7 +38,12 @@ T *toPointer(uint64_t address) {
 class Memory {
 public:
   /// Zeroed, and aligned as a GPU's allocations are. 0 if it is past the limit.
-  uint64_t allocate(uint64_t size, Space space);
+  uint64_t allocate(uint64_t size, Space space) {
+    return allocate(size, space, kAlignment, 0);
+  }
+  /// Starts `skip` bytes past a multiple of `alignment`.
+  uint64_t allocate(uint64_t size, Space space, uint64_t alignment,
+                    uint64_t skip);
 
   /// Returns false if no allocation starts at `address`.
   bool release(uint64_t address);
@@ -57,6 +62,9 @@ public:
   static constexpr uint64_t kMaxBytes = uint64_t(1) << 34;
 
 private:
+  /// Also the least gap between allocations, so that an overrun hits none.
+  static constexpr uint64_t kAlignment = 256;
+
   struct Free {
     void operator()(void *storage) const { std::free(storage); }
   };

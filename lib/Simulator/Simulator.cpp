@@ -22,12 +22,12 @@ namespace {
 class Simulator final : public launch::Device {
 public:
   Simulator(std::unique_ptr<Module> module, std::string signatures,
-            uint64_t maxSteps)
+            Options options)
       : host(std::move(module), memory,
              [this](Decoder &decoder, CallInst &call) {
                return decodeExternal(decoder, call);
              }),
-        signatures(std::move(signatures)), maxSteps(maxSteps) {}
+        signatures(std::move(signatures)), options(options) {}
 
   std::string getSignatures() override { return signatures; }
 
@@ -58,7 +58,8 @@ private:
   /// A kernel's handle is its place here.
   std::vector<std::pair<Image *, Function *>> kernels;
   std::string signatures;
-  uint64_t maxSteps;
+  Options options;
+  BankCounts banks;
 };
 } // namespace
 
@@ -103,7 +104,8 @@ Word Simulator::launchKernel(Wave &wave, Arguments in) {
       launch.arguments.push_back(word & lowBits(leaf.bits));
     }
   }
-  runGrid(launch, wave, maxSteps);
+  runGrid(launch, wave, options.maxSteps,
+          options.countsBanks ? &banks : nullptr);
   return 0;
 }
 
@@ -197,7 +199,7 @@ bool Simulator::decodeExternal(Decoder &decoder, CallInst &call) {
 
 void Simulator::run(Function &function, Arguments arguments) {
   // A step of the host is one lane's, and far quicker than a subgroup's.
-  uint64_t limit = SaturatingMultiply<uint64_t>(maxSteps, 16);
+  uint64_t limit = SaturatingMultiply<uint64_t>(options.maxSteps, 16);
   Dispatch dispatch = {memory};
   Wave wave(dispatch, 0);
   wave.start(host.getCode(function), arguments);
@@ -214,11 +216,12 @@ void Simulator::call(const std::string &symbol,
     for (Value *entry : constructors->getInitializer()->operands())
       run(*cast<Function>(cast<Constant>(entry)->getOperand(1)), {});
   run(*host.module->getFunction(symbol), words);
+  banks.print(errs());
 }
 
 std::unique_ptr<launch::Device>
 sim::createSimulator(std::unique_ptr<Module> host, std::string signatures,
-                     uint64_t maxSteps) {
+                     Options options) {
   return std::make_unique<Simulator>(std::move(host), std::move(signatures),
-                                     maxSteps);
+                                     options);
 }

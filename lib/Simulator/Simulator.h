@@ -19,12 +19,19 @@ namespace mlir::lane::sim {
 
 constexpr uint64_t kDefaultMaxSteps = 200'000'000;
 
-/// A device that interprets `host`, and the bitcode that is embedded in it.
-/// Each workgroup, and the host code, may take `maxSteps` steps. A fault of the
-/// program is thrown as a `std::runtime_error` whose message is complete.
+struct Options {
+  /// What each workgroup, and the host code, may take.
+  uint64_t maxSteps = kDefaultMaxSteps;
+  /// Whether to report bank conflicts on standard error.
+  bool countsBanks = false;
+};
+
+/// A device that interprets `host`, and the bitcode that is embedded in it. A
+/// fault of the program is thrown as a `std::runtime_error` whose message is
+/// complete.
 std::unique_ptr<launch::Device>
 createSimulator(std::unique_ptr<llvm::Module> host, std::string signatures,
-                uint64_t maxSteps);
+                Options options);
 
 } // namespace mlir::lane::sim
 

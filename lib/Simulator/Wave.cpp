@@ -61,6 +61,7 @@ void Wave::start(const Code &code, llvm::ArrayRef<Word> arguments) {
   current = next = code.ops.data();
   active = existing;
   exited = 0;
+  hasFencedMultiplies = false;
   state = State::Running;
 }
 
@@ -144,7 +145,7 @@ void Wave::require(Cell cell, const char *use, Lanes lanes) const {
          taints[cell].cause);
 }
 
-static std::string locate(const llvm::Instruction *instruction) {
+std::string mlir::lane::sim::locate(const llvm::Instruction *instruction) {
   const llvm::DILocation *location =
       instruction ? instruction->getDebugLoc().get() : nullptr;
   if (!location || location->getLine() == 0)
@@ -155,7 +156,8 @@ static std::string locate(const llvm::Instruction *instruction) {
                        location->getColumn());
 }
 
-void Wave::fail(unsigned lane, const llvm::Twine &message, Cause cause) const {
+void Wave::fail(unsigned lane, const llvm::Twine &message, Cause cause,
+                const char *note) const {
   auto spell = [](const Dim3 &id) {
     return llvm::formatv("({0}, {1}, {2})", id[0], id[1], id[2]).str();
   };
@@ -165,6 +167,6 @@ void Wave::fail(unsigned lane, const llvm::Twine &message, Cause cause) const {
                           lane, spell(getThread(lane)),
                           spell(dispatch.workgroup), dispatch.kernel);
   if (std::string origin = locate(cause.where); !origin.empty())
-    text += "\n" + origin + "note: the value comes from here";
+    text += "\n" + origin + "note: " + note;
   throw Fault(text);
 }

@@ -16,6 +16,7 @@
 #define LANEWISE_LIB_SIMULATOR_WAVE_H
 
 #include "Simulator/Memory.h"
+#include "Simulator/Ordering.h"
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/Twine.h"
@@ -51,7 +52,12 @@ inline bool has(Lanes lanes, unsigned lane) { return lanes >> lane & 1; }
 struct Cause {
   const char *what = nullptr;
   const llvm::Instruction *where = nullptr;
+  /// For a result that is in flight, the group that it is part of.
+  unsigned time = 0;
 };
+
+/// `file:line:column: `, or nothing.
+std::string locate(const llvm::Instruction *instruction);
 
 /// The lanes in which a cell is undefined, and the cause in one of them.
 struct Taint {
@@ -92,7 +98,9 @@ struct Frame {
   Cells results;
 };
 
-/// What all the waves of a launch share.
+struct Workgroup;
+
+/// Where the waves of one workgroup run.
 struct Dispatch {
   Memory &memory;
   unsigned waveSize = 1;
@@ -100,13 +108,21 @@ struct Dispatch {
   Dim3 grid = {1, 1, 1}, block = {1, 1, 1}, workgroup = {};
   /// The cells of private memory that hold an undefined value.
   llvm::DenseMap<uint64_t, Cause> undefinedMemory{0};
+  /// Null on the host.
+  Workgroup *shared = nullptr;
 
   bool isHost() const { return waveSize == 1; }
 };
 
 class Wave {
 public:
-  enum class State : uint8_t { Running, AtBarrier, Done };
+  enum class State : uint8_t {
+    Running,
+    Polling,
+    AtBarrier,
+    AtClusterBarrier,
+    Done
+  };
 
   Wave(Dispatch &dispatch, unsigned number);
 
@@ -155,7 +171,8 @@ public:
   /// it.
   void require(Cell cell, const char *use, Lanes lanes = ~Lanes(0)) const;
   [[noreturn]] void fail(unsigned lane, const llvm::Twine &message,
-                         Cause cause = {}) const;
+                         Cause cause = {},
+                         const char *note = "the value comes from here") const;
   unsigned getFirstLane() const { return llvm::countr_zero(active); }
 
   /// Sends `lanes` to wait at `place`; `resume` then picks who runs.
@@ -166,6 +183,7 @@ public:
   void finish(llvm::ArrayRef<Cell> results);
   uint64_t allocatePrivate(uint64_t bytes);
 
+  unsigned getNumber() const { return number; }
   Dim3 getThread(unsigned lane) const;
   const llvm::Instruction *getInstruction() const { return current->source; }
 
@@ -173,6 +191,8 @@ public:
   const unsigned size;
   State state = State::Done;
   Lanes active = 0, existing = 0, exited = 0;
+  Timeline timeline;
+  bool hasFencedMultiplies = false;
 
 private:
   Frame &push(const Code &code);

@@ -26,8 +26,9 @@ struct mlir::lane::detail::Chip {
   unsigned waveSizes[2];
   unsigned workgroupMemoryKiB;
   uint64_t features;
-  /// NVIDIA only: what follows the number in LLVM's name, and the PTX version.
+  /// What follows the number in LLVM's name on NVIDIA, and the features on AMD.
   const char *suffix = "";
+  /// The PTX version.
   unsigned ptx = 0;
 };
 
@@ -42,13 +43,16 @@ constexpr uint64_t setOf(Features... features) {
 
 constexpr uint64_t kAmpere = setOf(F::Ballot, F::Shfl, F::Redux, F::Match,
                                    F::MovMatrix, F::CpAsync, F::MmaSync);
-constexpr uint64_t kBlackwell = kAmpere | setOf(F::Tma, F::Tcgen05);
+constexpr uint64_t kAda = kAmpere | setOf(F::MmaSyncF8);
+constexpr uint64_t kBlackwell = kAda | setOf(F::Tma, F::Tcgen05);
 constexpr uint64_t kAnyAmd =
     setOf(F::Ballot, F::Dpp, F::ReadLane, F::DsSwizzle, F::DsBpermute);
 constexpr uint64_t kAnyGfx9 =
     kAnyAmd | setOf(F::DppWaitStates, F::DsBpermuteWave64);
 constexpr uint64_t kGfx9 = kAnyGfx9 | setOf(F::DppWave);
-constexpr uint64_t kCdna2 = kGfx9 | setOf(F::DppRowShare, F::Mfma);
+constexpr uint64_t kCdna2 =
+    kGfx9 | setOf(F::DppRowShare, F::Mfma, F::MfmaCdna2);
+constexpr uint64_t kCdna3 = kCdna2 | setOf(F::MfmaCdna3);
 constexpr uint64_t kRdna =
     kAnyAmd | setOf(F::DppRowShare, F::DppRowXmask, F::Dpp8, F::Permlane16);
 constexpr uint64_t kRdna3 = kRdna | setOf(F::Permlane64, F::Wmma);
@@ -59,23 +63,29 @@ constexpr uint64_t kRdna4 =
 constexpr Chip kChips[] = {
   {"generic", Family::Common, {32, 64}, 48, setOf(F::PortableShuffle)},
   {"sm80", Family::NVIDIA, {32}, 163, kAmpere, "", 78},
-  {"sm86 sm89", Family::NVIDIA, {32}, 99, kAmpere, "", 78},
-  {"sm90", Family::Hopper, {32}, 227, kAmpere | setOf(F::Tma, F::Wgmma), "a", 80},
-  {"sm100", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), "a", 86},
+  {"sm86", Family::NVIDIA, {32}, 99, kAmpere, "", 78},
+  {"sm89", Family::NVIDIA, {32}, 99, kAda, "", 84},
+  {"sm90", Family::Hopper, {32}, 227, kAda | setOf(F::Tma, F::Wgmma), "a", 80},
+  {"sm100", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32, F::Tcgen05I8), "a", 86},
   {"sm103", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), "a", 88},
   {"sm107", Family::Blackwell, {32}, 227, kBlackwell, "a", 90},
-  {"sm120", Family::NVIDIA, {32}, 99, kAmpere, "", 87},
+  {"sm120", Family::NVIDIA, {32}, 99, kAda, "", 87},
   {"gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", Family::AMD, {64}, 64, kGfx9},
   {"gfx908", Family::AMD, {64}, 64, kGfx9 | setOf(F::Mfma)},
-  {"gfx90a gfx942 gfx9-4-generic", Family::AMD, {64}, 64, kCdna2},
-  {"gfx950", Family::AMD, {64}, 160, kCdna2 | setOf(F::Permlane16Swap, F::Permlane32Swap)},
+  {"gfx90a", Family::AMD, {64}, 64, kCdna2},
+  {"gfx9-4-generic", Family::AMD, {64}, 64, kCdna3},
+  {"gfx942", Family::AMD, {64}, 64, kCdna3 | setOf(F::MfmaFnuz)},
+  {"gfx950", Family::AMD, {64}, 160,
+   kCdna3 | setOf(F::Permlane16Swap, F::Permlane32Swap, F::MfmaCdna4, F::LoadToLds, F::DsReadTr)},
   {"gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic gfx1030 gfx1031 gfx1032 "
    "gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic", Family::AMD, {32, 64}, 64, kRdna},
   {"gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 "
    "gfx11-generic", Family::AMD, {32, 64}, 64, kRdna3},
   {"gfx1200 gfx1201 gfx12-generic", Family::AMD, {32, 64}, 64, kRdna4},
   {"gfx1250 gfx1251", Family::AMD, {32}, 320,
-   kRdna4 | setOf(F::Permlane16Swap, F::PermlaneGroup, F::Tdm)},
+   kRdna4 | setOf(F::Permlane16Swap, F::PermlaneGroup, F::Tdm, F::WmmaWide, F::DsReadTr),
+   // LLVM 22 loses the truth table of a v_bitop3_b16 that it folds DPP into.
+   ",-bitop3-insts"},
 };
 
 constexpr Chip kUnknownSm = {"", Family::NVIDIA, {32}, 99, kAmpere, "", 0};
@@ -253,7 +263,7 @@ std::string Target::getLLVMProcessor() const {
 
 std::string Target::getLLVMFeatures() const {
   if (getVendor() == Vendor::AMD)
-    return "+wavefrontsize" + std::to_string(waveSize) + flags;
+    return "+wavefrontsize" + std::to_string(waveSize) + flags + chip->suffix;
   return chip->ptx ? "+ptx" + std::to_string(chip->ptx) : "";
 }
 

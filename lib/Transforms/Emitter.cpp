@@ -97,6 +97,15 @@ Tuple Emitter::move(ValueRange values, MoveRequest request, ValueRange fills) {
 
   Tuple words = packWords(*this, values);
   Tuple fillWords = fills.empty() ? words : packWords(*this, fills);
+  // Seeing a zero, LLVM 22 folds a masked move into an add with a carry, and
+  // the masked lanes then carry too.
+  bool keepsZero = llvm::any_of(plan.steps, [](const Step &step) {
+    return step.control && step.old == kFillRegister &&
+           (step.getRowMask() & step.getBankMask()) != 15;
+  });
+  if (keepsZero && request.fill != FillKind::Varying && !request.folds)
+    for (Value &fill : fillWords)
+      fill = printer->hide(*this, fill);
   for (auto [word, fill] : llvm::zip_equal(words, fillWords))
     word = emitPlan(plan, word, fill);
   outcome->bridgedHalves |= plan.bridgesHalves;

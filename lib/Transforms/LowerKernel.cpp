@@ -22,6 +22,8 @@ static bool followsBranches(CrossLaneOpInterface op, const Target &target) {
 
 static CallerUse getCallerUse(Operation *op, const Target &target) {
   unsigned waveSize = target.getWaveSize();
+  if (isa<TileOpInterface>(op))
+    return CallerUse::Correctness;
   if (auto collective = dyn_cast<CrossLaneOpInterface>(op)) {
     if (collective.getPartial() || needsConvergence(op, target))
       return CallerUse::Correctness;

@@ -40,6 +40,9 @@ public:
     return lacks();
   }
 
+  /// `word`, in a form whose value the back end cannot see.
+  virtual Value hide(ValueBuilder &, Value word) const { return word; }
+
   /// Feature `ballot`.
   virtual Value ballot(ValueBuilder &, Value /*predicate*/,
                        Value /*members*/) const {

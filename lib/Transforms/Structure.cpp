@@ -119,6 +119,11 @@ FailureOr<bool> Inliner::visit(Operation *function) {
       return failure();
     sensitive |= *needed;
   }
+  // Outlining leaves the host a copy of each function that a launch called.
+  if (sensitive && isa<FunctionOpInterface>(function) &&
+      llvm::any_of(Kernel::collectOps(function),
+                   llvm::IsaPred<TileOpInterface>))
+    inlined.insert(function);
   if (sensitive && recursive.contains(function))
     return function->emitError(
         "this function is recursive, but its cross-lane ops depend "

@@ -39,8 +39,9 @@ void Trace::add(const Twine &instruction, unsigned count, int each,
 
 std::string Trace::str() const {
   if (instructions.empty())
-    return llvm::formatv("{0} on {1}: no cross-lane instruction", title,
-                         target.str());
+    return llvm::formatv("{0} on {1}: {2}", title, target.str(),
+                         summary.empty() ? "no cross-lane instruction"
+                                         : summary);
   auto parts = llvm::map_to_vector(instructions, [](const auto &entry) {
     return entry.second == 1
                ? entry.first

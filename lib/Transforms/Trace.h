@@ -38,6 +38,8 @@ struct Trace {
       instructions;
   SmallVector<std::pair<plan::MovePlan, plan::MoveRequest>, 0> moves;
   int cost = 0, gatherCost = 0;
+  /// For an op that moves nothing between lanes, this stands for all the rest.
+  std::string summary;
 };
 
 /// Draws the moves of `traces`, with lanes as columns and moves as arrows.

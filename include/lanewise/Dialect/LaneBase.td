@@ -15,8 +15,8 @@ def Lane_Dialect : Dialect {
   let summary = "Cross-lane operations for NVIDIA and AMD GPUs";
   let description = [{
     Shuffles, permutations and collectives over the lanes of a subgroup (a warp
-    or wave). Each op has one meaning on every target; `lane-lower` picks the
-    instructions.
+    or wave), and matrix multiplies on the tiles of a workgroup. Each op has one
+    meaning on every target; `lane-lower` picks the instructions.
 
     `T` below is any integer, float or `index` type, or a vector of them.
 
@@ -28,6 +28,7 @@ def Lane_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
@@ -36,6 +37,7 @@ def Lane_Dialect : Dialect {
 
   private:
     void registerAttributes();
+    void registerTypes();
   }];
 }
 

@@ -18,4 +18,7 @@
 #define GET_ATTRDEF_CLASSES
 #include "lanewise/Dialect/LaneAttributes.h.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "lanewise/Dialect/LaneTypes.h.inc"
+
 #endif // LANEWISE_DIALECT_LANEDIALECT_H

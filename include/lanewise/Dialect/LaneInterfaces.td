@@ -27,4 +27,12 @@ def Lane_CrossLaneOpInterface : OpInterface<"CrossLaneOpInterface"> {
   ];
 }
 
+def Lane_TileOpInterface : OpInterface<"TileOpInterface"> {
+  let cppNamespace = "::mlir::lane";
+  let description = [{
+    An op on tiles or accumulators. All threads of a workgroup run it together,
+    with the same operands.
+  }];
+}
+
 #endif // LANEWISE_DIALECT_LANEINTERFACES_TD

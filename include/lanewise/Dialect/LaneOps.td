@@ -10,5 +10,6 @@
 include "lanewise/Dialect/LaneCollectiveOps.td"
 include "lanewise/Dialect/LaneMoveOps.td"
 include "lanewise/Dialect/LaneQueryOps.td"
+include "lanewise/Dialect/LaneTileOps.td"
 
 #endif // LANEWISE_DIALECT_LANEOPS_TD

@@ -1,0 +1,237 @@
+//===- LaneTileOps.td - Ops that load and multiply tiles ---*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_DIALECT_LANETILEOPS_TD
+#define LANEWISE_DIALECT_LANETILEOPS_TD
+
+include "lanewise/Dialect/LaneOpBase.td"
+include "lanewise/Dialect/LaneTypes.td"
+
+// All threads of a workgroup run a tile op together, with the same operands.
+class Lane_TileOp<string mnemonic, list<Trait> traits = []>
+    : Lane_Op<mnemonic, traits # [Lane_TileOpInterface]>;
+
+def Lane_ReadsActiveLanes : MemoryEffects<[MemRead<Lane_ActiveLanes>]>;
+
+class Lane_Option<Attr attr, string value>
+    : DefaultValuedAttr<attr, "::mlir::lane::" # value>;
+
+def Lane_DescriptorOp : Lane_TileOp<"descriptor",
+    [AttrSizedOperandSegments, Lane_ReadsActiveLanes]> {
+  let summary = "Describes a memref to tile loads and stores";
+  let description = [{
+    The memref is any strided view; dimensions before the last two are batch.
+    There is a size operand for each `?` of the result, which must become a
+    constant during lowering. The layout follows from the memref's type, seen
+    through casts, or is given in the result type and checked against it.
+
+    | Option | Meaning |
+    |---|---|
+    | `swizzle` | Of the tile in workgroup memory; by default the widest that fits. A hint |
+    | `l2promo` | The size of fills of the L2 cache. A hint |
+    | `oob` | What a load gives past the edges: `zero`, or `nan` for 16-bit floats |
+    | `interleave` | Only `none`: write interleaved data as batch dimensions |
+    | `peers` | A promise that this many neighbouring workgroups along x (1, 2 or 4, which divides the grid) always load the same tile, so that they can share the load |
+
+    ```mlir
+    gpu.module @m {
+      gpu.func @k(%m: memref<?x?x?xf16>) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+        %d = lane.descriptor %m : memref<?x?x?xf16> -> !lane.descriptor<64x64xf16, row_major>
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = (ins AnyStridedMemRef:$source, Variadic<Index>:$sizes,
+      Optional<Index>:$peers,
+      OptionalAttr<Lane_TensorMapSwizzleKindAttr>:$swizzle,
+      Lane_Option<Lane_TensorMapL2PromoKindAttr,
+                  "TensorMapL2PromoKind::L2PROMO_NONE">:$l2promo,
+      Lane_Option<Lane_TensorMapOOBKindAttr, "TensorMapOOBKind::OOB_ZERO">:$oob,
+      Lane_Option<Lane_TensorMapInterleaveKindAttr,
+                  "TensorMapInterleaveKind::INTERLEAVE_NONE">:$interleave);
+  let results = (outs Lane_DescriptorType:$result);
+  let assemblyFormat = [{
+    $source (`tile` `[` $sizes^ `]`)? (`peers` $peers^)? attr-dict
+    `:` type($source) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_RingOp : Lane_TileOp<"ring", [InferTypeOpAdaptor]> {
+  let summary = "Makes a ring of stages for the tiles of some descriptors";
+  let description = [{
+    `stages` must become a constant from 1 to 16. Each stage holds one tile of
+    each descriptor. Rings and descriptors are made outside loops.
+  }];
+  let arguments = (ins Index:$stages, Variadic<Lane_DescriptorType>:$descriptors);
+  let results = (outs Lane_RingType:$result);
+  let assemblyFormat = [{
+    $stages `of` $descriptors attr-dict `:` qualified(type($descriptors))
+  }];
+}
+
+def Lane_RingLoadOp : Lane_TileOp<"ring_load"> {
+  let summary = "Starts to load the ring's next stage";
+  let description = [{
+    There is a list of indices for each descriptor: those of the tile's first
+    element in the memref. What lies past the edges is filled.
+
+    Stages are used in turn. With `S` stages, a load overwrites the tiles of `S`
+    loads ago, so by then those, and the multiplies that read them, must have
+    been waited for.
+  }];
+  let arguments = (ins Lane_RingType:$ring,
+                       VariadicOfVariadic<Index, "ranks">:$indices,
+                       DenseI32ArrayAttr:$ranks);
+  let assemblyFormat = [{
+    $ring $indices attr-dict `:` qualified(type($ring))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_RingWaitOp : Lane_TileOp<"ring_wait", [InferTypeOpAdaptor]> {
+  let summary = "Waits for the oldest load that has not been waited for";
+  let description = "The results are its tiles, until their stage is loaded again.";
+  let arguments = (ins Lane_RingType:$ring);
+  let results = (outs Variadic<Lane_TileType>:$tiles);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
+}
+
+defvar Lane_Transposition = Lane_Option<Lane_TransposeModeAttr,
+                                        "TransposeMode::NON_TRANSPOSE">;
+
+def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
+  let summary = "Starts to add the product of two tiles to an accumulator";
+  let description = [{
+    `result[m, n] = acc[m, n] + sum over k of a[m, k] * b[n, k]`. With
+    `transpose_a`, the tile is A[K,M]; with `transpose_b`, B[K,N]. Whether an
+    operand is K-major follows from that and its layout.
+
+    Floats accumulate in f32 and i8, which is signed, in i32. The result may go
+    to further multiplies; for anything else it must pass through
+    `lane.mma_wait`.
+  }];
+  let arguments = (ins Lane_TileType:$a, Lane_TileType:$b, Lane_AccType:$acc,
+                       Lane_Transposition:$transpose_a,
+                       Lane_Transposition:$transpose_b);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    $a `,` $b `,` $acc attr-dict `:` qualified(type($a)) `,` qualified(type($b))
+    `,` qualified(type($acc))
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Which dimension of operand 0 or 1 is K.
+    unsigned getKDimension(unsigned operand) {
+      return (operand == 0 ? getTransposeA() : getTransposeB()) ==
+             TransposeMode::NON_TRANSPOSE;
+    }
+  }];
+}
+
+def Lane_MmaWaitOp : Lane_TileOp<"mma_wait", [AllTypesMatch<["acc", "result"]>]> {
+  let summary = "Waits for all multiplies but the last few";
+  let description = [{
+    At most the last `pending` multiplies stay in flight. The result is `acc`,
+    which can be read if the multiply that made it is not one of those.
+  }];
+  let arguments = (ins Lane_AccType:$acc,
+      ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<7>]>:$pending);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = "$acc `pending` $pending attr-dict `:` qualified(type($acc))";
+}
+
+def Lane_AccSplatOp : Lane_TileOp<"acc_splat", [Lane_ReadsActiveLanes,
+    TypesMatchWith<"`value` is one element of `result`", "result", "value",
+                   "::llvm::cast<AccType>($_self).getElementType()">]> {
+  let summary = "Makes an accumulator of one value";
+  let description = "There is a size operand for each `?` of the result.";
+  let arguments = (ins Lane_Scalar:$value, Variadic<Index>:$sizes);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = "$value (`[` $sizes^ `]`)? attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def Lane_AccElementwiseOp : Lane_TileOp<"acc_elementwise", [Lane_ReadsActiveLanes]> {
+  let summary = "Applies one of `gpu.subgroup_mma_elementwise`'s operators";
+  let description = [{
+    `negatef`, `negates` and `extf` take one accumulator, and the others two.
+    `maxf` and `minf` give NaN if either operand is NaN.
+  }];
+  let arguments = (ins Lane_MMAElementwiseOpAttr:$kind,
+                       Variadic<Lane_AccType>:$values);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    custom<Word>($kind) $values attr-dict `:` functional-type($values, $result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_AccMapOp : Lane_TileOp<"acc_map"> {
+  let summary = "Computes each element from its value and its place";
+  let description = [{
+    The region gets an element of each operand, then `m` and `n` within the
+    accumulator, and yields the new element. It may read memory. It runs in no
+    set order, and in several threads for a row or column of size 1.
+  }];
+  let arguments = (ins Variadic<Lane_AccType>:$values);
+  let results = (outs Lane_AccType:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$values attr-dict `:` functional-type($values, $result) $body";
+  let hasRegionVerifier = 1;
+}
+
+def Lane_AccReduceOp : Lane_TileOp<"acc_reduce", [Lane_ReadsActiveLanes]> {
+  let summary = "Reduces each row or each column";
+  let description = [{
+    `over n` leaves a size of 1 along n: one value for each row. Kinds are those
+    of `lane.reduce`.
+  }];
+  let arguments = (ins Lane_AllReduceOperationAttr:$kind, Lane_AccType:$value,
+                       Lane_MatrixDimAttr:$dim);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    custom<Word>($kind) $value `over` custom<Word>($dim) attr-dict
+    `:` qualified(type($value)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_AccBroadcastOp : Lane_TileOp<"acc_broadcast", [Lane_ReadsActiveLanes]> {
+  let summary = "Repeats a row or a column";
+  let description = [{
+    Each size of the operand is 1 or that of the result. There is a size operand
+    for each `?` of the result. No data moves.
+  }];
+  let arguments = (ins Lane_AccType:$value, Variadic<Index>:$sizes);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    $value (`[` $sizes^ `]`)? attr-dict
+    `:` qualified(type($value)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_AccStoreOp : Lane_TileOp<"acc_store"> {
+  let summary = "Stores an accumulator as one tile of a descriptor";
+  let description = [{
+    The indices are those of the tile's first element. What lies past the edges
+    is dropped. Floats are rounded if the descriptor's type is narrower.
+
+    The store may last until the kernel ends, so the kernel must not read those
+    elements, or write them again.
+  }];
+  let arguments = (ins Lane_AccType:$value, Lane_DescriptorType:$descriptor,
+                       Variadic<Index>:$indices);
+  let assemblyFormat = [{
+    $value `,` $descriptor `(` $indices `)` attr-dict
+    `:` qualified(type($value)) `,` qualified(type($descriptor))
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // LANEWISE_DIALECT_LANETILEOPS_TD

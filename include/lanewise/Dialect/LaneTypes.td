@@ -1,0 +1,67 @@
+//===- LaneTypes.td - Types of the tile ops ----------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_DIALECT_LANETYPES_TD
+#define LANEWISE_DIALECT_LANETYPES_TD
+
+include "lanewise/Dialect/LaneAttributes.td"
+
+class Lane_Type<string name, string typeMnemonic> : TypeDef<Lane_Dialect, name> {
+  let mnemonic = typeMnemonic;
+}
+
+class Lane_MatrixType<string name, string typeMnemonic, dag more = (ins)>
+    : Lane_Type<name, typeMnemonic> {
+  let parameters = !con((ins ArrayRefParameter<"int64_t">:$shape,
+                             "::mlir::Type":$elementType), more);
+  let genVerifyDecl = 1;
+}
+
+class Lane_LaidOutType<string name, string typeMnemonic>
+    : Lane_MatrixType<name, typeMnemonic,
+          (ins OptionalParameter<"std::optional<Layout>">:$layout)> {
+  let assemblyFormat =
+      "`<` custom<Matrix>($shape, $elementType) (`,` $layout^)? `>`";
+}
+
+def Lane_DescriptorType : Lane_LaidOutType<"Descriptor", "descriptor"> {
+  let summary = "A memref, cut into tiles";
+  let description = [{
+    `!lane.descriptor<128x64xf16, col_major>` gives the shape of a tile, and the
+    layout of the memref. Sizes are powers of two from 16 to 256.
+
+    In every tile type a size may be `?`, and the layout may be left out.
+    `lane-lower` works them out after it has inlined calls and answered target
+    queries. So one function can serve every major and every chip.
+  }];
+}
+
+def Lane_TileType : Lane_LaidOutType<"Tile", "tile"> {
+  let summary = "A tile in workgroup memory";
+  let description = [{
+    Its elements are f16, bf16, i8, f8E4M3FN, f8E5M2 or one of the two FNUZ
+    types. How they are placed is the compiler's affair.
+  }];
+}
+
+def Lane_RingType : Lane_Type<"Ring", "ring"> {
+  let summary = "A queue of stages in workgroup memory";
+  let description = "Each stage holds one tile of each type in the list.";
+  let parameters = (ins ArrayRefParameter<"TileType">:$tiles);
+  let assemblyFormat = "`<` custom<Tiles>($tiles) `>`";
+}
+
+def Lane_AccType : Lane_MatrixType<"Acc", "acc"> {
+  let summary = "A matrix that the workgroup holds together";
+  let description = [{
+    `!lane.acc<128x256xf32>` lives in registers, or in tensor memory while it is
+    multiplied into. It is a value, and passes through `scf` ops. Sizes are
+    powers of two from 16 to 256, or 1 after a reduction.
+  }];
+  let assemblyFormat = "`<` custom<Matrix>($shape, $elementType) `>`";
+}
+
+#endif // LANEWISE_DIALECT_LANETYPES_TD

@@ -1,0 +1,90 @@
+//===- LaneTypes.cpp - Types of the tile ops ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "lanewise/Dialect/LaneDialect.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+constexpr int64_t kSmallestSize = 16, kLargestSize = 256;
+
+static ParseResult parseMatrix(AsmParser &parser,
+                               SmallVectorImpl<int64_t> &shape, Type &element) {
+  return failure(parser.parseDimensionList(shape) || parser.parseType(element));
+}
+
+static void printMatrix(AsmPrinter &printer, ArrayRef<int64_t> shape,
+                        Type element) {
+  printer.printDimensionList(shape);
+  printer << 'x' << element;
+}
+
+static ParseResult parseTiles(AsmParser &parser,
+                              SmallVectorImpl<TileType> &tiles) {
+  return parser.parseCommaSeparatedList(
+      [&] { return parser.parseType(tiles.emplace_back()); });
+}
+
+static void printTiles(AsmPrinter &printer, ArrayRef<TileType> tiles) {
+  llvm::interleaveComma(tiles, printer, [&](Type tile) { printer << tile; });
+}
+
+#define GET_TYPEDEF_CLASSES
+#include "lanewise/Dialect/LaneTypes.cpp.inc"
+
+void LaneDialect::registerTypes() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "lanewise/Dialect/LaneTypes.cpp.inc"
+      >();
+}
+
+static LogicalResult verifyMatrix(function_ref<InFlightDiagnostic()> emitError,
+                                  ArrayRef<int64_t> shape, Type element,
+                                  bool mayBeReduced = false) {
+  if (shape.size() != 2)
+    return emitError() << "a tile has two sizes, but this has " << shape.size();
+  for (int64_t size : shape)
+    if (ShapedType::isStatic(size) && !(mayBeReduced && size == 1) &&
+        (size < kSmallestSize || size > kLargestSize ||
+         !llvm::isPowerOf2_64(size)))
+      return emitError() << "a tile has the size " << size
+                         << "; use 16, 32, 64, 128 or 256";
+  if (!element.isSignlessIntOrFloat() ||
+      !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()))
+    return emitError() << "a tile has elements of " << element
+                       << "; use floats or signless integers of 8, 16 or 32 "
+                          "bits";
+  return success();
+}
+
+LogicalResult
+DescriptorType::verify(function_ref<InFlightDiagnostic()> emitError,
+                       ArrayRef<int64_t> shape, Type element,
+                       std::optional<Layout>) {
+  return verifyMatrix(emitError, shape, element);
+}
+
+LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               ArrayRef<int64_t> shape, Type element,
+                               std::optional<Layout>) {
+  if (!element.isSignlessInteger(8) &&
+      !isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type,
+           Float8E4M3FNUZType, Float8E5M2FNUZType>(element))
+    return emitError() << "cannot multiply tiles of " << element
+                       << "; use f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
+                          "form of those";
+  return verifyMatrix(emitError, shape, element);
+}
+
+LogicalResult AccType::verify(function_ref<InFlightDiagnostic()> emitError,
+                              ArrayRef<int64_t> shape, Type element) {
+  return verifyMatrix(emitError, shape, element, /*mayBeReduced=*/true);
+}

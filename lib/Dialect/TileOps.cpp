@@ -1,0 +1,242 @@
+//===- TileOps.cpp - Ops that load and multiply tiles ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// `lane-lower` runs these verifiers again once it knows every size.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Kinds.h"
+#include "lanewise/Dialect/LaneOps.h"
+#include "lanewise/Dialect/Layout.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+static bool agree(ArrayRef<int64_t> first, ArrayRef<int64_t> second) {
+  return succeeded(verifyCompatibleShape(first, second));
+}
+
+static LogicalResult verifySizes(Operation *op, ValueRange sizes,
+                                 ArrayRef<int64_t> shape) {
+  size_t open = llvm::count_if(shape, ShapedType::isDynamic);
+  if (sizes.size() == open)
+    return success();
+  return op->emitOpError() << "has " << sizes.size()
+                           << " size operands; it needs one for each '?' of "
+                              "its result, which has "
+                           << open;
+}
+
+static LogicalResult verifyIndices(Operation *op, Value descriptor,
+                                   ValueRange indices) {
+  auto source = descriptor.getDefiningOp<DescriptorOp>();
+  int64_t rank = source ? source.getSource().getType().getRank() : 0;
+  if (!source || int64_t(indices.size()) == rank)
+    return success();
+  return op->emitOpError() << "has " << indices.size() << " indices for "
+                           << source.getSource().getType() << "; it needs "
+                           << rank;
+}
+
+LogicalResult DescriptorOp::verify() {
+  MemRefType source = getSource().getType();
+  DescriptorType type = getType();
+  Type element = type.getElementType();
+  if (failed(verifySizes(*this, getSizes(), type.getShape())) ||
+      failed(verifyHasLayout([&] { return emitOpError(); }, source)))
+    return failure();
+  if (source.getElementType() != element)
+    return emitOpError() << "has tiles of " << element << ", but " << source
+                         << " has other elements; make them the same";
+  // Along a dimension of size 1, any stride is as good as 1.
+  if (std::optional<Layout> given = type.getLayout();
+      given && hasLayout(source, *given) == false &&
+      source.getShape().take_back(2)[*given == Layout::RowMajor] != 1)
+    return emitOpError() << "says " << stringifyEnum(*given) << ", but "
+                         << source << " is not; drop the word, or correct it";
+  if (getOob() == TensorMapOOBKind::OOB_NAN &&
+      !isa<Float16Type, BFloat16Type>(element))
+    return emitOpError() << "cannot fill " << element
+                         << " with NaN; that needs f16 or bf16";
+  if (getInterleave() != TensorMapInterleaveKind::INTERLEAVE_NONE)
+    return emitOpError() << "has " << stringifyEnum(getInterleave())
+                         << ", but a tile is cut from a plain strided memref; "
+                            "give the interleaved slices a batch dimension";
+  return success();
+}
+
+LogicalResult RingOp::inferReturnTypes(MLIRContext *context,
+                                       std::optional<Location> location,
+                                       Adaptor adaptor,
+                                       SmallVectorImpl<Type> &types) {
+  SmallVector<TileType> tiles;
+  for (Type type : adaptor.getDescriptors().getTypes()) {
+    auto descriptor = dyn_cast<DescriptorType>(type);
+    if (!descriptor)
+      return emitOptionalError(location, "a ring takes descriptors, not ",
+                               type);
+    tiles.push_back(TileType::getChecked(
+        location.value_or(UnknownLoc::get(context)), context,
+        descriptor.getShape(), descriptor.getElementType(),
+        descriptor.getLayout()));
+    if (!tiles.back())
+      return failure();
+  }
+  if (tiles.empty())
+    return emitOptionalError(location, "a ring needs at least one descriptor");
+  types.push_back(RingType::get(context, tiles));
+  return success();
+}
+
+LogicalResult RingLoadOp::verify() {
+  size_t tiles = getRing().getType().getTiles().size();
+  if (getIndices().size() != tiles)
+    return emitOpError() << "has " << getIndices().size()
+                         << " lists of indices, but a stage has " << tiles
+                         << " tiles";
+  if (auto ring = getRing().getDefiningOp<RingOp>())
+    for (auto [descriptor, indices] :
+         llvm::zip(ring.getDescriptors(), getIndices()))
+      if (failed(verifyIndices(*this, descriptor, indices)))
+        return failure();
+  return success();
+}
+
+LogicalResult RingWaitOp::inferReturnTypes(MLIRContext *,
+                                           std::optional<Location> location,
+                                           Adaptor adaptor,
+                                           SmallVectorImpl<Type> &types) {
+  auto ring = dyn_cast<RingType>(adaptor.getRing().getType());
+  if (!ring)
+    return emitOptionalError(location, "only a !lane.ring can be waited for");
+  llvm::append_range(types, ring.getTiles());
+  return success();
+}
+
+LogicalResult MmaOp::verify() {
+  TileType a = getA().getType(), b = getB().getType();
+  Type element = a.getElementType(), sum = getType().getElementType();
+  if (element != b.getElementType())
+    return emitOpError() << "multiplies " << element << " by "
+                         << b.getElementType() << "; both need the same type";
+  if (element.isInteger() ? !sum.isSignlessInteger(32) : !sum.isF32())
+    return emitOpError() << "cannot add products of " << element << " to "
+                         << sum << "; use "
+                         << (element.isInteger() ? "i32" : "f32");
+  unsigned kOfA = getKDimension(0), kOfB = getKDimension(1);
+  if (agree(a.getShape()[kOfA], b.getShape()[kOfB]) &&
+      agree({a.getShape()[1 - kOfA], b.getShape()[1 - kOfB]},
+            getType().getShape()))
+    return success();
+  return emitOpError() << "has " << a << ", " << b << " and " << getType()
+                       << "; they must be " << (kOfA ? "[M,K]" : "[K,M]")
+                       << ", " << (kOfB ? "[N,K]" : "[K,N]") << " and [M,N]";
+}
+
+LogicalResult AccSplatOp::verify() {
+  return verifySizes(*this, getSizes(), getType().getShape());
+}
+
+static Type getElement(Value value) {
+  return cast<AccType>(value.getType()).getElementType();
+}
+
+static LogicalResult verifySameShape(Operation *op) {
+  if (op->getNumOperands() == 0)
+    return op->emitOpError("needs at least one accumulator");
+  auto result = cast<AccType>(op->getResult(0).getType());
+  for (Type type : op->getOperandTypes())
+    if (!agree(cast<AccType>(type).getShape(), result.getShape()))
+      return op->emitOpError() << "makes " << result << " of " << type
+                               << "; use lane.acc_broadcast to match shapes";
+  return success();
+}
+
+LogicalResult AccElementwiseOp::verify() {
+  using Kind = MMAElementwiseOp;
+  StringRef name = stringifyEnum(getKind());
+  size_t arity =
+      llvm::is_contained({Kind::NEGATEF, Kind::NEGATES, Kind::EXTF}, getKind())
+          ? 1
+          : 2;
+  if (getValues().size() != arity)
+    return emitOpError() << name << " takes " << arity
+                         << " operand(s), but has " << getValues().size();
+  Type to = getElement(getResult());
+  bool onFloats = name.ends_with("f"), widens = getKind() == Kind::EXTF;
+  for (Value value : getValues()) {
+    Type from = getElement(value);
+    if (isa<FloatType>(from) != onFloats || isa<FloatType>(to) != onFloats ||
+        (widens ? from.getIntOrFloatBitWidth() >= to.getIntOrFloatBitWidth()
+                : from != to))
+      return emitOpError() << name << " cannot make " << to << " of " << from
+                           << "; it takes "
+                           << (onFloats ? "floats" : "integers")
+                           << (widens ? " to wider ones" : " of one type");
+  }
+  return verifySameShape(*this);
+}
+
+LogicalResult AccMapOp::verifyRegions() {
+  Block &body = getBody().front();
+  SmallVector<Type> types = llvm::map_to_vector(getValues(), getElement);
+  types.append(2, IndexType::get(getContext()));
+  if (!llvm::equal(body.getArgumentTypes(), types))
+    return emitOpError() << "region takes ("
+                         << TypeRange(body.getArgumentTypes())
+                         << "); it needs the elements, then m and n: (" << types
+                         << ")";
+  Type element = getElement(getResult());
+  auto yield = body.empty() ? YieldOp() : dyn_cast<YieldOp>(body.back());
+  if (!yield || !llvm::equal(yield.getOperandTypes(), ArrayRef(element)))
+    return emitOpError() << "region must end in a lane.yield of " << element;
+  WalkResult walk = body.walk([](Operation *inner) -> WalkResult {
+    if (isa<TileOpInterface, CrossLaneOpInterface>(inner))
+      return inner->emitOpError("involves other threads, so it cannot be in a "
+                                "lane.acc_map; compute it before");
+    return success();
+  });
+  return walk.wasInterrupted() ? failure() : verifySameShape(*this);
+}
+
+LogicalResult AccReduceOp::verify() {
+  if (getDim() == MatrixDim::K)
+    return emitOpError("is over k, but an accumulator has only m and n");
+  AccType from = getValue().getType();
+  SmallVector<int64_t> shape(from.getShape());
+  shape[getDim() == MatrixDim::N] = 1;
+  if (!agree(shape, getType().getShape()) ||
+      from.getElementType() != getType().getElementType())
+    return emitOpError() << "gives " << getType() << "; it should give "
+                         << AccType::get(getContext(), shape,
+                                         from.getElementType());
+  return verifyKind(*this, getKind(), from.getElementType());
+}
+
+LogicalResult AccBroadcastOp::verify() {
+  AccType from = getValue().getType();
+  for (auto [size, wanted] : llvm::zip(from.getShape(), getType().getShape()))
+    if ((size != 1 && !agree(size, wanted)) ||
+        from.getElementType() != getType().getElementType())
+      return emitOpError() << "cannot make " << getType() << " of " << from
+                           << "; only a size of 1 can change";
+  return verifySizes(*this, getSizes(), getType().getShape());
+}
+
+LogicalResult AccStoreOp::verify() {
+  AccType from = getValue().getType();
+  DescriptorType to = getDescriptor().getType();
+  bool rounds = isa<FloatType>(from.getElementType()) &&
+                isa<FloatType>(to.getElementType()) &&
+                from.getElementType().getIntOrFloatBitWidth() >
+                    to.getElementType().getIntOrFloatBitWidth();
+  if (!agree(from.getShape(), to.getShape()) ||
+      (!rounds && from.getElementType() != to.getElementType()))
+    return emitOpError() << "cannot store " << from << " in " << to
+                         << "; it needs the same shape, and the same elements "
+                            "or narrower floats";
+  return verifyIndices(*this, getDescriptor(), getIndices());
+}

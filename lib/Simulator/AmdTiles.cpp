@@ -1,0 +1,239 @@
+//===- AmdTiles.cpp - AMD's tile loads and matrix instructions ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Simulator/Matrix.h"
+#include "Simulator/Workgroup.h"
+#include "llvm/IR/IntrinsicsAMDGPU.h"
+#include "llvm/Support/Endian.h"
+
+#include <cstring>
+
+using namespace llvm;
+using namespace mlir::lane;
+using namespace mlir::lane::sim;
+
+namespace {
+struct MatrixRow {
+  Intrinsic::ID id;
+  Feature feature;
+  const char *element;
+};
+
+// clang-format off
+constexpr MatrixRow kMatrixRows[] = {
+  {Intrinsic::amdgcn_mfma_f32_16x16x16f16, Feature::Mfma, "f16"},
+  {Intrinsic::amdgcn_mfma_i32_16x16x16i8, Feature::Mfma, "s8"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x16bf16_1k, Feature::MfmaCdna2, "bf16"},
+  {Intrinsic::amdgcn_mfma_i32_16x16x32_i8, Feature::MfmaCdna3, "s8"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x32_fp8_fp8, Feature::MfmaFnuz, "e4m3fnuz"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x32_bf8_bf8, Feature::MfmaFnuz, "e5m2fnuz"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x32_fp8_fp8, Feature::MfmaCdna4, "e4m3"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x32_bf8_bf8, Feature::MfmaCdna4, "e5m2"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x32_f16, Feature::MfmaCdna4, "f16"},
+  {Intrinsic::amdgcn_mfma_f32_16x16x32_bf16, Feature::MfmaCdna4, "bf16"},
+  {Intrinsic::amdgcn_mfma_i32_16x16x64_i8, Feature::MfmaCdna4, "s8"},
+  {Intrinsic::amdgcn_wmma_f32_16x16x32_f16, Feature::WmmaWide, "f16"},
+  {Intrinsic::amdgcn_wmma_f32_16x16x32_bf16, Feature::WmmaWide, "bf16"},
+  {Intrinsic::amdgcn_wmma_i32_16x16x64_iu8, Feature::WmmaWide, "s8"},
+  {Intrinsic::amdgcn_wmma_f32_16x16x64_fp8_fp8, Feature::WmmaWide, "e4m3"},
+  {Intrinsic::amdgcn_wmma_f32_16x16x64_bf8_bf8, Feature::WmmaWide, "e5m2"},
+};
+// clang-format on
+} // namespace
+
+static bool decodeMultiply(Decoder &d, CallInst &call, const MatrixRow &row) {
+  // Of the modifiers, only the signs of WMMA's integers are known.
+  const ElementFormat *format = ElementFormat::find(row.element);
+  bool isWmma = row.feature == Feature::WmmaWide;
+  SmallVector<Value *> operands;
+  for (auto [number, argument] : enumerate(call.args())) {
+    if (!call.paramHasAttr(number, Attribute::ImmArg))
+      operands.push_back(argument);
+    else if (cast<Constant>(argument)->isNullValue() ==
+             (isWmma && format->isInteger && operands.size() < 2))
+      return false;
+  }
+  Cells lhs = d.get(operands[0]), rhs = d.get(operands[1]),
+        sums = d.get(operands[2]), out = d.get(&call);
+  unsigned cellBytes = operands[0]->getType()->getScalarSizeInBits() / 8,
+           count = lhs.size() * cellBytes / format->bytes,
+           run = isWmma ? count / 2 : count;
+  d.emit([=](Wave &wave) {
+    requireAllLanes(wave);
+    auto locate = [&](unsigned lane, unsigned value) {
+      return locateAmdOperand(lane, value, run, wave.size);
+    };
+    Operand a(16, count * wave.size / 16), b = a;
+    a.gather(wave, lhs, cellBytes, *format, locate);
+    b.gather(wave, rhs, cellBytes, *format, locate);
+    multiplyInRegisters(wave, a, b, format->isInteger, sums, out,
+                        [&](unsigned lane, unsigned value) {
+                          return locateAmdSum(lane, value, wave.size);
+                        });
+  });
+  return true;
+}
+
+/// Each lane reads a run of 16-bit elements, and the lanes then trade them.
+static void readTransposed(Wave &wave, Cell pointer, const Cells &out) {
+  requireAllLanes(wave);
+  wave.require(pointer, "the address");
+  Workgroup &own = *wave.dispatch.shared;
+  unsigned count = out.size(), bytes = 2 * count;
+  own.countBanks(wave, /*writes=*/false, wave.active, wave[pointer], bytes);
+  auto runs = map_to_vector<kMostLanes>(seq(wave.size), [&](unsigned lane) {
+    if (wave[pointer][lane] % bytes != 0)
+      wave.fail(lane,
+                "a transposing read needs an alignment of " + Twine(bytes));
+    return own.touch(wave, lane, getPlainAccess(wave, /*writes=*/false),
+                     wave[pointer][lane], bytes);
+  });
+  for (auto [value, cell] : enumerate(out)) {
+    for (unsigned lane : seq(wave.size)) {
+      size_t source = count == 4 ? lane / 16 * 16 + value * 4 + lane % 16 / 4
+                                 : lane / 8 * 8 + value;
+      wave[cell][lane] =
+          support::endian::read16le(runs[source] + lane % count * 2);
+    }
+    wave.inherit(cell, {});
+  }
+}
+
+/// `in` is a buffer's address and size, then the offsets of a lane and the
+/// wave.
+static void readBuffer(const Wave &wave, unsigned lane, ArrayRef<Cell> in,
+                       Word more, char *to, Word bytes) {
+  for (Cell cell : in)
+    wave.require(cell, "the address");
+  Word offset = wave[in[2]][lane] + more;
+  // Each word is checked on its own, and reads as zero past the end.
+  for (Word first = 0; first < bytes; first += 4) {
+    Word size = std::min<Word>(4, bytes - first),
+         address = wave[in[0]][lane] + wave[in[3]][lane] + offset + first;
+    if (offset + first + size <= wave[in[1]][lane])
+      std::memcpy(to + first, reach(wave, lane, address, size, "load"), size);
+    else
+      std::memset(to + first, 0, size);
+  }
+}
+
+static void loadToRegisters(Wave &wave, const Cells &in, const Cells &out) {
+  for (auto [number, cell] : enumerate(out)) {
+    wave.forEach([&, first = 4 * number, words = wave[cell]](unsigned lane) {
+      readBuffer(wave, lane, ArrayRef(in).take_front(4), first,
+                 reinterpret_cast<char *>(&(words[lane] = 0)), 4);
+    });
+    wave.inherit(cell, {});
+  }
+  wave.timeline.commit(Queue::Copies);
+}
+
+/// `in` is the buffer, the LDS address, the size, and three offsets.
+static void loadToLds(Wave &wave, const Cells &in) {
+  Word bytes = getUniform(wave, in[3]), more = getUniform(wave, in[6]),
+       start = getUniform(wave, in[2]) + more;
+  Access access = {"a load to LDS", true, wave.timeline.now(Queue::Copies),
+                   true};
+  wave.forEach([&](unsigned lane) {
+    Word to = start + lane * std::max<Word>(bytes, 4);
+    readBuffer(wave, lane, {in[0], in[1], in[4], in[5]}, more,
+               wave.dispatch.shared->touch(wave, lane, access, to, bytes),
+               bytes);
+  });
+  wave.timeline.commit(Queue::Copies);
+}
+
+/// `in` is the words of groups 0 and 1 of a TDM descriptor.
+static void loadTensor(Wave &wave, const Cells &in) {
+  constexpr unsigned kWords = 12, kSecond = 128;
+  APInt bits(32 * kWords, 0);
+  for (unsigned word : seq(kWords))
+    bits.insertBits(getUniform(wave, in[word]), 32 * word, 32);
+  auto field = [&](unsigned first, unsigned width) {
+    return bits.extractBitsAsZExtValue(width, first);
+  };
+  if (field(0, 32) != 1 || field(121, 7) != 2 << 5 || field(kSecond, 16) ||
+      field(kSecond + 18, 2) || field(kSecond + 144, 16))
+    wave.fail(
+        0,
+        "this TDM descriptor is not enabled, or has a type or a mode that the "
+        "simulator does not know");
+  Word size = 1 << field(kSecond + 16, 2),
+       interval = 8 << field(kSecond + 22, 3),
+       padding = field(kSecond + 20, 1) * 4 * (field(kSecond + 25, 7) + 1),
+       columns = field(kSecond + 112, 16);
+  Access access = {"a TDM load", true, wave.timeline.now(Queue::Copies), true};
+  for (Word number : seq(field(kSecond + 128, 16) * columns)) {
+    Word row = number / columns, column = number % columns,
+         byte = number * size;
+    char *to = wave.dispatch.shared->touch(
+        wave, 0, access, field(32, 32) + byte + byte / interval * padding,
+        size);
+    Word from =
+        field(64, 57) + (row * field(kSecond + 160, 48) + column) * size;
+    if (column < field(kSecond + 48, 32) && row < field(kSecond + 80, 32))
+      std::memcpy(to, reach(wave, 0, from, size, "load"), size);
+    else
+      std::memset(to, 0, size);
+  }
+  wave.timeline.commit(Queue::Copies);
+}
+
+bool sim::decodeAmdTiles(Decoder &d, CallInst &call) {
+  const std::optional<Target> &target = d.image.target;
+  if (!target || target->getVendor() != Vendor::AMD)
+    return false;
+  Word pending = 0;
+  if (StringRef text = getCalleeName(call);
+      text.consume_front("s_waitcnt vmcnt(") && text.consume_back(")") &&
+      !text.getAsInteger(10, pending))
+    return d.emit(
+               [=](Wave &wave) { wave.timeline.wait(Queue::Copies, pending); }),
+           true;
+  for (const MatrixRow &row : kMatrixRows)
+    if (row.id == call.getIntrinsicID() && target->has(row.feature))
+      return decodeMultiply(d, call, row);
+
+  Cells in;
+  for (Value *argument : call.args())
+    in.append(d.get(argument));
+  // Through a phi or a call, a buffer would have lost its size.
+  auto takesBuffer = [&] { return d.get(call.getArgOperand(0)).size() == 2; };
+  auto emitIf = [&](bool isKnown, std::function<void(Wave &)> run) {
+    if (isKnown)
+      d.emit(std::move(run));
+    return isKnown;
+  };
+  switch (call.getIntrinsicID()) {
+  case Intrinsic::amdgcn_make_buffer_rsrc:
+    d.alias(&call, {in[0], in[2]});
+    return true;
+  case Intrinsic::amdgcn_raw_ptr_buffer_load:
+    return emitIf(takesBuffer() && call.getType()->getScalarSizeInBits() == 32,
+                  [in, out = d.get(&call)](Wave &wave) {
+                    loadToRegisters(wave, in, out);
+                  });
+  case Intrinsic::amdgcn_raw_ptr_buffer_load_lds:
+    return emitIf(takesBuffer() && target->has(Feature::LoadToLds),
+                  [in](Wave &wave) { loadToLds(wave, in); });
+  case Intrinsic::amdgcn_ds_read_tr16_b64:
+  case Intrinsic::amdgcn_ds_load_tr16_b128: {
+    Cells out = d.get(&call);
+    return emitIf(target->has(Feature::DsReadTr) &&
+                      out.size() * target->getWaveSize() == 256,
+                  [in, out](Wave &wave) { readTransposed(wave, in[0], out); });
+  }
+  case Intrinsic::amdgcn_tensor_load_to_lds_d2:
+    return emitIf(target->has(Feature::Tdm),
+                  [in](Wave &wave) { loadTensor(wave, in); });
+  case Intrinsic::amdgcn_s_wait_tensorcnt:
+    return emitIf(target->has(Feature::Tdm), [in](Wave &wave) {
+      wave.timeline.wait(Queue::Copies, getUniform(wave, in[0]));
+    });
+  default:
+    return false;
+  }
+}

@@ -1,0 +1,50 @@
+//===- Fragments.h - Which lane holds which element of a matrix -*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Written from the vendors' manuals, and sharing nothing with the planner.
+// Operands are A[M,K], B[N,K] and C[M,N].
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_SIMULATOR_FRAGMENTS_H
+#define LANEWISE_LIB_SIMULATOR_FRAGMENTS_H
+
+namespace mlir::lane::sim {
+
+struct Position {
+  unsigned row, column;
+};
+
+/// Value `v` of a lane, where a register holds `packed` values.
+inline Position locateMmaSyncA(unsigned lane, unsigned v, unsigned packed) {
+  unsigned word = v / packed;
+  return {lane / 4 + word % 2 * 8,
+          (word / 2 * 4 + lane % 4) * packed + v % packed};
+}
+
+inline Position locateMmaSyncB(unsigned lane, unsigned v, unsigned packed) {
+  return {lane / 4, (v / packed * 4 + lane % 4) * packed + v % packed};
+}
+
+/// For mma.sync, and for a subgroup's 16 rows of wgmma.
+inline Position locateNvidiaSum(unsigned lane, unsigned v) {
+  return {lane / 4 + v / 2 % 2 * 8, v / 4 * 8 + lane % 4 * 2 + v % 2};
+}
+
+/// For AMD's 16 x 16 instructions, whose lanes take turns `run` values at a
+/// time: all of a lane's for MFMA, and 16 bytes' worth for WMMA.
+inline Position locateAmdOperand(unsigned lane, unsigned v, unsigned run,
+                                 unsigned waveSize) {
+  return {lane % 16, (v / run * waveSize / 16 + lane / 16) * run + v % run};
+}
+
+inline Position locateAmdSum(unsigned lane, unsigned v, unsigned waveSize) {
+  return {lane / 16 * (256 / waveSize) + v, lane % 16};
+}
+
+} // namespace mlir::lane::sim
+
+#endif // LANEWISE_LIB_SIMULATOR_FRAGMENTS_H

@@ -1,0 +1,27 @@
+//===- LowerTiles.h - Lowers the tile ops of one kernel ---------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TILES_LOWERTILES_H
+#define LANEWISE_LIB_TILES_LOWERTILES_H
+
+#include "Transforms/Kernel.h"
+#include "Transforms/Trace.h"
+
+namespace mlir::lane {
+
+/// On a kernel whose tiles need that many bytes of dynamic workgroup memory.
+constexpr StringLiteral kDynamicBytesAttrName = "lanewise.dynamic_bytes";
+
+/// Leaves lane ops behind, for `lowerKernel`. `root` is the op that may change.
+LogicalResult lowerTiles(const Kernel &kernel, Operation *root,
+                         std::vector<Trace> *traces);
+
+/// Makes the launches in `host` ask for what the kernels in `kernels` need.
+void reserveDynamicMemory(Operation *kernels, Operation *host);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TILES_LOWERTILES_H

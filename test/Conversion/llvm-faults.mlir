@@ -1,0 +1,54 @@
+// LLVM 22's AMD back end miscompiles correct IR in these cases, which a simulator of IR cannot see.
+// RUN: lane-compile %s --target gfx942 | FileCheck %s --check-prefixes=CHECK,GFX942
+// RUN: lane-compile %s --target gfx1250 | FileCheck %s --check-prefixes=CHECK,GFX1250
+
+gpu.module @m {
+  // CHECK-LABEL: {{^}}mask_with_all_upper_lanes:
+  // GFX942-NOT: s_mov_b64 {{.*}}, 0xffffffff{{[0-9a-f]}}
+  // CHECK: s_endpgm
+  gpu.func @mask_with_all_upper_lanes(%m: memref<64xi32>) kernel {
+    %t = gpu.thread_id x
+    %v = memref.load %m[%t] : memref<64xi32>
+    %fill = arith.constant 5 : i32
+    %r = lane.permute %v affine_map<(i) -> (18 - i)> else %fill : i32
+    memref.store %r, %m[%t] : memref<64xi32>
+    gpu.return
+  }
+
+  // CHECK-LABEL: {{^}}only_user_in_a_branch:
+  // GFX1250-NOT: {{v_cmpx|saveexec}}
+  // GFX1250: dpp8
+  // CHECK: s_endpgm
+  gpu.func @only_user_in_a_branch(%m: memref<64xi32>) kernel {
+    %t = gpu.thread_id x
+    %v = memref.load %m[%t] : memref<64xi32>
+    %r = lane.permute %v [7, 4, 1, 6, 3, 0, 5, 2] : i32
+    %odd = arith.trunci %v : i32 to i1
+    scf.if %odd {
+      memref.store %r, %m[%t] : memref<64xi32>
+    }
+    gpu.return
+  }
+
+  // CHECK-LABEL: {{^}}narrow_bitwise_reduction:
+  // CHECK-NOT: v_bitop3_b16{{.*}}dpp
+  // CHECK: s_endpgm
+  gpu.func @narrow_bitwise_reduction(%m: memref<64xi16>) kernel {
+    %t = gpu.thread_id x
+    %v = memref.load %m[%t] : memref<64xi16>
+    %r = lane.reduce xor %v cluster(size = 4) : i16
+    memref.store %r, %m[%t] : memref<64xi16>
+    gpu.return
+  }
+
+  // CHECK-LABEL: {{^}}carry_of_masked_rows:
+  // CHECK-NOT: _co_{{.*}}dpp {{.*}} row_mask:0x{{[^f]}}
+  // CHECK: s_endpgm
+  gpu.func @carry_of_masked_rows(%m: memref<64xi128>) kernel {
+    %t = gpu.thread_id x
+    %v = memref.load %m[%t] : memref<64xi128>
+    %r = lane.scan add %v : i128
+    memref.store %r, %m[%t] : memref<64xi128>
+    gpu.return
+  }
+}
