@@ -10,6 +10,14 @@ from cases import CASES, timed_kernel
 EXAMPLES = ("softmax", "layer_norm", "cumsum", "routing")
 
 
+def prepare_matmul(folder: Path, chip: str) -> None:
+    source = (ROOT / "examples/matmul.mlir").read_text()
+    source = source.replace("!in = f16", "!in = bf16").replace("!out = f32", "!out = bf16")
+    for name, target in (("matmul", chip), ("matmul_sm80", "sm80")):
+        library = folder / f"{name}.so"
+        run([BIN / "lane-compile", "--target", target, "--emit=shared", "-o", library], source)
+
+
 def prepare(folder: Path, chip: str, cub: Path | None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     arch = f"-arch=sm_{chip[2:]}"
@@ -28,6 +36,7 @@ def prepare(folder: Path, chip: str, cub: Path | None) -> None:
             "",
         )
 
+    prepare_matmul(folder, chip)
     theirs = "".join(timed_kernel(case, case.stock) for case in CASES if case.stock)
     ptx = stock.to_assembly(f"gpu.module @m {{{theirs}}}", chip)
     if ptx is None:

@@ -20,6 +20,7 @@ def measure(folder: Path) -> dict[str, Any]:
     import torch
     import triton
     from measure_examples import measure_examples
+    from measure_matmul import measure_matmul
     from measure_ops import measure_ops
 
     return {
@@ -29,6 +30,7 @@ def measure(folder: Path) -> dict[str, Any]:
         "triton": triton.__version__,
         **measure_ops(folder),
         "examples_ms": measure_examples(folder),
+        "matmul_tflops": measure_matmul(folder),
     }
 
 

@@ -15,9 +15,9 @@ func.func @matmul_softmax(%a: memref<?x?xf16>, %b: memref<?x?xf16>, %bias: memre
                           %p: memref<?x?xf32>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
   %c3 = arith.constant 3 : index
   %c32 = arith.constant 32 : index
-  %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
   %rows = memref.dim %p, %c0 : memref<?x?xf32>
@@ -34,17 +34,22 @@ func.func @matmul_softmax(%a: memref<?x?xf16>, %b: memref<?x?xf16>, %bias: memre
     %da = lane.descriptor %a : memref<?x?xf16> -> !source
     %db = lane.descriptor %b : memref<?x?xf16> -> !source
     %dp = lane.descriptor %p : memref<?x?xf32> -> !target
-    %ring = lane.ring %c3 of %da, %db : !source, !source
+    %cramped = lane.target_is vendor "generic"
+    %stages = arith.select %cramped, %c2, %c3 : index
+    %ring = lane.ring %stages of %da, %db : !source, !source
 
-    // Loads run two stages ahead. Those past the end give zeros that nobody waits for.
-    lane.ring_load %ring (%m, %c0), (%c0, %c0) : !ring
-    lane.ring_load %ring (%m, %c32), (%c0, %c32) : !ring
+    // Loads run ahead. Those past the end give zeros that nobody waits for.
+    %spare = arith.subi %stages, %c1 : index
+    %lead = arith.muli %spare, %c32 : index
+    scf.for %k = %c0 to %lead step %c32 {
+      lane.ring_load %ring (%m, %k), (%c0, %k) : !ring
+    }
     %empty = lane.acc_splat %zero : !acc
     %sum = scf.for %k = %c0 to %depth step %c32 iter_args(%so_far = %empty) -> !acc {
       %ta, %tb = lane.ring_wait %ring : !ring
       %started = lane.mma %ta, %tb, %so_far : !tile, !tile, !acc
       %more = lane.mma_wait %started pending 1 : !acc
-      %ahead = arith.addi %k, %c64 : index
+      %ahead = arith.addi %k, %lead : index
       lane.ring_load %ring (%m, %ahead), (%c0, %ahead) : !ring
       scf.yield %more : !acc
     }

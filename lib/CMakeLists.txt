@@ -123,7 +123,7 @@ lanewise_library(Simulator
   Simulator/Workgroup.cpp
   LINK LanewiseLaunch LanewiseRuntime LanewiseTarget)
 
-# These three link neither LLVM nor MLIR. The runtime reads two of MLIR's
+# The rest link neither LLVM nor MLIR. The runtime reads two of MLIR's
 # headers, which stand alone.
 lanewise_library(Launch
   Launch/Argument.cpp
@@ -133,7 +133,13 @@ lanewise_library(Launch
   Launch/Signature.cpp
   LINK ${CMAKE_DL_LIBS})
 lanewise_library(Runtime Runtime/Support.cpp)
-lanewise_library(Cuda Runtime/Cuda.cpp)
-foreach(library LanewiseRuntime LanewiseCuda)
+lanewise_library(Cuda Runtime/Gpu.cpp)
+target_compile_definitions(LanewiseCuda PRIVATE LANEWISE_IS_HIP=false)
+# This stands in for MLIR's ROCm runtime, so it is shared as that is.
+add_library(LanewiseHip SHARED Runtime/Gpu.cpp)
+lanewise_configure(LanewiseHip)
+target_compile_definitions(LanewiseHip PRIVATE LANEWISE_IS_HIP=true)
+target_link_libraries(LanewiseHip PRIVATE ${CMAKE_DL_LIBS})
+foreach(library LanewiseRuntime LanewiseCuda LanewiseHip)
   target_include_directories(${library} SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS})
 endforeach()

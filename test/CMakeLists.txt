@@ -26,14 +26,18 @@ lanewise_executable(lane-unit-tests
   Dialect/LayoutTest.cpp
   Plan/MovePlanTest.cpp
   Plan/RelayoutPlanTest.cpp
+  Plan/TilesTest.cpp
   Target/TargetTest.cpp
   LINK LanewiseDialect LanewisePlan GTest::gtest_main)
 
+set(LANEWISE_TABLES ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
+    "The tables of third-party tools; the tests against them skip without it")
 set(environment ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
+    LANEWISE_TABLES=${LANEWISE_TABLES}
     LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR})
 add_custom_target(check-lanewise
-  COMMAND lane-unit-tests --gtest_brief=1
+  COMMAND ${environment} $<TARGET_FILE:lane-unit-tests> --gtest_brief=1
   COMMAND ${environment} ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR}
   COMMAND ${environment} ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
-  DEPENDS lane-opt lane-compile lane-run lane-launch LanePlugin
+  DEPENDS lane-unit-tests lane-opt lane-compile lane-run lane-launch LanePlugin
   USES_TERMINAL VERBATIM)

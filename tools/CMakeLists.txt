@@ -1,7 +1,7 @@
 add_compile_definitions(LANEWISE_VERSION="${PROJECT_VERSION}")
 
 lanewise_library(Driver Driver.cpp LINK LanewisePipelines)
-add_dependencies(LanewiseDriver LanewiseCuda LanewiseRuntime)
+add_dependencies(LanewiseDriver LanewiseCuda LanewiseHip LanewiseRuntime)
 
 lanewise_executable(lane-opt lane-opt.cpp LINK LanewisePipelines)
 lanewise_executable(lane-compile lane-compile.cpp LINK LanewiseDriver)

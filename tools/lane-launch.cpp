@@ -13,8 +13,8 @@ using namespace mlir::lane::launch;
 
 constexpr const char *kUsage = R"(Usage: lane-launch LIBRARY.so [options]
 
-Runs a library from `lane-compile --emit shared` on an NVIDIA GPU. It needs the
-driver, but neither LLVM nor the CUDA toolkit.
+Runs a library from `lane-compile --emit shared` on a GPU. It needs the driver,
+but not LLVM. For AMD, name libLanewiseHip.so in LD_PRELOAD.
 
   --entry NAME      A kernel or a host function; the default is main
   --grid X,Y,Z      The workgroups of a kernel

@@ -19,13 +19,10 @@ using namespace mlir::lane::launch;
 namespace {
 class SharedLibrary final : public Device {
 public:
-  explicit SharedLibrary(const std::string &path)
-      : path(path),
-        handle(dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW)) {
-    if (!handle)
+  explicit SharedLibrary(const std::string &path) : path(path) {
+    if (!dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_GLOBAL))
       throw Error(std::string(dlerror()) +
-                  "; give a library that lane-compile --emit shared "
-                  "made for an NVIDIA target");
+                  "; give a library from lane-compile --emit shared, and for AMD name libLanewiseHip.so in LD_PRELOAD");
     // A missing GPU is reported here, and not as a fault of the first argument.
     LANEWISE_FIND(lanewise_report_errors)(0);
     allocate(1);
@@ -50,7 +47,7 @@ public:
 private:
   template <typename T>
   T *find(const std::string &symbol) const {
-    void *address = dlsym(handle, symbol.c_str());
+    void *address = dlsym(RTLD_DEFAULT, symbol.c_str());
     if (!address)
       throw Error(path + " has no '" + symbol +
                   "'; make it with lane-compile --emit shared");
@@ -63,7 +60,6 @@ private:
   }
 
   std::string path;
-  void *handle;
 };
 } // namespace
 

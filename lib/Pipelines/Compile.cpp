@@ -192,10 +192,14 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   }
   CompilationTarget format = options.format;
   if (options.allowsPtx && format == CompilationTarget::Binary &&
-      target.getVendor() == Vendor::NVIDIA && !findTool(kPtxas)) {
-    emitRemark(original.getLoc(), "there is no ptxas, so the driver will "
-                                  "compile these kernels when they first run");
-    format = CompilationTarget::Assembly;
+      target.getVendor() == Vendor::NVIDIA) {
+    if (!findTool(kPtxas)) {
+      emitRemark(original.getLoc(), "there is no ptxas, so the driver will "
+                                    "compile these kernels when they first run");
+      format = CompilationTarget::Assembly;
+    } else if (findTool(kFatbinary)) {
+      format = CompilationTarget::Fatbin;
+    }
   }
   llvm::Expected<std::string> bytes =
       options.forSimulator ? writeBitcode(*code)

@@ -21,7 +21,7 @@ struct CompileOptions {
   std::string explainSvg;
   /// Makes each object the simulator's input: bitcode as it was translated.
   bool forSimulator = false;
-  /// Whether PTX will do for a cubin, as the driver can compile it.
+  /// Whether the driver loads the objects. Then a cubin comes with its PTX, for newer GPUs, and PTX alone will do.
   bool allowsPtx = false;
 };
 

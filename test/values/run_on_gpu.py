@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the value tests and the examples on an NVIDIA GPU, and compares with the simulator.
+"""Runs the value tests and the examples on a GPU, and compares with the simulator.
 
 `prepare` runs them on the simulator, and saves each as a shared library with its
 inputs and results. `check` runs those through lane-launch, and needs only the driver
@@ -20,21 +20,25 @@ import numpy as np
 from harness import BIN, ROOT
 from kinds import ulps
 
-SUITES = "moves tables reduce scan sort presence control_flow stock math examples"
+SUITES = "moves tables reduce scan sort presence control_flow stock math examples tiles"
+HIP_RUNTIME = "libLanewiseHip.so"
 
 
-def prepare(folder, target):
+def prepare(folder, target, suites):
     shutil.rmtree(folder / "jobs", ignore_errors=True)
     environment = {
         **os.environ,
         "LANEWISE_BUNDLE": str(folder / "jobs"),
         "LANEWISE_TARGETS": target,
     }
-    suites = [f"test_{name}." for name in SUITES.split()]
+    suites = [f"test_{name}." for name in suites]
     subprocess.run(
         [sys.executable, Path(__file__).with_name("run.py"), *suites], env=environment, check=True
     )
     shutil.copy(BIN / "lane-launch", folder)
+    (folder / HIP_RUNTIME).unlink(missing_ok=True)
+    if target.startswith("gfx"):
+        shutil.copy(BIN.parent / "lib" / HIP_RUNTIME, folder)
 
 
 def matches(actual, expected, how):
@@ -57,8 +61,10 @@ def check(job, launcher):
     with tempfile.TemporaryDirectory() as out:
         saves = [f"--out={number}={out}/{number}.npy" for number in details["outputs"]]
         command = [launcher, "k.so", *details["command"], *saves]
+        runtime = launcher.with_name(HIP_RUNTIME)
+        environment = os.environ | ({"LD_PRELOAD": str(runtime)} if runtime.exists() else {})
         result = subprocess.run(
-            command, cwd=job, capture_output=True, text=True, timeout=120, check=False
+            command, cwd=job, env=environment, capture_output=True, text=True, timeout=120, check=False
         )
         if result.returncode != 0:
             return 0, f"{job}: {result.stderr.strip()}"
@@ -80,12 +86,13 @@ def check(job, launcher):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--step", choices=["prepare", "check"])
-    parser.add_argument("--target", default="sm90", help="the GPU's chip")
+    parser.add_argument("--target", default="sm90", help="the GPU's chip: sm100, gfx942, ...")
+    parser.add_argument("--suite", action="append", choices=SUITES.split(), help="default: all")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-tests")
     options = parser.parse_args()
     folder = options.folder.resolve()
     if options.step != "check":
-        prepare(folder, options.target)
+        prepare(folder, options.target, options.suite or SUITES.split())
     if options.step == "prepare":
         return 0
     jobs = sorted((folder / "jobs").iterdir())

@@ -5,8 +5,9 @@
 //===----------------------------------------------------------------------===//
 //
 // Each library that `lane-compile --emit shared` makes for NVIDIA has these
-// functions, beside the program's own. It opens the driver at first use, and
-// works in the thread's current CUDA context, or else in that of device 0.
+// functions, beside the program's own; for AMD, libLanewiseHip.so has them. The
+// driver is opened at first use. Work runs in the thread's current context, or
+// else in that of device 0.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,7 +29,7 @@ const char *lanewise_take_error(void);
 /// Whether errors are also written to standard error, as they are at first.
 void lanewise_report_errors(int enabled);
 
-/// Makes this thread's calls queue their work on the `CUstream` `stream`, and
+/// Makes this thread's calls queue their work on the driver's `stream`, and
 /// return without waiting for it.
 void lanewise_set_stream(void *stream);
 

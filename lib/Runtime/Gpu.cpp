@@ -1,9 +1,10 @@
-//===- Cuda.cpp - MLIR's GPU entry points on the CUDA driver --------------===//
+//===- Gpu.cpp - MLIR's GPU entry points on CUDA or HIP -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
+// This file is compiled once for each vendor, as HIP mirrors the CUDA driver.
 // All work goes to one stream, in order, so tokens and events carry nothing.
 //
 //===----------------------------------------------------------------------===//
@@ -22,6 +23,10 @@
 #include <utility>
 
 namespace {
+constexpr bool kIsHip = LANEWISE_IS_HIP;
+constexpr const char *kGpu = kIsHip ? "AMD GPU" : "NVIDIA GPU",
+                     *kDriver = kIsHip ? "libamdhip64.so" : "libcuda.so.1";
+
 thread_local std::string pendingError, takenError;
 thread_local std::optional<void *> callerStream;
 std::atomic<bool> reportsErrors = true;
@@ -35,8 +40,18 @@ void fail(const std::string &message) {
 }
 
 void *findInDriver(const char *name) {
-  static void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+  static void *driver = dlopen(kDriver, RTLD_NOW);
   return driver ? dlsym(driver, name) : nullptr;
+}
+
+const char *describe(int status) {
+  if (kIsHip)
+    return reinterpret_cast<const char *(*)(int)>(
+        findInDriver("hipGetErrorString"))(status);
+  const char *reason = nullptr;
+  reinterpret_cast<int (*)(int, const char **)>(
+      findInDriver("cuGetErrorString"))(status, &reason);
+  return reason ? reason : "unknown error";
 }
 
 template <typename... Arguments>
@@ -44,27 +59,24 @@ bool invoke(const char *name, void *address, Arguments... arguments) {
   if (!pendingError.empty())
     return false;
   if (!address) {
-    fail("no NVIDIA GPU: its driver, libcuda.so.1, is not installed");
+    fail(std::string("no ") + kGpu + ": its driver, " + kDriver + ", is not installed");
     return false;
   }
   int status = reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
   if (status == 0)
     return true;
-  const char *reason = "unknown error";
-  reinterpret_cast<int (*)(int, const char **)>(
-      findInDriver("cuGetErrorString"))(status, &reason);
-  bool isStart = name == std::string("cuInit");
-  fail((isStart ? "no usable NVIDIA GPU: " : name + std::string(" failed: ")) +
-       (reason ? reason : "unknown error"));
+  bool isStart = name == std::string(kIsHip ? "hipInit" : "cuInit");
+  fail((isStart ? std::string("no usable ") + kGpu : name + std::string(" failed")) +
+       ": " + describe(status));
   return false;
 }
 
 /// Calls the driver. The arguments must have exactly the types that it takes.
-#define DRIVER(NAME, ...)                                                      \
-  invoke(                                                                      \
-      #NAME,                                                                   \
-      [] {                                                                     \
-        static void *address = findInDriver(#NAME);                            \
+#define DRIVER(CUDA, HIP, ...) \
+  invoke( \
+      kIsHip ? #HIP : #CUDA, \
+      [] { \
+        static void *address = findInDriver(kIsHip ? #HIP : #CUDA); \
         return address;                                                        \
       }(),                                                                     \
       __VA_ARGS__)
@@ -73,11 +85,11 @@ bool invoke(const char *name, void *address, Arguments... arguments) {
 void *getContext() {
   static std::atomic<bool> started = false;
   void *context = nullptr;
-  if (!(started = started || DRIVER(cuInit, 0U)) ||
-      !DRIVER(cuCtxGetCurrent, &context))
+  if (!(started = started || DRIVER(cuInit, hipInit, 0U)) ||
+      !DRIVER(cuCtxGetCurrent, hipCtxGetCurrent, &context))
     return nullptr;
-  if (!context && DRIVER(cuDevicePrimaryCtxRetain, &context, 0))
-    DRIVER(cuCtxSetCurrent, context);
+  if (!context && DRIVER(cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, &context, 0))
+    DRIVER(cuCtxSetCurrent, hipCtxSetCurrent, context);
   return context;
 }
 
@@ -94,7 +106,7 @@ struct Module {
 
 void synchronise() {
   if (!callerStream && getContext())
-    DRIVER(cuStreamSynchronize, getStream());
+    DRIVER(cuStreamSynchronize, hipStreamSynchronize, getStream());
 }
 } // namespace
 
@@ -113,7 +125,7 @@ void lanewise_reset_stream() { callerStream.reset(); }
 void *lanewise_allocate_pinned(size_t bytes) {
   void *memory = nullptr;
   if (getContext())
-    DRIVER(cuMemAllocHost_v2, &memory, std::max<size_t>(bytes, 1));
+    DRIVER(cuMemAllocHost_v2, hipMemAllocHost, &memory, std::max<size_t>(bytes, 1));
   return memory;
 }
 
@@ -128,8 +140,8 @@ void *mgpuModuleGetFunction(Module *module, const char *name) {
   std::scoped_lock lock(module->mutex);
   void *&loaded = module->loaded[context],
        *&kernel = module->kernels[{context, name}];
-  if (!kernel && (loaded || DRIVER(cuModuleLoadData, &loaded, module->image)))
-    DRIVER(cuModuleGetFunction, &kernel, loaded, name);
+  if (!kernel && (loaded || DRIVER(cuModuleLoadData, hipModuleLoadData, &loaded, module->image)))
+    DRIVER(cuModuleGetFunction, hipModuleGetFunction, &kernel, loaded, name);
   return kernel;
 }
 
@@ -142,9 +154,9 @@ void mgpuLaunchKernel(void *kernel, intptr_t gridX, intptr_t gridY,
     return;
   if (size_t(gridX | gridY | gridZ | blockX | blockY | blockZ) > INT32_MAX)
     return fail("a launch size is negative or above 2^31 - 1");
-  if (sharedBytes > 0)
-    DRIVER(cuFuncSetAttribute, kernel, kMaxDynamicSharedBytes, sharedBytes);
-  DRIVER(cuLaunchKernel, kernel, unsigned(gridX), unsigned(gridY),
+  if (!kIsHip && sharedBytes > 0)
+    DRIVER(cuFuncSetAttribute, , kernel, kMaxDynamicSharedBytes, sharedBytes);
+  DRIVER(cuLaunchKernel, hipModuleLaunchKernel, kernel, unsigned(gridX), unsigned(gridY),
          unsigned(gridZ), unsigned(blockX), unsigned(blockY), unsigned(blockZ),
          unsigned(sharedBytes), getStream(), parameters, extra);
 }
@@ -164,30 +176,35 @@ void *mgpuMemAlloc(uint64_t bytes, void *, bool isHostShared) {
   if (bytes == 0 || !getContext())
     return nullptr;
   if (isHostShared)
-    DRIVER(cuMemAllocManaged, &memory, size_t(bytes), kAttachGlobal);
+    DRIVER(cuMemAllocManaged, hipMallocManaged, &memory, size_t(bytes), kAttachGlobal);
   else
-    DRIVER(cuMemAlloc_v2, &memory, size_t(bytes));
+    DRIVER(cuMemAlloc_v2, hipMalloc, &memory, size_t(bytes));
   return memory;
 }
 
 void mgpuMemFree(void *memory, void *) {
   if (memory)
-    DRIVER(cuMemFree_v2, memory);
+    DRIVER(cuMemFree_v2, hipFree, memory);
 }
 
 void mgpuMemcpy(void *to, void *from, size_t bytes, void *) {
-  if (getContext())
-    DRIVER(cuMemcpyAsync, to, from, bytes, getStream());
+  constexpr int kAnyDirection = 4;
+  if (!getContext())
+    return;
+  if (kIsHip)
+    DRIVER(, hipMemcpyAsync, to, from, bytes, kAnyDirection, getStream());
+  else
+    DRIVER(cuMemcpyAsync, , to, from, bytes, getStream());
 }
 
 void mgpuMemset32(void *to, unsigned value, size_t count, void *) {
   if (getContext())
-    DRIVER(cuMemsetD32Async, to, value, count, getStream());
+    DRIVER(cuMemsetD32Async, hipMemsetD32Async, to, value, count, getStream());
 }
 
 void mgpuMemset16(void *to, unsigned short value, size_t count, void *) {
   if (getContext())
-    DRIVER(cuMemsetD16Async, to, value, count, getStream());
+    DRIVER(cuMemsetD16Async, hipMemsetD16Async, to, value, count, getStream());
 }
 
 void mgpuMemHostRegisterMemRef(int64_t rank, void *descriptor,
@@ -203,15 +220,15 @@ void mgpuMemHostRegisterMemRef(int64_t rank, void *descriptor,
   unsigned type = 0;
   void *result = &type;
   if (span > 0 && getContext() &&
-      DRIVER(cuPointerGetAttributes, 1U, &attribute, &result, first) &&
+      DRIVER(cuPointerGetAttributes, hipDrvPointerGetAttributes, 1U, &attribute, &result, first) &&
       type == 0)
-    DRIVER(cuMemHostRegister_v2, first, size_t(span * elementBytes), 0U);
+    DRIVER(cuMemHostRegister_v2, hipHostRegister, first, size_t(span * elementBytes), 0U);
 }
 
 void mgpuMemHostUnregisterMemRef(int64_t rank, void *descriptor,
                                  int64_t elementBytes) {
   DynamicMemRefType<char> memref(UnrankedMemRefType<char>{rank, descriptor});
-  DRIVER(cuMemHostUnregister,
+  DRIVER(cuMemHostUnregister, hipHostUnregister,
          static_cast<void *>(memref.data + memref.offset * elementBytes));
 }
 

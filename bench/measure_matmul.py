@@ -1,0 +1,58 @@
+"""Checks and times examples/matmul.mlir in bf16, beside cuBLAS and Triton."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+import triton_matmul
+from measure_examples import load
+from timing import race
+
+SIZES = (4096, 8192)
+# Rounding a result to bf16 alone gives 1.7e-3.
+TOLERANCE = 2e-3
+
+
+def draw_problems() -> Iterator[tuple[str, torch.Tensor, torch.Tensor, torch.Tensor]]:
+    """The majors, A[M,K], B[N,K] and room for C."""
+    for size, majors in itertools.product(SIZES, itertools.product(("row", "col"), repeat=2)):
+        a, b, c = torch.randn(3, size, size, device="cuda", dtype=torch.bfloat16)
+        a, b = (x if major == "row" else x.T for x, major in zip((a, b), majors, strict=True))
+        yield "_".join(majors), a, b, c
+
+
+def check(
+    rivals: dict[str, Callable[[], object]], a: torch.Tensor, b: torch.Tensor, c: torch.Tensor
+) -> None:
+    expected = a.double() @ b.double().T
+    for label, call in rivals.items():
+        c.fill_(float("nan"))
+        call()
+        error = float(((c - expected).norm(dim=1) / expected.norm(dim=1)).max())
+        if not error < TOLERANCE:
+            raise AssertionError(f"{label} has a row with a relative error of {error}")
+
+
+def race_teraflops(rivals: dict[str, Callable[[], object]], size: int) -> dict[str, float]:
+    times = race(rivals, calls=max(4, 2**40 // size**3))
+    return {name: 2e-9 * size**3 / time for name, time in times.items()}
+
+
+def measure_matmul(folder: Path) -> dict[str, dict[str, float]]:
+    results = {}
+    for majors, a, b, c in draw_problems():
+        configurations = triton_matmul.choices(a, b, c)
+        times = race(configurations)
+        rivals: dict[str, Callable[[], object]] = {
+            "Lanewise": partial(load(folder / "matmul.so", f"matmul_{majors}"), a, b, c),
+            "cuBLAS": partial(torch.matmul, a, b.T, out=c),
+            "Triton": configurations[min(times, key=lambda name: times[name])],
+            "Lanewise for sm80": partial(
+                load(folder / "matmul_sm80.so", f"matmul_{majors}"), a, b, c
+            ),
+        }
+        check(rivals, a, b, c)
+        results[f"{len(c)}, {majors}"] = race_teraflops(rivals, len(c))
+    return results
