@@ -40,7 +40,6 @@ module attributes {gpu.container_module} {
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c2 = arith.constant 2 : index
-      %c3 = arith.constant 3 : index
       %c4 = arith.constant 4 : index
       %c32 = arith.constant 32 : index
       %c64 = arith.constant 64 : index
@@ -49,15 +48,17 @@ module attributes {gpu.container_module} {
 
       %nvidia = lane.target_is vendor "nvidia"
       %tma = lane.target_is feature "tma"
-      %roomy_amd = lane.target_is feature "ds_read_tr"
-      %wgmma = lane.target_is feature "wgmma"
-      %tcgen05 = lane.target_is feature "tcgen05"
-      %roomy_nvidia = arith.ori %wgmma, %tcgen05 : i1
-      %roomy = arith.ori %roomy_nvidia, %roomy_amd : i1
+      %memory = lane.workgroup_memory_limit
       %bm = arith.constant 128 : index
       %bn = arith.select %nvidia, %c256, %bm : index
+      %enough = arith.constant 163840 : index
+      %roomy = arith.cmpi uge, %memory, %enough : index
       %bk = arith.select %roomy, %c64, %c32 : index
-      %stages = arith.select %nvidia, %c4, %c3 : index
+      %lines = arith.addi %bm, %bn : index
+      %elements = arith.muli %lines, %bk : index
+      %stage_bytes = arith.muli %elements, %c2 : index
+      %fitting = arith.divui %memory, %stage_bytes : index
+      %stages = arith.minui %fitting, %c4 : index
       %peers = arith.select %tma, %c2, %c1 : index
 
       // Neighbouring workgroups take tiles one below the other, and so the same part of B.

@@ -34,7 +34,9 @@ func.func @matmul_softmax(%a: memref<?x?xf16>, %b: memref<?x?xf16>, %bias: memre
     %da = lane.descriptor %a : memref<?x?xf16> -> !source
     %db = lane.descriptor %b : memref<?x?xf16> -> !source
     %dp = lane.descriptor %p : memref<?x?xf32> -> !target
-    %cramped = lane.target_is vendor "generic"
+    %memory = lane.workgroup_memory_limit
+    %enough = arith.constant 65536 : index
+    %cramped = arith.cmpi ult, %memory, %enough : index
     %stages = arith.select %cramped, %c2, %c3 : index
     %ring = lane.ring %stages of %da, %db : !source, !source
 

@@ -80,9 +80,18 @@ bool TargetIsOp::evaluate(const Target &target) {
   llvm_unreachable("unknown target property");
 }
 
+/// Lowering reports targets that disagree; until then there is no answer.
+static std::optional<Target> findAgreedTarget(Operation *op) {
+  return llvm::expectedToOptional(lookupTarget(op)).value_or(std::nullopt);
+}
+
 OpFoldResult TargetIsOp::fold(FoldAdaptor) {
-  // Lowering reports targets that disagree; until then there is no answer.
-  std::optional<Target> target =
-      llvm::expectedToOptional(lookupTarget(*this)).value_or(std::nullopt);
+  std::optional<Target> target = findAgreedTarget(*this);
   return target ? foldAnswer(*this, evaluate(*target)) : OpFoldResult();
+}
+
+OpFoldResult WorkgroupMemoryLimitOp::fold(FoldAdaptor) {
+  std::optional<Target> target = findAgreedTarget(*this);
+  return target ? IntegerAttr::get(getType(), target->getWorkgroupMemoryLimit())
+                : OpFoldResult();
 }

@@ -111,7 +111,7 @@ static void attachTarget(Operation *root, Operation *op, const Target &target) {
 
 static bool needsTarget(Operation *op) {
   return isStockCrossLaneOp(op) ||
-         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp,
+         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp, WorkgroupMemoryLimitOp,
              gpu::SubgroupSizeOp, gpu::SubgroupIdOp, gpu::NumSubgroupsOp>(op);
 }
 

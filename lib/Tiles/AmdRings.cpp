@@ -104,10 +104,6 @@ public:
   StringRef describe() const override { return "wide loads through registers"; }
 
 private:
-  struct Held {
-    std::vector<Variable> chunks;
-    Variable isFast;
-  };
 
   /// A turned tile is cut into squares of one chunk by as many rows. Each is
   /// loaded by `lanes` neighbouring lanes, which take `rows` rows each.
@@ -120,7 +116,8 @@ private:
                           ArrayRef<Value> chunks, Value start);
   void flush(TileBuilder &b);
 
-  std::vector<Held> held;
+  /// The chunks of each part.
+  std::vector<std::vector<Variable>> held;
   Variable flushes;
 };
 
@@ -153,9 +150,9 @@ RegisterRing::RegisterRing(TileKernel &tiles, RingPlan ringPlan)
       flushes(tiles, tiles.thread.getType()) {
   Builder b(tiles.thread.getContext());
   for (const Part &part : plan.parts) {
-    held.push_back({{}, Variable(tiles, b.getI1Type())});
-    while (held.back().chunks.size() < countRounds(tiles, part))
-      held.back().chunks.emplace_back(tiles,
+    held.emplace_back();
+    while (held.back().size() < countRounds(tiles, part))
+      held.back().emplace_back(tiles,
                                       VectorType::get(4, b.getI32Type()));
   }
 }
@@ -219,37 +216,32 @@ void RegisterRing::writeTurned(TileBuilder &b, const Part &part,
 void RegisterRing::flush(TileBuilder &b) {
   Value step = flushes.step(b), stage = getStage(b, step);
   protect(b, step);
-  for (size_t number : llvm::seq(held.size())) {
-    const Part &part = plan.parts[number];
-    b.when(held[number].isFast.get(b), [&] {
-      Value start = b.add(stage, part.offset);
-      auto chunks =
-          llvm::map_to_vector(held[number].chunks, [&](const Variable &chunk) {
-            return chunk.get(b);
-          });
-      if (part.isTurned)
-        return writeTurned(b, part, chunks, start);
-      for (auto [round, chunk] : llvm::enumerate(chunks))
-        b.write(b.add(start, getChunk(b, part, round).offset), chunk);
-    });
+  for (auto [part, own] : llvm::zip(plan.parts, held)) {
+    Value start = b.add(stage, part.offset);
+    auto chunks = llvm::map_to_vector(own, [&](const Variable &chunk) { return chunk.get(b); });
+    if (part.isTurned) {
+      writeTurned(b, part, chunks, start);
+      continue;
+    }
+    for (auto [round, chunk] : llvm::enumerate(chunks))
+      b.write(b.add(start, getChunk(b, part, round).offset), chunk);
   }
 }
 
 void RegisterRing::load(TileBuilder &b, ArrayRef<Window> windows) {
   Value step = loads.step(b), none = b.i32(0);
   b.when(b.isBelow(flushes.get(b), step), [&] { flush(b); });
-  for (size_t number : llvm::seq(held.size())) {
-    Value isFast = canCopy(b, windows[number]);
-    held[number].isFast.set(b, isFast);
-    b.when(b.invert(isFast), [&] {
-      protect(b, step);
-      copyElements(b, plan.parts[number], windows[number], getStage(b, step));
-    });
-  }
+  Value isFast = canCopyAll(b, windows);
+  b.when(b.invert(isFast), [&] {
+    protect(b, flushes.step(b));
+    for (auto [part, window] : llvm::zip(plan.parts, windows))
+      copyElements(b, part, window, getStage(b, step));
+  });
+  // These are in no branch, whose end would wait for them.
   for (auto [part, window, own] : llvm::zip(plan.parts, windows, held)) {
     Value buffer = getBuffer(
-        b, window, b.select(own.isFast.get(b), b.i32(kBufferBytes), none));
-    for (auto [round, variable] : llvm::enumerate(own.chunks)) {
+        b, window, b.select(isFast, b.i32(kBufferBytes), none));
+    for (auto [round, variable] : llvm::enumerate(own)) {
       Chunk chunk;
       if (part.isTurned) {
         Square square = getSquare(b, part, round);

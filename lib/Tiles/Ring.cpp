@@ -57,7 +57,7 @@ void Ring::copyElements(TileBuilder &b, const Part &part, const Window &window,
                                  tensor.fillsWithNaN() ? kNaNBits : 0));
         });
   };
-  b.loop(b.tiles.thread, b.i32(tensor.rows * tensor.columns),
+  b.loop(b.pin(b.tiles.thread), b.i32(tensor.rows * tensor.columns),
          b.tiles.getNumThreads(), copy);
 }
 
@@ -73,18 +73,23 @@ void CountedRing::protect(TileBuilder &b, Value step) {
 void CountedRing::load(TileBuilder &b, ArrayRef<Window> windows) {
   Value step = loads.step(b), stage = getStage(b, step);
   protect(b, step);
-  Tuple isFast = llvm::map_to_vector<2>(
-      windows, [&](const Window &window) { return canCopy(b, window); });
-  for (size_t number : llvm::seq(windows.size()))
-    b.when(b.invert(isFast[number]), [&] {
-      // This stage will have fewer copies than `wait` counts on.
-      waitForCopies(b, 0);
-      copyElements(b, plan.parts[number], windows[number], stage);
-    });
-  for (size_t number : llvm::seq(windows.size()))
-    b.when(isFast[number],
-           [&] { copy(b, plan.parts[number], windows[number], stage); });
+  b.when(canCopyAll(b, windows), [&] {
+    for (auto [part, window] : llvm::zip(plan.parts, windows))
+      copy(b, part, window, stage);
+  }, [&] {
+    // This stage will have fewer copies than `wait` counts on.
+    waitForCopies(b, 0);
+    for (auto [part, window] : llvm::zip(plan.parts, windows))
+      copyElements(b, part, window, stage);
+  });
   commit(b);
+}
+
+Value CountedRing::canCopyAll(TileBuilder &b, ArrayRef<Window> windows) const {
+  Value all = b.boolean(true);
+  for (const Window &window : windows)
+    all = b.both(all, canCopy(b, window));
+  return all;
 }
 
 Value CountedRing::wait(TileBuilder &b) {

@@ -84,6 +84,8 @@ protected:
   virtual void waitForCopies(TileBuilder &, unsigned /*stages*/) {}
   virtual void barrier(TileBuilder &b) { b.barrier(); }
 
+  /// A stage is copied in one way, so that the fast way has a single branch.
+  Value canCopyAll(TileBuilder &b, ArrayRef<Window> windows) const;
   /// Holds back the write of `step` until its stage has been read.
   void protect(TileBuilder &b, Value step);
 

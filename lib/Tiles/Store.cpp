@@ -32,8 +32,8 @@ static void forEachRun(TileBuilder &b, const Tensor &tensor, Matrix &matrix,
                        unsigned run,
                        function_ref<void(ArrayRef<Value>, Value, Value)> fn) {
   ArrayRef<int64_t> shape = DescriptorOp(tensor.op).getType().getShape();
-  Value firstM = b.getThreadStart(0, shape[0]),
-        firstN = b.getThreadStart(1, shape[1]);
+  Value firstM = b.pin(b.getThreadStart(0, shape[0])),
+        firstN = b.pin(b.getThreadStart(1, shape[1]));
   SmallVector<unsigned> alongN = b.tiles.layout[1].getOffsets(shape[1]);
   for (auto [row, alongM] :
        llvm::enumerate(b.tiles.layout[0].getOffsets(shape[0]))) {

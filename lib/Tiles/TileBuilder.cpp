@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/LLVMCalls.h"
 #include "Tiles/TileKernel.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -31,6 +32,13 @@ Value TileBuilder::bitcast(Value value, Type type) {
   if (isa<VectorType>(type))
     return createOrFold<vector::BitCastOp>(type, value);
   return split(bitcast(value, VectorType::get(1, type))).front();
+}
+
+Value TileBuilder::pin(Value word) {
+  // ptxas decides for itself.
+  if (getTarget().getVendor() != Vendor::AMD)
+    return word;
+  return callAssembly(*this, "", "=v,0", word, word.getType()).front();
 }
 
 void TileBuilder::when(Value condition, function_ref<void()> onTrue,

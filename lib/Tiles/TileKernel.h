@@ -65,6 +65,10 @@ public:
   /// Between scalars and one-dimensional vectors of the same size.
   Value bitcast(Value value, Type type);
 
+  /// Keeps what is computed from `word` inside this branch. Hoisted, the sums of
+  /// a rare path would hold registers all through the main loop.
+  Value pin(Value word);
+
   /// A branch, unless `condition` is a constant.
   void when(Value condition, function_ref<void()> onTrue,
             function_ref<void()> onFalse = nullptr);

@@ -125,14 +125,14 @@ void lane::resolveLayoutQueries(Operation *root) {
 void lane::resolveTargetQueries(const Kernel &kernel) {
   SmallVector<Operation *> queries = kernel.collect();
   llvm::erase_if(queries, [](Operation *op) {
-    return !isa<TargetIsOp, gpu::SubgroupSizeOp>(op);
+    return !isa<TargetIsOp, WorkgroupMemoryLimitOp, gpu::SubgroupSizeOp>(op);
   });
   Resolver().run(
       kernel.getOp()->getContext(), queries, [&](OpBuilder &, Operation *op) {
         ValueBuilder builder(kernel, op);
         if (auto query = dyn_cast<TargetIsOp>(op))
           return builder.boolean(query.evaluate(kernel.getTarget()));
-        return builder.constant(builder.getIndexType(), kernel.getWaveSize());
+        return builder.constant(builder.getIndexType(), isa<WorkgroupMemoryLimitOp>(op) ? kernel.getTarget().getWorkgroupMemoryLimit() : kernel.getWaveSize());
       });
 }
 

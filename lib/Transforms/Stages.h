@@ -14,7 +14,7 @@ namespace mlir::lane {
 /// Replaces `lane.is_layout` and `lane.is_major` in `root`.
 void resolveLayoutQueries(Operation *root);
 
-/// Replaces `lane.target_is` and `gpu.subgroup_size`, and removes the branches
+/// Replaces the queries of the target, `gpu.subgroup_size` among them, and removes the branches
 /// that they rule out.
 void resolveTargetQueries(const Kernel &kernel);
 

@@ -86,4 +86,21 @@ def Lane_TargetIsOp : Lane_Op<"target_is", [Pure]> {
   }];
 }
 
+def Lane_WorkgroupMemoryLimitOp : Lane_Op<"workgroup_memory_limit", [Pure]> {
+  let summary = "The bytes of workgroup memory that the target gives a kernel";
+  let description = [{
+    Folds as `lane.target_is` does, so tile sizes and stages may follow from it.
+
+    ```mlir
+    func.func @f() -> index {
+      %bytes = lane.workgroup_memory_limit
+      return %bytes : index
+    }
+    ```
+  }];
+  let results = (outs Index:$result);
+  let assemblyFormat = "attr-dict";
+  let hasFolder = 1;
+}
+
 #endif // LANEWISE_DIALECT_LANEQUERYOPS_TD
