@@ -1,6 +1,5 @@
 """Checks and times the examples on the GPU, beside PyTorch, Triton and a copy."""
 
-import ctypes
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,25 +7,11 @@ from pathlib import Path
 import torch
 import triton
 import triton_kernels
+from call_from_torch import load
 from timing import race
 
 FLOATS = 1 << 27
 CALLS = 5
-
-
-def load(path: Path, name: str) -> Callable[..., None]:
-    """A host function of an `--emit shared` library, on PyTorch's tensors and stream."""
-    library = ctypes.CDLL(str(path.resolve()))
-    library.lanewise_take_error.restype = ctypes.c_char_p
-    library.lanewise_set_stream(ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
-
-    def call(*tensors: torch.Tensor) -> None:
-        descriptors = [[t.data_ptr(), t.data_ptr(), 0, *t.shape, *t.stride()] for t in tensors]
-        library[f"_mlir_ciface_{name}"](*((ctypes.c_int64 * len(d))(*d) for d in descriptors))
-        if error := library.lanewise_take_error():
-            raise RuntimeError(error.decode())
-
-    return call
 
 
 def tune(kernel: triton.JITFunction, tensors: list[torch.Tensor]) -> Callable[[], object]:

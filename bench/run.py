@@ -8,6 +8,7 @@ machines. Each step adds its figures to results.json there.
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ STEPS = ("prepare", "count", "measure")
 
 
 def measure(folder: Path) -> dict[str, Any]:
+    sys.path.append(str(ROOT / "examples/python"))
     import torch
     import triton
     from measure_examples import measure_examples

@@ -1,22 +1,13 @@
 # Helpers that declare Lanewise's libraries, tools and generated files.
 
-# What every target that includes MLIR headers needs. Only the shared libraries
-# are named: a component such as MLIRIR would link a second, static MLIR.
-add_library(LanewiseMLIR INTERFACE)
-target_include_directories(LanewiseMLIR SYSTEM INTERFACE
-  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
-target_include_directories(LanewiseMLIR INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(LanewiseMLIR INTERFACE MLIR LLVM)
-if(NOT LLVM_ENABLE_RTTI)
-  target_compile_options(LanewiseMLIR INTERFACE -fno-rtti)
-endif()
-
 add_custom_target(lanewise-headers)
 
 # Gives a target the project's warnings and its internal headers.
 function(lanewise_configure name)
-  target_include_directories(${name} PRIVATE
-    ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_include_directories(${name} SYSTEM
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
   target_compile_options(${name} PRIVATE
     -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
     -Wno-deprecated-declarations
@@ -28,6 +19,7 @@ function(lanewise_library name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_library(Lanewise${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   add_library(Lanewise::${name} ALIAS Lanewise${name})
+  set_target_properties(Lanewise${name} PROPERTIES EXPORT_NAME ${name})
   lanewise_configure(Lanewise${name})
   target_link_libraries(Lanewise${name} PUBLIC ${ARG_LINK})
   add_dependencies(Lanewise${name} lanewise-headers)
@@ -37,20 +29,21 @@ endfunction()
 function(lanewise_executable name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  add_executable(Lanewise::${name} ALIAS ${name})
   lanewise_configure(${name})
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
 endfunction()
 
-# lanewise_tablegen(INPUT OUTPUT FLAG...), with paths below include/lanewise.
+# lanewise_tablegen(INPUT OUTPUT FLAG...). Relative paths are below include/lanewise.
 function(lanewise_tablegen input output)
   set(root ${PROJECT_SOURCE_DIR}/include)
-  set(path ${PROJECT_BINARY_DIR}/include/lanewise/${output})
+  get_filename_component(path ${output} ABSOLUTE BASE_DIR ${PROJECT_BINARY_DIR}/include/lanewise)
   get_filename_component(folder ${path} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
   file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${root}/*.td)
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   add_custom_command(OUTPUT ${path}
-    COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${ARGN} ${includes} -I${root}
+    COMMAND mlir-tblgen ${ARGN} ${includes} -I${root}
             ${root}/lanewise/${input} --write-if-changed -o ${path}
     DEPENDS ${inputs} COMMENT "Generating ${output}" VERBATIM)
   set_property(DIRECTORY APPEND PROPERTY LANEWISE_GENERATED ${path})

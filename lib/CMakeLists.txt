@@ -1,4 +1,4 @@
-lanewise_library(Target Target/Target.cpp LINK LanewiseMLIR)
+lanewise_library(Target Target/Target.cpp LINK Lanewise::MLIR)
 
 lanewise_library(Dialect
   Dialect/CollectiveOps.cpp
@@ -87,16 +87,22 @@ lanewise_library(Pipelines
   Pipelines/Backend.cpp
   Pipelines/Compile.cpp
   Pipelines/DeviceLibraries.cpp
+  Pipelines/Distribution.cpp
   Pipelines/ExternalTools.cpp
   Pipelines/Lower.cpp
   Pipelines/MathExpansion.cpp
+  Pipelines/Patterns.cpp
   Pipelines/Program.cpp
   Pipelines/SimulatorChecks.cpp
   Pipelines/SmallFloats.cpp
   Pipelines/ToLLVM.cpp
+  Pipelines/UpstreamTarget.cpp
   LINK LanewiseConversion LanewiseLaunch LanewiseTiles)
 set_source_files_properties(Pipelines/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
+
+lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
+  LINK LanewisePipelines Lanewise::MLIRCAPI)
 
 lanewise_library(Simulator
   Simulator/Access.cpp

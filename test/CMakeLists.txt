@@ -24,11 +24,18 @@ endif()
 lanewise_executable(lane-unit-tests
   Dialect/EnumsTest.cpp
   Dialect/LayoutTest.cpp
+  Pipelines/LoweringTest.cpp
   Plan/MovePlanTest.cpp
   Plan/RelayoutPlanTest.cpp
   Plan/TilesTest.cpp
   Target/TargetTest.cpp
-  LINK LanewiseDialect LanewisePlan GTest::gtest_main)
+  LINK LanewisePipelines GTest::gtest_main)
+
+# test_package.py builds these against the installed package. Here they gain
+# compile commands, for clang-tidy and editors.
+add_subdirectory(package/consumer EXCLUDE_FROM_ALL)
+add_subdirectory(../examples/c c EXCLUDE_FROM_ALL)
+add_subdirectory(../examples/embed embed EXCLUDE_FROM_ALL)
 
 set(LANEWISE_TABLES ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
     "The tables of third-party tools; the tests against them skip without it")
@@ -39,5 +46,8 @@ add_custom_target(check-lanewise
   COMMAND ${environment} $<TARGET_FILE:lane-unit-tests> --gtest_brief=1
   COMMAND ${environment} ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR}
   COMMAND ${environment} ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
-  DEPENDS lane-unit-tests lane-opt lane-compile lane-run lane-launch LanePlugin
+  COMMAND ${environment} ${LANEWISE_PYTHON} -m unittest discover -v
+          -s ${CMAKE_CURRENT_SOURCE_DIR}/package
+  DEPENDS lane-unit-tests lane-opt lane-compile lane-run lane-launch lane-lsp-server
+          LanePlugin LanewiseCAPI lanewise-python
   USES_TERMINAL VERBATIM)

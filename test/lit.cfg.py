@@ -18,7 +18,8 @@ config.test_exec_root = str(tools.parent / "test")
 config.substitutions += [("%plugin", str(tools.parent / "lib/LanePlugin.so")), ("%root", str(root))]
 
 # No test may find a device library, which would hide a missing expansion.
-config.environment["PATH"] = os.pathsep.join([str(tools), llvm, os.environ["PATH"]])
+# conda-forge keeps FileCheck and its kin in libexec.
+config.environment["PATH"] = os.pathsep.join([str(tools), llvm, f"{llvm}/../libexec/llvm", os.environ["PATH"]])
 config.environment["CUDA_HOME"] = config.environment["ROCM_PATH"] = "/nonexistent"
 config.environment["CUDA_VISIBLE_DEVICES"] = ""
 if shutil.which("ptxas"):

@@ -6,6 +6,7 @@ add_dependencies(LanewiseDriver LanewiseCuda LanewiseHip LanewiseRuntime)
 lanewise_executable(lane-opt lane-opt.cpp LINK LanewisePipelines)
 lanewise_executable(lane-compile lane-compile.cpp LINK LanewiseDriver)
 lanewise_executable(lane-run lane-run.cpp LINK LanewiseDriver LanewiseSimulator)
+lanewise_executable(lane-lsp-server lane-lsp-server.cpp LINK LanewiseDialect)
 lanewise_executable(lane-launch lane-launch.cpp LINK LanewiseLaunch)
 
 add_library(LanePlugin MODULE LanePlugin.cpp)

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
+#include "Help.h"
 
 #include "Pipelines/ExternalTools.h"
 #include "mlir/InitAllDialects.h"
@@ -38,9 +39,7 @@ static cl::opt<unsigned> wave("wave", cl::value_desc("size"),
 
 Driver::Driver(int argc, char **argv, StringRef overview) : program(argv[0]) {
   cl::HideUnrelatedOptions(getOptionCategory());
-  cl::SetVersionPrinter([](raw_ostream &os) {
-    os << "Lanewise " LANEWISE_VERSION ", with LLVM " LLVM_VERSION_STRING "\n";
-  });
+  setVersionPrinter();
   cl::ParseCommandLineOptions(argc, argv, overview);
 }
 

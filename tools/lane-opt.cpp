@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Help.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -14,7 +15,29 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/WithColor.h"
 
+constexpr const char *kUsage = R"(Usage: lane-opt [options] <input.mlir, or ->
+
+Is mlir-opt, with the lane dialect and two more passes:
+
+  --lane-lower="OPTION=VALUE ..."    Lower lane ops and stock cross-lane ops
+  --lane-compile="OPTION=VALUE ..."  Compile kernels all the way to gpu.binary
+
+      target=CHIP       gfx942, sm90, ..., if the input names none
+      wave=32|64        The default is the chip's
+      explain           Remark on the instructions chosen for each op
+      explain-svg=FILE  Draw them
+      format=offload|assembly|bin|fatbin  What lane-compile makes
+
+  -o FILE               Where to write the result
+  --emit-bytecode       Write bytecode in place of text
+  --pass-pipeline=TEXT  Run a textual pipeline
+  --help-hidden         List all of upstream's passes and options too
+  --version             Print the version
+)";
+
 int main(int argc, char **argv) {
+  if (mlir::lane::answerHelp(argc, argv, kUsage))
+    return 0;
   mlir::DialectRegistry registry;
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/LaneBytecode.h"
 #include "lanewise/Dialect/LaneOps.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -36,7 +37,7 @@ void LaneDialect::initialize() {
 #define GET_OP_LIST
 #include "lanewise/Dialect/LaneOps.cpp.inc"
       >();
-  addInterfaces<LaneInlinerInterface>();
+  addInterfaces<LaneBytecodeInterface, LaneInlinerInterface>();
 }
 
 Operation *LaneDialect::materializeConstant(OpBuilder &builder, Attribute value,

@@ -11,8 +11,8 @@
 #include "Pipelines/Lower.h"
 #include "Pipelines/SimulatorChecks.h"
 #include "Pipelines/ToLLVM.h"
+#include "Pipelines/UpstreamTarget.h"
 #include "Simulator/Markers.h"
-#include "Tiles/LowerTiles.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -35,10 +35,7 @@ void lane::registerCompilerDialects(DialectRegistry &registry) {
 }
 
 void lane::loadCompilerDialects(MLIRContext &context) {
-  DialectRegistry registry;
-  registerLoweringDialects(registry);
-  for (StringRef name : registry.getDialectNames())
-    context.getOrLoadDialect(name);
+  loadLoweringDialects(context);
   context.getOrLoadDialect("affine");
   context.getOrLoadDialect("func");
 }
@@ -71,7 +68,7 @@ namespace {
 class Compiler {
 public:
   explicit Compiler(const CompileOptions &options)
-      : options(options), explainer(options.explain, options.explainSvg) {}
+      : options(options), lowering({}, options.explainSvg) { lowering.options.explain = options.explain; }
 
   LogicalResult run(ModuleOp module);
   std::vector<CompiledObject> objects;
@@ -82,8 +79,7 @@ private:
   gpu::ObjectAttr compileFor(gpu::GPUModuleOp original, Attribute attached);
 
   const CompileOptions &options;
-  Explainer explainer;
-  UnknownChips unknownChips;
+  Lowering lowering;
 };
 } // namespace
 
@@ -162,8 +158,8 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   const Target &target = *found;
   if (options.forSimulator)
     insertClusterChecks(module, target);
-  if (failed(lowerLanes(module, {target.getName().str(), target.getWaveSize()},
-                        explainer, unknownChips)))
+  lowering.options.target = {target.getName().str(), target.getWaveSize()};
+if (failed(lowering.run(module)))
     return {};
   reserveDynamicMemory(module, original->getParentOp());
   // Lowering may have added features.
@@ -235,15 +231,15 @@ LogicalResult Compiler::run(ModuleOp module) {
     device.erase();
   }
   // Host code may ask about the target too.
-  TargetRequest request = options.request;
+  TargetRequest &request = lowering.options.target = options.request;
   if (request.chip.empty() && !objects.empty() &&
       llvm::none_of(module.getOps(),
                     [](Operation &op) { return findNearestTarget(&op); }))
     request = {objects.front().target.getName().str(),
                objects.front().target.getWaveSize()};
-  if (failed(lowerLanes(module, request, explainer, unknownChips)))
+  if (failed(lowering.run(module)))
     return failure();
-  return explainer.report(module.getLoc());
+  return lowering.report(module.getLoc());
 }
 
 FailureOr<std::vector<CompiledObject>>

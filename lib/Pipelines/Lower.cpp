@@ -7,7 +7,7 @@
 #include "Pipelines/Lower.h"
 
 #include "Conversion/Printers.h"
-#include "Tiles/LowerTiles.h"
+#include "Pipelines/UpstreamTarget.h"
 #include "Transforms/LowerKernel.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
@@ -19,7 +19,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "llvm/ADT/StringExtras.h"
 
 namespace mlir::lane {
 #define GEN_PASS_DEF_LANELOWERPASS
@@ -29,8 +28,8 @@ namespace mlir::lane {
 using namespace mlir;
 using namespace mlir::lane;
 
-LogicalResult Explainer::report(Location location) const {
-  if (remarks)
+LogicalResult Lowering::report(Location location) const {
+  if (options.explain)
     for (const Trace &trace : traces)
       emitRemark(trace.location) << trace.str();
   if (svgPath.empty())
@@ -44,9 +43,10 @@ LogicalResult Explainer::report(Location location) const {
   return success();
 }
 
-void UnknownChips::warn(Location location, const Target &target) {
-  if (!target.isKnown() && seen.insert(target.getName()).second)
-    emitWarning(location) << "unknown chip " << target.str()
+void Lowering::warnIfUnknown(const Kernel &kernel) {
+  const Target &target = kernel.getTarget();
+  if (!target.isKnown() && unknownChips.insert(target.getName()).second)
+    emitWarning(kernel.getOp()->getLoc()) << "unknown chip " << target.str()
                           << "; using only what "
                           << (target.getVendor() == Vendor::AMD
                                   ? "every AMD chip"
@@ -54,62 +54,7 @@ void UnknownChips::warn(Location location, const Target &target) {
                           << " has";
 }
 
-/// The features of `target`, after those of `attached` on other subjects.
-static std::string mergeFeatures(StringRef attached, const Target &target) {
-  SmallVector<StringRef> features;
-  std::string own = target.getLLVMFeatures();
-  attached.split(features, ',', -1, /*KeepEmpty=*/false);
-  llvm::erase_if(features,
-                 [](StringRef name) { return name.contains("wavefrontsize"); });
-  for (StringRef feature : llvm::split(own, ','))
-    if (!feature.empty() && !llvm::is_contained(features, feature))
-      features.push_back(feature);
-  return llvm::join(features, ",");
-}
-
-Attribute lane::getUpstreamTarget(MLIRContext *context, const Target &target,
-                                  Attribute attached) {
-  constexpr int kOptLevel = 3;
-  if (target.getVendor() == Vendor::Generic)
-    return {};
-  if (target.getVendor() == Vendor::NVIDIA)
-    return attached
-               ? attached
-               : NVVM::NVVMTargetAttr::get(context, kOptLevel,
-                                           "nvptx64-nvidia-cuda",
-                                           target.getLLVMProcessor(),
-                                           mergeFeatures("+ptx78", target));
-  auto old = dyn_cast_if_present<ROCDL::ROCDLTargetAttr>(attached);
-  if (!old)
-    old = ROCDL::ROCDLTargetAttr::get(context, kOptLevel);
-  NamedAttrList flags(old.getFlags());
-  if (target.getWaveSize() == 32)
-    flags.set("no_wave64", UnitAttr::get(context));
-  return ROCDL::ROCDLTargetAttr::get(
-      context, old.getO(), old.getTriple(), target.getLLVMProcessor(),
-      mergeFeatures(old.getFeatures(), target), old.getAbi(),
-      flags.empty() ? nullptr : flags.getDictionary(context), old.getLink());
-}
-
-/// Records `target` on the `gpu.module` around `op`, for the rest of the
-/// pipeline.
-static void attachTarget(Operation *root, Operation *op, const Target &target) {
-  auto module = op->getParentOfType<gpu::GPUModuleOp>();
-  if (!module || !root->isAncestor(module) ||
-      target.getVendor() == Vendor::Generic)
-    return;
-  SmallVector<Attribute> targets;
-  if (module.getTargetsAttr())
-    llvm::append_range(targets, module.getTargetsAttr());
-  if (targets.empty())
-    targets.emplace_back();
-  for (Attribute &attached : targets)
-    if (!attached || isa<ROCDL::ROCDLTargetAttr>(attached))
-      attached = getUpstreamTarget(op->getContext(), target, attached);
-  module.setTargetsAttr(ArrayAttr::get(op->getContext(), targets));
-}
-
-static bool needsTarget(Operation *op) {
+bool lane::needsTarget(Operation *op) {
   return isStockCrossLaneOp(op) ||
          isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp, WorkgroupMemoryLimitOp,
              gpu::SubgroupSizeOp, gpu::SubgroupIdOp, gpu::NumSubgroupsOp>(op);
@@ -137,9 +82,10 @@ static void eraseLaneAttributes(Operation *root) {
                                         /*replaceTypes=*/true);
 }
 
-/// The kernels in `root` that have a target. One that needs it must have one.
-static FailureOr<SmallVector<Kernel, 0>>
-findKernels(Operation *root, const TargetRequest &request) {
+FailureOr<SmallVector<Kernel, 0>> Lowering::findKernels(Operation *root, Operation *scope) const {
+  WorkgroupAllocator allocator;
+  if (options.allocateWorkgroupMemory)
+    allocator = options.allocateWorkgroupMemory;
   SmallVector<Kernel, 0> kernels;
   WalkResult result =
       root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
@@ -147,13 +93,13 @@ findKernels(Operation *root, const TargetRequest &request) {
           return op->emitOpError("must be inside a function");
         if (op != root && !Kernel::isKernel(op))
           return success();
-        llvm::Expected<std::optional<Target>> found = lookupTarget(op, request);
+        llvm::Expected<std::optional<Target>> found = lookupTarget(op, options.target);
         if (!found)
           return emitError(op->getLoc(), toString(found.takeError()));
         if (!Kernel::isKernel(op) || op->getRegion(0).empty())
           return success();
         if (const std::optional<Target> &target = *found)
-          kernels.emplace_back(op, *target);
+          kernels.emplace_back(op, *target, scope, allocator);
         else if (llvm::any_of(Kernel::collectOps(op), needsTarget))
           return emitError(op->getLoc(),
                            "no target; give the option target=gfx942, or the "
@@ -165,25 +111,24 @@ findKernels(Operation *root, const TargetRequest &request) {
   return kernels;
 }
 
-LogicalResult lane::lowerLanes(Operation *root, const TargetRequest &request,
-                               Explainer &explainer,
-                               UnknownChips &unknownChips) {
+LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
+  std::vector<Trace> *wanted = options.explain || !svgPath.empty() ? &traces : nullptr;
   resolveLayoutQueries(root);
   // Each stage can erase kernels, so they are looked up afresh.
   auto forEachKernel = [&](function_ref<LogicalResult(const Kernel &)> stage) {
-    std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, request);
+    std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
     bool anyFailed = !kernels;
     for (const Kernel &kernel : kernels.value_or(SmallVector<Kernel, 0>()))
       anyFailed |= failed(stage(kernel));
     return failure(anyFailed);
   };
 
-  std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, request);
+  std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
   if (!kernels)
     return failure();
   // Inner kernels first, as a query can erase a branch that holds a launch.
   for (const Kernel &kernel : llvm::reverse(*kernels)) {
-    unknownChips.warn(kernel.getOp()->getLoc(), kernel.getTarget());
+    warnIfUnknown(kernel);
     resolveTargetQueries(kernel);
   }
 
@@ -194,17 +139,75 @@ LogicalResult lane::lowerLanes(Operation *root, const TargetRequest &request,
   });
   if (failed(inlineCallees(root, uses)) ||
       failed(forEachKernel([&](const Kernel &kernel) {
-        attachTarget(root, kernel.getOp(), kernel.getTarget());
+        attachTarget(scope, kernel.getOp(), kernel.getTarget());
         if (llvm::none_of(kernel.collect(), needsTarget))
           return success();
-        if (failed(lowerTiles(kernel, root, explainer.getTraces())))
+        if (failed(lowerTiles(kernel, wanted)))
           return failure();
-        return lowerKernel(kernel, getPrinter(kernel.getTarget()), root,
-                           explainer.getTraces());
+        return lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted);
       })))
     return failure();
   eraseLaneAttributes(root);
   return success();
+}
+
+/// States `size` on each public function outside the gpu dialect, and gives those that are not yet marked as kernels.
+static FailureOr<SmallVector<Operation *>> declareWorkgroupSize(Operation *root, ArrayRef<int32_t> size) {
+  auto isPossible = [](int64_t threads) { return threads > 0 && threads <= Kernel::kMaxThreads; };
+  if (!llvm::all_of(size, isPossible) || !isPossible(llvm::product_of(size)))
+    return root->emitError() << "the workgroup size is [" << size << "], but a workgroup has 1 to " << Kernel::kMaxThreads << " threads";
+  constexpr StringLiteral name = gpu::GPUDialect::KnownBlockSizeAttrHelper::getNameStr();
+  auto given = DenseI32ArrayAttr::get(root->getContext(), size);
+  SmallVector<Operation *> unmarked;
+  WalkResult result = root->walk([&](FunctionOpInterface function) -> WalkResult {
+    if (!function.isPublic() || function->getParentOfType<gpu::GPUModuleOp>() ||
+        function->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      return success();
+    if (Attribute own = function->getAttr(name); own && own != given)
+      return function.emitError() << "workgroup sizes disagree: this function says " << own << ", but the options say " << given;
+    function->setAttr(name, given);
+    if (!function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))
+      unmarked.push_back(function);
+    return success();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  return unmarked;
+}
+
+LogicalResult Lowering::run(Operation *root, Operation *scope) {
+  std::optional<SmallVector<Operation *>> entries(std::in_place);
+  if (options.workgroupSize)
+    entries = declareWorkgroupSize(root, *options.workgroupSize);
+  if (!entries)
+    return failure();
+  StringRef mark = gpu::GPUDialect::getKernelFuncAttrName();
+  for (Operation *entry : *entries)
+    entry->setAttr(mark, UnitAttr::get(root->getContext()));
+  LogicalResult result = runStages(root, scope ? scope : root);
+  for (Operation *entry : *entries)
+    entry->removeAttr(mark);
+  return result;
+}
+
+static LogicalResult lowerAndReport(Operation *root, Lowering lowering) {
+  if (failed(lowering.run(root)) || failed(lowering.report(root->getLoc())))
+    return failure();
+  reserveDynamicMemory(root, root);
+  return success();
+}
+
+LogicalResult lane::lowerLaneOps(Operation *root, const LoweringOptions &options) {
+  loadLoweringDialects(*root->getContext());
+  return lowerAndReport(root, Lowering(options));
+}
+
+void lane::loadLoweringDialects(MLIRContext &context) {
+  DialectRegistry registry;
+  registerLoweringDialects(registry);
+  for (StringRef name : registry.getDialectNames())
+    if (!context.getLoadedDialect(name))
+      registry.getDialectAllocator(name)(&context);
 }
 
 void lane::registerLoweringDialects(DialectRegistry &registry) {
@@ -218,18 +221,25 @@ namespace {
 struct LowerPass : lane::impl::LaneLowerPassBase<LowerPass> {
   using Base::Base;
 
+explicit LowerPass(LoweringOptions options)
+    : Base({options.target.chip, options.target.waveSize, options.explain}), settings(std::move(options)) {}
+
   void getDependentDialects(DialectRegistry &registry) const override {
     registerLoweringDialects(registry);
   }
 
   void runOnOperation() override {
-    Explainer explainer(explain, explainSvg);
-    UnknownChips unknownChips;
-    if (failed(lowerLanes(getOperation(), {target, wave}, explainer,
-                          unknownChips)) ||
-        failed(explainer.report(getOperation()->getLoc())))
-      return signalPassFailure();
-    reserveDynamicMemory(getOperation(), getOperation());
+    settings.target = {target, wave};
+    settings.explain = explain;
+    if (failed(lowerAndReport(getOperation(), Lowering(settings, explainSvg))))
+      signalPassFailure();
   }
+
+  LoweringOptions settings;
 };
+
 } // namespace
+
+std::unique_ptr<Pass> lane::createLoweringPass(LoweringOptions options) {
+  return std::make_unique<LowerPass>(std::move(options));
+}

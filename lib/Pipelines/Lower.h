@@ -1,4 +1,4 @@
-//===- Lower.h - Lowers all the kernels in an op ----------------*- C++ -*-===//
+//===- Lower.h - The stages of lane-lower, in order -------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,49 +7,40 @@
 #ifndef LANEWISE_LIB_PIPELINES_LOWER_H
 #define LANEWISE_LIB_PIPELINES_LOWER_H
 
-#include "Transforms/Trace.h"
-#include "lanewise/Dialect/TargetLookup.h"
+#include "Tiles/LowerTiles.h"
+#include "lanewise/Pipelines/Lowering.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace mlir::lane {
 
-/// Collects what was chosen for each op, and reports it.
-class Explainer {
+/// Lowers any number of ops, and explains them together.
+class Lowering {
 public:
-  Explainer(bool remarks, std::string svgPath)
-      : remarks(remarks), svgPath(std::move(svgPath)) {}
+  explicit Lowering(LoweringOptions options, std::string svgPath = "")
+      : options(std::move(options)), svgPath(std::move(svgPath)) {}
 
-  /// Null if nothing is to be explained.
-  std::vector<Trace> *getTraces() {
-    return remarks || !svgPath.empty() ? &traces : nullptr;
-  }
+  /// Lowers what is in `root`. Globals may be added within `scope`, which is `root` by default.
+  LogicalResult run(Operation *root, Operation *scope = nullptr);
+
+  /// Makes the remarks and the picture that were asked for.
   LogicalResult report(Location location) const;
 
+  LoweringOptions options;
+
 private:
-  bool remarks;
+  LogicalResult runStages(Operation *root, Operation *scope);
+  /// The kernels in `root` that have a target. One that needs it must have one.
+  FailureOr<SmallVector<Kernel, 0>> findKernels(Operation *root, Operation *scope) const;
+  /// Warns once of each chip that the table lacks.
+  void warnIfUnknown(const Kernel &kernel);
+
   std::string svgPath;
   std::vector<Trace> traces;
+  llvm::StringSet<> unknownChips;
 };
 
-/// Warns once of each chip that the table lacks.
-class UnknownChips {
-public:
-  void warn(Location location, const Target &target);
-
-private:
-  llvm::StringSet<> seen;
-};
-
-/// What `lane-lower` does.
-LogicalResult lowerLanes(Operation *root, const TargetRequest &request,
-                         Explainer &explainer, UnknownChips &unknownChips);
-
-/// The `#nvvm.target` or `#rocdl.target` for `target`, with the other settings
-/// of `attached` if that is given. Null for `generic`.
-Attribute getUpstreamTarget(MLIRContext *context, const Target &target,
-                            Attribute attached);
-
-void registerLoweringDialects(DialectRegistry &registry);
+/// Whether `op` cannot be lowered without a target.
+bool needsTarget(Operation *op);
 
 } // namespace mlir::lane
 

@@ -148,17 +148,17 @@ LogicalResult TileLowering::run() {
   return tiles.finish();
 }
 
-LogicalResult lane::lowerTiles(const Kernel &kernel, Operation *root,
+LogicalResult lane::lowerTiles(const Kernel &kernel, 
                                std::vector<Trace> *traces) {
   SmallVector<TileOpInterface> ops = kernel.collect<TileOpInterface>();
   if (ops.empty())
     return success();
   Operation *first = ops.front();
-  if (!kernel.isEntry() || !isa<gpu::GPUFuncOp, gpu::LaunchOp>(kernel.getOp()))
+  if (!kernel.isEntry())
     return first->emitOpError(
         "must be in a gpu.launch or a kernel, or in a private function that "
         "one of those calls");
-  if (root == kernel.getOp())
+  if (!kernel.canAddGlobals())
     return first->emitOpError(
         "may need a global; run lane-lower on the enclosing module");
   if (!kernel.hasOnlyFullSubgroups() ||

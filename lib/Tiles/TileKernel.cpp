@@ -122,11 +122,10 @@ VectorType TileKernel::getRegisterType(AccType type) const {
 Value TileKernel::declareArena(TileBuilder &b) {
   Operation *op = kernel.getOp();
   uint64_t own = getOwnBytes(kernel);
-  bool isDynamic = has(Feature::CpAsync) && !has(Feature::Tma) &&
+  bool isDynamic = has(Feature::CpAsync) && !has(Feature::Tma) && !kernel.hasAllocator() &&
                    own + bytes + kReservedBytes > kMostStaticBytes;
-  // Only a `gpu.func` can state an alignment, and only NVIDIA's needs it.
-  auto function = dyn_cast<gpu::GPUFuncOp>(op);
-  bool alignsItself = has(Feature::CpAsync) && (isDynamic || !function);
+  // Only NVIDIA's tiles need more alignment than a vector access.
+  bool alignsItself = has(Feature::CpAsync) && (isDynamic || isa<gpu::LaunchOp>(op));
   unsigned total = bytes + (alignsItself ? alignment : 0);
   if (own + total > getTarget().getWorkgroupMemoryLimit()) {
     b.emitError() << "this kernel needs " << own + total
@@ -147,15 +146,9 @@ Value TileKernel::declareArena(TileBuilder &b) {
     }
     op->setDiscardableAttr(kDynamicBytesAttrName, b.getI32IntegerAttr(total));
     memory = gpu::DynamicSharedMemoryOp::create(b, arena.getType());
-  } else if (function) {
-    memory =
-        function.addWorkgroupAttribution(getArenaType(b, total), b.getLoc());
-    function.setWorkgroupAttributionAttr(
-        function.getNumWorkgroupAttributions() - 1,
-        b.getStringAttr("llvm.align"), b.getI64IntegerAttr(alignment));
   } else {
-    memory = cast<gpu::LaunchOp>(op).addWorkgroupAttribution(
-        getArenaType(b, total), b.getLoc());
+    memory = kernel.declareWorkgroupMemory(b.getLoc(), getArenaType(b, total), alignment);
+    if (!memory) return {};
   }
   Value skip = b.constant(b.getIndexType(), 0);
   if (alignsItself)

@@ -23,10 +23,8 @@ using namespace mlir::lane;
 namespace {
 class Expander {
 public:
-  Expander(const Kernel &kernel, const Printer &printer, Operation *root,
-           std::vector<Trace> *traces)
-      : kernel(kernel), printer(printer), traces(traces), uniformity(kernel),
-        presentLanes(uniformity), scratch(kernel, root) {}
+  Expander(const Kernel &kernel, const Printer &printer, std::vector<Trace> *traces) : kernel(kernel), printer(printer), traces(traces), uniformity(kernel),
+        presentLanes(uniformity), scratch(kernel) {}
 
   LogicalResult run();
 
@@ -240,6 +238,6 @@ LogicalResult Expander::run() {
 }
 
 LogicalResult lane::expandOps(const Kernel &kernel, const Printer &printer,
-                              Operation *root, std::vector<Trace> *traces) {
-  return Expander(kernel, printer, root, traces).run();
+                              std::vector<Trace> *traces) {
+  return Expander(kernel, printer, traces).run();
 }

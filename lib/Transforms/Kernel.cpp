@@ -7,6 +7,7 @@
 #include "Transforms/Kernel.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -26,8 +27,8 @@ static SmallVector<int64_t> findBlockSize(Operation *op) {
   return {};
 }
 
-Kernel::Kernel(Operation *op, Target target)
-    : op(op), target(std::move(target)),
+Kernel::Kernel(Operation *op, Target target, Operation *root, WorkgroupAllocator allocator)
+    : op(op), target(std::move(target)), root(root), allocator(allocator),
       entry(isa<gpu::LaunchOp>(op) || op->hasAttr("gpu.kernel") ||
             op->hasAttr("nvvm.kernel") || op->hasAttr("rocdl.kernel")) {
   SmallVector<int64_t> sizes = findBlockSize(op);
@@ -54,6 +55,43 @@ SmallVector<Operation *> Kernel::collectOps(Operation *op) {
     return WalkResult::advance();
   });
   return ops;
+}
+
+bool Kernel::canAddGlobals() const {
+  Operation *table = SymbolTable::getNearestSymbolTable(op);
+  return root && table && root->isAncestor(table);
+}
+
+Value Kernel::declareWorkgroupMemory(Location location, MemRefType type, unsigned alignment) const {
+  OpBuilder entry = OpBuilder::atBlockBegin(&getBody().front());
+  if (allocator) {
+    Value memory = allocator(entry, location, type, alignment);
+    if (memory && memory.getType() == type)
+      return memory;
+    InFlightDiagnostic error = emitError(location) << "this op needs " << type << ", but allocateWorkgroupMemory gave ";
+    memory ? error << memory.getType() : error << "nothing";
+    return {};
+  }
+  if (auto launch = dyn_cast<gpu::LaunchOp>(op))
+    return launch.addWorkgroupAttribution(type, location);
+  IntegerAttr aligned = entry.getI64IntegerAttr(alignment);
+  if (auto function = dyn_cast<gpu::GPUFuncOp>(op)) {
+    Value memory = function.addWorkgroupAttribution(type, location);
+    function.setWorkgroupAttributionAttr(function.getNumWorkgroupAttributions() - 1,
+        entry.getStringAttr("llvm.align"), aligned);
+    return memory;
+  }
+  Operation *module = op->getParentOp();
+  if (!canAddGlobals() || !module->hasTrait<OpTrait::SymbolTable>()) {
+    emitError(location, "a workgroup op outside a gpu.func needs a global for its "
+        "scratch memory; run lane-lower on the enclosing module");
+    return {};
+  }
+  OpBuilder detached(op->getContext());
+  auto global = memref::GlobalOp::create(detached, location, "__lane_scratch",
+      entry.getStringAttr("private"), type, Attribute(), /*constant=*/false, aligned);
+  StringAttr name = SymbolTable(module).insert(global, op->getIterator());
+  return memref::GetGlobalOp::create(entry, location, type, name);
 }
 
 std::optional<Dimension> lane::getThreadDimension(Value value) {

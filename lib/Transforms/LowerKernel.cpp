@@ -108,13 +108,13 @@ static void tidy(const Kernel &kernel) {
 }
 
 LogicalResult lane::lowerKernel(const Kernel &kernel, const Printer &printer,
-                                Operation *root, std::vector<Trace> *traces) {
+                                std::vector<Trace> *traces) {
   if (failed(checkLimits(kernel)) || failed(importStockOps(kernel)) ||
       failed(prepareControlFlow(kernel)))
     return failure();
   strengthen(kernel);
   findStaticMaps(kernel);
-  if (failed(expandOps(kernel, printer, root, traces)))
+  if (failed(expandOps(kernel, printer, traces)))
     return failure();
   resolveSubgroupQueries(kernel);
   tidy(kernel);

@@ -13,12 +13,14 @@
 
 namespace mlir::lane {
 
+/// The constant that a query of the target stands for.
+TypedAttr answerTargetQuery(Operation *query, const Target &target);
+
 CallerUse findCallerUse(const Kernel &kernel);
 
-/// Replaces all that depends on the target in `kernel`. `root` is the op that
-/// the pass may change. If `traces` is given, it gains one for each op.
+/// Replaces all that depends on the target in `kernel`. If `traces` is given, it gains one for each op.
 LogicalResult lowerKernel(const Kernel &kernel, const Printer &printer,
-                          Operation *root, std::vector<Trace> *traces);
+                          std::vector<Trace> *traces);
 
 } // namespace mlir::lane
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Stages.h"
+#include "Transforms/LowerKernel.h"
 #include "Transforms/ValueBuilder.h"
 #include "lanewise/Dialect/Layout.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -122,17 +122,21 @@ void lane::resolveLayoutQueries(Operation *root) {
       });
 }
 
+TypedAttr lane::answerTargetQuery(Operation *query, const Target &target) {
+  Builder b(query->getContext());
+  if (auto test = dyn_cast<TargetIsOp>(query))
+    return b.getIntegerAttr(b.getI1Type(), test.evaluate(target));
+  return b.getIndexAttr(isa<WorkgroupMemoryLimitOp>(query) ? target.getWorkgroupMemoryLimit() : target.getWaveSize());
+}
+
 void lane::resolveTargetQueries(const Kernel &kernel) {
   SmallVector<Operation *> queries = kernel.collect();
   llvm::erase_if(queries, [](Operation *op) {
     return !isa<TargetIsOp, WorkgroupMemoryLimitOp, gpu::SubgroupSizeOp>(op);
   });
   Resolver().run(
-      kernel.getOp()->getContext(), queries, [&](OpBuilder &, Operation *op) {
-        ValueBuilder builder(kernel, op);
-        if (auto query = dyn_cast<TargetIsOp>(op))
-          return builder.boolean(query.evaluate(kernel.getTarget()));
-        return builder.constant(builder.getIndexType(), isa<WorkgroupMemoryLimitOp>(op) ? kernel.getTarget().getWorkgroupMemoryLimit() : kernel.getWaveSize());
+      kernel.getOp()->getContext(), queries, [&](OpBuilder &builder, Operation *op) {
+  return ConstantOp::create(builder, op->getLoc(), answerTargetQuery(op, kernel.getTarget()));
       });
 }
 

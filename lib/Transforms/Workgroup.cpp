@@ -32,35 +32,6 @@ constexpr unsigned kAlignment = 16;
 /// Up to this many totals are combined in straight-line code.
 constexpr unsigned kLongestChain = 8;
 
-Value Scratch::declare(ValueBuilder &builder, MemRefType type) {
-  Operation *op = kernel.getOp();
-  if (auto launch = dyn_cast<gpu::LaunchOp>(op))
-    return launch.addWorkgroupAttribution(type, builder.getLoc());
-  IntegerAttr alignment = builder.getI64IntegerAttr(kAlignment);
-  if (auto function = dyn_cast<gpu::GPUFuncOp>(op)) {
-    Value buffer = function.addWorkgroupAttribution(type, builder.getLoc());
-    function.setWorkgroupAttributionAttr(
-        function.getNumWorkgroupAttributions() - 1,
-        builder.getStringAttr("llvm.align"), alignment);
-    return buffer;
-  }
-  Operation *module = op->getParentOp();
-  if (op == root || !module->hasTrait<OpTrait::SymbolTable>()) {
-    builder.emitError(
-        "a workgroup op outside a gpu.func needs a global for its "
-        "scratch memory; run lane-lower on the enclosing module");
-    return {};
-  }
-  OpBuilder detached(builder.getContext());
-  auto global =
-      memref::GlobalOp::create(detached, builder.getLoc(), "__lane_scratch",
-                               builder.getStringAttr("private"), type,
-                               Attribute(), /*constant=*/false, alignment);
-  StringAttr name = SymbolTable(module).insert(global, op->getIterator());
-  OpBuilder entry = OpBuilder::atBlockBegin(&kernel.getBody().front());
-  return memref::GetGlobalOp::create(entry, builder.getLoc(), type, name);
-}
-
 Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
   words = llvm::alignTo(words, kAlignment / sizeof(uint32_t));
   auto type =
@@ -73,11 +44,11 @@ Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
     runsOnce &= isa<scf::IfOp, scf::IndexSwitchOp>(op);
   if (runsOnce && wordsUsed + words <= kPrivateWords) {
     wordsUsed += words;
-    return {declare(builder, type), false};
+    return {kernel.declareWorkgroupMemory(builder.getLoc(), type, kAlignment), false};
   }
   Value &buffer = shared[words];
   if (!buffer)
-    buffer = declare(builder, type);
+    buffer = kernel.declareWorkgroupMemory(builder.getLoc(), type, kAlignment);
   return {buffer, true};
 }
 

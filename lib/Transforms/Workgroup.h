@@ -14,8 +14,7 @@ namespace mlir::lane {
 /// Hands out the workgroup memory of one kernel.
 class Scratch {
 public:
-  /// `root` is the op that the pass may change.
-  Scratch(const Kernel &kernel, Operation *root) : kernel(kernel), root(root) {}
+  explicit Scratch(const Kernel &kernel) : kernel(kernel) {}
 
   struct Buffer {
     Value memref;
@@ -28,10 +27,7 @@ public:
   Buffer allocate(ValueBuilder &builder, unsigned words);
 
 private:
-  Value declare(ValueBuilder &builder, MemRefType type);
-
   const Kernel &kernel;
-  Operation *root;
   unsigned wordsUsed = 0;
   DenseMap<unsigned, Value> shared;
 };

@@ -47,6 +47,8 @@ def Lane_ShuffleOp : Lane_CrossLaneOp<"shuffle",
   let hasFolder = 1;
 }
 
+def Lane_Sources : AnyAttrOf<[DenseI32ArrayAttr, AffineMapAttr]>;
+
 def Lane_PermuteOp : Lane_CrossLaneOp<"permute",
     [AllTypesMatch<["value", "result"]>,
      Lane_OptionalTypeMatches<"value", "fill">], ["getLaneCluster"]> {
@@ -72,7 +74,7 @@ def Lane_PermuteOp : Lane_CrossLaneOp<"permute",
     ```
   }];
   let arguments = (ins Lane_Value:$value,
-                       AnyAttrOf<[DenseI32ArrayAttr, AffineMapAttr]>:$sources,
+                       Lane_Sources:$sources,
                        Optional<Lane_Value>:$fill,
                        OptionalAttr<Lane_ClusterAttr>:$cluster);
   let results = (outs Lane_Value:$result);

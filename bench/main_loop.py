@@ -1,0 +1,72 @@
+"""Finds one trip through the main loop of a matmul, in GCN or SASS text."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+
+MATRIX = re.compile(r"v_mfma|v_wmma|HGMMA|HMMA|UTC\w*MMA")
+COPY = re.compile(r"buffer_load_dwordx4|tensor_load_to_lds|UTMALDG|LDGSTS")
+# Where copies pass through registers, these empty them before the next.
+STAGING = re.compile(r"ds_write_b128")
+SLOW_COPY = re.compile(r"global_load_|\bLDG\.|ds_\w+_b(8|16) v\d+,|STS\.U")
+BRANCH = re.compile(r"(?:s_c?branch\w*|BRA\S*) .*?(\.L\w+)")
+NO_FALL_THROUGH = re.compile(r"s_branch|s_endpgm|BRA\S* `|EXIT")
+
+
+@dataclass
+class Block:
+    instructions: list[str] = field(default_factory=list)
+    successors: list[str] = field(default_factory=list)
+
+    def count(self, pattern: re.Pattern[str]) -> int:
+        return sum(bool(pattern.search(line)) for line in self.instructions)
+
+
+def read_blocks(assembly: str) -> dict[str, Block]:
+    blocks = {"": (block := Block())}
+
+    def start(name: str) -> Block:
+        if not block.instructions or not NO_FALL_THROUGH.match(block.instructions[-1]):
+            block.successors.append(name)
+        return blocks.setdefault(name, Block())
+
+    for number, line in enumerate(assembly.splitlines()):
+        line = re.sub(r"/\*.*?\*/|;.*|//.*", "", line).strip()
+        if line.endswith(":"):
+            block = start(line[:-1])
+        elif line and not line.startswith("."):
+            block.instructions.append(line)
+            branch = BRANCH.search(line)
+            block.successors += [branch[1]] if branch else []
+            if branch or NO_FALL_THROUGH.match(line):
+                block = start(str(number))
+    return blocks
+
+
+def find_trip(assembly: str) -> list[str]:
+    """The shortest way round the first multiply that has every fast copy and no slow one."""
+    blocks = read_blocks(assembly)
+    root = next(name for name, block in blocks.items() if block.count(MATRIX))
+    open_blocks: set[str] = set()
+
+    @cache
+    def best_from(name: str) -> tuple[int, list[str]] | None:
+        """The work on the best way back to the root, and its instructions."""
+        block = blocks[name]
+        if block.count(SLOW_COPY):
+            return None
+        open_blocks.add(name)
+        ways: list[tuple[int, list[str]]] = [(0, [])] * (root in block.successors)
+        ways += filter(None, [best_from(s) for s in block.successors if s not in open_blocks])
+        open_blocks.remove(name)
+        if not ways:
+            return None
+        work, rest = max(ways, key=lambda way: (way[0], -len(way[1])))
+        work += block.count(MATRIX) + block.count(COPY)
+        work += block.count(STAGING) if any(map(COPY.search, rest)) else 0
+        return work, block.instructions + rest
+
+    found = best_from(root)
+    if not found:
+        raise ValueError("the multiply is in no loop")
+    return found[1]

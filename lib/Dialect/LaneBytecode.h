@@ -1,0 +1,36 @@
+//===- LaneBytecode.h - The version of the dialect's format -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_DIALECT_LANEBYTECODE_H
+#define LANEWISE_LIB_DIALECT_LANEBYTECODE_H
+
+#include "mlir/Bytecode/BytecodeImplementation.h"
+
+namespace mlir::lane {
+
+/// A change to how any op, type or attribute is saved raises this, and brings an `upgradeFromVersion` and a new folder of samples in test/Format.
+constexpr uint64_t kFormatVersion = 1;
+
+/// Stamps bytecode with `kFormatVersion`, and refuses a later one.
+struct LaneBytecodeInterface : BytecodeDialectInterface {
+  explicit LaneBytecodeInterface(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(kFormatVersion); }
+
+  std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {
+    uint64_t version = 0;
+    if (failed(reader.readVarInt(version)))
+      return nullptr;
+    if (version <= kFormatVersion)
+      return std::make_unique<DialectVersion>();
+    reader.emitError() << "this file has format version " << version << " of the lane dialect, but this Lanewise reads up to version " << kFormatVersion << "; use a newer Lanewise";
+    return nullptr;
+  }
+};
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_DIALECT_LANEBYTECODE_H

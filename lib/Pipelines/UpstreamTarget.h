@@ -1,0 +1,25 @@
+//===- UpstreamTarget.h - Targets as upstream attributes --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_PIPELINES_UPSTREAMTARGET_H
+#define LANEWISE_LIB_PIPELINES_UPSTREAMTARGET_H
+
+#include "lanewise/Target/Target.h"
+#include "mlir/IR/Attributes.h"
+
+namespace mlir::lane {
+
+/// The `#nvvm.target` or `#rocdl.target` for `target`, with the other settings
+/// of `attached` if that is given. Null for `generic`.
+Attribute getUpstreamTarget(MLIRContext *context, const Target &target,
+                            Attribute attached);
+
+/// Records `target` on the `gpu.module` around `op`, if that is within `root`, for the rest of the pipeline.
+void attachTarget(Operation *root, Operation *op, const Target &target);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_PIPELINES_UPSTREAMTARGET_H

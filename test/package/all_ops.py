@@ -1,0 +1,61 @@
+"""Prints a module with every op, built through mlir.dialects.lane. Run by test_package.py."""
+
+from mlir import ir
+from mlir.dialects import arith, func, lane
+
+Kind = lane.AllReduceOperation
+
+
+def cross_lane(v, n, p, vector):
+    lane.shuffle(lane.ShuffleMode.XOR, v, n, cluster=(4, 2), partial=True)
+    lane.permute(v, [-1, 0], fill=v)
+    lane.permute(v, ir.AffineMap.get_identity(1))
+    lane.dpp(lane.DppControl.RowShl, v, args=[3], old=v, row_mask=10)
+    lane.relayout(vector, lane.Layout.RowMajor, lane.Layout.ColMajor, cluster=4)
+    lane.reduce(Kind.MAXNUMF, v, fastmath="nnan")
+    lane.scan(Kind.ADD, v, exclusive=True, head=p, total=True)
+    with ir.InsertionPoint(lane.ReduceOp([n.type], [n]).combiner.blocks.append(n.type, n.type)) as at:
+        lane.yield_([at.block.arguments[0]])
+    lane.reduce_scatter(Kind.ADD, vector)
+    lane.arg_reduce(Kind.MINIMUMF, v, n)
+    lane.sort(v, payload=n, descending=True)
+    lane.top_k(2, vector)
+    lane.match(lane.ballot(lane.any(lane.all(p))))
+
+
+def tiles(v, source):
+    f16, index = ir.F16Type.get(), ir.IndexType.get()
+    lane.is_layout(lane.Layout.RowMajor, source)
+    lane.is_major(lane.MatrixDim.K, lane.MatrixOperand.A, source)
+    lane.target_is(lane.TargetProperty.Vendor, "amd")
+    size, zero = lane.workgroup_memory_limit(), arith.constant(index, 0)
+    of = lane.descriptor_type([None, 64], f16, lane.Layout.RowMajor)
+    descriptor = lane.descriptor(of, source, [size], swizzle=lane.TensorMapSwizzleKind.SWIZZLE_64B)
+    ring = lane.ring(size, [descriptor, descriptor])
+    lane.ring_load(ring, [zero, zero], [zero, size])
+    a, b = lane.ring_wait(ring)
+    assert a.type == lane.tile_type([None, 64], f16, lane.Layout.RowMajor)
+    acc = lane.acc_splat(lane.acc_type([64, 64], v.type), v, [])
+    acc = lane.mma_wait(lane.mma(a, b, acc, transpose_b=lane.TransposeMode.TRANSPOSE), 0)
+    rows = lane.acc_reduce(lane.acc_type([64, 1], v.type), Kind.ADD, acc, lane.MatrixDim.N)
+    acc = lane.acc_elementwise(acc.type, lane.MMAElementwiseOp.ADDF, [acc, lane.acc_broadcast(acc.type, rows, [])])
+    with ir.InsertionPoint(lane.AccMapOp(acc.type, [acc]).body.blocks.append(v.type, index, index)):
+        lane.yield_([v])
+    lane.acc_store(acc, descriptor, [zero, zero])
+
+
+with ir.Context() as context, ir.Location.unknown():
+    context.allow_unregistered_dialects = True
+    assert (int(Kind.MAXNUMF), str(Kind.MAXNUMF)) == (7, "maxnumf")
+    build = ir.AttrBuilder.get("Lane_AddressSpaceAttr")
+    assert str(build(lane.AddressSpace.Workgroup, context)) == "#lane.address_space<workgroup>"
+
+    module = ir.Module.create()
+    module.operation.attributes["lane.target"] = lane.target_attr("gfx1100", 64)
+    types = map(ir.Type.parse, ["f32", "i32", "i1", "vector<4xf32>", "memref<?x?xf16>"])
+    body = func.FuncOp("f", ([*types], []), ip=ir.InsertionPoint(module.body)).add_entry_block()
+    with ir.InsertionPoint(body):
+        cross_lane(*list(body.arguments)[:4])
+        tiles(body.arguments[0], body.arguments[4])
+        func.ReturnOp([])
+    print(module)
