@@ -66,8 +66,9 @@ def main() -> None:
         prepare(options.folder, options.target, options.cub)
     if "count" in steps:
         from amd_counts import amd_counts, triton_version
+        from tile_counts import tile_counts
 
-        results |= {"amd": amd_counts(), "amd_triton": triton_version()}
+        results |= {"amd": amd_counts(), "amd_triton": triton_version(), "tiles": tile_counts()}
     if "measure" in steps:
         results |= measure(options.folder)
     show(results)

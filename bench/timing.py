@@ -1,5 +1,6 @@
 """Times rivals in turn, so that a sagging clock slows them all alike."""
 
+from collections import deque
 from collections.abc import Callable
 from statistics import median
 
@@ -11,8 +12,10 @@ REPEATS = 15
 def race(rivals: dict[str, Callable[[], object]], calls: int = 1) -> dict[str, float]:
     """The median time of one call of each, in milliseconds."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
+    turns = deque(rivals.items())
     for _ in range(REPEATS):
-        for name, call in rivals.items():
+        turns.rotate()
+        for name, call in turns:
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             # One call keeps the GPU busy while the timed ones are queued.
             call()

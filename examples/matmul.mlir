@@ -46,11 +46,10 @@ module attributes {gpu.container_module} {
       %c256 = arith.constant 256 : index
       %zero = arith.constant 0.0 : !sum
 
-      %nvidia = lane.target_is vendor "nvidia"
       %tma = lane.target_is feature "tma"
       %memory = lane.workgroup_memory_limit
       %bm = arith.constant 128 : index
-      %bn = arith.select %nvidia, %c256, %bm : index
+      %bn = arith.select %tma, %c256, %bm : index
       %enough = arith.constant 163840 : index
       %roomy = arith.cmpi uge, %memory, %enough : index
       %bk = arith.select %roomy, %c64, %c32 : index
@@ -92,10 +91,16 @@ module attributes {gpu.container_module} {
         }
         %turn = arith.subi %steps, %ahead : index
 
-        // A workgroup stays for many tiles, and starts to load the next before it stores one.
-        scf.for %t = %first to %tiles step %grid iter_args(%m = %m0, %n = %n0) -> (index, index) {
-          %later = arith.addi %t, %grid : index
-          %goes_on = arith.cmpi ult, %later, %tiles : index
+        // With TMA a workgroup stays for many tiles, and starts to load the next before it
+        // stores one. Elsewhere there is a workgroup for each tile.
+        %persists = lane.target_is feature "tma"
+        %second = arith.addi %first, %c1 : index
+        %end = arith.select %persists, %tiles, %second : index
+        %stride = arith.select %persists, %grid, %c1 : index
+        scf.for %t = %first to %end step %stride iter_args(%m = %m0, %n = %n0) -> (index, index) {
+          %later = arith.addi %t, %stride : index
+          %is_left = arith.cmpi ult, %later, %tiles : index
+          %goes_on = arith.andi %persists, %is_left : i1
           %next = arith.select %goes_on, %later, %t : index
           %i, %j = func.call @place(%next, %down, %across) : (index, index, index) -> (index, index)
           %next_m = arith.muli %i, %bm : index
@@ -162,15 +167,15 @@ module attributes {gpu.container_module} {
     }
   }
 
-  // An even number of workgroups: one for each tile, or with TMA one for each multiprocessor.
+  // An even number of workgroups: one for each tile, or with TMA at most one for each multiprocessor.
   func.func private @grid(%c: !result) -> index {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
     %c2 = arith.constant 2 : index
     %c128 = arith.constant 128 : index
     %c256 = arith.constant 256 : index
-    %nvidia = lane.target_is vendor "nvidia"
-    %bn = arith.select %nvidia, %c256, %c128 : index
+    %tma = lane.target_is feature "tma"
+    %bn = arith.select %tma, %c256, %c128 : index
     %rows = memref.dim %c, %c0 : !result
     %columns = memref.dim %c, %c1 : !result
     %pairs = arith.ceildivui %rows, %c256 : index
@@ -178,13 +183,17 @@ module attributes {gpu.container_module} {
     %across = arith.ceildivui %columns, %bn : index
     %tiles = arith.muli %down, %across : index
 
-    %tma = lane.target_is feature "tma"
     %hopper = lane.target_is family "hopper"
     %on_h100 = arith.constant 132 : index
     %on_b200 = arith.constant 148 : index
     %multiprocessors = arith.select %hopper, %on_h100, %on_b200 : index
-    %most = arith.select %tma, %multiprocessors, %tiles : index
-    %grid = arith.minui %tiles, %most : index
+    // The fewest that take no more rounds: each round is then a compact block of tiles.
+    %rounds = arith.ceildivui %tiles, %multiprocessors : index
+    %some = arith.maxui %rounds, %c1 : index
+    %per_pair = arith.muli %some, %c2 : index
+    %teams = arith.ceildivui %tiles, %per_pair : index
+    %resident = arith.muli %teams, %c2 : index
+    %grid = arith.select %tma, %resident, %tiles : index
     return %grid : index
   }
 

@@ -80,6 +80,7 @@ lanewise_library(Tiles
   Tiles/TileBuilder.cpp
   Tiles/TileKernel.cpp
   Tiles/TileTypes.cpp
+  Tiles/TmaStore.cpp
   Tiles/Wgmma.cpp
   LINK LanewiseTransforms)
 

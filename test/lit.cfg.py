@@ -15,12 +15,12 @@ config.test_format = lit.formats.ShTest(execute_external=False)
 config.suffixes = [".mlir"]
 config.test_source_root = str(root / "test")
 config.test_exec_root = str(tools.parent / "test")
-config.substitutions += [("%plugin", str(tools.parent / "lib/LanePlugin.so")), ("%root", str(root))]
+config.substitutions += [("%plugin", str(tools.parent / "lib/LanePlugin.so")), ("%hip", str(tools.parent / "lib/libLanewiseHip.so")), ("%root", str(root))]
 
 # No test may find a device library, which would hide a missing expansion.
 # conda-forge keeps FileCheck and its kin in libexec.
 config.environment["PATH"] = os.pathsep.join([str(tools), llvm, f"{llvm}/../libexec/llvm", os.environ["PATH"]])
 config.environment["CUDA_HOME"] = config.environment["ROCM_PATH"] = "/nonexistent"
-config.environment["CUDA_VISIBLE_DEVICES"] = ""
+config.environment["CUDA_VISIBLE_DEVICES"] = config.environment["HIP_VISIBLE_DEVICES"] = ""
 if shutil.which("ptxas"):
     config.available_features.add("ptxas")

@@ -29,9 +29,10 @@ static LogicalResult distribute(func::FuncOp function, unsigned lanes) {
   auto b = ImplicitLocOpBuilder::atBlockTerminator(function.getLoc(), &body);
   auto lane = gpu::LaneIdOp::create(b, /*upper_bound=*/nullptr);
   auto first = gpu::WarpExecuteOnLane0Op::create(b, TypeRange(), lane, lanes);
-  first.getBody()->getOperations().splice(first.getBody()->begin(), body.getOperations(), body.begin(), lane->getIterator());
-  b.setInsertionPointToEnd(first.getBody());
-  gpu::YieldOp::create(b);
+  Block &inner = first.getWarpRegion().front();
+  inner.getOperations().splice(inner.begin(), body.getOperations(), body.begin(), lane->getIterator());
+  b.setInsertionPointToEnd(&inner);
+  gpu::YieldOp::create(b, ValueRange());
   vector::moveScalarUniformCode(first);
 
   RewritePatternSet patterns(function.getContext());

@@ -36,7 +36,6 @@ void lane::registerCompilerDialects(DialectRegistry &registry) {
 
 void lane::loadCompilerDialects(MLIRContext &context) {
   loadLoweringDialects(context);
-  context.getOrLoadDialect("affine");
   context.getOrLoadDialect("func");
 }
 

@@ -12,6 +12,7 @@
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "lanewise/Pipelines/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -211,7 +212,7 @@ void lane::loadLoweringDialects(MLIRContext &context) {
 }
 
 void lane::registerLoweringDialects(DialectRegistry &registry) {
-  registry.insert<arith::ArithDialect, gpu::GPUDialect, LaneDialect,
+  registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect, LaneDialect,
                   LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
                   nvgpu::NVGPUDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect,
                   scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();

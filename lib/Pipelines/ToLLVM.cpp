@@ -16,7 +16,6 @@
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -57,7 +56,6 @@ void lane::registerTranslationDialects(DialectRegistry &registry) {
        {createLowerAffinePass(), createSCFToControlFlowPass(),
         createConvertGpuOpsToNVVMOps(), createConvertGpuOpsToROCDLOps()})
     pass->getDependentDialects(registry);
-  registry.insert<affine::AffineDialect>();
 }
 
 /// The conversion refuses a name like `gfx10-3-generic`, so the first chip of
@@ -95,7 +93,9 @@ static LogicalResult decompose(Operation *root, RewritePatternSet patterns) {
   vector::populateVectorBroadcastLoweringPatterns(patterns);
   vector::populateVectorContractLoweringPatterns(
       patterns, vector::VectorContractLowering::Dot);
-  vector::populateVectorMaskOpLoweringPatterns(patterns);
+  vector::populateVectorFromElementsUnrollPatterns(patterns);
+vector::populateVectorToElementsUnrollPatterns(patterns);
+vector::populateVectorMaskOpLoweringPatterns(patterns);
   vector::populateVectorMaskMaterializationPatterns(
       patterns, /*force32BitVectorIndices=*/false);
   vector::populateVectorMultiReductionLoweringPatterns(

@@ -169,8 +169,8 @@ bool sim::decodeEnvironment(Decoder &d, CallInst &call) {
   Cells in;
   for (Value *argument : call.args())
     in.append(d.get(argument));
-  // Empty assembly only steers the back end.
-  if (call.isInlineAsm() && name.empty())
+  // Empty assembly and expectations only steer the back end.
+  if ((call.isInlineAsm() && name.empty()) || name == "llvm.expect")
     for (auto [out, source] : zip(d.get(&call), in))
       d.map(out, [](Word word) { return word; }, source);
   else if (is_contained({"llvm.nvvm.barrier.cta.sync.aligned.all",

@@ -11,7 +11,6 @@
 
 namespace mlir::lane {
 
-class TensorMaps;
 
 /// Lowers the `lane.acc_*` ops, but for the store.
 class AccumulatorLowering {
@@ -23,25 +22,6 @@ private:
   void combineSubgroups(TileBuilder &b, AccReduceOp op, Tuple &totals);
 
   unsigned scratchOffset = 0, scratchBytes = 0;
-};
-
-/// Stores take what memory is left, so they must be lowered last.
-class StoreLowering {
-public:
-  StoreLowering(TileKernel &tiles, TensorMaps &maps)
-      : tiles(tiles), maps(maps) {}
-
-  void lower(AccStoreOp op, const Tensor &tensor);
-
-private:
-  /// The buffers that each subgroup has for `chunks` chunks; 0 if none fits.
-  unsigned countBuffers(unsigned chunkBytes, unsigned chunks);
-  void storeByTma(TileBuilder &b, const Window &window, Matrix &matrix,
-                  const plan::SharedLayout &chunk, Value map, unsigned buffers);
-
-  TileKernel &tiles;
-  TensorMaps &maps;
-  unsigned stagingOffset = 0, bytesPerSubgroup = 0;
 };
 
 } // namespace mlir::lane

@@ -9,7 +9,7 @@
 #include "Tiles/Accumulators.h"
 #include "Tiles/Choices.h"
 #include "Tiles/Multiplier.h"
-#include "Tiles/TensorMaps.h"
+#include "Tiles/Store.h"
 #include "Tiles/TileTypes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -139,9 +139,9 @@ LogicalResult TileLowering::run() {
   if (!multiplier ||
       llvm::any_of(ops, [&](Operation *op) { return failed(lower(op)); }))
     return failure();
-  StoreLowering stores(tiles, maps);
+  TmaStores stores(tiles, maps);
   for (auto op : tiles.kernel.collect<AccStoreOp>())
-    stores.lower(op, *tensors[op.getDescriptor()]);
+    lowerStore(op, *tensors[op.getDescriptor()], stores);
   for (Operation *op : llvm::reverse(ops))
     op->erase();
   maps.finish();

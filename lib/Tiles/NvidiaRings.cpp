@@ -108,6 +108,8 @@ static void formCluster(TileKernel &tiles, unsigned peers) {
                                                {int32_t(peers), 1, 1}));
   for (TileBuilder b : {tiles.afterStart(), tiles.afterEnd()}) {
     ptx(b, "barrier.cluster.arrive.relaxed.aligned");
+    // The tensor maps are made meanwhile.
+    b.setInsertionPoint(findNextCopy(&*b.getInsertionPoint()));
     ptx(b, "barrier.cluster.wait.aligned");
   }
 }
@@ -162,7 +164,7 @@ void TmaRing::copy(TileBuilder &b, size_t number, const Window &window,
                      b.mul(box, rows * layout.panelBytes));
     Tuple operands = {getSharedAddress(b, to), full.getAddress(b, step)};
     operands.append(getTensorOperands(
-        b, partMaps[number], window, b.mul(b.rem(box, pieces), rows),
+        b, partMaps[number], window.coordinates, b.mul(b.rem(box, pieces), rows),
         b.mul(b.div(box, pieces), layout.panelBytes / layout.elementBytes)));
     ptx(b, text, operands);
   }
@@ -177,7 +179,7 @@ void TmaRing::load(TileBuilder &b, ArrayRef<Window> windows) {
         bytes);
   }
   release(b, step);
-  b.when(b.invert(areFast), [&] {
+  b.when(b.invert(b.likely(areFast)), [&] {
     empty.wait(b, step);
     for (size_t number : llvm::seq(windows.size()))
       b.when(b.invert(windows[number].isRegular), [&] {

@@ -89,7 +89,7 @@ Value CountedRing::canCopyAll(TileBuilder &b, ArrayRef<Window> windows) const {
   Value all = b.boolean(true);
   for (const Window &window : windows)
     all = b.both(all, canCopy(b, window));
-  return all;
+  return b.likely(all);
 }
 
 Value CountedRing::wait(TileBuilder &b) {

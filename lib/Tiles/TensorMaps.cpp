@@ -75,15 +75,19 @@ void TensorMaps::lockSlot() {
   });
 }
 
-/// One barrier serves all the descriptors that precede a load or store.
-Operation *TensorMaps::findBarrier(Operation *descriptor) {
+Operation *lane::findNextCopy(Operation *from) {
   auto copies = [](Operation *op) {
     return isa<RingLoadOp, AccStoreOp>(op) ? WalkResult::interrupt()
                                            : WalkResult::advance();
   };
-  Operation *user = descriptor;
-  while (user->getNextNode() && !user->walk(copies).wasInterrupted())
-    user = user->getNextNode();
+  while (from->getNextNode() && !from->walk(copies).wasInterrupted())
+    from = from->getNextNode();
+  return from;
+}
+
+/// One barrier serves all the descriptors that precede a load or store.
+Operation *TensorMaps::findBarrier(Operation *descriptor) {
+  Operation *user = findNextCopy(descriptor);
   Operation *&barrier = barriers[user];
   if (TileBuilder b(tiles, user); !barrier)
     barrier = gpu::BarrierOp::create(b);
@@ -185,10 +189,10 @@ std::string lane::spellTensorOperand(unsigned map, unsigned rank) {
   return llvm::formatv("[${0}, {1}]", map, listOperands(map + 1, rank));
 }
 
-Tuple lane::getTensorOperands(TileBuilder &b, Value map, const Window &window,
+Tuple lane::getTensorOperands(TileBuilder &b, Value map, ValueRange coordinates,
                               Value row, Value column) {
   Tuple operands = {map};
-  for (Value coordinate : window.coordinates)
+  for (Value coordinate : coordinates)
     operands.push_back(b.toI32(coordinate));
   operands[1] = b.add(operands[1], column);
   operands[2] = b.add(operands[2], row);

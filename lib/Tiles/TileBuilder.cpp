@@ -34,11 +34,23 @@ Value TileBuilder::bitcast(Value value, Type type) {
   return split(bitcast(value, VectorType::get(1, type))).front();
 }
 
+Value TileBuilder::round(Value value, Type element) {
+  if (getElementTypeOrSelf(value) == element)
+    return value;
+  return arith::TruncFOp::create(*this, withElement(value.getType(), element), value);
+}
+
 Value TileBuilder::pin(Value word) {
   // ptxas decides for itself.
   if (getTarget().getVendor() != Vendor::AMD)
     return word;
   return callAssembly(*this, "", "=v,0", word, word.getType()).front();
+}
+
+Value TileBuilder::likely(Value condition) {
+  if (getTarget().getVendor() == Vendor::Generic || matchPattern(condition, m_Constant()))
+    return condition;
+  return LLVM::ExpectOp::create(*this, condition, boolean(true));
 }
 
 void TileBuilder::when(Value condition, function_ref<void()> onTrue,
@@ -174,6 +186,8 @@ Value TileBuilder::pack(const Matrix &matrix, Type acc) {
 
 Variable::Variable(TileKernel &tiles, Type type) {
   TileBuilder b = tiles.beforeStart(/*needsBarrier=*/false);
+  // LLVM makes a register of it only if no branch comes before.
+  b.setInsertionPointToStart(b.getInsertionBlock());
   memory = memref::AllocaOp::create(
       b, MemRefType::get(
              {}, type, AffineMap(),

@@ -65,11 +65,17 @@ public:
   /// Between scalars and one-dimensional vectors of the same size.
   Value bitcast(Value value, Type type);
 
-  /// Keeps what is computed from `word` inside this branch. Hoisted, the sums of
+  /// To a float `element` that is no wider.
+Value round(Value value, Type element);
+
+/// Keeps what is computed from `word` inside this branch. Hoisted, the sums of
   /// a rare path would hold registers all through the main loop.
   Value pin(Value word);
 
-  /// A branch, unless `condition` is a constant.
+  /// Moves the other side of a branch on the result out of the way of the instruction cache.
+Value likely(Value condition);
+
+/// A branch, unless `condition` is a constant.
   void when(Value condition, function_ref<void()> onTrue,
             function_ref<void()> onFalse = nullptr);
   void loop(Value from, Value to, unsigned step,

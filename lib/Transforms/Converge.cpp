@@ -7,9 +7,9 @@
 // A barrier, or a portable shuffle, must be run by every lane. So the outermost
 // divergent construct around such an op is opened up, again and again:
 //
-//   if c { A; op; B }      becomes   if c { A }; op(c ? x : neutral); if c { B
-//   } for i in a..b { X }    becomes   for k in 0..longest { if k < trips { X }
-//   }
+// - `if c { A; op; B }` becomes `if c { A }; op(c ? x : neutral); if c { B }`.
+// - `for i in a..b { X }` becomes `for k in 0..longest { if k < trips { X } }`.
+// - `while c { X }` becomes `while any(c) { if c { X } }`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -131,6 +131,8 @@ private:
                  Block::iterator end, ValueRange results, ValueRange otherwise);
   Operation *hoistFromIf(scf::IfOp branch, Operation *child, Operation *op);
   void openLoop(scf::ForOp loop, bool workgroup);
+void openLoop(scf::WhileOp loop, bool workgroup, Value present);
+void splitSwitch(scf::IndexSwitchOp choice);
 
   const Kernel &kernel;
   DenseMap<Block *, Agreement> branches;
@@ -186,6 +188,10 @@ Operation *Converger::hoistFromIf(scf::IfOp branch, Operation *child,
   b.setInsertionPoint(child);
   if (child == op)
     return maskCollective(b, op, present);
+  if (auto loop = dyn_cast<scf::WhileOp>(child)) {
+    openLoop(loop, cast<CrossLaneOpInterface>(op).getWorkgroup(), present);
+    return op;
+  }
   for (Region &region : child->getRegions())
     for (Block &inner : region)
       branches[&inner] = Agreement::None;
@@ -245,6 +251,71 @@ void Converger::openLoop(scf::ForOp loop, bool workgroup) {
   branches[body] = workgroup ? Agreement::Workgroup : Agreement::Subgroup;
 }
 
+/// A lane that has left, or is not `present`, goes round with the others, and carries its results.
+void Converger::openLoop(scf::WhileOp loop, bool workgroup, Value present) {
+  ValueBuilder b(kernel, loop);
+  Tuple first(loop.getInits()), none = createPoison(b, loop.getResultTypes());
+  none.push_back(present ? present : b.boolean(true));
+  first.append(none);
+  auto wider = scf::WhileOp::create(b, ValueRange(none).getTypes(), first);
+  wider.getBefore().takeBody(loop.getBefore());
+  wider.getAfter().takeBody(loop.getAfter());
+  loop->replaceAllUsesWith(wider.getResults().drop_back());
+  loop.erase();
+
+  // Gives the operands of the block's terminator, from where it runs only if `isLive`.
+  auto guard = [&](Block *block, Value isLive, function_ref<Tuple()> otherwise) {
+    Operation *last = block->getTerminator();
+    Block::iterator begin = block->begin();
+    b.setInsertionPointToStart(block);
+    Tuple results = wrap(b, isLive, begin, last->getIterator(), Tuple(last->getOperands()), otherwise()).getResults();
+    branches[block] = workgroup ? Agreement::Workgroup : Agreement::Subgroup;
+    b.setInsertionPoint(last);
+    return results;
+  };
+
+  Block *before = wider.getBeforeBody(), *after = wider.getAfterBody();
+  Tuple kept;
+  for (Value value : none)
+    kept.push_back(before->addArgument(value.getType(), b.getLoc()));
+  Value isLive = kept.pop_back_val();
+  Tuple passed = guard(before, isLive, [&] {
+    kept.insert(kept.begin(), b.boolean(false));
+    return kept;
+  });
+  passed.push_back(passed.front());
+  passed.front() = ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(Kind::OR), passed.back(), nullptr, workgroup, /*partial=*/!workgroup).getResult(0);
+  before->getTerminator()->setOperands(passed);
+
+  Tuple next = guard(after, after->addArgument(b.getI1Type(), b.getLoc()), [] { return Tuple(); });
+  llvm::append_range(next, after->getArguments());
+  after->getTerminator()->setOperands(next);
+}
+
+/// Rewrites `choice` as a chain of `scf.if`.
+void Converger::splitSwitch(scf::IndexSwitchOp choice) {
+  ValueBuilder b(kernel, choice);
+  Agreement agreement = branches.lookup(&choice.getDefaultBlock());
+  Region rest;
+  rest.takeBody(choice.getDefaultRegion());
+  for (unsigned number : llvm::reverse(llvm::seq(choice.getNumCases()))) {
+    auto *block = new Block();
+    b.setInsertionPointToEnd(block);
+    auto branch = scf::IfOp::create(b, choice.getResultTypes(), b.compare(Predicate::eq, choice.getArg(), choice.getCases()[number]),
+                                    /*addThenBlock=*/false, /*addElseBlock=*/false);
+    scf::YieldOp::create(b, branch.getResults());
+    branch.getThenRegion().takeBody(choice.getCaseRegions()[number]);
+    branch.getElseRegion().takeBody(rest);
+    rest.push_back(block);
+    branches[block] = agreement;
+  }
+  Operation *yield = rest.front().getTerminator();
+  choice->getBlock()->getOperations().splice(choice->getIterator(), rest.front().getOperations(), rest.front().begin(), yield->getIterator());
+  choice.replaceAllUsesWith(yield->getOperands());
+  branches.erase(&rest.front());
+  choice.erase();
+}
+
 LogicalResult Converger::converge(Operation *op) {
   bool workgroup = cast<CrossLaneOpInterface>(op).getWorkgroup();
   Agreement needed = workgroup ? Agreement::Workgroup : Agreement::Subgroup;
@@ -253,7 +324,7 @@ LogicalResult Converger::converge(Operation *op) {
     Operation *child = nullptr, *obstacle = nullptr;
     for (Operation *inner = op; inner != kernel.getOp();
          inner = inner->getParentOp()) {
-      if (inner != op && !isa<scf::IfOp, scf::ForOp>(inner))
+      if (inner != op && !isa<scf::IfOp, scf::ForOp, scf::WhileOp>(inner))
         obstacle = obstacle ? obstacle : inner;
       if (branches.lookup(inner->getBlock()) > needed)
         child = inner;
@@ -261,21 +332,24 @@ LogicalResult Converger::converge(Operation *op) {
     if (!child)
       return success();
     Operation *parent = child->getParentOp();
+    if (auto choice = dyn_cast_if_present<scf::IndexSwitchOp>(obstacle)) {
+      splitSwitch(choice);
+      continue;
+    }
     if (!child->getBlock()->isEntryBlock())
       obstacle = parent;
     if (obstacle && parent->isAncestor(obstacle)) {
-      // Whole clusters that are absent disturb no shuffle of the others.
-      if (!cast<CrossLaneOpInterface>(op).getPartial())
-        return success();
       return mlir::emitError(op->getLoc())
              << "all lanes of the " << (workgroup ? "workgroup" : "subgroup")
              << " must run this op on " << kernel.getTarget().getName()
              << ", and they cannot be brought together in a '"
              << obstacle->getName()
-             << "' that they may leave apart; use scf.if and scf.for";
+             << "' that they may leave apart; use scf.if, scf.for, scf.while or scf.index_switch";
     }
     if (auto loop = dyn_cast<scf::ForOp>(parent))
       openLoop(loop, workgroup);
+    else if (auto repeat = dyn_cast<scf::WhileOp>(parent))
+      openLoop(repeat, workgroup, {});
     else
       op = hoistFromIf(cast<scf::IfOp>(parent), child, op);
   }

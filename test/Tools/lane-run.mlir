@@ -33,6 +33,10 @@
 // RUN: not lane-launch %t.so --entry k --block 4 --arg 2x4xi32 --arg i32=7 2>&1 | FileCheck %s --check-prefix=NO-GPU
 // NO-GPU: error: no {{(usable )?}}NVIDIA GPU
 
+// RUN: lane-compile %s --target gfx942 --emit shared -o %t.so
+// RUN: env LD_PRELOAD=%hip not lane-launch %t.so --entry k --block 4 --arg 2x4xi32 --arg i32=7 2>&1 | FileCheck %s --check-prefix=NO-AMD
+// NO-AMD: error: no {{(usable )?}}AMD GPU
+
 gpu.module @m {
   gpu.func @k(%m: memref<?x4xi32>, %step: i32) kernel {
     %row = gpu.block_id x

@@ -19,7 +19,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = Path(os.environ.get("LANEWISE_BIN", ROOT / "build/bin")).parent
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M))
-MLIR_OPT = Path(CACHE["MLIR_DIR"]).parents[2] / "bin/mlir-opt"
+MLIR_OPT = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"), "mlir-opt")
 MLIR_PYTHON = Path(os.environ.get("LANEWISE_MLIR_PYTHON", BUILD / "mlir-python/bin/python"))
 TOOLS = ["lane-opt", "lane-compile", "lane-run", "lane-launch", "lane-lsp-server"]
 QUERIES = '#lane.target<"gfx950"> has wave 64; memref<32x1xf16> is col_major\n'
@@ -84,7 +84,7 @@ class PackageTest(unittest.TestCase):
         git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email="]
         for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Add all"]):
             self.call(*git, *command)
-        mlir = f"-DMLIR_DIR={CACHE['MLIR_DIR']}"
+        mlir = f"-DMLIR_DIR={MLIR_OPT.parents[1]}/lib/cmake/mlir"
         for options in ([], [mlir, f"-DGIT_URL={repository.as_uri()}"], [mlir, "-DBESIDE_MLIR=ON"]):
             self.assertEqual(self.call(self.build(HERE / "consumer", "queries", *options)), QUERIES)
 

@@ -1,4 +1,4 @@
-"""Cases of reduce and scan, with results computed from their definitions."""
+"""Cases of reductions, scans and votes, with results computed from their definitions."""
 
 from dataclasses import dataclass
 from functools import reduce as fold
@@ -6,7 +6,7 @@ from functools import reduce as fold
 from harness import cluster_text
 from kinds import Type, combine, draw_bits, draw_operands, identity
 
-I1, I32 = Type("i1"), Type("i32")
+I1, I32, I64 = Type("i1"), Type("i32"), Type("i64")
 
 # The composition of maps x -> f * x + c, which does not commute.
 AFFINE = """{
@@ -157,3 +157,44 @@ def arg_reduce(k, kind, of, scope, index=I32):
     k.expect(at, index, [
         g and min(indices[t] for t in g if of.same(values[t], b)) for g, b in zip(groups, bests, strict=True)
     ])  # fmt: skip
+
+
+def reduce_scatter(k, kind, element, count, size, stride=1):
+    operator = Operator(k, kind, Type(f"vector<{count}x{element}>"))
+    [name] = operator.emit("reduce_scatter", cluster_text(size, stride))
+    expected = [operator.over(g)[g.index(t) % count] for t, g in enumerate(k.clusters(size, stride))]
+    k.expect(name, Type(element), expected, exact=False)
+
+
+def vote(k, scope):
+    groups = scope.groups(k)
+
+    def masks(holds):
+        return [g and sum(1 << m % k.wave for m in g if holds(t, m)) for t, g in enumerate(groups)]
+
+    density = k.rng.choice([0.05, 0.5, 0.95])
+    flags = [k.rng.random() < density for _ in range(k.threads)]
+    flag = k.load(I1, flags)
+    k.expect(k.emit(f"lane.ballot {flag} {scope.text}"), I64, masks(lambda _, m: flags[m]))
+    for op in (any, all):
+        result = k.emit(f"lane.{op.__name__} {flag} {scope.text}")
+        k.expect(result, I1, [g and op(flags[m] for m in g) for g in groups])
+    of = Type(k.rng.choice(["i8", "f32", "i64", "vector<3xi32>"]))
+    pool = draw_bits(k.rng, of, 3)
+    pool.append((*pool[0][:-1], pool[0][-1] ^ 1 << (of.width - 1)))
+    values = [k.rng.choice(pool) for _ in range(k.threads)]
+    result = k.emit(f"lane.match {k.load(of, values)} {scope.text} : {of.text}")
+    k.expect(result, I64, masks(lambda t, m: values[t] == values[m]))
+
+
+def stock_reduce(k, kind, of, scope, uniform):
+    operator = Operator(k, kind, of)
+    words = "uniform " * uniform
+    if scope.workgroup:
+        text = f"gpu.all_reduce {operator.operands} {words}{{}}"
+    else:
+        text = f"gpu.subgroup_reduce {operator.operands} {words}{scope.text}"
+    name = k.emit(f"{text} : ({of.text}) -> {of.text}")
+    operator.expect([name], [group and operator.over(group) for group in scope.groups(k)])
+
+

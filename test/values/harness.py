@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from kinds import Type
+from kinds import Type, draw_bits
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("LANEWISE_BIN", ROOT / "build/bin"))
@@ -158,6 +158,10 @@ class Kernel:
             result = word
         return self._cast(result, bits, of.element)
 
+    def draw(self, of):
+        """Any bits, for each thread."""
+        return draw_bits(self.rng, of, self.threads)
+
     def load(self, of, values):
         """Gives thread t the tuple, or the one number, `values[t]`."""
         tuples = [v if isinstance(v, tuple) else (of.wrap(int(v)),) for v in values]
@@ -200,45 +204,40 @@ class Kernel:
         ]
         return [[m for m in g if m < self.threads and (not present or present[m])] for g in groups]
 
-    def source(self):
+    def function(self, name="k"):
         x, y, z = self.block
         known = f"attributes {{known_block_size = array<i32: {x}, {y}, {z}>}}"
         return "\n".join(
             [
-                "gpu.module @m {",
                 *self.functions,
-                "gpu.func @k(%in: memref<?x?xi64>, %out: memref<?x?xi64>) kernel",
+                f"gpu.func @{name}(%in: memref<?x?xi64>, %out: memref<?x?xi64>) kernel",
                 known * self.known_block + " {",
                 *(f"%{d} = gpu.thread_id {d}" for d in "xyz"),
                 f"%t = affine.apply affine_map<(x, y, z) -> (x + {x} * y + {x * y} * z)>(%x, %y, %z)",
                 "%lane_index = gpu.lane_id",
                 "%lane = arith.index_cast %lane_index : index to i32",
                 *self.lines,
-                "gpu.return\n}\n}",
+                "gpu.return\n}",
             ]
         )
 
-    def check(self):
-        source = self.source()
-        inputs = np.array(self.rows or [[0] * self.threads], dtype=np.uint64)
-        checked = np.zeros((self.output_rows, self.threads), dtype=bool)
+    def source(self):
+        return f"gpu.module @m {{\n{self.function()}\n}}"
+
+    def mark_checked(self, checked):
+        """Sets the places of the output in which a GPU must match the simulator's bits."""
         for _, first, of, expected, exact in self.checks:
-            rows = slice(first, first + of.count * -(-of.width // 64))
             # Which NaN comes out of arithmetic is the chip's affair.
-            checked[rows] = [
-                e is not None
-                and (exact or not of.is_float or not np.isnan([*map(of.decode, e)]).any())
-                for e in expected
+            checked[first : first + of.count * -(-of.width // 64), : self.threads] = [
+                e is not None and (exact or not of.has_nan(e)) for e in expected
             ]
-        launch = ["--block", ",".join(map(str, self.block))]
-        zeros = f"{self.output_rows}x{self.threads}xi64"
-        [out] = run(source, self.target, "k", [inputs, zeros], [1], launch, checked=checked)
-        words = out.view(np.uint64).T.tolist()
+
+    def verify(self, out):
         for op, first, of, expected, exact in self.checks:
             step = -(-of.width // 64)
-            for thread, wanted in enumerate(expected):
-                own = words[thread][first : first + step * of.count]
-                actual = tuple(
+            words = out[first : first + step * of.count].view(np.uint64).T.tolist()
+            for thread, (wanted, own) in enumerate(zip(expected, words, strict=False)):
+                actual = tuple(own) if step == 1 else tuple(
                     sum(word << 64 * n for n, word in enumerate(own[at : at + step]))
                     for at in range(0, len(own), step)
                 )
@@ -246,7 +245,16 @@ class Kernel:
                     exact or not all(map(of.same, actual, wanted))
                 ):
                     raise AssertionError(f"{op}\nthread {thread} has {actual}, not {wanted}")
+
+    def check(self):
         assert self.checks, "the kernel checks nothing"
+        source = self.source()
+        inputs = np.array(self.rows or [[0] * self.threads], dtype=np.uint64)
+        checked = np.zeros((self.output_rows, self.threads), dtype=bool)
+        self.mark_checked(checked)
+        launch = ["--block", ",".join(map(str, self.block))]
+        zeros = f"{self.output_rows}x{self.threads}xi64"
+        self.verify(*run(source, self.target, "k", [inputs, zeros], [1], launch, checked=checked))
         if self.assembles and not BUNDLE:
             assemble(source, self.target)
 

@@ -4,6 +4,7 @@ import math
 import re
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,31 +28,36 @@ class Type:
 
     text: str
 
-    @property
+    @cached_property
     def element(self):
         return re.search(r"(index|bf16|f8\w+|[su]?i\d+|f\d+)>?$", self.text).group(1)
 
-    @property
+    @cached_property
     def shape(self):
         return [int(size) for size in re.findall(r"(\d+)x", self.text)]
 
-    @property
+    @cached_property
     def count(self):
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def is_float(self):
         return self.element in FLOATS
 
-    @property
+    @cached_property
     def width(self):
         if self.is_float:
             return 1 + sum(FLOATS[self.element])
         return 64 if self.element == "index" else int(self.element.lstrip("sui"))
 
-    @property
+    @cached_property
     def kinds(self):
         return FLOAT_KINDS if self.is_float else INTEGER_KINDS
+
+    @cached_property
+    def magnitudes(self):
+        """The bits of each positive value of an 8-bit float."""
+        return {self.decode(bits): bits for bits in range(128)}
 
     def signed(self, bits):
         return bits - (bits >> (self.width - 1) << self.width)
@@ -79,13 +85,16 @@ class Type:
         if math.isnan(value):
             return (1 << (self.width - 1)) - 1
         if self.width == 8:
-            known = {self.decode(bits): bits for bits in range(128)}
+            known = self.magnitudes
             return sign | known[abs(value) if abs(value) in known else 448.0]
         code = {"f16": "e", "f64": "d"}.get(self.element, "f")
         bits = int.from_bytes(struct.pack("<" + code, value), "little")
         bits >>= 16 * (self.element == "bf16")
         assert self.decode(bits) == value, f"{value} is not exact in {self.element}"
         return bits
+
+    def has_nan(self, value):
+        return self.is_float and any(math.isnan(self.decode(bits)) for bits in value)
 
     def same(self, actual, expected):
         """Equal bits, but any NaN stands for any other."""

@@ -93,7 +93,7 @@ class ControlFlowTest(ValueTest):
 
     def test_stock_reductions_in_loops(self):
         def build(k):
-            for form in ("for", "for in if", "affine"):
+            for form in LOOPS:
                 sum_in_loop(k, form, SUBGROUP_SUM, k.clusters())
                 sum_in_loop(k, form, WORKGROUP_SUM, [range(k.threads)] * k.threads)
 

@@ -2,9 +2,9 @@
 
 import itertools
 
-from collectives import I1, I32, Scope, arg_reduce, random_scan, reduce
+from collectives import I1, I32, Scope, arg_reduce, random_scan, reduce, vote
 from harness import ValueTest, all_clusters, draw_presence
-from kinds import Type, draw_bits
+from kinds import Type
 
 F32, I64, INDEX = Type("f32"), Type("i64"), Type("index")
 CASES = [
@@ -16,27 +16,6 @@ CASES = [
     ("and", I1),
     (None, None),
 ]
-
-
-def vote(k, scope):
-    groups = scope.groups(k)
-
-    def masks(holds):
-        return [g and sum(1 << m % k.wave for m in g if holds(t, m)) for t, g in enumerate(groups)]
-
-    density = k.rng.choice([0.05, 0.5, 0.95])
-    flags = [k.rng.random() < density for _ in range(k.threads)]
-    flag = k.load(I1, flags)
-    k.expect(k.emit(f"lane.ballot {flag} {scope.text}"), I64, masks(lambda _, m: flags[m]))
-    for op in (any, all):
-        result = k.emit(f"lane.{op.__name__} {flag} {scope.text}")
-        k.expect(result, I1, [g and op(flags[m] for m in g) for g in groups])
-    of = Type(k.rng.choice(["i8", "f32", "i64", "vector<3xi32>"]))
-    pool = draw_bits(k.rng, of, 3)
-    pool.append((*pool[0][:-1], pool[0][-1] ^ 1 << (of.width - 1)))
-    values = [k.rng.choice(pool) for _ in range(k.threads)]
-    result = k.emit(f"lane.match {k.load(of, values)} {scope.text} : {of.text}")
-    k.expect(result, I64, masks(lambda t, m: values[t] == values[m]))
 
 
 def some_collectives(k, scope, count=None):

@@ -2,8 +2,8 @@
 
 import math
 
-from collectives import I1, I32, Operator, Scope, arg_reduce, reduce
-from harness import ValueTest, all_clusters, cluster_text
+from collectives import I1, I32, Operator, Scope, arg_reduce, reduce, reduce_scatter
+from harness import ValueTest, all_clusters
 from kinds import Type
 
 F32 = Type("f32")
@@ -133,12 +133,7 @@ class ReduceTest(ValueTest):
                 (32, 32),
             ]:
                 for kind, element in cases[: 1 if count == 32 else None]:
-                    operator = Operator(k, kind, Type(f"vector<{count}x{element}>"))
-                    [name] = operator.emit("reduce_scatter", cluster_text(size))
-                    expected = [
-                        operator.over(g)[g.index(t) % count] for t, g in enumerate(k.clusters(size))
-                    ]
-                    k.expect(name, Type(element), expected, exact=False)
+                    reduce_scatter(k, kind, element, count, size)
 
         self.on_each_target(build)
 

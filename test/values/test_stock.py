@@ -2,7 +2,7 @@
 
 import itertools
 
-from collectives import I1, I32, Operator, Scope
+from collectives import I1, I32, Scope, stock_reduce
 from harness import ValueTest, draw_presence
 from kinds import Type, draw_bits
 
@@ -21,17 +21,6 @@ def expect_moved(k, names, of, values, width, source_of):
         [values[t - t % k.wave + s] if valid[t] else None for t, s in enumerate(sources)],
     )
     k.end()
-
-
-def reduce(k, kind, of, scope, uniform):
-    operator = Operator(k, kind, of)
-    words = "uniform " * uniform
-    if scope.workgroup:
-        text = f"gpu.all_reduce {operator.operands} {words}{{}}"
-    else:
-        text = f"gpu.subgroup_reduce {operator.operands} {words}{scope.text}"
-    name = k.emit(f"{text} : ({of.text}) -> {of.text}")
-    operator.expect([name], [group and operator.over(group) for group in scope.groups(k)])
 
 
 class StockTest(ValueTest):
@@ -116,7 +105,7 @@ class StockTest(ValueTest):
                 scopes += [Scope(workgroup=True, present=lanes)] * (of.count == 1)
                 k.begin_if(lanes) if divergent else None
                 for scope in scopes:
-                    reduce(k, k.rng.choice(of.kinds), of, scope, uniform=not divergent)
+                    stock_reduce(k, k.rng.choice(of.kinds), of, scope, uniform=not divergent)
                 k.end() if divergent else None
 
         self.on_each_target(build)

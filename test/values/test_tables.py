@@ -2,45 +2,11 @@
 
 from harness import ValueTest
 from kinds import Type, draw_bits
+from moves import apply, draw_table
 
 I32 = Type("i32")
 TABLES = 2000
 TABLES_PER_KERNEL = 250
-
-
-def draw_simple_table(rng, length):
-    """A map of the kind that one instruction gives."""
-    n, width = rng.randrange(length), 1 << rng.randrange(length.bit_length())
-    pattern = [rng.randrange(width) for _ in range(width)]
-    source = rng.choice([
-        lambda i: i ^ n,
-        lambda i: (i + n) % length,
-        lambda i: i - i % width + (i + n) % width,
-        lambda i: i - i % width + n % width,
-        lambda i: i - i % width + pattern[i % width],
-        lambda i: i - n % width if i % width >= n % width else -1,
-        lambda i: i + n % width if i % width + n % width < width else -1,
-    ])  # fmt: skip
-    return [source(i) for i in range(length)]
-
-
-def draw_table(rng, wave):
-    length = rng.choice([wave, wave, wave, 32, 16, 8, 4, 2, 1])
-    first, second = draw_simple_table(rng, length), draw_simple_table(rng, length)
-    side = rng.choice([1, 4, 8, 16, 32])
-    table = rng.choice([
-        first,
-        [first[s] if s >= 0 else -1 for s in second],
-        [(first if i & side else second)[i] for i in range(length)],
-        [rng.randrange(length) for _ in range(length)],
-    ])  # fmt: skip
-    holes = rng.choice([0, 0, 0.1, 0.5, 0.9])
-    return [-1 if rng.random() < holes else source for source in table]
-
-
-def apply(table, values, fills):
-    sources = [table[t % len(table)] for t in range(len(values))]
-    return [values[t - t % len(table) + s] if s >= 0 else fills[t] for t, s in enumerate(sources)]
 
 
 class Permuter:

@@ -168,7 +168,7 @@ class TileTest(unittest.TestCase):
     def test_matmul_example(self):
         source = (ROOT / "examples/matmul.mlir").read_text()
         # With two workgroups, each takes several tiles.
-        persistent = source.replace("return %grid", "return %c2")
+        persistent = source.replace("return %grid", "return %c2").replace('%persists = lane.target_is feature "tma"', "%persists = arith.constant true")
 
         def check(target):
             if not BUNDLE:
@@ -183,6 +183,17 @@ class TileTest(unittest.TestCase):
                 np.testing.assert_array_equal(c, a @ b.T)
 
         self.each_target(check)
+
+    def test_stores_behind_the_next_multiply(self):
+        # A result of 16 bits leaves in chunks: here more, and then fewer, than the steps along K.
+        source = (ROOT / "examples/matmul.mlir").read_text().replace("!out = f32", "!out = f16")
+        source = source.replace("return %grid", "return %c2")
+        for target in TILE_TARGETS:
+            for m, n, k in [(600, 264, 64), (520, 256, 384), (300, 67, 64)] * (target.chip == "sm90"):
+                a, b = draw(m, k, most=2), draw(n, k, most=2)
+                arguments = [encode(a, "f16"), encode(b, "f16"), f"{m}x{n}xf16"]
+                [c] = run(source, target, "matmul_row_row", arguments, [2])
+                np.testing.assert_array_equal(c, a @ b.T)
 
     def test_softmax_example(self):
         source = (ROOT / "examples/matmul_softmax.mlir").read_text()

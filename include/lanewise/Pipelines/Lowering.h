@@ -36,7 +36,7 @@ struct LoweringOptions {
   bool explain = false;
 };
 
-/// Inserts the dialects that lowering creates ops of.
+/// Inserts the dialects that lowering and the patterns below create ops of.
 void registerLoweringDialects(DialectRegistry &registry);
 
 /// Loads those dialects, for the patterns below when they run outside a pass.

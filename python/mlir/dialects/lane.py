@@ -25,7 +25,7 @@ def target_attr(chip: str, wave: int = 0, context: ir.Context | None = None) -> 
 def cluster_attr(cluster: int | tuple[int, int], context: ir.Context | None = None) -> ir.Attribute:
     """Of a size, or of a size and a stride."""
     size, stride = (cluster, 1) if isinstance(cluster, int) else cluster
-    return ir.Attribute.parse(f"#lane.cluster(size = {size}, stride = {stride})", context)
+    return ir.Attribute.parse(f"#lane<cluster(size = {size}, stride = {stride})>", context)
 
 
 @ir.register_attribute_builder("Lane_FastMath")

@@ -1,0 +1,114 @@
+// RUN: lane-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @+1 {{a tile has the size 48; use 16, 32, 64, 128 or 256}}
+func.func private @f(!lane.tile<48x64xf16>)
+
+// -----
+
+// expected-error @+1 {{a tile has two sizes, but this has 3}}
+func.func private @f(!lane.acc<16x16x16xf32>)
+
+// -----
+
+// expected-error @+1 {{cannot multiply tiles of 'f32'; use f16, bf16, i8}}
+func.func private @f(!lane.tile<64x64xf32>)
+
+// -----
+
+func.func @f(%m: memref<?x?xf16>) {
+  // expected-error @+1 {{says col_major, but 'memref<?x?xf16>' is not}}
+  %d = lane.descriptor %m : memref<?x?xf16> -> !lane.descriptor<64x64xf16, col_major>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<?x?xf16>) {
+  // expected-error @+1 {{has 0 size operands; it needs one for each '?' of its result, which has 1}}
+  %d = lane.descriptor %m : memref<?x?xf16> -> !lane.descriptor<?x64xf16>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<?x?xi8>) {
+  // expected-error @+1 {{cannot fill 'i8' with NaN}}
+  %d = lane.descriptor %m {oob = #lane.oob<nan>} : memref<?x?xi8> -> !lane.descriptor<64x64xi8>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<?x?xf16>) {
+  // expected-error @+1 {{has interleave_16b, but a tile is cut from a plain strided memref}}
+  %d = lane.descriptor %m {interleave = #lane.interleave<interleave_16b>} : memref<?x?xf16> -> !lane.descriptor<64x64xf16>
+  return
+}
+
+// -----
+
+func.func @f(%ring: !lane.ring<!lane.tile<64x64xf16>>, %i: index) {
+  // expected-error @+1 {{has 2 lists of indices, but a stage has 1 tiles}}
+  lane.ring_load %ring (%i, %i), (%i, %i) : !lane.ring<!lane.tile<64x64xf16>>
+  return
+}
+
+// -----
+
+func.func @f(%a: !lane.tile<64x32xf16>, %b: !lane.tile<32x64xf16>, %c: !lane.acc<64x64xf32>) {
+  // expected-error @+1 {{they must be [M,K], [N,K] and [M,N]}}
+  %r = lane.mma %a, %b, %c : !lane.tile<64x32xf16>, !lane.tile<32x64xf16>, !lane.acc<64x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: !lane.tile<64x64xi8>, %c: !lane.acc<64x64xf32>) {
+  // expected-error @+1 {{cannot add products of 'i8' to 'f32'; use i32}}
+  %r = lane.mma %a, %a, %c : !lane.tile<64x64xi8>, !lane.tile<64x64xi8>, !lane.acc<64x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xf32>) {
+  // expected-error @+1 {{addi cannot make 'f32' of 'f32'; it takes integers of one type}}
+  %r = lane.acc_elementwise addi %c, %c : (!lane.acc<64x64xf32>, !lane.acc<64x64xf32>) -> !lane.acc<64x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xf32>) {
+  %r = lane.acc_map %c : (!lane.acc<64x64xf32>) -> !lane.acc<64x64xf32> {
+  ^bb0(%v: f32, %m: index, %n: index):
+    // expected-error @+1 {{involves other threads, so it cannot be in a lane.acc_map}}
+    %s = lane.reduce add %v : f32
+    lane.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xf32>) {
+  // expected-error @+1 {{it should give '!lane.acc<64x1xf32>'}}
+  %r = lane.acc_reduce add %c over n : !lane.acc<64x64xf32> -> !lane.acc<1x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x16xf32>) {
+  // expected-error @+1 {{only a size of 1 can change}}
+  %r = lane.acc_broadcast %c : !lane.acc<64x16xf32> -> !lane.acc<64x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xi32>, %d: !lane.descriptor<64x64xi8>, %i: index) {
+  // expected-error @+1 {{it needs the same shape, and the same elements or narrower floats}}
+  lane.acc_store %c, %d(%i, %i) : !lane.acc<64x64xi32>, !lane.descriptor<64x64xi8>
+  return
+}

@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Runs seeded random kernels on the simulator, against the definitions of their ops.
+
+Each goes through LLVM's back end too, and runs with and without upstream's clean-up
+passes around lane-lower. Batches take the targets in turn. Each has one random tile
+multiply, and otherwise kernels of cross-lane ops.
+"""
+
+import argparse
+import os
+import random
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from harness import BUNDLE, TARGETS, assemble, run, tool
+from random_kernel import RandomKernel
+from tiles import MAJORS, Matmul
+
+BATCH = 100
+CLEAN_UP = ["--canonicalize", "--cse", "--sccp", "--loop-invariant-code-motion", "--control-flow-sink"]
+
+
+def check_kernels(target, seeds):
+    rows, kernels = [[]], []
+    for seed in seeds:
+        kernels.append(RandomKernel(target, seed, rows, kernels[-1].output_rows if kernels else 0))
+    columns = max(kernel.threads for kernel in kernels)
+    inputs = np.array([row + [0] * (columns - len(row)) for row in rows], dtype=np.uint64)
+    checked = np.zeros((kernels[-1].output_rows, columns), dtype=bool)
+    functions, launches = [], []
+    for kernel in kernels:
+        kernel.mark_checked(checked)
+        name = f"k{kernel.seed}"
+        functions.append(kernel.function(name))
+        launches += [f"%{name}{d} = arith.constant {size} : index" for d, size in zip("xyz", kernel.block, strict=True)]
+        launches.append(
+            f"gpu.launch_func @m::@{name} blocks in (%c1, %c1, %c1) threads in (%{name}x, %{name}y, %{name}z)"
+            " args(%in : memref<?x?xi64>, %out : memref<?x?xi64>)"
+        )
+    source = "\n".join([
+        "module attributes {gpu.container_module} {\ngpu.module @m {", *functions, "}",
+        "func.func @main(%in: memref<?x?xi64>, %out: memref<?x?xi64>) {",
+        "%c1 = arith.constant 1 : index", *launches, "return\n}\n}",
+    ])  # fmt: skip
+    arguments = [inputs, f"{len(checked)}x{columns}xi64"]
+    for text in [source] if BUNDLE else [source, clean_up(source, target)]:
+        [out] = run(text, target, "main", arguments, [1], checked=checked)
+        for kernel in kernels:
+            kernel.verify(out)
+    if not BUNDLE:
+        assemble(source, target)
+
+
+def clean_up(source, target):
+    lower = f"--lane-lower=target={target.chip} wave={target.wave}"
+    # On generic, the promise about motion ends at lowering.
+    after = CLEAN_UP * target.has_partial
+    return tool("lane-opt", *CLEAN_UP, lower, *after, stdin=source).stdout
+
+
+def check_multiply(target, seed):
+    rng = random.Random(seed)
+    element = rng.choice(["f16", "f16", "bf16", "i8", "f8E4M3FN", "f8E5M2"])
+    tile = rng.choice([16, 32, 64, 128, 128]), rng.choice([16, 32, 64]), rng.choice([16, 32, 64])
+    # Each subgroup has from 16 x 16 elements to 32 for each lane.
+    fewest, most = tile[0] * tile[1] // 32, tile[0] * tile[1] // 256 * target.wave
+    threads = max(target.wave, fewest, min(most, rng.choice([64, 128, 256])))
+    matmul = Matmul(
+        element,
+        rng.choice(MAJORS),
+        out="" if element == "i8" else rng.choice(["", "f16"]),
+        out_major=rng.choice(["row", "row", "col"]),
+        tile=tile,
+        stages=rng.randint(1, 4 if tile[2] < 64 else 1 + (target.chip != "generic")),
+        threads=threads,
+        transposed=(rng.random() < 0.2, rng.random() < 0.2),
+    )
+    unit = rng.choice([1, 16, 16])
+    matmul.check(target, *(unit * rng.randint(1, 2 * size // unit + 1) for size in tile))
+
+
+def check(target, seeds):
+    """What goes wrong with these seeds, each on its own."""
+    try:
+        if seeds[0] % BATCH == 0:
+            check_multiply(target, seeds[0])
+        if others := [seed for seed in seeds if seed % BATCH]:
+            check_kernels(target, others)
+    except AssertionError as problem:
+        if len(seeds) == 1:
+            return [f"seed {seeds[0]} on {target.chip}/{target.wave}: {str(problem)[:1500]}"]
+        half = len(seeds) // 2
+        return check(target, seeds[:half]) + check(target, seeds[half:]) or [f"seeds {seeds}: {problem}"]
+    return []
+
+
+def check_batch(seeds):
+    return check(TARGETS[seeds[0] // BATCH % len(TARGETS)], seeds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=2000, help="the number of kernels")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    options = parser.parse_args()
+    end, failures = options.first + options.count, 0
+    starts = range(options.first // BATCH * BATCH, end, BATCH)
+    batches = [range(max(start, options.first), min(start + BATCH, end)) for start in starts]
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for seeds, problems in zip(batches, pool.map(check_batch, batches), strict=True):
+            failures += len(problems)
+            print(*problems, f"{seeds.stop - options.first} kernels, {failures} failed", sep="\n", flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
