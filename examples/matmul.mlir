@@ -20,16 +20,16 @@
 
 module attributes {gpu.container_module} {
   gpu.module @kernels {
-    // The row and column of tile %t. Tiles run down bands of 16 rows of tiles, so that
+    // The row and column of tile %t. Tiles run down bands of 8 rows of tiles, so that
     // those in work at one time share their operands in the cache.
     func.func private @place(%t: index, %down: index, %across: index) -> (index, index) {
-      %c16 = arith.constant 16 : index
-      %per_band = arith.muli %across, %c16 : index
+      %c8 = arith.constant 8 : index
+      %per_band = arith.muli %across, %c8 : index
       %band = arith.divui %t, %per_band : index
       %inside = arith.remui %t, %per_band : index
-      %top = arith.muli %band, %c16 : index
+      %top = arith.muli %band, %c8 : index
       %left = arith.subi %down, %top : index
-      %height = arith.minui %left, %c16 : index
+      %height = arith.minui %left, %c8 : index
       %below = arith.remui %inside, %height : index
       %row = arith.addi %top, %below : index
       %column = arith.divui %inside, %height : index

@@ -37,7 +37,13 @@ static bool isImmediate(const Control &control) {
 /// Offers `second` after each first instruction that leaves `needs`.
 bool Search::tryFirst(const Control &second, const LaneMap &needs) {
   unsigned before = numPairs;
-  forEach(getAbleToLeave(needs), [&](const Control &first) {
+  // Lanes that move enable their rows and banks, whatever else is in them.
+  ControlSet firsts = getAbleToLeave(needs);
+  LaneSet moving = lanesWhere(map.size(), [&](unsigned lane) { return needs[lane] >= 0 && needs[lane] != int(lane); });
+  for (LaneSet left = getEnclosingMask(moving) & all & ~moving; left && firsts.any(); left &= left - 1)
+    if (unsigned lane = llvm::countr_zero(left); needs[lane] >= 0 || needs[lane] == kFill)
+      firsts &= catalog.getAbleToSpare(lane, needs[lane] == kFill);
+  forEach(firsts, [&](const Control &first) {
     if (!isImmediate(first) || numPairs > before + 1)
       return;
     for (Register source : {kInput, kFillRegister}) {

@@ -23,12 +23,13 @@ struct TmaStore {
   SmallVector<std::pair<unsigned, unsigned>> places;
   /// Each subgroup has `buffers` buffers, and the first subgroup's start at `offset`.
   unsigned buffers, offset, bytesPerSubgroup;
-  /// If there is one, the chunks wait in registers, and one leaves after each later run of this multiply.
+  /// If there is one, all chunks but the first wait in registers, and one leaves after each later run of this multiply.
   MmaOp cover;
 
 private:
   Tuple pack(TileBuilder &b, Matrix &matrix) const;
-  void send(TileBuilder &b, unsigned number, ValueRange words, ValueRange coordinates) const;
+  /// The chunk's words are the first of `words`.
+void send(TileBuilder &b, unsigned number, ValueRange words, ValueRange coordinates) const;
   void defer(TileBuilder &b, Value isFast, const Window &window, Matrix &matrix, function_ref<void()> otherwise) const;
 };
 

@@ -75,10 +75,9 @@ void TmaStore::send(TileBuilder &b, unsigned number, ValueRange words, ValueRang
     ptx(b, "cp.async.bulk.wait_group.read " + Twine(number == 0 ? 0 : buffers - 1));
     ptx(b, "bar.warp.sync -1");
   }
-  unsigned count = chunk.inner / 4;
-  for (unsigned word = 0; word < count; word += 4) {
+  for (unsigned word = 0; word < chunk.inner / 4; word += 4) {
     Tuple operands = {getSharedAddress(b, b.advance(chunk, buffer, own, 0, word * 4))};
-    llvm::append_range(operands, words.slice(number * count + word, 4));
+    llvm::append_range(operands, words.slice(word, 4));
     ptx(b, "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4}", operands);
   }
   ptx(b, "fence.proxy.async.shared::cta");
@@ -96,8 +95,8 @@ void TmaStore::send(TileBuilder &b, unsigned number, ValueRange words, ValueRang
 }
 
 void TmaStore::defer(TileBuilder &b, Value isFast, const Window &window, Matrix &matrix, function_ref<void()> otherwise) const {
-  // The words, and then the coordinates.
-  size_t numWords = matrix.values.size() / 2;
+  // The words of all chunks but the first, and then the coordinates.
+  size_t perChunk = chunk.inner / 4, numWords = (places.size() - 1) * perChunk;
   std::vector<Variable> held;
   while (held.size() < numWords + window.coordinates.size())
     held.emplace_back(b.tiles, b.getI32Type());
@@ -107,9 +106,9 @@ void TmaStore::defer(TileBuilder &b, Value isFast, const Window &window, Matrix 
     Value count = left.get(at);
     at.when(at.invert(at.likely(at.isEqual(count, 0))), [&] {
       auto old = llvm::map_to_vector(held, [&](const Variable &variable) { return variable.get(at); });
-      for (unsigned number : llvm::seq<unsigned>(places.size()))
+      for (unsigned number : llvm::seq<unsigned>(1, places.size()))
         at.when(at.compare(all ? TileBuilder::Predicate::uge : TileBuilder::Predicate::eq, count, places.size() - number),
-                [&] { send(at, number, old, ArrayRef(old).drop_front(numWords)); });
+                [&] { send(at, number, ArrayRef(old).drop_front((number - 1) * perChunk), ArrayRef(old).drop_front(numWords)); });
       left.set(at, all ? at.i32(0) : at.sub(count, 1));
     });
   };
@@ -119,10 +118,11 @@ void TmaStore::defer(TileBuilder &b, Value isFast, const Window &window, Matrix 
   // Only here are the registers of the words free.
   b.when(b.invert(isFast), otherwise);
   Tuple values = pack(b, matrix);
+  b.when(isFast, [&] { send(b, 0, values, window.coordinates); });
   values.append(window.coordinates);
-  for (auto [variable, value] : llvm::zip_equal(held, values))
+  for (auto [variable, value] : llvm::zip_equal(held, ArrayRef(values).drop_front(perChunk)))
     variable.set(b, b.toI32(value));
-  left.set(b, b.select(isFast, b.i32(places.size()), b.i32(0)));
+  left.set(b, b.select(isFast, b.i32(places.size() - 1), b.i32(0)));
 }
 
 void TmaStore::emit(TileBuilder &b, Value isFast, const Window &window, Matrix &matrix, function_ref<void()> otherwise) const {
@@ -132,7 +132,7 @@ void TmaStore::emit(TileBuilder &b, Value isFast, const Window &window, Matrix &
     b.when(isFast, [&] {
       Tuple words = pack(b, matrix);
       for (unsigned number : llvm::seq<unsigned>(places.size()))
-        send(b, number, words, window.coordinates);
+        send(b, number, ArrayRef(words).drop_front(number * chunk.inner / 4), window.coordinates);
     }, otherwise);
   }
   TileBuilder end = b.tiles.beforeEnd();

@@ -37,9 +37,14 @@ bool lane::needsConvergence(Operation *op, const Target &target) {
           collective.getLaneCluster(waveSize).size < waveSize);
 }
 
-static Tuple createPoison(ValueBuilder &b, TypeRange types) {
-  return llvm::map_to_vector<2>(
-      types, [&](Type type) -> Value { return ub::PoisonOp::create(b, type); });
+/// Values for the lanes that are absent. Numbers are zero, because upstream merges `if present { if c {} }` into one branch, which a poison `c` would spoil.
+static Tuple createUnused(ValueBuilder &b, TypeRange types) {
+  return llvm::map_to_vector<2>(types, [&](Type type) -> Value {
+    TypedAttr zero = isa<MemRefType>(type) ? TypedAttr() : b.getZeroAttr(type);
+    if (zero && ConstantOp::isBuildableWith(zero, type))
+      return ConstantOp::create(b, zero);
+    return ub::PoisonOp::create(b, type);
+  });
 }
 
 /// A copy of `op` whose region also takes and gives whether a lane is present.
@@ -154,7 +159,7 @@ scf::IfOp Converger::wrap(ValueBuilder &b, Value condition,
   scf::YieldOp::create(b, results);
   b.setInsertionPointToEnd(branch.elseBlock());
   scf::YieldOp::create(b, otherwise.empty()
-                              ? createPoison(b, results.getTypes())
+                              ? createUnused(b, results.getTypes())
                               : Tuple(otherwise));
   branches[branch.thenBlock()] = branches[branch.elseBlock()] = Agreement::None;
   return branch;
@@ -254,7 +259,7 @@ void Converger::openLoop(scf::ForOp loop, bool workgroup) {
 /// A lane that has left, or is not `present`, goes round with the others, and carries its results.
 void Converger::openLoop(scf::WhileOp loop, bool workgroup, Value present) {
   ValueBuilder b(kernel, loop);
-  Tuple first(loop.getInits()), none = createPoison(b, loop.getResultTypes());
+  Tuple first(loop.getInits()), none = createUnused(b, loop.getResultTypes());
   none.push_back(present ? present : b.boolean(true));
   first.append(none);
   auto wider = scf::WhileOp::create(b, ValueRange(none).getTypes(), first);

@@ -2,8 +2,7 @@
 """Runs seeded random kernels on the simulator, against the definitions of their ops.
 
 Each goes through LLVM's back end too, and runs with and without upstream's clean-up
-passes around lane-lower. Batches take the targets in turn. Each has one random tile
-multiply, and otherwise kernels of cross-lane ops.
+passes around lane-lower. Batches of seeds take the targets in turn.
 """
 
 import argparse
@@ -13,11 +12,13 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from harness import BUNDLE, TARGETS, assemble, run, tool
+from harness import BUNDLE, SIMULATED_ONLY, TARGETS, run, tool
 from random_kernel import RandomKernel
 from tiles import MAJORS, Matmul
 
-BATCH = 100
+BATCH = 500
+# Seeds that are multiples of this give a tile multiply.
+MULTIPLY = 250
 CLEAN_UP = ["--canonicalize", "--cse", "--sccp", "--loop-invariant-code-motion", "--control-flow-sink"]
 
 
@@ -44,12 +45,14 @@ def check_kernels(target, seeds):
         "%c1 = arith.constant 1 : index", *launches, "return\n}\n}",
     ])  # fmt: skip
     arguments = [inputs, f"{len(checked)}x{columns}xi64"]
-    for text in [source] if BUNDLE else [source, clean_up(source, target)]:
+    texts = [source] if BUNDLE else [source, clean_up(source, target)]
+    for text in texts:
         [out] = run(text, target, "main", arguments, [1], checked=checked)
         for kernel in kernels:
             kernel.verify(out)
-    if not BUNDLE:
-        assemble(source, target)
+    if not BUNDLE and target.chip not in SIMULATED_ONLY:
+        emit = "bin" if target.chip.startswith("gfx") else "asm"
+        tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=texts[-1])
 
 
 def clean_up(source, target):
@@ -83,9 +86,10 @@ def check_multiply(target, seed):
 def check(target, seeds):
     """What goes wrong with these seeds, each on its own."""
     try:
-        if seeds[0] % BATCH == 0:
-            check_multiply(target, seeds[0])
-        if others := [seed for seed in seeds if seed % BATCH]:
+        for seed in seeds:
+            if seed % MULTIPLY == 0:
+                check_multiply(target, seed)
+        if others := [seed for seed in seeds if seed % MULTIPLY]:
             check_kernels(target, others)
     except AssertionError as problem:
         if len(seeds) == 1:
@@ -102,7 +106,7 @@ def check_batch(seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=2000, help="the number of kernels")
+    parser.add_argument("--count", type=int, default=BATCH * len(TARGETS), help="the number of kernels")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     end, failures = options.first + options.count, 0

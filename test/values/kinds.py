@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -110,6 +110,7 @@ class Type:
         return sign - 1 - bits if bits & sign else bits
 
 
+@lru_cache(1 << 16)
 def combine(kind, of, left, right):
     """What the arith op named `kind` gives."""
     if of.is_float:

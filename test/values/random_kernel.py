@@ -41,7 +41,7 @@ class RandomKernel(Kernel):
         self.seed, self.known_block = seed, rng.random() < 0.7
         self.rows, self.output_rows, self.op_line = rows, output_rows, None
         self.place = Place([True] * self.threads, min(self.threads & -self.threads, wave) - 1)
-        self.add_statements(rng.choice([1, 1, 2]), depth=0)
+        self.add_statements(rng.choice([1, 1, 1, 1, 2]), depth=0)
 
     def emit(self, text, results=1):
         if self.op_line is None and text.startswith(("lane.", "gpu.")):
@@ -199,8 +199,8 @@ class RandomKernel(Kernel):
     def add_ops(self):
         """The operands of some ops, then the ops side by side, then their stores."""
         before, parts = self.lines, ([], [], [])
-        adders = self.rng.choices([*self.OPS], self.OPS.values(), k=self.rng.choice([1, 1, 2]))
-        for add in adders + adders[:1] * (self.rng.random() < 0.2):
+        adders = self.rng.choices([*self.OPS], self.OPS.values(), k=self.rng.choice([1, 1, 1, 2]))
+        for add in adders + adders[:1] * (self.rng.random() < 0.15):
             self.lines, self.op_line = [], None
             add(self)
             at = self.op_line
@@ -272,8 +272,8 @@ class RandomKernel(Kernel):
 
     def add_statements(self, count, depth):
         for _ in range(count):
-            if depth < 3 and self.rng.random() < 0.4:
+            if depth < 3 and self.rng.random() < 0.35:
                 self.rng.choice([self.add_branch, self.add_branch, self.add_loop])(depth)
-                if self.rng.random() < 0.7:
+                if self.rng.random() < 0.85:
                     continue
             self.add_ops()
