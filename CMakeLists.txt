@@ -23,6 +23,13 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 option(LANEWISE_STATIC_MLIR "Link MLIR's static archives in place of libMLIR" OFF)
 option(LANEWISE_INSTALL "Make the install and package rules" ${lanewise_is_top_level})
 
+set(LANEWISE_SANITIZERS "" CACHE STRING "What to give -fsanitize, with Clang")
+if(LANEWISE_SANITIZERS)
+  add_compile_options(-fsanitize=${LANEWISE_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-sanitize=vptr -gline-tables-only)
+  add_link_options(-fsanitize=${LANEWISE_SANITIZERS} -fno-sanitize=vptr)
+endif()
+
 include(cmake/LanewiseMLIR.cmake)
 include(cmake/AddLanewise.cmake)
 

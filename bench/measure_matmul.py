@@ -49,9 +49,15 @@ def measure_matmul(folder: Path) -> dict[str, dict[str, float]]:
             "Lanewise": partial(load(folder / "matmul.so", f"matmul_{majors}"), a, b, c),
             "cuBLAS": partial(torch.matmul, a, b.T, out=c),
             "Triton": configurations[min(times, key=lambda name: times[name])],
-            }
+        }
         # This draws less power, and would lend a faster clock to the next in turn.
-        older: dict[str, Callable[[], object]] = {"Lanewise for sm80": partial(load(folder / "matmul_sm80.so", f"matmul_{majors}"), a, b, c)}
+        older: dict[str, Callable[[], object]] = {
+            "Lanewise for sm80": partial(
+                load(folder / "matmul_sm80.so", f"matmul_{majors}"), a, b, c
+            )
+        }
         check(rivals | older, a, b, c)
-        results[f"{len(c)}, {majors}"] = race_teraflops(rivals, len(c)) | race_teraflops(older, len(c))
+        results[f"{len(c)}, {majors}"] = race_teraflops(rivals, len(c)) | race_teraflops(
+            older, len(c)
+        )
     return results

@@ -56,7 +56,9 @@ def read_sass(ptx: str, kernel: str) -> tuple[str, Resources]:
 
 
 def get_dynamic_bytes(chip: str) -> int:
-    lowered = run([BIN / "lane-opt", ROOT / "examples/matmul.mlir", f"--lane-lower=target={chip}"], "")
+    lowered = run(
+        [BIN / "lane-opt", ROOT / "examples/matmul.mlir", f"--lane-lower=target={chip}"], ""
+    )
     return max(map(int, re.findall(r"dynamic_shared_memory_size %c(\d+)", lowered)), default=0)
 
 
@@ -71,7 +73,9 @@ def tile_counts() -> dict[str, dict[str, object]]:
             rows[chip][kernel] = f"{matrix} + {len(trip) - matrix}"
         rows[chip] |= {
             "Registers": max(each.registers for each in needs),
-            "Workgroup bytes": max(get_dynamic_bytes(chip), *(each.workgroup_bytes for each in needs)),
+            "Workgroup bytes": max(
+                get_dynamic_bytes(chip), *(each.workgroup_bytes for each in needs)
+            ),
             "Spills": max(each.spills for each in needs),
         }
     return rows

@@ -87,6 +87,7 @@ lanewise_library(Tiles
 lanewise_library(Pipelines
   Pipelines/Backend.cpp
   Pipelines/Compile.cpp
+  Pipelines/DeviceChecks.cpp
   Pipelines/DeviceLibraries.cpp
   Pipelines/Distribution.cpp
   Pipelines/ExternalTools.cpp

@@ -25,11 +25,14 @@ lanewise_executable(lane-unit-tests
   Dialect/EnumsTest.cpp
   Dialect/LayoutTest.cpp
   Pipelines/LoweringTest.cpp
+  LINK LanewisePipelines GTest::gtest_main)
+lanewise_executable(lane-plan-tests
   Plan/MovePlanTest.cpp
   Plan/RelayoutPlanTest.cpp
   Plan/TilesTest.cpp
   Target/TargetTest.cpp
-  LINK LanewisePipelines GTest::gtest_main)
+  LINK LanewisePlan GTest::gtest_main)
+add_subdirectory(fuzzers)
 
 # test_package.py builds these against the installed package. Here they gain
 # compile commands, for clang-tidy and editors.
@@ -42,12 +45,17 @@ set(LANEWISE_TABLES ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
 set(environment ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
     LANEWISE_TABLES=${LANEWISE_TABLES}
     LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR})
+# Nothing links a sanitized package.
+if(NOT LANEWISE_SANITIZERS)
+  set(package_tests COMMAND ${environment} ${LANEWISE_PYTHON} -m unittest discover -v
+      -s ${CMAKE_CURRENT_SOURCE_DIR}/package)
+endif()
 add_custom_target(check-lanewise
   COMMAND ${environment} $<TARGET_FILE:lane-unit-tests> --gtest_brief=1
+  COMMAND ${environment} $<TARGET_FILE:lane-plan-tests> --gtest_brief=1
   COMMAND ${environment} ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR}
   COMMAND ${environment} ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
-  COMMAND ${environment} ${LANEWISE_PYTHON} -m unittest discover -v
-          -s ${CMAKE_CURRENT_SOURCE_DIR}/package
-  DEPENDS lane-unit-tests lane-opt lane-compile lane-run lane-launch lane-lsp-server
+  ${package_tests}
+  DEPENDS lane-unit-tests lane-plan-tests lane-opt lane-compile lane-run lane-launch lane-lsp-server
           LanePlugin LanewiseCAPI lanewise-python
   USES_TERMINAL VERBATIM)

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
-#include "Help.h"
+#include "Tool.h"
 
 #include "Pipelines/ExternalTools.h"
 #include "mlir/InitAllDialects.h"
@@ -39,7 +39,7 @@ static cl::opt<unsigned> wave("wave", cl::value_desc("size"),
 
 Driver::Driver(int argc, char **argv, StringRef overview) : program(argv[0]) {
   cl::HideUnrelatedOptions(getOptionCategory());
-  setVersionPrinter();
+  setUpTool();
   cl::ParseCommandLineOptions(argc, argv, overview);
 }
 

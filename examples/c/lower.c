@@ -18,18 +18,23 @@ static const char kSource[] =
     "  llvm.return %r : f32\n"
     "}";
 
-static void print(MlirStringRef text, void *file) { (void)fwrite(text.data, 1, text.length, file); }
+static void print(MlirStringRef text, void *file) {
+  (void)fwrite(text.data, 1, text.length, file);
+}
 
 int main(int argc, char **argv) {
   MlirContext context = mlirContextCreate();
   mlirLaneLoadLoweringDialects(context);
-  MlirModule module = mlirModuleCreateParse(context, mlirStringRefCreateFromCString(kSource));
+  MlirModule module =
+      mlirModuleCreateParse(context, mlirStringRefCreateFromCString(kSource));
   MlirOperation root = mlirModuleGetOperation(module);
 
   MlirPassManager passes = mlirPassManagerCreate(context);
-  MlirStringRef chip = mlirStringRefCreateFromCString(argc > 1 ? argv[1] : "gfx942");
+  MlirStringRef chip =
+      mlirStringRefCreateFromCString(argc > 1 ? argv[1] : "gfx942");
   mlirPassManagerAddOwnedPass(passes, mlirCreateLaneLowerPass(chip, 0));
-  bool lowered = mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, root));
+  bool lowered =
+      mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, root));
   if (lowered)
     mlirOperationPrint(root, print, stdout);
 

@@ -30,7 +30,8 @@ static LogicalResult distribute(func::FuncOp function, unsigned lanes) {
   auto lane = gpu::LaneIdOp::create(b, /*upper_bound=*/nullptr);
   auto first = gpu::WarpExecuteOnLane0Op::create(b, TypeRange(), lane, lanes);
   Block &inner = first.getWarpRegion().front();
-  inner.getOperations().splice(inner.begin(), body.getOperations(), body.begin(), lane->getIterator());
+  inner.getOperations().splice(inner.begin(), body.getOperations(),
+                               body.begin(), lane->getIterator());
   b.setInsertionPointToEnd(&inner);
   gpu::YieldOp::create(b, ValueRange());
   vector::moveScalarUniformCode(first);
@@ -44,9 +45,11 @@ static LogicalResult distribute(func::FuncOp function, unsigned lanes) {
 static void package(ModuleOp module, ArrayRef<int32_t> workgroupSize) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
   auto kernels = gpu::GPUModuleOp::create(b, "kernels");
-  for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+  for (auto function :
+       llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
     b.setInsertionPointToEnd(kernels.getBody());
-    auto kernel = gpu::GPUFuncOp::create(b, function.getName(), function.getFunctionType());
+    auto kernel = gpu::GPUFuncOp::create(b, function.getName(),
+                                         function.getFunctionType());
     kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
     kernel.setKnownBlockSize(workgroupSize);
     kernel.getBody().takeBody(function.getBody());

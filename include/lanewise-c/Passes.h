@@ -16,14 +16,18 @@ extern "C" {
 /// Loads the lane dialect, and all those that `lane-lower` creates ops of.
 MLIR_CAPI_EXPORTED void mlirLaneLoadLoweringDialects(MlirContext context);
 
-/// Lets a textual pipeline name `lane-lower` and `lane-compile`, with all their options.
+/// Lets a textual pipeline name `lane-lower` and `lane-compile`, with all their
+/// options.
 MLIR_CAPI_EXPORTED void mlirRegisterLanePasses(void);
 
 /// An empty `target` and a `waveSize` of 0 leave the choice to the IR.
-MLIR_CAPI_EXPORTED MlirPass mlirCreateLaneLowerPass(MlirStringRef target, unsigned waveSize);
+MLIR_CAPI_EXPORTED MlirPass mlirCreateLaneLowerPass(MlirStringRef target,
+                                                    unsigned waveSize);
 
 /// `format` is a `#lane.compilation_target`, or null for `bin`.
-MLIR_CAPI_EXPORTED MlirPass mlirCreateLaneCompilePass(MlirStringRef target, unsigned waveSize, MlirAttribute format);
+MLIR_CAPI_EXPORTED MlirPass mlirCreateLaneCompilePass(MlirStringRef target,
+                                                      unsigned waveSize,
+                                                      MlirAttribute format);
 
 #ifdef __cplusplus
 }

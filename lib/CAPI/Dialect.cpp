@@ -40,24 +40,37 @@ static EnumCase describe(MlirAttribute attr) {
         if constexpr (llvm::is_one_of<decltype(own), ClusterAttr, TargetAttr>())
           return {};
         else
-          return {own.getMnemonic(), stringifyEnum(own.getValue()), uint64_t(own.getValue())};
+          return {own.getMnemonic(), stringifyEnum(own.getValue()),
+                  uint64_t(own.getValue())};
       })
       .Default(EnumCase());
 }
 
-bool mlirAttributeIsALaneEnum(MlirAttribute attr) { return !describe(attr).mnemonic.empty(); }
-
-MlirAttribute mlirLaneEnumAttrGet(MlirContext context, MlirStringRef mnemonic, MlirStringRef spelling) {
-  return wrap(parseAttribute(("#lane." + unwrap(mnemonic) + "<" + unwrap(spelling) + ">").str(), unwrap(context)));
+bool mlirAttributeIsALaneEnum(MlirAttribute attr) {
+  return !describe(attr).mnemonic.empty();
 }
 
-MlirStringRef mlirLaneEnumAttrGetMnemonic(MlirAttribute attr) { return wrap(describe(attr).mnemonic); }
+MlirAttribute mlirLaneEnumAttrGet(MlirContext context, MlirStringRef mnemonic,
+                                  MlirStringRef spelling) {
+  return wrap(parseAttribute(
+      ("#lane." + unwrap(mnemonic) + "<" + unwrap(spelling) + ">").str(),
+      unwrap(context)));
+}
 
-MlirStringRef mlirLaneEnumAttrGetSpelling(MlirAttribute attr) { return wrap(describe(attr).spelling); }
+MlirStringRef mlirLaneEnumAttrGetMnemonic(MlirAttribute attr) {
+  return wrap(describe(attr).mnemonic);
+}
 
-uint64_t mlirLaneEnumAttrGetValue(MlirAttribute attr) { return describe(attr).value; }
+MlirStringRef mlirLaneEnumAttrGetSpelling(MlirAttribute attr) {
+  return wrap(describe(attr).spelling);
+}
 
-static MlirAttribute wrapLayout(MLIRContext *context, std::optional<Layout> layout) {
+uint64_t mlirLaneEnumAttrGetValue(MlirAttribute attr) {
+  return describe(attr).value;
+}
+
+static MlirAttribute wrapLayout(MLIRContext *context,
+                                std::optional<Layout> layout) {
   return wrap(layout ? LayoutAttr::get(context, *layout) : Attribute());
 }
 
@@ -66,31 +79,53 @@ MlirAttribute mlirLaneLayoutAttrGetOfMemRef(MlirType memref) {
   return wrapLayout(type.getContext(), getLayout(type));
 }
 
-bool mlirAttributeIsALaneCluster(MlirAttribute attr) { return isa<ClusterAttr>(unwrap(attr)); }
-
-MlirAttribute mlirLaneClusterAttrGet(MlirContext context, unsigned size, unsigned stride) {
-  return wrap(ClusterAttr::getChecked(getEmitter(unwrap(context)), unwrap(context), size, stride));
+bool mlirAttributeIsALaneCluster(MlirAttribute attr) {
+  return isa<ClusterAttr>(unwrap(attr));
 }
 
-unsigned mlirLaneClusterAttrGetSize(MlirAttribute attr) { return cast<ClusterAttr>(unwrap(attr)).getSize(); }
-
-unsigned mlirLaneClusterAttrGetStride(MlirAttribute attr) { return cast<ClusterAttr>(unwrap(attr)).getStride(); }
-
-bool mlirAttributeIsALaneTarget(MlirAttribute attr) { return isa<TargetAttr>(unwrap(attr)); }
-
-MlirAttribute mlirLaneTargetAttrGet(MlirContext context, MlirStringRef chip, unsigned waveSize) {
-  return wrap(TargetAttr::getChecked(getEmitter(unwrap(context)), unwrap(context), unwrap(chip), waveSize));
+MlirAttribute mlirLaneClusterAttrGet(MlirContext context, unsigned size,
+                                     unsigned stride) {
+  return wrap(ClusterAttr::getChecked(getEmitter(unwrap(context)),
+                                      unwrap(context), size, stride));
 }
 
-MlirStringRef mlirLaneTargetAttrGetChip(MlirAttribute attr) { return wrap(cast<TargetAttr>(unwrap(attr)).getChip()); }
+unsigned mlirLaneClusterAttrGetSize(MlirAttribute attr) {
+  return cast<ClusterAttr>(unwrap(attr)).getSize();
+}
 
-static Target getTarget(MlirAttribute attr) { return cast<TargetAttr>(unwrap(attr)).getTarget(); }
+unsigned mlirLaneClusterAttrGetStride(MlirAttribute attr) {
+  return cast<ClusterAttr>(unwrap(attr)).getStride();
+}
 
-unsigned mlirLaneTargetAttrGetWaveSize(MlirAttribute attr) { return getTarget(attr).getWaveSize(); }
+bool mlirAttributeIsALaneTarget(MlirAttribute attr) {
+  return isa<TargetAttr>(unwrap(attr));
+}
 
-MlirStringRef mlirLaneTargetAttrGetVendor(MlirAttribute attr) { return wrap(stringify(getTarget(attr).getVendor())); }
+MlirAttribute mlirLaneTargetAttrGet(MlirContext context, MlirStringRef chip,
+                                    unsigned waveSize) {
+  return wrap(TargetAttr::getChecked(getEmitter(unwrap(context)),
+                                     unwrap(context), unwrap(chip), waveSize));
+}
 
-MlirStringRef mlirLaneTargetAttrGetFamily(MlirAttribute attr) { return wrap(stringify(getTarget(attr).getFamily())); }
+MlirStringRef mlirLaneTargetAttrGetChip(MlirAttribute attr) {
+  return wrap(cast<TargetAttr>(unwrap(attr)).getChip());
+}
+
+static Target getTarget(MlirAttribute attr) {
+  return cast<TargetAttr>(unwrap(attr)).getTarget();
+}
+
+unsigned mlirLaneTargetAttrGetWaveSize(MlirAttribute attr) {
+  return getTarget(attr).getWaveSize();
+}
+
+MlirStringRef mlirLaneTargetAttrGetVendor(MlirAttribute attr) {
+  return wrap(stringify(getTarget(attr).getVendor()));
+}
+
+MlirStringRef mlirLaneTargetAttrGetFamily(MlirAttribute attr) {
+  return wrap(stringify(getTarget(attr).getFamily()));
+}
 
 bool mlirLaneTargetAttrHasFeature(MlirAttribute attr, MlirStringRef feature) {
   return llvm::any_of(getAllFeatures(), [&](Feature known) {
@@ -103,9 +138,11 @@ bool mlirLaneTargetAttrHasFeature(MlirAttribute attr, MlirStringRef feature) {
 //===----------------------------------------------------------------------===//
 
 template <typename MatrixType, typename... More>
-static MlirType getMatrix(ArrayRef<int64_t> shape, MlirType element, More... more) {
+static MlirType getMatrix(ArrayRef<int64_t> shape, MlirType element,
+                          More... more) {
   MLIRContext *context = unwrap(element).getContext();
-  return wrap(MatrixType::getChecked(getEmitter(context), context, shape, unwrap(element), more...));
+  return wrap(MatrixType::getChecked(getEmitter(context), context, shape,
+                                     unwrap(element), more...));
 }
 
 static std::optional<Layout> unwrapLayout(MlirAttribute layout) {
@@ -116,18 +153,24 @@ static std::optional<Layout> unwrapLayout(MlirAttribute layout) {
 
 template <typename Result, typename Getter>
 static Result getField(MlirType type, Getter getter) {
-  return TypeSwitch<Type, Result>(unwrap(type)).template Case<DescriptorType, TileType, AccType>(getter);
+  return TypeSwitch<Type, Result>(unwrap(type))
+      .template Case<DescriptorType, TileType, AccType>(getter);
 }
 
-bool mlirTypeIsALaneDescriptor(MlirType type) { return isa<DescriptorType>(unwrap(type)); }
+bool mlirTypeIsALaneDescriptor(MlirType type) {
+  return isa<DescriptorType>(unwrap(type));
+}
 
-MlirType mlirLaneDescriptorTypeGet(int64_t rows, int64_t columns, MlirType element, MlirAttribute layout) {
-  return getMatrix<DescriptorType>({rows, columns}, element, unwrapLayout(layout));
+MlirType mlirLaneDescriptorTypeGet(int64_t rows, int64_t columns,
+                                   MlirType element, MlirAttribute layout) {
+  return getMatrix<DescriptorType>({rows, columns}, element,
+                                   unwrapLayout(layout));
 }
 
 bool mlirTypeIsALaneTile(MlirType type) { return isa<TileType>(unwrap(type)); }
 
-MlirType mlirLaneTileTypeGet(int64_t rows, int64_t columns, MlirType element, MlirAttribute layout) {
+MlirType mlirLaneTileTypeGet(int64_t rows, int64_t columns, MlirType element,
+                             MlirAttribute layout) {
   return getMatrix<TileType>({rows, columns}, element, unwrapLayout(layout));
 }
 
@@ -138,29 +181,41 @@ MlirType mlirLaneAccTypeGet(int64_t rows, int64_t columns, MlirType element) {
 }
 
 int64_t mlirLaneMatrixTypeGetSize(MlirType type, intptr_t dimension) {
-  return getField<int64_t>(type, [&](auto matrix) { return matrix.getShape()[dimension]; });
+  return getField<int64_t>(
+      type, [&](auto matrix) { return matrix.getShape()[dimension]; });
 }
 
 MlirType mlirLaneMatrixTypeGetElementType(MlirType type) {
-  return wrap(getField<Type>(type, [](auto matrix) { return matrix.getElementType(); }));
+  return wrap(getField<Type>(
+      type, [](auto matrix) { return matrix.getElementType(); }));
 }
 
 MlirAttribute mlirLaneMatrixTypeGetLayout(MlirType type) {
   return TypeSwitch<Type, MlirAttribute>(unwrap(type))
-      .Case<DescriptorType, TileType>([](auto matrix) { return wrapLayout(matrix.getContext(), matrix.getLayout()); })
+      .Case<DescriptorType, TileType>([](auto matrix) {
+        return wrapLayout(matrix.getContext(), matrix.getLayout());
+      })
       .Default(wrap(Attribute()));
 }
 
 bool mlirTypeIsALaneRing(MlirType type) { return isa<RingType>(unwrap(type)); }
 
-MlirType mlirLaneRingTypeGet(MlirContext context, intptr_t numTiles, const MlirType *tiles) {
-  auto types = llvm::map_to_vector(ArrayRef(tiles, numTiles), [](MlirType tile) { return dyn_cast<TileType>(unwrap(tile)); });
+MlirType mlirLaneRingTypeGet(MlirContext context, intptr_t numTiles,
+                             const MlirType *tiles) {
+  auto types =
+      llvm::map_to_vector(ArrayRef(tiles, numTiles), [](MlirType tile) {
+        return dyn_cast<TileType>(unwrap(tile));
+      });
   if (!types.empty() && !llvm::is_contained(types, TileType()))
     return wrap(RingType::get(unwrap(context), types));
   getEmitter(unwrap(context))() << "a ring holds one or more !lane.tile types";
   return wrap(Type());
 }
 
-intptr_t mlirLaneRingTypeGetNumTiles(MlirType type) { return cast<RingType>(unwrap(type)).getTiles().size(); }
+intptr_t mlirLaneRingTypeGetNumTiles(MlirType type) {
+  return cast<RingType>(unwrap(type)).getTiles().size();
+}
 
-MlirType mlirLaneRingTypeGetTile(MlirType type, intptr_t position) { return wrap(cast<RingType>(unwrap(type)).getTiles()[position]); }
+MlirType mlirLaneRingTypeGetTile(MlirType type, intptr_t position) {
+  return wrap(cast<RingType>(unwrap(type)).getTiles()[position]);
+}

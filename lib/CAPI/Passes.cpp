@@ -13,7 +13,9 @@
 
 using namespace mlir::lane;
 
-void mlirLaneLoadLoweringDialects(MlirContext context) { loadLoweringDialects(*unwrap(context)); }
+void mlirLaneLoadLoweringDialects(MlirContext context) {
+  loadLoweringDialects(*unwrap(context));
+}
 
 void mlirRegisterLanePasses() { registerLanePasses(); }
 
@@ -21,9 +23,11 @@ MlirPass mlirCreateLaneLowerPass(MlirStringRef target, unsigned waveSize) {
   return wrap(createLaneLowerPass({unwrap(target).str(), waveSize}).release());
 }
 
-MlirPass mlirCreateLaneCompilePass(MlirStringRef target, unsigned waveSize, MlirAttribute format) {
+MlirPass mlirCreateLaneCompilePass(MlirStringRef target, unsigned waveSize,
+                                   MlirAttribute format) {
   LaneCompilePassOptions options = {unwrap(target).str(), waveSize};
   if (unwrap(format))
-    options.format = llvm::cast<CompilationTargetAttr>(unwrap(format)).getValue();
+    options.format =
+        llvm::cast<CompilationTargetAttr>(unwrap(format)).getValue();
   return wrap(createLaneCompilePass(options).release());
 }

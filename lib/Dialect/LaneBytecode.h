@@ -11,22 +11,30 @@
 
 namespace mlir::lane {
 
-/// A change to how any op, type or attribute is saved raises this, and brings an `upgradeFromVersion` and a new folder of samples in test/Format.
+/// A change to how any op, type or attribute is saved raises this, and brings
+/// an `upgradeFromVersion` and a new folder of samples in test/Format.
 constexpr uint64_t kFormatVersion = 1;
 
 /// Stamps bytecode with `kFormatVersion`, and refuses a later one.
 struct LaneBytecodeInterface : BytecodeDialectInterface {
-  explicit LaneBytecodeInterface(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+  explicit LaneBytecodeInterface(Dialect *dialect)
+      : BytecodeDialectInterface(dialect) {}
 
-  void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(kFormatVersion); }
+  void writeVersion(DialectBytecodeWriter &writer) const override {
+    writer.writeVarInt(kFormatVersion);
+  }
 
-  std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const override {
     uint64_t version = 0;
     if (failed(reader.readVarInt(version)))
       return nullptr;
     if (version <= kFormatVersion)
       return std::make_unique<DialectVersion>();
-    reader.emitError() << "this file has format version " << version << " of the lane dialect, but this Lanewise reads up to version " << kFormatVersion << "; use a newer Lanewise";
+    reader.emitError()
+        << "this file has format version " << version
+        << " of the lane dialect, but this Lanewise reads up to version "
+        << kFormatVersion << "; use a newer Lanewise";
     return nullptr;
   }
 };

@@ -72,9 +72,9 @@ static ParseResult parseSources(OpAsmParser &parser, Attribute &sources) {
 static void printSources(OpAsmPrinter &printer, Operation *,
                          Attribute sources) {
   if (auto table = dyn_cast<DenseI32ArrayAttr>(sources))
-    printer.printStrippedAttrOrType(table);
-  else
-    printer << sources;
+    return printer.printStrippedAttrOrType(table);
+  // Never an alias: the parser would take `%v #map` for a result of `%v`.
+  printer << "affine_map<" << cast<AffineMapAttr>(sources).getValue() << '>';
 }
 
 static ParseResult parseDppArguments(OpAsmParser &parser,

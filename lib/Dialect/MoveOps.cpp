@@ -202,7 +202,7 @@ OpFoldResult DppOp::fold(FoldAdaptor) {
 
 OpFoldResult RelayoutOp::fold(FoldAdaptor) {
   if (getFrom() == getTo() || getLaneCluster(kWidestWave).size == 1 ||
-      getType().getNumElements() == 1)
+      llvm::count(getType().getShape(), 1) == getType().getRank())
     return getValue();
   auto inner = getValue().getDefiningOp<RelayoutOp>();
   if (inner && inner.getFrom() == getTo() && inner.getTo() == getFrom() &&

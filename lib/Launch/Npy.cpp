@@ -63,7 +63,7 @@ static std::string getField(const std::string &header, const std::string &name,
   return match[1];
 }
 
-static Array parse(std::istream &file) {
+Array launch::parseNpy(std::istream &file) {
   std::string start(kMagic.size() + 2, '\0');
   file.read(start.data(), std::streamsize(start.size()));
   if (start.compare(0, kMagic.size(), kMagic) != 0)
@@ -106,7 +106,7 @@ Array launch::readNpy(const std::string &path) {
   try {
     if (!file)
       throw Error(std::strerror(errno));
-    return parse(file);
+    return parseNpy(file);
   } catch (const Error &error) {
     throw Error("cannot read " + path + ": " + error.what());
   }

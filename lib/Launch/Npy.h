@@ -8,6 +8,7 @@
 #define LANEWISE_LIB_LAUNCH_NPY_H
 
 #include <cstdint>
+#include <iosfwd>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -43,6 +44,7 @@ int64_t countBytes(const std::vector<int64_t> &shape, unsigned elementBytes);
 
 /// Reads versions 1 to 3, in either byte order. Throws `Error`.
 Array readNpy(const std::string &path);
+Array parseNpy(std::istream &file);
 
 /// Replaces `path` only once the whole file is written. Throws `Error`.
 void writeNpy(const std::string &path, const Array &array);

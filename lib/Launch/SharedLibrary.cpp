@@ -20,9 +20,11 @@ namespace {
 class SharedLibrary final : public Device {
 public:
   explicit SharedLibrary(const std::string &path) : path(path) {
-    if (!dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_GLOBAL))
+    if (!dlopen(std::filesystem::absolute(path).c_str(),
+                RTLD_NOW | RTLD_GLOBAL))
       throw Error(std::string(dlerror()) +
-                  "; give a library from lane-compile --emit shared, and for AMD name libLanewiseHip.so in LD_PRELOAD");
+                  "; give a library from lane-compile --emit shared, and for "
+                  "AMD name libLanewiseHip.so in LD_PRELOAD");
     // A missing GPU is reported here, and not as a fault of the first argument.
     LANEWISE_FIND(lanewise_report_errors)(0);
     allocate(1);

@@ -67,7 +67,9 @@ namespace {
 class Compiler {
 public:
   explicit Compiler(const CompileOptions &options)
-      : options(options), lowering({}, options.explainSvg) { lowering.options.explain = options.explain; }
+      : options(options), lowering({}, options.explainSvg) {
+    lowering.options.explain = options.explain;
+  }
 
   LogicalResult run(ModuleOp module);
   std::vector<CompiledObject> objects;
@@ -158,7 +160,7 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   if (options.forSimulator)
     insertClusterChecks(module, target);
   lowering.options.target = {target.getName().str(), target.getWaveSize()};
-if (failed(lowering.run(module)))
+  if (failed(lowering.run(module)))
     return {};
   reserveDynamicMemory(module, original->getParentOp());
   // Lowering may have added features.
@@ -189,8 +191,9 @@ if (failed(lowering.run(module)))
   if (options.allowsPtx && format == CompilationTarget::Binary &&
       target.getVendor() == Vendor::NVIDIA) {
     if (!findTool(kPtxas)) {
-      emitRemark(original.getLoc(), "there is no ptxas, so the driver will "
-                                    "compile these kernels when they first run");
+      emitRemark(original.getLoc(),
+                 "there is no ptxas, so the driver will "
+                 "compile these kernels when they first run");
       format = CompilationTarget::Assembly;
     } else if (findTool(kFatbinary)) {
       format = CompilationTarget::Fatbin;

@@ -21,7 +21,8 @@ struct CompileOptions {
   std::string explainSvg;
   /// Makes each object the simulator's input: bitcode as it was translated.
   bool forSimulator = false;
-  /// Whether the driver loads the objects. Then a cubin comes with its PTX, for newer GPUs, and PTX alone will do.
+  /// Whether the driver loads the objects. Then a cubin comes with its PTX, for
+  /// newer GPUs, and PTX alone will do.
   bool allowsPtx = false;
 };
 

@@ -47,18 +47,17 @@ LogicalResult Lowering::report(Location location) const {
 void Lowering::warnIfUnknown(const Kernel &kernel) {
   const Target &target = kernel.getTarget();
   if (!target.isKnown() && unknownChips.insert(target.getName()).second)
-    emitWarning(kernel.getOp()->getLoc()) << "unknown chip " << target.str()
-                          << "; using only what "
-                          << (target.getVendor() == Vendor::AMD
-                                  ? "every AMD chip"
-                                  : "sm80")
-                          << " has";
+    emitWarning(kernel.getOp()->getLoc())
+        << "unknown chip " << target.str() << "; using only what "
+        << (target.getVendor() == Vendor::AMD ? "every AMD chip" : "sm80")
+        << " has";
 }
 
 bool lane::needsTarget(Operation *op) {
   return isStockCrossLaneOp(op) ||
-         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp, WorkgroupMemoryLimitOp,
-             gpu::SubgroupSizeOp, gpu::SubgroupIdOp, gpu::NumSubgroupsOp>(op);
+         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp,
+             WorkgroupMemoryLimitOp, gpu::SubgroupSizeOp, gpu::SubgroupIdOp,
+             gpu::NumSubgroupsOp>(op);
 }
 
 static const Printer &getPrinter(const Target &target) {
@@ -83,7 +82,8 @@ static void eraseLaneAttributes(Operation *root) {
                                         /*replaceTypes=*/true);
 }
 
-FailureOr<SmallVector<Kernel, 0>> Lowering::findKernels(Operation *root, Operation *scope) const {
+FailureOr<SmallVector<Kernel, 0>>
+Lowering::findKernels(Operation *root, Operation *scope) const {
   WorkgroupAllocator allocator;
   if (options.allocateWorkgroupMemory)
     allocator = options.allocateWorkgroupMemory;
@@ -94,7 +94,8 @@ FailureOr<SmallVector<Kernel, 0>> Lowering::findKernels(Operation *root, Operati
           return op->emitOpError("must be inside a function");
         if (op != root && !Kernel::isKernel(op))
           return success();
-        llvm::Expected<std::optional<Target>> found = lookupTarget(op, options.target);
+        llvm::Expected<std::optional<Target>> found =
+            lookupTarget(op, options.target);
         if (!found)
           return emitError(op->getLoc(), toString(found.takeError()));
         if (!Kernel::isKernel(op) || op->getRegion(0).empty())
@@ -113,7 +114,8 @@ FailureOr<SmallVector<Kernel, 0>> Lowering::findKernels(Operation *root, Operati
 }
 
 LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
-  std::vector<Trace> *wanted = options.explain || !svgPath.empty() ? &traces : nullptr;
+  std::vector<Trace> *wanted =
+      options.explain || !svgPath.empty() ? &traces : nullptr;
   resolveLayoutQueries(root);
   // Each stage can erase kernels, so they are looked up afresh.
   auto forEachKernel = [&](function_ref<LogicalResult(const Kernel &)> stage) {
@@ -152,25 +154,38 @@ LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
   return success();
 }
 
-/// States `size` on each public function outside the gpu dialect, and gives those that are not yet marked as kernels.
-static FailureOr<SmallVector<Operation *>> declareWorkgroupSize(Operation *root, ArrayRef<int32_t> size) {
-  auto isPossible = [](int64_t threads) { return threads > 0 && threads <= Kernel::kMaxThreads; };
+/// States `size` on each public function outside the gpu dialect, and gives
+/// those that are not yet marked as kernels.
+static FailureOr<SmallVector<Operation *>>
+declareWorkgroupSize(Operation *root, ArrayRef<int32_t> size) {
+  auto isPossible = [](int64_t threads) {
+    return threads > 0 && threads <= Kernel::kMaxThreads;
+  };
   if (!llvm::all_of(size, isPossible) || !isPossible(llvm::product_of(size)))
-    return root->emitError() << "the workgroup size is [" << size << "], but a workgroup has 1 to " << Kernel::kMaxThreads << " threads";
-  constexpr StringLiteral name = gpu::GPUDialect::KnownBlockSizeAttrHelper::getNameStr();
+    return root->emitError() << "the workgroup size is [" << size
+                             << "], but a workgroup has 1 to "
+                             << Kernel::kMaxThreads << " threads";
+  constexpr StringLiteral name =
+      gpu::GPUDialect::KnownBlockSizeAttrHelper::getNameStr();
   auto given = DenseI32ArrayAttr::get(root->getContext(), size);
   SmallVector<Operation *> unmarked;
-  WalkResult result = root->walk([&](FunctionOpInterface function) -> WalkResult {
-    if (!function.isPublic() || function->getParentOfType<gpu::GPUModuleOp>() ||
-        function->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted())
-      return success();
-    if (Attribute own = function->getAttr(name); own && own != given)
-      return function.emitError() << "workgroup sizes disagree: this function says " << own << ", but the options say " << given;
-    function->setAttr(name, given);
-    if (!function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))
-      unmarked.push_back(function);
-    return success();
-  });
+  WalkResult result =
+      root->walk([&](FunctionOpInterface function) -> WalkResult {
+        if (!function.isPublic() ||
+            function->getParentOfType<gpu::GPUModuleOp>() ||
+            function
+                ->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); })
+                .wasInterrupted())
+          return success();
+        if (Attribute own = function->getAttr(name); own && own != given)
+          return function.emitError()
+                 << "workgroup sizes disagree: this function says " << own
+                 << ", but the options say " << given;
+        function->setAttr(name, given);
+        if (!function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))
+          unmarked.push_back(function);
+        return success();
+      });
   if (result.wasInterrupted())
     return failure();
   return unmarked;
@@ -198,7 +213,8 @@ static LogicalResult lowerAndReport(Operation *root, Lowering lowering) {
   return success();
 }
 
-LogicalResult lane::lowerLaneOps(Operation *root, const LoweringOptions &options) {
+LogicalResult lane::lowerLaneOps(Operation *root,
+                                 const LoweringOptions &options) {
   loadLoweringDialects(*root->getContext());
   return lowerAndReport(root, Lowering(options));
 }
@@ -212,18 +228,20 @@ void lane::loadLoweringDialects(MLIRContext &context) {
 }
 
 void lane::registerLoweringDialects(DialectRegistry &registry) {
-  registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect, LaneDialect,
-                  LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
-                  nvgpu::NVGPUDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect,
-                  scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect,
+                  LaneDialect, LLVM::LLVMDialect, math::MathDialect,
+                  memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
+                  ROCDL::ROCDLDialect, scf::SCFDialect, ub::UBDialect,
+                  vector::VectorDialect>();
 }
 
 namespace {
 struct LowerPass : lane::impl::LaneLowerPassBase<LowerPass> {
   using Base::Base;
 
-explicit LowerPass(LoweringOptions options)
-    : Base({options.target.chip, options.target.waveSize, options.explain}), settings(std::move(options)) {}
+  explicit LowerPass(LoweringOptions options)
+      : Base({options.target.chip, options.target.waveSize, options.explain}),
+        settings(std::move(options)) {}
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registerLoweringDialects(registry);

@@ -19,7 +19,8 @@ public:
   explicit Lowering(LoweringOptions options, std::string svgPath = "")
       : options(std::move(options)), svgPath(std::move(svgPath)) {}
 
-  /// Lowers what is in `root`. Globals may be added within `scope`, which is `root` by default.
+  /// Lowers what is in `root`. Globals may be added within `scope`, which is
+  /// `root` by default.
   LogicalResult run(Operation *root, Operation *scope = nullptr);
 
   /// Makes the remarks and the picture that were asked for.
@@ -30,7 +31,8 @@ public:
 private:
   LogicalResult runStages(Operation *root, Operation *scope);
   /// The kernels in `root` that have a target. One that needs it must have one.
-  FailureOr<SmallVector<Kernel, 0>> findKernels(Operation *root, Operation *scope) const;
+  FailureOr<SmallVector<Kernel, 0>> findKernels(Operation *root,
+                                                Operation *scope) const;
   /// Warns once of each chip that the table lacks.
   void warnIfUnknown(const Kernel &kernel);
 

@@ -18,18 +18,25 @@ struct LowerFunction : OpInterfaceRewritePattern<FunctionOpInterface> {
   LowerFunction(MLIRContext *context, LoweringOptions options)
       : OpInterfaceRewritePattern(context), options(std::move(options)) {}
 
-  LogicalResult matchAndRewrite(FunctionOpInterface function, PatternRewriter &rewriter) const override {
-    if (!function->walk([](Operation *op) {
-          return needsTarget(op) || isa<IsLayoutOp, IsMajorOp>(op) ? WalkResult::interrupt() : WalkResult::advance();
-        }).wasInterrupted())
+  LogicalResult matchAndRewrite(FunctionOpInterface function,
+                                PatternRewriter &rewriter) const override {
+    if (!function
+             ->walk([](Operation *op) {
+               return needsTarget(op) || isa<IsLayoutOp, IsMajorOp>(op)
+                          ? WalkResult::interrupt()
+                          : WalkResult::advance();
+             })
+             .wasInterrupted())
       return rewriter.notifyMatchFailure(function, "has nothing to lower");
     if (failed(checkCallers(function)))
       return failure();
     // Lowering tells no listener what it does, so it works on a draft.
     Operation *draft = function->clone();
-    function->getBlock()->getOperations().insert(function->getIterator(), draft);
+    function->getBlock()->getOperations().insert(function->getIterator(),
+                                                 draft);
     Lowering lowering(options);
-    bool isLowered = succeeded(lowering.run(draft, function->getParentOp())) && succeeded(lowering.report(function.getLoc()));
+    bool isLowered = succeeded(lowering.run(draft, function->getParentOp())) &&
+                     succeeded(lowering.report(function.getLoc()));
     if (isLowered) {
       reserveDynamicMemory(draft, draft);
       rewriter.replaceOp(function, rewriter.clone(*draft));
@@ -39,11 +46,16 @@ struct LowerFunction : OpInterfaceRewritePattern<FunctionOpInterface> {
   }
 
   LogicalResult checkCallers(FunctionOpInterface function) const {
-    std::optional<Target> target = llvm::expectedToOptional(lookupTarget(function, options.target)).value_or(std::nullopt);
-    if (!target || findCallerUse(Kernel(function, *target)) != CallerUse::Correctness ||
+    std::optional<Target> target =
+        llvm::expectedToOptional(lookupTarget(function, options.target))
+            .value_or(std::nullopt);
+    if (!target ||
+        findCallerUse(Kernel(function, *target)) != CallerUse::Correctness ||
         SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()))
       return success();
-    return function.emitError("the cross-lane ops of this function depend on which lanes call it; inline it first, or use the lane-lower pass");
+    return function.emitError(
+        "the cross-lane ops of this function depend on which lanes call it; "
+        "inline it first, or use the lane-lower pass");
   }
 
   LoweringOptions options;
@@ -51,10 +63,13 @@ struct LowerFunction : OpInterfaceRewritePattern<FunctionOpInterface> {
 
 template <typename QueryOp>
 struct AnswerQuery : OpRewritePattern<QueryOp> {
-  AnswerQuery(MLIRContext *context, Target target) : OpRewritePattern<QueryOp>(context), target(std::move(target)) {}
+  AnswerQuery(MLIRContext *context, Target target)
+      : OpRewritePattern<QueryOp>(context), target(std::move(target)) {}
 
-  LogicalResult matchAndRewrite(QueryOp op, PatternRewriter &rewriter) const override {
-    rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, answerTargetQuery(op, target));
+  LogicalResult matchAndRewrite(QueryOp op,
+                                PatternRewriter &rewriter) const override {
+    rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+        op, answerTargetQuery(op, target));
     return success();
   }
 
@@ -63,10 +78,13 @@ struct AnswerQuery : OpRewritePattern<QueryOp> {
 
 } // namespace
 
-void lane::populateLaneLoweringPatterns(RewritePatternSet &patterns, const LoweringOptions &options) {
+void lane::populateLaneLoweringPatterns(RewritePatternSet &patterns,
+                                        const LoweringOptions &options) {
   patterns.add<LowerFunction>(patterns.getContext(), options);
 }
 
-void lane::populateTargetQueryPatterns(RewritePatternSet &patterns, const Target &target) {
-  patterns.add<AnswerQuery<TargetIsOp>, AnswerQuery<WorkgroupMemoryLimitOp>, AnswerQuery<gpu::SubgroupSizeOp>>(patterns.getContext(), target);
+void lane::populateTargetQueryPatterns(RewritePatternSet &patterns,
+                                       const Target &target) {
+  patterns.add<AnswerQuery<TargetIsOp>, AnswerQuery<WorkgroupMemoryLimitOp>,
+               AnswerQuery<gpu::SubgroupSizeOp>>(patterns.getContext(), target);
 }

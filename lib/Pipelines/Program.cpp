@@ -151,7 +151,8 @@ llvm::Expected<std::string> lane::linkSharedLibrary(Program &program,
 
   std::vector<std::string> arguments = {"-shared", "-Wl,-Bsymbolic", "-o",
                                         "{out}", "{0}"};
-  // On AMD the `mgpu` functions stay undefined, for MLIR's ROCm runtime or libLanewiseHip to give.
+  // On AMD the `mgpu` functions stay undefined, for MLIR's ROCm runtime or
+  // libLanewiseHip to give.
   if (!program.usesAmd)
     arguments.insert(arguments.end(),
                      {"-Wl,--whole-archive",

@@ -6,6 +6,7 @@
 
 #include "Pipelines/ToLLVM.h"
 
+#include "Pipelines/DeviceChecks.h"
 #include "Pipelines/MathExpansion.h"
 #include "Pipelines/SimulatorChecks.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -94,8 +95,8 @@ static LogicalResult decompose(Operation *root, RewritePatternSet patterns) {
   vector::populateVectorContractLoweringPatterns(
       patterns, vector::VectorContractLowering::Dot);
   vector::populateVectorFromElementsUnrollPatterns(patterns);
-vector::populateVectorToElementsUnrollPatterns(patterns);
-vector::populateVectorMaskOpLoweringPatterns(patterns);
+  vector::populateVectorToElementsUnrollPatterns(patterns);
+  vector::populateVectorMaskOpLoweringPatterns(patterns);
   vector::populateVectorMaskMaterializationPatterns(
       patterns, /*force32BitVectorIndices=*/false);
   vector::populateVectorMultiReductionLoweringPatterns(
@@ -112,8 +113,19 @@ vector::populateVectorMaskOpLoweringPatterns(patterns);
           GreedySimplifyRegionLevel::Normal));
 }
 
+/// LLVM wants a line on each call in a function that has any. Line 0 is none.
+static void fillLocations(ModuleOp module) {
+  Location nowhere = FileLineColLoc::get(module.getContext(), "-", 0, 0);
+  module.walk([&](Operation *op) {
+    if (!op->getLoc()->findInstanceOf<FileLineColLoc>())
+      op->setLoc(nowhere);
+  });
+}
+
 static LogicalResult convert(ModuleOp module, bool withLocations,
                              function_ref<void(PassManager &)> addConversion) {
+  if (withLocations)
+    fillLocations(module);
   PassManager passes(module.getContext());
   passes.enableVerifier(false);
   passes.addPass(createLowerAffinePass());
@@ -178,6 +190,13 @@ lane::translateDevice(ModuleOp container, const Target &target,
   };
   if (failed(decompose(module, std::move(patterns))) ||
       failed(convert(container, forSimulator, addConversion)))
+    return nullptr;
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (function.isPrivate() && !function.isExternal() &&
+        !function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))
+      function.setLinkage(LLVM::Linkage::Internal);
+  // The simulator has its own checks, which share nothing with these.
+  if (!forSimulator && !isGeneric && failed(checkDeviceCode(module, target)))
     return nullptr;
   return translate(module, context);
 }

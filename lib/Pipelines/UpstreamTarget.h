@@ -17,7 +17,8 @@ namespace mlir::lane {
 Attribute getUpstreamTarget(MLIRContext *context, const Target &target,
                             Attribute attached);
 
-/// Records `target` on the `gpu.module` around `op`, if that is within `root`, for the rest of the pipeline.
+/// Records `target` on the `gpu.module` around `op`, if that is within `root`,
+/// for the rest of the pipeline.
 void attachTarget(Operation *root, Operation *op, const Target &target);
 
 } // namespace mlir::lane

@@ -177,7 +177,8 @@ static void addControls(const Instruction &instruction, const Target &target,
   }
 }
 
-Catalog::Catalog(const Target &target) : ableToBring(kMaxLanes * kMaxLanes), ableToSpare(2 * kMaxLanes) {
+Catalog::Catalog(const Target &target)
+    : ableToBring(kMaxLanes * kMaxLanes), ableToSpare(2 * kMaxLanes) {
   unsigned waveSize = target.getWaveSize();
   for (const Instruction &instruction : kInstructions)
     if (target.has(instruction.feature) &&
@@ -194,7 +195,8 @@ Catalog::Catalog(const Target &target) : ableToBring(kMaxLanes * kMaxLanes), abl
       if (control.sources[lane] >= 0)
         sets[control.sources[lane]].set(number);
       bool isSourceless = control.sources[lane] == kFill;
-      if (isSourceless || control.hasSelectors() || control.sources[lane] == int(lane))
+      if (isSourceless || control.hasSelectors() ||
+          control.sources[lane] == int(lane))
         ableToSpare[2 * lane].set(number);
       if (isSourceless)
         ableToSpare[2 * lane + 1].set(number);

@@ -181,7 +181,8 @@ public:
     return ableToBring[lane * kMaxLanes + source];
   }
 
-/// Those that can give `lane` its own value, or with `fill` the fill, while it is enabled and they move the input.
+  /// Those that can give `lane` its own value, or with `fill` the fill, while
+  /// it is enabled and they move the input.
   const ControlSet &getAbleToSpare(unsigned lane, bool fill) const {
     return ableToSpare[2 * lane + fill];
   }

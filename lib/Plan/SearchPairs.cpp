@@ -39,9 +39,13 @@ bool Search::tryFirst(const Control &second, const LaneMap &needs) {
   unsigned before = numPairs;
   // Lanes that move enable their rows and banks, whatever else is in them.
   ControlSet firsts = getAbleToLeave(needs);
-  LaneSet moving = lanesWhere(map.size(), [&](unsigned lane) { return needs[lane] >= 0 && needs[lane] != int(lane); });
-  for (LaneSet left = getEnclosingMask(moving) & all & ~moving; left && firsts.any(); left &= left - 1)
-    if (unsigned lane = llvm::countr_zero(left); needs[lane] >= 0 || needs[lane] == kFill)
+  LaneSet moving = lanesWhere(map.size(), [&](unsigned lane) {
+    return needs[lane] >= 0 && needs[lane] != int(lane);
+  });
+  for (LaneSet left = getEnclosingMask(moving) & all & ~moving;
+       left && firsts.any(); left &= left - 1)
+    if (unsigned lane = llvm::countr_zero(left);
+        needs[lane] >= 0 || needs[lane] == kFill)
       firsts &= catalog.getAbleToSpare(lane, needs[lane] == kFill);
   forEach(firsts, [&](const Control &first) {
     if (!isImmediate(first) || numPairs > before + 1)

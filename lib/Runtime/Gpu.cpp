@@ -59,24 +59,26 @@ bool invoke(const char *name, void *address, Arguments... arguments) {
   if (!pendingError.empty())
     return false;
   if (!address) {
-    fail(std::string("no ") + kGpu + ": its driver, " + kDriver + ", is not installed");
+    fail(std::string("no ") + kGpu + ": its driver, " + kDriver +
+         ", is not installed");
     return false;
   }
   int status = reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
   if (status == 0)
     return true;
   bool isStart = name == std::string(kIsHip ? "hipInit" : "cuInit");
-  fail((isStart ? std::string("no usable ") + kGpu : name + std::string(" failed")) +
+  fail((isStart ? std::string("no usable ") + kGpu
+                : name + std::string(" failed")) +
        ": " + describe(status));
   return false;
 }
 
 /// Calls the driver. The arguments must have exactly the types that it takes.
-#define DRIVER(CUDA, HIP, ...) \
-  invoke( \
-      kIsHip ? #HIP : #CUDA, \
-      [] { \
-        static void *address = findInDriver(kIsHip ? #HIP : #CUDA); \
+#define DRIVER(CUDA, HIP, ...)                                                 \
+  invoke(                                                                      \
+      kIsHip ? #HIP : #CUDA,                                                   \
+      [] {                                                                     \
+        static void *address = findInDriver(kIsHip ? #HIP : #CUDA);            \
         return address;                                                        \
       }(),                                                                     \
       __VA_ARGS__)
@@ -88,7 +90,8 @@ void *getContext() {
   if (!(started = started || DRIVER(cuInit, hipInit, 0U)) ||
       !DRIVER(cuCtxGetCurrent, hipCtxGetCurrent, &context))
     return nullptr;
-  if (!context && DRIVER(cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, &context, 0))
+  if (!context &&
+      DRIVER(cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, &context, 0))
     DRIVER(cuCtxSetCurrent, hipCtxSetCurrent, context);
   return context;
 }
@@ -125,7 +128,8 @@ void lanewise_reset_stream() { callerStream.reset(); }
 void *lanewise_allocate_pinned(size_t bytes) {
   void *memory = nullptr;
   if (getContext())
-    DRIVER(cuMemAllocHost_v2, hipMemAllocHost, &memory, std::max<size_t>(bytes, 1));
+    DRIVER(cuMemAllocHost_v2, hipMemAllocHost, &memory,
+           std::max<size_t>(bytes, 1));
   return memory;
 }
 
@@ -140,7 +144,8 @@ void *mgpuModuleGetFunction(Module *module, const char *name) {
   std::scoped_lock lock(module->mutex);
   void *&loaded = module->loaded[context],
        *&kernel = module->kernels[{context, name}];
-  if (!kernel && (loaded || DRIVER(cuModuleLoadData, hipModuleLoadData, &loaded, module->image)))
+  if (!kernel && (loaded || DRIVER(cuModuleLoadData, hipModuleLoadData, &loaded,
+                                   module->image)))
     DRIVER(cuModuleGetFunction, hipModuleGetFunction, &kernel, loaded, name);
   return kernel;
 }
@@ -156,9 +161,10 @@ void mgpuLaunchKernel(void *kernel, intptr_t gridX, intptr_t gridY,
     return fail("a launch size is negative or above 2^31 - 1");
   if (!kIsHip && sharedBytes > 0)
     DRIVER(cuFuncSetAttribute, , kernel, kMaxDynamicSharedBytes, sharedBytes);
-  DRIVER(cuLaunchKernel, hipModuleLaunchKernel, kernel, unsigned(gridX), unsigned(gridY),
-         unsigned(gridZ), unsigned(blockX), unsigned(blockY), unsigned(blockZ),
-         unsigned(sharedBytes), getStream(), parameters, extra);
+  DRIVER(cuLaunchKernel, hipModuleLaunchKernel, kernel, unsigned(gridX),
+         unsigned(gridY), unsigned(gridZ), unsigned(blockX), unsigned(blockY),
+         unsigned(blockZ), unsigned(sharedBytes), getStream(), parameters,
+         extra);
 }
 
 void *mgpuStreamCreate() { return getStream(); }
@@ -176,7 +182,8 @@ void *mgpuMemAlloc(uint64_t bytes, void *, bool isHostShared) {
   if (bytes == 0 || !getContext())
     return nullptr;
   if (isHostShared)
-    DRIVER(cuMemAllocManaged, hipMallocManaged, &memory, size_t(bytes), kAttachGlobal);
+    DRIVER(cuMemAllocManaged, hipMallocManaged, &memory, size_t(bytes),
+           kAttachGlobal);
   else
     DRIVER(cuMemAlloc_v2, hipMalloc, &memory, size_t(bytes));
   return memory;
@@ -220,9 +227,11 @@ void mgpuMemHostRegisterMemRef(int64_t rank, void *descriptor,
   unsigned type = 0;
   void *result = &type;
   if (span > 0 && getContext() &&
-      DRIVER(cuPointerGetAttributes, hipDrvPointerGetAttributes, 1U, &attribute, &result, first) &&
+      DRIVER(cuPointerGetAttributes, hipDrvPointerGetAttributes, 1U, &attribute,
+             &result, first) &&
       type == 0)
-    DRIVER(cuMemHostRegister_v2, hipHostRegister, first, size_t(span * elementBytes), 0U);
+    DRIVER(cuMemHostRegister_v2, hipHostRegister, first,
+           size_t(span * elementBytes), 0U);
 }
 
 void mgpuMemHostUnregisterMemRef(int64_t rank, void *descriptor,

@@ -15,7 +15,8 @@ using namespace llvm;
 using namespace mlir::lane;
 using namespace mlir::lane::sim;
 
-constexpr uint64_t kMaxThreads = 1024;
+constexpr uint64_t kMaxThreads = 1024, kMostSimulatedThreads = uint64_t(1)
+                                                               << 32;
 
 /// Subgroups take turns, so that one can wait for another in a loop.
 constexpr uint64_t kTurn = 1 << 16;
@@ -79,6 +80,18 @@ static void checkLaunch(const KernelLaunch &launch, const Team &team,
                          (*required)[0], (*required)[1], (*required)[2]));
   if (*max_element(launch.grid) > INT32_MAX)
     host.fail(0, "a grid size is negative or above 2^31 - 1");
+  auto [columns, rows, layers] = launch.grid;
+  if (target.getVendor() == Vendor::NVIDIA &&
+      std::max(rows, layers) > UINT16_MAX)
+    host.fail(
+        0,
+        formatv("the grid is {0}x{1}x{2}, but on {3} y and z are at most 65535",
+                columns, rows, layers, target.getName()));
+  if (SaturatingMultiply(columns * rows, layers * x * y * z) >
+      kMostSimulatedThreads)
+    host.fail(0, formatv("{0} in a grid of {1}x{2}x{3}, but the simulator runs "
+                         "at most 2^32 threads in a launch",
+                         what, columns, rows, layers));
   uint64_t bytes = launch.image.dynamicBuffer ? 0 : launch.dynamicSharedBytes;
   for (const Allocation &buffer : team.buffers)
     bytes = SaturatingAdd(bytes, buffer.size);

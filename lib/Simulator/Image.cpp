@@ -135,18 +135,23 @@ void Image::evaluate(Constant *constant,
     auto *expression = dyn_cast<ConstantExpr>(constant);
     auto *element = dyn_cast<GEPOperator>(constant);
     unsigned opcode = expression ? expression->getOpcode() : 0;
-    bool isBinary = is_contained({Instruction::Add, Instruction::Sub, Instruction::Xor}, opcode);
+    bool isBinary = is_contained(
+        {Instruction::Add, Instruction::Sub, Instruction::Xor}, opcode);
     APInt offset(64, 0);
-    if (!expression || (element ? !element->accumulateConstantOffset(layout, offset)
-                                : !expression->isCast() && !isBinary))
+    if (!expression ||
+        (element ? !element->accumulateConstantOffset(layout, offset)
+                 : !expression->isCast() && !isBinary))
       throw Fault("error: the simulator cannot evaluate a constant expression "
                   "of this kind");
     auto getOperand = [&](unsigned number) {
       evaluate(expression->getOperand(number), words);
       return words.pop_back_val().value_or(0);
     };
-    Word lhs = getOperand(0), rhs = isBinary ? getOperand(1) : offset.getZExtValue();
-    Word result = opcode == Instruction::Xor ? lhs ^ rhs : opcode == Instruction::Sub ? lhs - rhs : lhs + rhs;
+    Word lhs = getOperand(0),
+         rhs = isBinary ? getOperand(1) : offset.getZExtValue();
+    Word result = opcode == Instruction::Xor   ? lhs ^ rhs
+                  : opcode == Instruction::Sub ? lhs - rhs
+                                               : lhs + rhs;
     words.push_back(result & lowBits(layout.getTypeSizeInBits(type)));
   }
 }

@@ -268,7 +268,7 @@ ArrayRef<PtxRow> sim::getCopyRows() {
          wave.dispatch.shared->acquiredMaps.insert(getUniform(wave, ptx.in[0]));
        }},
       {"ldmatrix", Feature::MmaSync, 2, moveMatrices},
-{"stmatrix", Feature::Tma, 2, moveMatrices},
+      {"stmatrix", Feature::Tma, 2, moveMatrices},
       {"tensormap.cp_fenceproxy", Feature::Tma, 3, publishMap},
       {"tensormap.replace.tile", Feature::Tma, 2, replaceField}};
   return rows;

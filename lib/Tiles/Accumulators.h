@@ -11,7 +11,6 @@
 
 namespace mlir::lane {
 
-
 /// Lowers the `lane.acc_*` ops, but for the store.
 class AccumulatorLowering {
 public:

@@ -104,7 +104,6 @@ public:
   StringRef describe() const override { return "wide loads through registers"; }
 
 private:
-
   /// A turned tile is cut into squares of one chunk by as many rows. Each is
   /// loaded by `lanes` neighbouring lanes, which take `rows` rows each.
   struct Square {
@@ -152,8 +151,7 @@ RegisterRing::RegisterRing(TileKernel &tiles, RingPlan ringPlan)
   for (const Part &part : plan.parts) {
     held.emplace_back();
     while (held.back().size() < countRounds(tiles, part))
-      held.back().emplace_back(tiles,
-                                      VectorType::get(4, b.getI32Type()));
+      held.back().emplace_back(tiles, VectorType::get(4, b.getI32Type()));
   }
 }
 
@@ -218,7 +216,8 @@ void RegisterRing::flush(TileBuilder &b) {
   protect(b, step);
   for (auto [part, own] : llvm::zip(plan.parts, held)) {
     Value start = b.add(stage, part.offset);
-    auto chunks = llvm::map_to_vector(own, [&](const Variable &chunk) { return chunk.get(b); });
+    auto chunks = llvm::map_to_vector(
+        own, [&](const Variable &chunk) { return chunk.get(b); });
     if (part.isTurned) {
       writeTurned(b, part, chunks, start);
       continue;
@@ -239,8 +238,8 @@ void RegisterRing::load(TileBuilder &b, ArrayRef<Window> windows) {
   });
   // These are in no branch, whose end would wait for them.
   for (auto [part, window, own] : llvm::zip(plan.parts, windows, held)) {
-    Value buffer = getBuffer(
-        b, window, b.select(isFast, b.i32(kBufferBytes), none));
+    Value buffer =
+        getBuffer(b, window, b.select(isFast, b.i32(kBufferBytes), none));
     for (auto [round, variable] : llvm::enumerate(own)) {
       Chunk chunk;
       if (part.isTurned) {

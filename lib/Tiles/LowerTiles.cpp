@@ -148,7 +148,7 @@ LogicalResult TileLowering::run() {
   return tiles.finish();
 }
 
-LogicalResult lane::lowerTiles(const Kernel &kernel, 
+LogicalResult lane::lowerTiles(const Kernel &kernel,
                                std::vector<Trace> *traces) {
   SmallVector<TileOpInterface> ops = kernel.collect<TileOpInterface>();
   if (ops.empty())

@@ -15,9 +15,8 @@ namespace mlir::lane {
 /// On a kernel whose tiles need that many bytes of dynamic workgroup memory.
 constexpr StringLiteral kDynamicBytesAttrName = "lanewise.dynamic_bytes";
 
-/// Leaves lane ops behind, for `lowerKernel`. 
-LogicalResult lowerTiles(const Kernel &kernel, 
-                         std::vector<Trace> *traces);
+/// Leaves lane ops behind, for `lowerKernel`.
+LogicalResult lowerTiles(const Kernel &kernel, std::vector<Trace> *traces);
 
 /// Makes the launches in `host` ask for what the kernels in `kernels` need.
 void reserveDynamicMemory(Operation *kernels, Operation *host);

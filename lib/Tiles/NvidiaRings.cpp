@@ -164,7 +164,8 @@ void TmaRing::copy(TileBuilder &b, size_t number, const Window &window,
                      b.mul(box, rows * layout.panelBytes));
     Tuple operands = {getSharedAddress(b, to), full.getAddress(b, step)};
     operands.append(getTensorOperands(
-        b, partMaps[number], window.coordinates, b.mul(b.rem(box, pieces), rows),
+        b, partMaps[number], window.coordinates,
+        b.mul(b.rem(box, pieces), rows),
         b.mul(b.div(box, pieces), layout.panelBytes / layout.elementBytes)));
     ptx(b, text, operands);
   }

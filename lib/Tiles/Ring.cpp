@@ -73,15 +73,18 @@ void CountedRing::protect(TileBuilder &b, Value step) {
 void CountedRing::load(TileBuilder &b, ArrayRef<Window> windows) {
   Value step = loads.step(b), stage = getStage(b, step);
   protect(b, step);
-  b.when(canCopyAll(b, windows), [&] {
-    for (auto [part, window] : llvm::zip(plan.parts, windows))
-      copy(b, part, window, stage);
-  }, [&] {
-    // This stage will have fewer copies than `wait` counts on.
-    waitForCopies(b, 0);
-    for (auto [part, window] : llvm::zip(plan.parts, windows))
-      copyElements(b, part, window, stage);
-  });
+  b.when(
+      canCopyAll(b, windows),
+      [&] {
+        for (auto [part, window] : llvm::zip(plan.parts, windows))
+          copy(b, part, window, stage);
+      },
+      [&] {
+        // This stage will have fewer copies than `wait` counts on.
+        waitForCopies(b, 0);
+        for (auto [part, window] : llvm::zip(plan.parts, windows))
+          copyElements(b, part, window, stage);
+      });
   commit(b);
 }
 

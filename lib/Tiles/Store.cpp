@@ -76,7 +76,8 @@ void lane::lowerStore(AccStoreOp op, const Tensor &tensor, TmaStores &tma) {
   TileBuilder b(tma.tiles, op);
   Matrix matrix = b.unpack(op.getValue());
   Window window(b, tensor, op.getIndices());
-  Value isFast = b.likely(b.both(window.isRegular, store ? window.hasWholeChunks(b) : window.isInside(b)));
+  Value isFast = b.likely(b.both(
+      window.isRegular, store ? window.hasWholeChunks(b) : window.isInside(b)));
   auto slowly = [&] { storeElements(b, window, matrix); };
   if (store)
     return store->emit(b, isFast, window, matrix, slowly);

@@ -45,11 +45,13 @@ private:
 /// `[$map, {$map + 1, ...}]`, for a tensor of `rank` dimensions.
 std::string spellTensorOperand(unsigned map, unsigned rank);
 
-/// The map, and the coordinates of a place in the tile that starts at `coordinates`.
+/// The map, and the coordinates of a place in the tile that starts at
+/// `coordinates`.
 Tuple getTensorOperands(TileBuilder &b, Value map, ValueRange coordinates,
                         Value row, Value column);
 
-/// The first op from `from` on that holds a load or store, or else the end of its block.
+/// The first op from `from` on that holds a load or store, or else the end of
+/// its block.
 Operation *findNextCopy(Operation *from);
 
 } // namespace mlir::lane

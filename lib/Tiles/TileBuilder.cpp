@@ -37,7 +37,8 @@ Value TileBuilder::bitcast(Value value, Type type) {
 Value TileBuilder::round(Value value, Type element) {
   if (getElementTypeOrSelf(value) == element)
     return value;
-  return arith::TruncFOp::create(*this, withElement(value.getType(), element), value);
+  return arith::TruncFOp::create(*this, withElement(value.getType(), element),
+                                 value);
 }
 
 Value TileBuilder::pin(Value word) {
@@ -48,7 +49,8 @@ Value TileBuilder::pin(Value word) {
 }
 
 Value TileBuilder::likely(Value condition) {
-  if (getTarget().getVendor() == Vendor::Generic || matchPattern(condition, m_Constant()))
+  if (getTarget().getVendor() == Vendor::Generic ||
+      matchPattern(condition, m_Constant()))
     return condition;
   return LLVM::ExpectOp::create(*this, condition, boolean(true));
 }

@@ -39,8 +39,9 @@ TileKernel::TileKernel(const Kernel &kernel, plan::Engine engine,
   lane = b.laneId();
   subgroup = b.subgroupId();
   if (getTarget().getVendor() != Vendor::Generic)
-    subgroup =
-        ShuffleOp::create(b, ShuffleMode::IDX, subgroup, b.i32(0), /*uniform=*/true, nullptr).getResult();
+    subgroup = ShuffleOp::create(b, ShuffleMode::IDX, subgroup, b.i32(0),
+                                 /*uniform=*/true, nullptr)
+                   .getResult();
   start = gpu::BarrierOp::create(b);
   b.setInsertionPoint(body.getTerminator());
   end = gpu::BarrierOp::create(b);
@@ -122,10 +123,12 @@ VectorType TileKernel::getRegisterType(AccType type) const {
 Value TileKernel::declareArena(TileBuilder &b) {
   Operation *op = kernel.getOp();
   uint64_t own = getOwnBytes(kernel);
-  bool isDynamic = has(Feature::CpAsync) && !has(Feature::Tma) && !kernel.hasAllocator() &&
+  bool isDynamic = has(Feature::CpAsync) && !has(Feature::Tma) &&
+                   !kernel.hasAllocator() &&
                    own + bytes + kReservedBytes > kMostStaticBytes;
   // Only NVIDIA's tiles need more alignment than a vector access.
-  bool alignsItself = has(Feature::CpAsync) && (isDynamic || isa<gpu::LaunchOp>(op));
+  bool alignsItself =
+      has(Feature::CpAsync) && (isDynamic || isa<gpu::LaunchOp>(op));
   unsigned total = bytes + (alignsItself ? alignment : 0);
   if (own + total > getTarget().getWorkgroupMemoryLimit()) {
     b.emitError() << "this kernel needs " << own + total
@@ -147,8 +150,10 @@ Value TileKernel::declareArena(TileBuilder &b) {
     op->setDiscardableAttr(kDynamicBytesAttrName, b.getI32IntegerAttr(total));
     memory = gpu::DynamicSharedMemoryOp::create(b, arena.getType());
   } else {
-    memory = kernel.declareWorkgroupMemory(b.getLoc(), getArenaType(b, total), alignment);
-    if (!memory) return {};
+    memory = kernel.declareWorkgroupMemory(b.getLoc(), getArenaType(b, total),
+                                           alignment);
+    if (!memory)
+      return {};
   }
   Value skip = b.constant(b.getIndexType(), 0);
   if (alignsItself)

@@ -66,16 +66,17 @@ public:
   Value bitcast(Value value, Type type);
 
   /// To a float `element` that is no wider.
-Value round(Value value, Type element);
+  Value round(Value value, Type element);
 
-/// Keeps what is computed from `word` inside this branch. Hoisted, the sums of
-  /// a rare path would hold registers all through the main loop.
+  /// Keeps what is computed from `word` inside this branch. Hoisted, the sums
+  /// of a rare path would hold registers all through the main loop.
   Value pin(Value word);
 
-  /// Moves the other side of a branch on the result out of the way of the instruction cache.
-Value likely(Value condition);
+  /// Moves the other side of a branch on the result out of the way of the
+  /// instruction cache.
+  Value likely(Value condition);
 
-/// A branch, unless `condition` is a constant.
+  /// A branch, unless `condition` is a constant.
   void when(Value condition, function_ref<void()> onTrue,
             function_ref<void()> onFalse = nullptr);
   void loop(Value from, Value to, unsigned step,

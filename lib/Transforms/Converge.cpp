@@ -37,7 +37,9 @@ bool lane::needsConvergence(Operation *op, const Target &target) {
           collective.getLaneCluster(waveSize).size < waveSize);
 }
 
-/// Values for the lanes that are absent. Numbers are zero, because upstream merges `if present { if c {} }` into one branch, which a poison `c` would spoil.
+/// Values for the lanes that are absent. Numbers are zero, because upstream
+/// merges `if present { if c {} }` into one branch, which a poison `c` would
+/// spoil.
 static Tuple createUnused(ValueBuilder &b, TypeRange types) {
   return llvm::map_to_vector<2>(types, [&](Type type) -> Value {
     TypedAttr zero = isa<MemRefType>(type) ? TypedAttr() : b.getZeroAttr(type);
@@ -136,8 +138,8 @@ private:
                  Block::iterator end, ValueRange results, ValueRange otherwise);
   Operation *hoistFromIf(scf::IfOp branch, Operation *child, Operation *op);
   void openLoop(scf::ForOp loop, bool workgroup);
-void openLoop(scf::WhileOp loop, bool workgroup, Value present);
-void splitSwitch(scf::IndexSwitchOp choice);
+  void openLoop(scf::WhileOp loop, bool workgroup, Value present);
+  void splitSwitch(scf::IndexSwitchOp choice);
 
   const Kernel &kernel;
   DenseMap<Block *, Agreement> branches;
@@ -256,7 +258,8 @@ void Converger::openLoop(scf::ForOp loop, bool workgroup) {
   branches[body] = workgroup ? Agreement::Workgroup : Agreement::Subgroup;
 }
 
-/// A lane that has left, or is not `present`, goes round with the others, and carries its results.
+/// A lane that has left, or is not `present`, goes round with the others, and
+/// carries its results.
 void Converger::openLoop(scf::WhileOp loop, bool workgroup, Value present) {
   ValueBuilder b(kernel, loop);
   Tuple first(loop.getInits()), none = createUnused(b, loop.getResultTypes());
@@ -268,12 +271,16 @@ void Converger::openLoop(scf::WhileOp loop, bool workgroup, Value present) {
   loop->replaceAllUsesWith(wider.getResults().drop_back());
   loop.erase();
 
-  // Gives the operands of the block's terminator, from where it runs only if `isLive`.
-  auto guard = [&](Block *block, Value isLive, function_ref<Tuple()> otherwise) {
+  // Gives the operands of the block's terminator, from where it runs only if
+  // `isLive`.
+  auto guard = [&](Block *block, Value isLive,
+                   function_ref<Tuple()> otherwise) {
     Operation *last = block->getTerminator();
     Block::iterator begin = block->begin();
     b.setInsertionPointToStart(block);
-    Tuple results = wrap(b, isLive, begin, last->getIterator(), Tuple(last->getOperands()), otherwise()).getResults();
+    Tuple results = wrap(b, isLive, begin, last->getIterator(),
+                         Tuple(last->getOperands()), otherwise())
+                        .getResults();
     branches[block] = workgroup ? Agreement::Workgroup : Agreement::Subgroup;
     b.setInsertionPoint(last);
     return results;
@@ -289,10 +296,15 @@ void Converger::openLoop(scf::WhileOp loop, bool workgroup, Value present) {
     return kept;
   });
   passed.push_back(passed.front());
-  passed.front() = ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(Kind::OR), passed.back(), nullptr, workgroup, /*partial=*/!workgroup).getResult(0);
+  passed.front() =
+      ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(Kind::OR),
+                       passed.back(), nullptr, workgroup,
+                       /*partial=*/!workgroup)
+          .getResult(0);
   before->getTerminator()->setOperands(passed);
 
-  Tuple next = guard(after, after->addArgument(b.getI1Type(), b.getLoc()), [] { return Tuple(); });
+  Tuple next = guard(after, after->addArgument(b.getI1Type(), b.getLoc()),
+                     [] { return Tuple(); });
   llvm::append_range(next, after->getArguments());
   after->getTerminator()->setOperands(next);
 }
@@ -306,8 +318,10 @@ void Converger::splitSwitch(scf::IndexSwitchOp choice) {
   for (unsigned number : llvm::reverse(llvm::seq(choice.getNumCases()))) {
     auto *block = new Block();
     b.setInsertionPointToEnd(block);
-    auto branch = scf::IfOp::create(b, choice.getResultTypes(), b.compare(Predicate::eq, choice.getArg(), choice.getCases()[number]),
-                                    /*addThenBlock=*/false, /*addElseBlock=*/false);
+    auto branch = scf::IfOp::create(
+        b, choice.getResultTypes(),
+        b.compare(Predicate::eq, choice.getArg(), choice.getCases()[number]),
+        /*addThenBlock=*/false, /*addElseBlock=*/false);
     scf::YieldOp::create(b, branch.getResults());
     branch.getThenRegion().takeBody(choice.getCaseRegions()[number]);
     branch.getElseRegion().takeBody(rest);
@@ -315,7 +329,9 @@ void Converger::splitSwitch(scf::IndexSwitchOp choice) {
     branches[block] = agreement;
   }
   Operation *yield = rest.front().getTerminator();
-  choice->getBlock()->getOperations().splice(choice->getIterator(), rest.front().getOperations(), rest.front().begin(), yield->getIterator());
+  choice->getBlock()->getOperations().splice(
+      choice->getIterator(), rest.front().getOperations(), rest.front().begin(),
+      yield->getIterator());
   choice.replaceAllUsesWith(yield->getOperands());
   branches.erase(&rest.front());
   choice.erase();
@@ -349,7 +365,8 @@ LogicalResult Converger::converge(Operation *op) {
              << " must run this op on " << kernel.getTarget().getName()
              << ", and they cannot be brought together in a '"
              << obstacle->getName()
-             << "' that they may leave apart; use scf.if, scf.for, scf.while or scf.index_switch";
+             << "' that they may leave apart; use scf.if, scf.for, scf.while "
+                "or scf.index_switch";
     }
     if (auto loop = dyn_cast<scf::ForOp>(parent))
       openLoop(loop, workgroup);

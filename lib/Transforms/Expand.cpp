@@ -23,7 +23,9 @@ using namespace mlir::lane;
 namespace {
 class Expander {
 public:
-  Expander(const Kernel &kernel, const Printer &printer, std::vector<Trace> *traces) : kernel(kernel), printer(printer), traces(traces), uniformity(kernel),
+  Expander(const Kernel &kernel, const Printer &printer,
+           std::vector<Trace> *traces)
+      : kernel(kernel), printer(printer), traces(traces), uniformity(kernel),
         presentLanes(uniformity), scratch(kernel) {}
 
   LogicalResult run();

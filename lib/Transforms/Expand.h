@@ -14,7 +14,7 @@ namespace mlir::lane {
 
 /// The last stage of `lowerKernel`, with the same arguments.
 LogicalResult expandOps(const Kernel &kernel, const Printer &printer,
-                         std::vector<Trace> *traces);
+                        std::vector<Trace> *traces);
 
 } // namespace mlir::lane
 

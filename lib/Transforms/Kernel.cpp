@@ -27,7 +27,8 @@ static SmallVector<int64_t> findBlockSize(Operation *op) {
   return {};
 }
 
-Kernel::Kernel(Operation *op, Target target, Operation *root, WorkgroupAllocator allocator)
+Kernel::Kernel(Operation *op, Target target, Operation *root,
+               WorkgroupAllocator allocator)
     : op(op), target(std::move(target)), root(root), allocator(allocator),
       entry(isa<gpu::LaunchOp>(op) || op->hasAttr("gpu.kernel") ||
             op->hasAttr("nvvm.kernel") || op->hasAttr("rocdl.kernel")) {
@@ -62,13 +63,16 @@ bool Kernel::canAddGlobals() const {
   return root && table && root->isAncestor(table);
 }
 
-Value Kernel::declareWorkgroupMemory(Location location, MemRefType type, unsigned alignment) const {
+Value Kernel::declareWorkgroupMemory(Location location, MemRefType type,
+                                     unsigned alignment) const {
   OpBuilder entry = OpBuilder::atBlockBegin(&getBody().front());
   if (allocator) {
     Value memory = allocator(entry, location, type, alignment);
     if (memory && memory.getType() == type)
       return memory;
-    InFlightDiagnostic error = emitError(location) << "this op needs " << type << ", but allocateWorkgroupMemory gave ";
+    InFlightDiagnostic error = emitError(location)
+                               << "this op needs " << type
+                               << ", but allocateWorkgroupMemory gave ";
     memory ? error << memory.getType() : error << "nothing";
     return {};
   }
@@ -77,19 +81,22 @@ Value Kernel::declareWorkgroupMemory(Location location, MemRefType type, unsigne
   IntegerAttr aligned = entry.getI64IntegerAttr(alignment);
   if (auto function = dyn_cast<gpu::GPUFuncOp>(op)) {
     Value memory = function.addWorkgroupAttribution(type, location);
-    function.setWorkgroupAttributionAttr(function.getNumWorkgroupAttributions() - 1,
+    function.setWorkgroupAttributionAttr(
+        function.getNumWorkgroupAttributions() - 1,
         entry.getStringAttr("llvm.align"), aligned);
     return memory;
   }
   Operation *module = op->getParentOp();
   if (!canAddGlobals() || !module->hasTrait<OpTrait::SymbolTable>()) {
-    emitError(location, "a workgroup op outside a gpu.func needs a global for its "
-        "scratch memory; run lane-lower on the enclosing module");
+    emitError(location,
+              "a workgroup op outside a gpu.func needs a global for its "
+              "scratch memory; run lane-lower on the enclosing module");
     return {};
   }
   OpBuilder detached(op->getContext());
-  auto global = memref::GlobalOp::create(detached, location, "__lane_scratch",
-      entry.getStringAttr("private"), type, Attribute(), /*constant=*/false, aligned);
+  auto global = memref::GlobalOp::create(
+      detached, location, "__lane_scratch", entry.getStringAttr("private"),
+      type, Attribute(), /*constant=*/false, aligned);
   StringAttr name = SymbolTable(module).insert(global, op->getIterator());
   return memref::GetGlobalOp::create(entry, location, type, name);
 }

@@ -14,13 +14,15 @@
 namespace mlir::lane {
 
 /// As `LoweringOptions::allocateWorkgroupMemory`.
-using WorkgroupAllocator = function_ref<Value(OpBuilder &, Location, MemRefType, unsigned)>;
+using WorkgroupAllocator =
+    function_ref<Value(OpBuilder &, Location, MemRefType, unsigned)>;
 
 /// A function or the body of a `gpu.launch`, with what is known of its launch.
 class Kernel {
 public:
   /// `root` is the op that lowering may change.
-Kernel(Operation *op, Target target, Operation *root = nullptr, WorkgroupAllocator allocator = nullptr);
+  Kernel(Operation *op, Target target, Operation *root = nullptr,
+         WorkgroupAllocator allocator = nullptr);
 
   /// Whether `op` has a body that is lowered on its own.
   static bool isKernel(Operation *op);
@@ -57,22 +59,24 @@ Kernel(Operation *op, Target target, Operation *root = nullptr, WorkgroupAllocat
   }
 
   /// Whether a symbol can be added beside the kernel's function.
-bool canAddGlobals() const;
+  bool canAddGlobals() const;
 
-/// Whether workgroup memory comes from the embedding compiler.
-bool hasAllocator() const { return bool(allocator); }
+  /// Whether workgroup memory comes from the embedding compiler.
+  bool hasAllocator() const { return bool(allocator); }
 
-/// Bytes or words of workgroup memory that last for the whole kernel. Null after an error. A `gpu.launch` cannot state the alignment.
-Value declareWorkgroupMemory(Location location, MemRefType type, unsigned alignment) const;
+  /// Bytes or words of workgroup memory that last for the whole kernel. Null
+  /// after an error. A `gpu.launch` cannot state the alignment.
+  Value declareWorkgroupMemory(Location location, MemRefType type,
+                               unsigned alignment) const;
 
-static constexpr unsigned kMaxThreads = 1024;
+  static constexpr unsigned kMaxThreads = 1024;
 
 private:
   Operation *op;
   Target target;
-Operation *root;
-WorkgroupAllocator allocator;
-bool entry;
+  Operation *root;
+  WorkgroupAllocator allocator;
+  bool entry;
   std::optional<std::array<unsigned, 3>> blockSize;
 };
 

@@ -18,7 +18,8 @@ TypedAttr answerTargetQuery(Operation *query, const Target &target);
 
 CallerUse findCallerUse(const Kernel &kernel);
 
-/// Replaces all that depends on the target in `kernel`. If `traces` is given, it gains one for each op.
+/// Replaces all that depends on the target in `kernel`. If `traces` is given,
+/// it gains one for each op.
 LogicalResult lowerKernel(const Kernel &kernel, const Printer &printer,
                           std::vector<Trace> *traces);
 

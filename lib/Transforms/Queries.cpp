@@ -126,7 +126,9 @@ TypedAttr lane::answerTargetQuery(Operation *query, const Target &target) {
   Builder b(query->getContext());
   if (auto test = dyn_cast<TargetIsOp>(query))
     return b.getIntegerAttr(b.getI1Type(), test.evaluate(target));
-  return b.getIndexAttr(isa<WorkgroupMemoryLimitOp>(query) ? target.getWorkgroupMemoryLimit() : target.getWaveSize());
+  return b.getIndexAttr(isa<WorkgroupMemoryLimitOp>(query)
+                            ? target.getWorkgroupMemoryLimit()
+                            : target.getWaveSize());
 }
 
 void lane::resolveTargetQueries(const Kernel &kernel) {
@@ -134,10 +136,12 @@ void lane::resolveTargetQueries(const Kernel &kernel) {
   llvm::erase_if(queries, [](Operation *op) {
     return !isa<TargetIsOp, WorkgroupMemoryLimitOp, gpu::SubgroupSizeOp>(op);
   });
-  Resolver().run(
-      kernel.getOp()->getContext(), queries, [&](OpBuilder &builder, Operation *op) {
-  return ConstantOp::create(builder, op->getLoc(), answerTargetQuery(op, kernel.getTarget()));
-      });
+  Resolver().run(kernel.getOp()->getContext(), queries,
+                 [&](OpBuilder &builder, Operation *op) {
+                   return ConstantOp::create(
+                       builder, op->getLoc(),
+                       answerTargetQuery(op, kernel.getTarget()));
+                 });
 }
 
 void lane::resolveSubgroupQueries(const Kernel &kernel) {

@@ -14,8 +14,8 @@ namespace mlir::lane {
 /// Replaces `lane.is_layout` and `lane.is_major` in `root`.
 void resolveLayoutQueries(Operation *root);
 
-/// Replaces the queries of the target, `gpu.subgroup_size` among them, and removes the branches
-/// that they rule out.
+/// Replaces the queries of the target, `gpu.subgroup_size` among them, and
+/// removes the branches that they rule out.
 void resolveTargetQueries(const Kernel &kernel);
 
 /// Replaces `gpu.subgroup_id` and `gpu.num_subgroups`.

@@ -16,9 +16,13 @@ namespace mlir::lane {
 /// Values that travel and are combined together.
 using Tuple = SmallVector<Value, 2>;
 
+/// Saturates, since a vector type may have any shape.
 inline size_t countElements(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.getNumElements() : 1;
+  size_t count = 1;
+  if (auto vector = dyn_cast<VectorType>(type))
+    for (size_t size : vector.getShape())
+      count = llvm::SaturatingMultiply(count, size);
+  return count;
 }
 
 /// `element`, in the shape of `type`.

@@ -44,7 +44,8 @@ Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
     runsOnce &= isa<scf::IfOp, scf::IndexSwitchOp>(op);
   if (runsOnce && wordsUsed + words <= kPrivateWords) {
     wordsUsed += words;
-    return {kernel.declareWorkgroupMemory(builder.getLoc(), type, kAlignment), false};
+    return {kernel.declareWorkgroupMemory(builder.getLoc(), type, kAlignment),
+            false};
   }
   Value &buffer = shared[words];
   if (!buffer)

@@ -1,5 +1,5 @@
 // Every op survives its custom form, the generic form and bytecode.
-// RUN: lane-opt %s --mlir-print-local-scope | lane-opt --mlir-print-local-scope | FileCheck %s
+// RUN: lane-opt %s | lane-opt --mlir-print-local-scope | FileCheck %s
 // RUN: lane-opt %s --mlir-print-op-generic | lane-opt --mlir-print-local-scope | FileCheck %s
 // RUN: lane-opt %s --emit-bytecode | lane-opt --mlir-print-local-scope | FileCheck %s
 

@@ -29,12 +29,15 @@ protected:
   LoweringTest() {
     context.loadDialect<func::FuncDialect>();
     loadLoweringDialects(context);
-    context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { messages += diagnostic.str(); });
+    context.getDiagEngine().registerHandler(
+        [this](Diagnostic &diagnostic) { messages += diagnostic.str(); });
     options.target = {"gfx1100", 64};
     options.workgroupSize = {256, 1, 1};
   }
 
-  ModuleOp parse(StringRef source) { return *(module = parseSourceString<ModuleOp>(source, &context)); }
+  ModuleOp parse(StringRef source) {
+    return *(module = parseSourceString<ModuleOp>(source, &context));
+  }
 
   /// How often `text` stands in the module, which must be valid.
   size_t count(StringRef text) {
@@ -62,7 +65,8 @@ protected:
 TEST_F(LoweringTest, TakesTheLaunchFromTheOptions) {
   options.explain = true;
   ASSERT_TRUE(succeeded(lowerLaneOps(parse(kSum), options))) << messages;
-  EXPECT_EQ(count("lane.reduce") + count("gpu.block_dim") + count("gpu.kernel"), 0U);
+  EXPECT_EQ(count("lane.reduce") + count("gpu.block_dim") + count("gpu.kernel"),
+            0U);
   EXPECT_EQ(count("gpu.known_block_size = array<i32: 256, 1, 1>"), 1U);
   // One word for each of the four subgroups of 64.
   EXPECT_EQ(count("@__lane_scratch : memref<4xi32"), 2U);
@@ -72,14 +76,19 @@ TEST_F(LoweringTest, TakesTheLaunchFromTheOptions) {
 TEST_F(LoweringTest, RefusesAWrongWorkgroupSize) {
   ASSERT_TRUE(succeeded(lowerLaneOps(parse(kSum), options)));
   options.workgroupSize = {128, 1, 1};
-  EXPECT_TRUE(failed(lowerLaneOps(*module, options)) && said("workgroup sizes disagree"));
+  EXPECT_TRUE(failed(lowerLaneOps(*module, options)) &&
+              said("workgroup sizes disagree"));
   options.workgroupSize = {64, 32, 1};
-  EXPECT_TRUE(failed(lowerLaneOps(parse(kSum), options)) && said("1 to 1024 threads"));
+  EXPECT_TRUE(failed(lowerLaneOps(parse(kSum), options)) &&
+              said("1 to 1024 threads"));
 }
 
 TEST_F(LoweringTest, TakesWorkgroupMemoryFromTheCompiler) {
-  options.allocateWorkgroupMemory = [](OpBuilder &b, Location location, MemRefType type, unsigned alignment) -> Value {
-    return memref::AllocOp::create(b, location, type, b.getI64IntegerAttr(alignment));
+  options.allocateWorkgroupMemory = [](OpBuilder &b, Location location,
+                                       MemRefType type,
+                                       unsigned alignment) -> Value {
+    return memref::AllocOp::create(b, location, type,
+                                   b.getI64IntegerAttr(alignment));
   };
   PassManager passes(&context);
   passes.addNestedPass<func::FuncOp>(createLoweringPass(options));
@@ -95,11 +104,14 @@ TEST_F(LoweringTest, TakesWorkgroupMemoryFromTheCompiler) {
       %ring = lane.ring %c2 of %d : !lane.descriptor<64x64xf16>
       lane.ring_load %ring (%at, %at) : !lane.ring<!lane.tile<64x64xf16>>
       return
-    })"), options))) << messages;
+    })"),
+                                     options)))
+      << messages;
   EXPECT_EQ(count("memref.alloc() {alignment = 1024 : i64}"), 1U);
 
   options.allocateWorkgroupMemory = [](auto &&...) { return Value(); };
-  EXPECT_TRUE(failed(lowerLaneOps(parse(kSum), options)) && said("allocateWorkgroupMemory gave nothing"));
+  EXPECT_TRUE(failed(lowerLaneOps(parse(kSum), options)) &&
+              said("allocateWorkgroupMemory gave nothing"));
 }
 
 TEST_F(LoweringTest, PatternsWorkInBothDrivers) {
@@ -109,10 +121,17 @@ TEST_F(LoweringTest, PatternsWorkInBothDrivers) {
   EXPECT_EQ(count("gpu.barrier"), 1U);
 
   ConversionTarget target(context);
-  target.markUnknownOpDynamicallyLegal([](Operation *op) { return !op->walk([](Operation *inner) {
-    return isa<LaneDialect>(inner->getDialect()) ? WalkResult::interrupt() : WalkResult::advance(); }).wasInterrupted(); });
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return !op->walk([](Operation *inner) {
+                return isa<LaneDialect>(inner->getDialect())
+                           ? WalkResult::interrupt()
+                           : WalkResult::advance();
+              }).wasInterrupted();
+  });
   target.addLegalOp<ModuleOp>();
-  ASSERT_TRUE(succeeded(applyFullConversion(parse(kSum), target, getPatterns()))) << messages;
+  ASSERT_TRUE(
+      succeeded(applyFullConversion(parse(kSum), target, getPatterns())))
+      << messages;
   EXPECT_EQ(count("lane.reduce"), 0U);
 }
 
@@ -122,7 +141,8 @@ TEST_F(LoweringTest, PatternsRefuseWhatNeedsInlining) {
     func.func @caller(%v: f32) -> f32 {
       %r = call @sum(%v) : (f32) -> f32
       return %r : f32
-    })"), getPatterns());
+    })"),
+                              getPatterns());
   EXPECT_EQ(count("lane.reduce"), 1U);
   EXPECT_TRUE(said("inline it first"));
 }
@@ -136,6 +156,7 @@ TEST_F(LoweringTest, PatternsAnswerQueries) {
       %1 = gpu.subgroup_size : index
       %2 = lane.workgroup_memory_limit
       return %0, %1, %2 : i1, index, index
-    })"), std::move(patterns))));
+    })"),
+                                              std::move(patterns))));
   EXPECT_EQ(count("return %true, %c64, %c65536"), 1U);
 }

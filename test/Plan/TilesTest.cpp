@@ -51,8 +51,8 @@ static void forEachRow(const std::string &name, unsigned expected,
 static SharedLayout getLayout(Row &row) {
   bool isKMajor = row["mn_major"] == 0;
   return SharedLayout::getSwizzled(
-      row[isKMajor ? "tile_mn" : "tile_k"], row[isKMajor ? "tile_k" : "tile_mn"],
-      row["elem_bits"] / 8,
+      row[isKMajor ? "tile_mn" : "tile_k"],
+      row[isKMajor ? "tile_k" : "tile_mn"], row["elem_bits"] / 8,
       std::max<unsigned>(kChunkBytes, row["swizzle_bytes"]));
 }
 
@@ -123,9 +123,9 @@ TEST(Tiles, Tcgen05InstructionDescriptors) {
 TEST(Tiles, NvidiaFragments) {
   forEachRow("nvidia_fragments.tsv", 1536, [](Row &row) {
     unsigned lane = row["thread"] % 32, value = row["value"];
-    sim::Position found = row["operand"] == 0 ? sim::locateMmaSyncA(lane, value, 2)
-                          : row["operand"] == 1
-                              ? sim::locateMmaSyncB(lane, value, 2)
+    sim::Position found =
+        row["operand"] == 0   ? sim::locateMmaSyncA(lane, value, 2)
+        : row["operand"] == 1 ? sim::locateMmaSyncB(lane, value, 2)
                               : sim::locateNvidiaSum(lane, value);
     EXPECT_EQ(found.row + row["thread"] / 32 * 16, row["i0"]);
     EXPECT_EQ(found.column, row["i1"]);

@@ -5,6 +5,10 @@
 // ONCE: 7, 14, 21, 28
 // ONCE: 7, 14, 21, 28
 
+// IR that a program built may have no locations.
+// RUN: lane-opt %s --strip-debuginfo --emit-bytecode | lane-run - --target gfx942 --entry k \
+// RUN:   --grid 2 --block 2,2 --arg 2x4xi32 --arg i32=7 | FileCheck %s --check-prefix=ONCE
+
 // RUN: %{launch} --arg 2x4xi32 --arg i32=7 --out 0=%t.npy | count 0
 // RUN: %{launch} --arg %t.npy --arg i32=-1 | FileCheck %s --check-prefix=TWICE
 // TWICE: 6, 12, 18, 24

@@ -14,7 +14,9 @@ def cross_lane(v, n, p, vector):
     lane.relayout(vector, lane.Layout.RowMajor, lane.Layout.ColMajor, cluster=4)
     lane.reduce(Kind.MAXNUMF, v, fastmath="nnan")
     lane.scan(Kind.ADD, v, exclusive=True, head=p, total=True)
-    with ir.InsertionPoint(lane.ReduceOp([n.type], [n]).combiner.blocks.append(n.type, n.type)) as at:
+    with ir.InsertionPoint(
+        lane.ReduceOp([n.type], [n]).combiner.blocks.append(n.type, n.type)
+    ) as at:
         lane.yield_([at.block.arguments[0]])
     lane.reduce_scatter(Kind.ADD, vector)
     lane.arg_reduce(Kind.MINIMUMF, v, n)
@@ -38,7 +40,9 @@ def tiles(v, source):
     acc = lane.acc_splat(lane.acc_type([64, 64], v.type), v, [])
     acc = lane.mma_wait(lane.mma(a, b, acc, transpose_b=lane.TransposeMode.TRANSPOSE), 0)
     rows = lane.acc_reduce(lane.acc_type([64, 1], v.type), Kind.ADD, acc, lane.MatrixDim.N)
-    acc = lane.acc_elementwise(acc.type, lane.MMAElementwiseOp.ADDF, [acc, lane.acc_broadcast(acc.type, rows, [])])
+    acc = lane.acc_elementwise(
+        acc.type, lane.MMAElementwiseOp.ADDF, [acc, lane.acc_broadcast(acc.type, rows, [])]
+    )
     with ir.InsertionPoint(lane.AccMapOp(acc.type, [acc]).body.blocks.append(v.type, index, index)):
         lane.yield_([v])
     lane.acc_store(acc, descriptor, [zero, zero])

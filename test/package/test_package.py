@@ -38,7 +38,11 @@ class PackageTest(unittest.TestCase):
         """The output; or the errors, if it is meant to fail."""
         inherited = {name: value for name, value in os.environ.items() if name != "MLIR_DIR"}
         result = subprocess.run(
-            command, input=stdin, cwd=cls.folder, capture_output=True, check=False,
+            command,
+            input=stdin,
+            cwd=cls.folder,
+            capture_output=True,
+            check=False,
             env=inherited | {name: str(value) for name, value in environment.items()},
         )
         assert result.returncode == status, (result.stdout + result.stderr).decode()[-4000:]
@@ -47,23 +51,58 @@ class PackageTest(unittest.TestCase):
     def build(self, source, name, *options):
         """Builds the program `name` of a copy of the project in `source`."""
         copy = shutil.copytree(source, self.folder / source.name, dirs_exist_ok=True)
-        settings = [f"-D{key}={CACHE[key]}" for key in ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER", "CMAKE_EXE_LINKER_FLAGS")]
-        self.call("cmake", "-S", copy, "-B", copy / "build", "-GNinja", "-UGIT_URL", "-UBESIDE_MLIR",
-                  f"-DCMAKE_PREFIX_PATH={self.prefix}", *settings, *options)
-        self.call("cmake", "--build", copy / "build", "--target", name, "-j", str(len(os.sched_getaffinity(0))))
+        settings = [
+            f"-D{key}={CACHE[key]}"
+            for key in ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER", "CMAKE_EXE_LINKER_FLAGS")
+        ]
+        self.call(
+            "cmake",
+            "-S",
+            copy,
+            "-B",
+            copy / "build",
+            "-GNinja",
+            "-UGIT_URL",
+            "-UBESIDE_MLIR",
+            f"-DCMAKE_PREFIX_PATH={self.prefix}",
+            *settings,
+            *options,
+        )
+        self.call(
+            "cmake",
+            "--build",
+            copy / "build",
+            "--target",
+            name,
+            "-j",
+            str(len(os.sched_getaffinity(0))),
+        )
         return copy / "build" / name
 
     def simulate(self, source, chip, entry, x, zeros, *flags):
         np.save(self.folder / "x.npy", x)
-        self.call(self.bin / "lane-run", "--target", chip, "--entry", entry, *flags, "--arg=x.npy", "--arg", zeros,
-                  "--out=1=y.npy", stdin=source.encode())
+        self.call(
+            self.bin / "lane-run",
+            "--target",
+            chip,
+            "--entry",
+            entry,
+            *flags,
+            "--arg=x.npy",
+            "--arg",
+            zeros,
+            "--out=1=y.npy",
+            stdin=source.encode(),
+        )
         return np.load(self.folder / "y.npy")
 
     def test_embedding_example(self):
         x = np.random.default_rng(0).normal(size=(3, 256)).astype(np.float32)
         gaps = x.max(1, keepdims=True) - x
         for is_static in ("OFF", "ON"):
-            compiler = self.build(self.examples / "embed", "row-compiler", f"-DLANEWISE_STATIC_MLIR={is_static}")
+            compiler = self.build(
+                self.examples / "embed", "row-compiler", f"-DLANEWISE_STATIC_MLIR={is_static}"
+            )
             self.assertEqual("libMLIR" in self.call("ldd", compiler), is_static == "OFF")
             for chip, mark in (("gfx942", b"\x7fELF"), ("sm90", b"shfl.sync.bfly")):
                 kernels = self.call(compiler, self.examples / "embed/rows.mlir", chip, "rows.out")
@@ -107,7 +146,9 @@ class PackageTest(unittest.TestCase):
         source = self.call(MLIR_PYTHON, HERE / "all_ops.py", PYTHONPATH=path)
         verified = self.call(self.bin / "lane-opt", stdin=source.encode())
         generated = (path / "mlir/dialects/_lane_ops_gen.py").read_text()
-        self.assertEqual(set(re.findall(r" (lane\.\w+)", verified)), set(re.findall(r'NAME = "(.*)"', generated)))
+        self.assertEqual(
+            set(re.findall(r" (lane\.\w+)", verified)), set(re.findall(r'NAME = "(.*)"', generated))
+        )
         self.assertIn("cluster(size = 4, stride = 2) partial", verified)
 
     @unittest.skipUnless(MLIR_PYTHON.with_name("mlir-opt").exists(), "there is no second mlir-opt")
@@ -117,7 +158,10 @@ class PackageTest(unittest.TestCase):
         if version.startswith("22."):
             self.skipTest("the second mlir-opt is of MLIR 22 too")
         flag = f"--load-dialect-plugin={self.prefix}/lib/LanePlugin.so"
-        self.assertIn(f"is for MLIR 22, but this tool has {version}", self.call(other, flag, stdin=b"", status=1))
+        self.assertIn(
+            f"is for MLIR 22, but this tool has {version}",
+            self.call(other, flag, stdin=b"", status=1),
+        )
 
     def test_language_server(self):
         text = "func.func @f(%v: f32) {\n  %r = lane.permute %v [2, 0] : f32\n  return\n}"
@@ -149,14 +193,19 @@ class PackageTest(unittest.TestCase):
         self.assertIn("rocdl.update.dpp", output)
 
     def pack(self, generator, pattern):
-        self.call("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", generator)
+        self.call(
+            "cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", generator
+        )
         return next((self.folder / generator).glob(pattern))
 
     def test_tarball(self):
         shutil.unpack_archive(self.pack("TGZ", "*.tar.gz"), self.folder / "unpacked")
         self.check_readme(next((self.folder / "unpacked").iterdir()))
 
-    @unittest.skipUnless(shutil.which("dpkg-shlibdeps") and str(MLIR_OPT).startswith("/usr/lib/llvm"), "needs Debian's MLIR and dpkg-dev")
+    @unittest.skipUnless(
+        shutil.which("dpkg-shlibdeps") and str(MLIR_OPT).startswith("/usr/lib/llvm"),
+        "needs Debian's MLIR and dpkg-dev",
+    )
     def test_deb(self):
         deb = self.pack("DEB", "*.deb")
         needs = re.findall(r"(?:^|, )([^ ,\n]+)", self.call("dpkg-deb", "--field", deb, "Depends"))

@@ -162,7 +162,9 @@ def arg_reduce(k, kind, of, scope, index=I32):
 def reduce_scatter(k, kind, element, count, size, stride=1):
     operator = Operator(k, kind, Type(f"vector<{count}x{element}>"))
     [name] = operator.emit("reduce_scatter", cluster_text(size, stride))
-    expected = [operator.over(g)[g.index(t) % count] for t, g in enumerate(k.clusters(size, stride))]
+    expected = [
+        operator.over(g)[g.index(t) % count] for t, g in enumerate(k.clusters(size, stride))
+    ]
     k.expect(name, Type(element), expected, exact=False)
 
 
@@ -196,5 +198,3 @@ def stock_reduce(k, kind, of, scope, uniform):
         text = f"gpu.subgroup_reduce {operator.operands} {words}{scope.text}"
     name = k.emit(f"{text} : ({of.text}) -> {of.text}")
     operator.expect([name], [group and operator.over(group) for group in scope.groups(k)])
-
-

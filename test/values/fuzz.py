@@ -19,7 +19,13 @@ from tiles import MAJORS, Matmul
 BATCH = 500
 # Seeds that are multiples of this give a tile multiply.
 MULTIPLY = 250
-CLEAN_UP = ["--canonicalize", "--cse", "--sccp", "--loop-invariant-code-motion", "--control-flow-sink"]
+CLEAN_UP = [
+    "--canonicalize",
+    "--cse",
+    "--sccp",
+    "--loop-invariant-code-motion",
+    "--control-flow-sink",
+]
 
 
 def check_kernels(target, seeds):
@@ -34,7 +40,10 @@ def check_kernels(target, seeds):
         kernel.mark_checked(checked)
         name = f"k{kernel.seed}"
         functions.append(kernel.function(name))
-        launches += [f"%{name}{d} = arith.constant {size} : index" for d, size in zip("xyz", kernel.block, strict=True)]
+        launches += [
+            f"%{name}{d} = arith.constant {size} : index"
+            for d, size in zip("xyz", kernel.block, strict=True)
+        ]
         launches.append(
             f"gpu.launch_func @m::@{name} blocks in (%c1, %c1, %c1) threads in (%{name}x, %{name}y, %{name}z)"
             " args(%in : memref<?x?xi64>, %out : memref<?x?xi64>)"
@@ -95,7 +104,9 @@ def check(target, seeds):
         if len(seeds) == 1:
             return [f"seed {seeds[0]} on {target.chip}/{target.wave}: {str(problem)[:1500]}"]
         half = len(seeds) // 2
-        return check(target, seeds[:half]) + check(target, seeds[half:]) or [f"seeds {seeds}: {problem}"]
+        return check(target, seeds[:half]) + check(target, seeds[half:]) or [
+            f"seeds {seeds}: {problem}"
+        ]
     return []
 
 
@@ -106,7 +117,9 @@ def check_batch(seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=BATCH * len(TARGETS), help="the number of kernels")
+    parser.add_argument(
+        "--count", type=int, default=BATCH * len(TARGETS), help="the number of kernels"
+    )
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     end, failures = options.first + options.count, 0
@@ -115,7 +128,12 @@ def main():
     with ProcessPoolExecutor(options.jobs) as pool:
         for seeds, problems in zip(batches, pool.map(check_batch, batches), strict=True):
             failures += len(problems)
-            print(*problems, f"{seeds.stop - options.first} kernels, {failures} failed", sep="\n", flush=True)
+            print(
+                *problems,
+                f"{seeds.stop - options.first} kernels, {failures} failed",
+                sep="\n",
+                flush=True,
+            )
     return int(failures > 0)
 
 

@@ -237,9 +237,13 @@ class Kernel:
             step = -(-of.width // 64)
             words = out[first : first + step * of.count].view(np.uint64).T.tolist()
             for thread, (wanted, own) in enumerate(zip(expected, words, strict=False)):
-                actual = tuple(own) if step == 1 else tuple(
-                    sum(word << 64 * n for n, word in enumerate(own[at : at + step]))
-                    for at in range(0, len(own), step)
+                actual = (
+                    tuple(own)
+                    if step == 1
+                    else tuple(
+                        sum(word << 64 * n for n, word in enumerate(own[at : at + step]))
+                        for at in range(0, len(own), step)
+                    )
                 )
                 if wanted not in (None, actual) and (
                     exact or not all(map(of.same, actual, wanted))

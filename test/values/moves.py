@@ -28,7 +28,9 @@ def shuffle(k, mode, offset, offsets, size=None, stride=1, of=I32, present=None)
         position = {"xor": own ^ n, "up": own - n, "down": own + n, "idx": n % size}[mode]
         valids.append(0 <= position < size)
         sources.append(thread + (position - own) * stride * valids[-1])
-    defined = [not present or (s < k.threads and present[t] and present[s]) for t, s in enumerate(sources)]
+    defined = [
+        not present or (s < k.threads and present[t] and present[s]) for t, s in enumerate(sources)
+    ]
     k.begin_if(defined)
     k.expect(result, of, [values[s] if d else None for s, d in zip(sources, defined, strict=True)])
     k.expect(valid, I1, [v if d else None for v, d in zip(valids, defined, strict=True)])
@@ -126,5 +128,3 @@ def draw_table(rng, wave):
 def apply(table, values, fills):
     sources = [table[t % len(table)] for t in range(len(values))]
     return [values[t - t % len(table) + s] if s >= 0 else fills[t] for t, s in enumerate(sources)]
-
-

@@ -10,7 +10,27 @@ from collectives import I1, I32, Scope
 from harness import Kernel, all_clusters
 from kinds import Type
 
-ELEMENTS = ["i1", "i8", "i16", "i24", "i32", "i32", "i32", "i48", "i64", "i128", "index", "f8E4M3FN", "f8E5M2", "f16", "bf16", "f32", "f32", "f32", "f64"]
+ELEMENTS = [
+    "i1",
+    "i8",
+    "i16",
+    "i24",
+    "i32",
+    "i32",
+    "i32",
+    "i48",
+    "i64",
+    "i128",
+    "index",
+    "f8E4M3FN",
+    "f8E5M2",
+    "f16",
+    "bf16",
+    "f32",
+    "f32",
+    "f32",
+    "f64",
+]
 # The widest group that each DPP control reads within; the others read within a row.
 DPP_SPANS = {"quad": 4, "row_half": 8, "row_bcast": 64, "wave": 64}
 
@@ -35,7 +55,14 @@ class RandomKernel(Kernel):
         super().__init__(target, seed)
         wave, rng = self.wave, self.rng
         self.block = rng.choice(
-            [(wave, 1, 1)] * 4 + [(2 * wave, 1, 1), (16, 4, 2), (wave + 16, 1, 1), (8, 3, 1), (rng.randint(1, 100), 1, 1)]
+            [(wave, 1, 1)] * 4
+            + [
+                (2 * wave, 1, 1),
+                (16, 4, 2),
+                (wave + 16, 1, 1),
+                (8, 3, 1),
+                (rng.randint(1, 100), 1, 1),
+            ]
         )
         self.threads = self.block[0] * self.block[1] * self.block[2]
         self.seed, self.known_block = seed, rng.random() < 0.7
@@ -82,7 +109,11 @@ class RandomKernel(Kernel):
     # Choices
 
     def pick_type(self, elements=ELEMENTS, vectors=True):
-        earlier = [of for _, of, _ in self.place.results if of.element in elements and (vectors or of.text == of.element)]
+        earlier = [
+            of
+            for _, of, _ in self.place.results
+            if of.element in elements and (vectors or of.text == of.element)
+        ]
         if earlier and self.rng.random() < 0.6:
             return self.rng.choice(earlier)
         element = self.rng.choice(elements)
@@ -96,11 +127,15 @@ class RandomKernel(Kernel):
     def pick_cluster(self, whole=True):
         clusters = [c for c in all_clusters(self.wave) if not whole or self.is_whole(*c)]
         # The larger a cluster, the more there is to go wrong.
-        return self.rng.choices(clusters, [size**2 * (3 if stride == 1 else 1) for size, stride in clusters])[0]
+        return self.rng.choices(
+            clusters, [size**2 * (3 if stride == 1 else 1) for size, stride in clusters]
+        )[0]
 
     def pick_scope(self, workgroup=True, stock=False):
         rng, place = self.rng, self.place
-        partial = (stock or self.target.has_partial) and rng.random() < (0.15 if self.is_whole(self.wave) else 0.7)
+        partial = (stock or self.target.has_partial) and rng.random() < (
+            0.15 if self.is_whole(self.wave) else 0.7
+        )
         if workgroup and rng.random() < 0.15 and (place.is_uniform or partial):
             return Scope(workgroup=True, partial=partial, present=place.present)
         size, stride = self.pick_cluster(whole=not partial)
@@ -117,7 +152,11 @@ class RandomKernel(Kernel):
         values = self.draw(of)
         if any(map(of.has_nan, values)) or self.rng.random() < 0.3:
             return kind, of, {}
-        return kind, of, {"values": values, "fastmath": "nnan" * (of.is_float and self.rng.random() < 0.5)}
+        return (
+            kind,
+            of,
+            {"values": values, "fastmath": "nnan" * (of.is_float and self.rng.random() < 0.5)},
+        )
 
     # Ops
 
@@ -133,7 +172,9 @@ class RandomKernel(Kernel):
     def add_arg_reduce(self):
         of = self.pick_type(vectors=False)
         kind = self.rng.choice([kind for kind in of.kinds if kind.startswith(("min", "max"))])
-        collectives.arg_reduce(self, kind, of, self.pick_scope(), Type(self.rng.choice(["i8", "i32", "index"])))
+        collectives.arg_reduce(
+            self, kind, of, self.pick_scope(), Type(self.rng.choice(["i8", "i32", "index"]))
+        )
 
     def add_reduce_scatter(self):
         of, (size, stride) = self.pick_type(vectors=False), self.pick_cluster()
@@ -158,17 +199,34 @@ class RandomKernel(Kernel):
             product = self.emit(f"arith.muli %lane, {self.constant(n)} : i32")
             offset = self.emit(f"arith.andi {product}, {self.constant(size - 1)} : i32")
         else:
-            offsets = [n % min(2 * size, self.wave) if form == "constant" else rng.randrange(self.wave) for _ in range(self.threads)]
+            offsets = [
+                n % min(2 * size, self.wave) if form == "constant" else rng.randrange(self.wave)
+                for _ in range(self.threads)
+            ]
             offset = self.load(I32, offsets)
         present = scope.present if scope.partial else None
-        moves.shuffle(self, rng.choice(moves.MODES), offset, offsets, scope.size, scope.stride, self.pick_type(), present)
+        moves.shuffle(
+            self,
+            rng.choice(moves.MODES),
+            offset,
+            offsets,
+            scope.size,
+            scope.stride,
+            self.pick_type(),
+            present,
+        )
 
     def add_permute(self):
         of, table = self.pick_type(), moves.draw_table(self.rng, self.wave)
         while not self.is_whole(len(table)):
-            table = [source % (len(table) // 2) if source >= 0 else -1 for source in table[: len(table) // 2]]
+            table = [
+                source % (len(table) // 2) if source >= 0 else -1
+                for source in table[: len(table) // 2]
+            ]
         values, fills = self.draw(of), self.rng.choice([self.draw(of), None])
-        operands = f"{self.load(of, values)} {table}" + (f" else {self.load(of, fills)}" if fills else "")
+        operands = f"{self.load(of, values)} {table}" + (
+            f" else {self.load(of, fills)}" if fills else ""
+        )
         expected = moves.apply(table, values, fills or [None] * self.threads)
         self.expect(self.emit(f"lane.permute {operands} : {of.text}"), of, expected)
 
@@ -181,12 +239,18 @@ class RandomKernel(Kernel):
 
     def add_relayout(self):
         element = self.pick_type(vectors=False).text
-        moves.relayout(self, *self.pick_cluster(), self.rng.randint(1, 4), element, self.rng.random() < 0.5)
+        moves.relayout(
+            self, *self.pick_cluster(), self.rng.randint(1, 4), element, self.rng.random() < 0.5
+        )
 
     def add_sort(self):
         size, stride = self.pick_cluster()
         payload = self.rng.choice([None, self.pick_type(vectors=False).text])
-        keys = self.pick_type(vectors=False).text, self.rng.choice([None, None, None, 1, 2, 3]), payload
+        keys = (
+            self.pick_type(vectors=False).text,
+            self.rng.choice([None, None, None, 1, 2, 3]),
+            payload,
+        )
         if self.rng.random() < 0.5:
             return sorting.sort(self, *keys, size, stride)
         sorting.top_k(self, self.rng.randint(1, size), *keys, size, stride)
@@ -204,7 +268,9 @@ class RandomKernel(Kernel):
             self.lines, self.op_line = [], None
             add(self)
             at = self.op_line
-            for part, lines in zip(parts, (self.lines[:at], [self.lines[at]], self.lines[at + 1 :]), strict=True):
+            for part, lines in zip(
+                parts, (self.lines[:at], [self.lines[at]], self.lines[at + 1 :]), strict=True
+            ):
                 part += lines
         self.lines = before + parts[0] + parts[1] + parts[2]
 
@@ -213,7 +279,9 @@ class RandomKernel(Kernel):
     def pick_numbers(self, count):
         """A number below `count` in each thread: its name, its values, and the place under it."""
         rng, place = self.rng, self.place
-        size, stride = rng.choice([(1, 1)] * self.target.has_partial + [rng.choice(all_clusters(self.wave))])
+        size, stride = rng.choice(
+            [(1, 1)] * self.target.has_partial + [rng.choice(all_clusters(self.wave))]
+        )
         bits, form = (size - 1) * stride, rng.choice(["memory", "memory", "lane", "uniform"])
         if form == "uniform":
             number = self.emit(f"arith.index_cast {self.emit('gpu.grid_dim x')} : index to i32")
@@ -234,7 +302,9 @@ class RandomKernel(Kernel):
     def enter(self, opening, place, reaches):
         outer = self.place
         self.lines.append(opening)
-        self.place = replace(place, present=[a and b for a, b in zip(place.present, reaches, strict=True)])
+        self.place = replace(
+            place, present=[a and b for a, b in zip(place.present, reaches, strict=True)]
+        )
         yield
         self.place = outer
         self.end()
@@ -260,11 +330,15 @@ class RandomKernel(Kernel):
         if is_while:
             head = self.name()
             self.emit(f"scf.while ({head} = {zero}) : (i32) -> i32 {{")
-            self.lines.append(f"scf.condition({self.emit(f'arith.cmpi slt, {head}, {trips} : i32')}) {head} : i32")
+            self.lines.append(
+                f"scf.condition({self.emit(f'arith.cmpi slt, {head}, {trips} : i32')}) {head} : i32"
+            )
             opening = f"}} do {{\n^bb0({i}: i32):"
         with self.enter(opening, place, [n > checked for n in numbers]):
             guard = self.emit(f"arith.cmpi eq, {i}, {self.constant(checked)} : i32")
-            guard = self.emit(f"arith.andi {guard}, {place.guard or self.constant(1, I1.text)} : i1")
+            guard = self.emit(
+                f"arith.andi {guard}, {place.guard or self.constant(1, I1.text)} : i1"
+            )
             self.place = replace(self.place, guard=guard)
             self.add_statements(1, depth + 1)
             if is_while:

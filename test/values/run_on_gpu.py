@@ -64,7 +64,13 @@ def check(job, launcher):
         runtime = launcher.with_name(HIP_RUNTIME)
         environment = os.environ | ({"LD_PRELOAD": str(runtime)} if runtime.exists() else {})
         result = subprocess.run(
-            command, cwd=job, env=environment, capture_output=True, text=True, timeout=120, check=False
+            command,
+            cwd=job,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
         )
         if result.returncode != 0:
             return 0, f"{job}: {result.stderr.strip()}"

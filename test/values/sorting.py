@@ -56,5 +56,3 @@ def top_k(k, number, element, count, payload, size, stride=1):
             orders[g[0]][g.index(t)] if g.index(t) < number else None for t, g in enumerate(groups)
         ]
         k.expect(name, Type(of.element), [place and column[place[0]][place[1]] for place in own])
-
-

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 import tempfile
 import textwrap
 import unittest
@@ -34,8 +36,9 @@ class DocsTest(unittest.TestCase):
                     self.assertNotIn("lane.", lowered)
 
     def test_commands(self):
-        environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}
-        mlir_opt = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"), "mlir-opt")
+        environment = {**os.environ, "PATH": f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        llvm = os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin")
+        mlir_opt = shutil.which("mlir-opt", path=f"{BIN}:{llvm}")
         for script, page in blocks("sh"):
             with self.subTest(page=page), tempfile.TemporaryDirectory() as folder:
                 Path(folder, "examples").symlink_to(ROOT / "examples")

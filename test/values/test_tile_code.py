@@ -14,7 +14,13 @@ sys.path.insert(0, str(ROOT / "bench"))
 from main_loop import COPY, MATRIX, find_trip  # noqa: E402
 from tile_counts import KERNELS, assemble_ptx, compile_matmul, read_gcn  # noqa: E402
 
-ARGUMENTS = ["--entry=k", "--arg=128x256xf16", "--arg=128x256xf16", "--arg=128x128xf16", "--arg=index=4"]
+ARGUMENTS = [
+    "--entry=k",
+    "--arg=128x256xf16",
+    "--arg=128x256xf16",
+    "--arg=128x128xf16",
+    "--arg=index=4",
+]
 IN_FLIGHT = "may still be writing"
 # A chip, a pattern in its lowered code, what takes its place, and the report.
 SABOTAGE = [
@@ -57,7 +63,13 @@ class TileCodeTest(unittest.TestCase):
             self.assertRegex(simulate(source, chip).stderr, "error: .*(deadlock|may still be)")
 
     def test_operand_reads_have_no_bank_conflicts(self):
-        for chip, depth in [("sm80", 32), ("sm80", 64), ("gfx942", 32), ("gfx950", 32), ("gfx950", 64)]:
+        for chip, depth in [
+            ("sm80", 32),
+            ("sm80", 64),
+            ("gfx942", 32),
+            ("gfx950", 32),
+            ("gfx950", 64),
+        ]:
             for majors in MAJORS:
                 with self.subTest(chip=chip, depth=depth, majors=majors):
                     source = Matmul(majors=majors, tile=(128, 128, depth), out="f16").source()
@@ -89,7 +101,10 @@ class TileCodeTest(unittest.TestCase):
                     self.assertEqual(resources.spills, 0)
                     # From the last copy of one trip to the last multiply of the next.
                     trip = find_trip(code)
-                    copy, matrix = (max(n for n, line in enumerate(trip) if p.search(line)) for p in (COPY, MATRIX))
+                    copy, matrix = (
+                        max(n for n, line in enumerate(trip) if p.search(line))
+                        for p in (COPY, MATRIX)
+                    )
                     between = "\n".join((trip * 2)[copy : matrix + len(trip) * (matrix < copy)])
                     self.assertNotRegex(between, r"vmcnt\(0\)|s_wait_tensorcnt 0x0")
 

@@ -140,7 +140,9 @@ class TileTest(unittest.TestCase):
         self.check(128, 64, 64, then, element="i8", tile=(128, 64, 64), epilogue=epilogue)
 
     def test_batches(self):
-        source = Matmul(types={"a": "memref<2x3x?x?xf16>", "c": "memref<?x?x?xf16>"}, out="f16").source()
+        source = Matmul(
+            types={"a": "memref<2x3x?x?xf16>", "c": "memref<?x?x?xf16>"}, out="f16"
+        ).source()
         source = source.replace("%y = gpu", "%z = gpu.block_id z\n%y = gpu")
         source = source.replace("%ring (%m", "%ring (%c1, %z, %m").replace("%dc(", "%dc(%z, ")
         a, b = draw(2, 3, 40, 64), draw(24, 64)
@@ -168,7 +170,9 @@ class TileTest(unittest.TestCase):
     def test_matmul_example(self):
         source = (ROOT / "examples/matmul.mlir").read_text()
         # With two workgroups, each takes several tiles.
-        persistent = source.replace("return %grid", "return %c2").replace('%persists = lane.target_is feature "tma"', "%persists = arith.constant true")
+        persistent = source.replace("return %grid", "return %c2").replace(
+            '%persists = lane.target_is feature "tma"', "%persists = arith.constant true"
+        )
 
         def check(target):
             if not BUNDLE:
@@ -189,7 +193,9 @@ class TileTest(unittest.TestCase):
         source = (ROOT / "examples/matmul.mlir").read_text().replace("!out = f32", "!out = f16")
         source = source.replace("return %grid", "return %c2")
         for target in TILE_TARGETS:
-            for m, n, k in [(600, 264, 64), (520, 256, 384), (300, 67, 64)] * (target.chip == "sm90"):
+            for m, n, k in [(600, 264, 64), (520, 256, 384), (300, 67, 64)] * (
+                target.chip == "sm90"
+            ):
                 a, b = draw(m, k, most=2), draw(n, k, most=2)
                 arguments = [encode(a, "f16"), encode(b, "f16"), f"{m}x{n}xf16"]
                 [c] = run(source, target, "matmul_row_row", arguments, [2])

@@ -10,7 +10,9 @@ from kinds import Type
 MAJORS = list(itertools.product(["row", "col"], repeat=2))
 # One target for each way to load and multiply.
 CHIPS = "generic sm80 sm90 sm100 sm103 sm107 sm120 gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1250"
-TILE_TARGETS = [t for t in TARGETS if t.chip in CHIPS.split() and (t.wave, t.chip) != (64, "gfx1100")]
+TILE_TARGETS = [
+    t for t in TARGETS if t.chip in CHIPS.split() and (t.wave, t.chip) != (64, "gfx1100")
+]
 STRIDES = {"row": "strided<[?, 1]>", "col": "strided<[1, ?]>"}
 
 
@@ -124,7 +126,8 @@ gpu.module @m {{
     def launch(self, m, n, k):
         """The last argument, and the flags."""
         down, across, steps = (
-            -(-(size - self.origin) // step) for size, step in zip((m, n, k), self.tile, strict=True)
+            -(-(size - self.origin) // step)
+            for size, step in zip((m, n, k), self.tile, strict=True)
         )
         return f"index={steps}", ["--grid", f"{down},{across}"]
 
@@ -142,7 +145,11 @@ gpu.module @m {{
     def check(self, target, m, n, k, then=lambda product: product, **options):
         """Exact, as all sums are small integers."""
         most = 1 if self.out == "bf16" else 3
-        a, b, first = draw(m, k, seed=1, most=most), draw(n, k, seed=2, most=most), max(0, self.origin)
+        a, b, first = (
+            draw(m, k, seed=1, most=most),
+            draw(n, k, seed=2, most=most),
+            max(0, self.origin),
+        )
         expected = np.full((m, n), 7)
         expected[first:, first:] = then(a[first:, first:] @ b[first:, first:].T)
         np.testing.assert_array_equal(

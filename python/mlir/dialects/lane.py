@@ -51,7 +51,9 @@ def _matrix(name: str, shape: Sequence[int | None], element: ir.Type, layout: ob
     return ir.Type.parse(f"!lane.{name}<{sizes}{element}{suffix}>", element.context)
 
 
-def descriptor_type(shape: Sequence[int | None], element: ir.Type, layout: object = None) -> ir.Type:
+def descriptor_type(
+    shape: Sequence[int | None], element: ir.Type, layout: object = None
+) -> ir.Type:
     """A size of None is `?`, here and in the other types."""
     return _matrix("descriptor", shape, element, layout)
 

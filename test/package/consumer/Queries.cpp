@@ -14,7 +14,9 @@ int main() {
   context.loadDialect<lane::LaneDialect>();
   auto target = lane::TargetAttr::get(&context, "gfx950", 0);
   auto column = MemRefType::get({32, 1}, Builder(&context).getF16Type());
-  llvm::outs() << target << " has wave " << target.getTarget().getWaveSize() << "; " << column << " is "
-               << lane::getLayout(column).value_or(lane::Layout::RowMajor) << '\n';
+  llvm::outs() << target << " has wave " << target.getTarget().getWaveSize()
+               << "; " << column << " is "
+               << lane::getLayout(column).value_or(lane::Layout::RowMajor)
+               << '\n';
   return 0;
 }

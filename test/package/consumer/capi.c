@@ -19,30 +19,39 @@ static void check(bool holds, const char *condition, int line) {
   exit(1);
 }
 
-static MlirStringRef ref(const char *text) { return mlirStringRefCreateFromCString(text); }
+static MlirStringRef ref(const char *text) {
+  return mlirStringRefCreateFromCString(text);
+}
 
-static bool says(MlirStringRef text, const char *expected) { return mlirStringRefEqual(text, ref(expected)); }
+static bool says(MlirStringRef text, const char *expected) {
+  return mlirStringRefEqual(text, ref(expected));
+}
 
 static bool isType(MlirType type, const char *spelling) {
-  return mlirTypeEqual(type, mlirTypeParseGet(mlirTypeGetContext(type), ref(spelling)));
+  return mlirTypeEqual(
+      type, mlirTypeParseGet(mlirTypeGetContext(type), ref(spelling)));
 }
 
 static void testAttributes(MlirContext context) {
-  MlirAttribute swizzle = mlirLaneEnumAttrGet(context, ref("swizzle"), ref("swizzle_128b"));
-  CHECK(mlirAttributeIsALaneEnum(swizzle) && !mlirAttributeIsALaneTarget(swizzle));
+  MlirAttribute swizzle =
+      mlirLaneEnumAttrGet(context, ref("swizzle"), ref("swizzle_128b"));
+  CHECK(mlirAttributeIsALaneEnum(swizzle) &&
+        !mlirAttributeIsALaneTarget(swizzle));
   CHECK(says(mlirLaneEnumAttrGetMnemonic(swizzle), "swizzle"));
   CHECK(says(mlirLaneEnumAttrGetSpelling(swizzle), "swizzle_128b"));
   CHECK(mlirLaneEnumAttrGetValue(swizzle) == 3);
   CHECK(!mlirLaneEnumAttrGet(context, ref("swizzle"), ref("wide")).ptr);
 
   MlirAttribute cluster = mlirLaneClusterAttrGet(context, 16, 2);
-  CHECK(mlirAttributeIsALaneCluster(cluster) && !mlirAttributeIsALaneEnum(cluster));
+  CHECK(mlirAttributeIsALaneCluster(cluster) &&
+        !mlirAttributeIsALaneEnum(cluster));
   CHECK(mlirLaneClusterAttrGetSize(cluster) == 16);
   CHECK(mlirLaneClusterAttrGetStride(cluster) == 2);
   CHECK(!mlirLaneClusterAttrGet(context, 7, 1).ptr);
 
   MlirAttribute target = mlirLaneTargetAttrGet(context, ref("sm_90a"), 0);
-  CHECK(mlirAttributeIsALaneTarget(target) && !mlirAttributeIsALaneCluster(target));
+  CHECK(mlirAttributeIsALaneTarget(target) &&
+        !mlirAttributeIsALaneCluster(target));
   CHECK(says(mlirLaneTargetAttrGetChip(target), "sm_90a"));
   CHECK(mlirLaneTargetAttrGetWaveSize(target) == 32);
   CHECK(says(mlirLaneTargetAttrGetVendor(target), "nvidia"));
@@ -54,12 +63,16 @@ static void testAttributes(MlirContext context) {
 
 static void testTypes(MlirContext context) {
   MlirType half = mlirF16TypeGet(context);
-  MlirAttribute open = mlirLaneLayoutAttrGetOfMemRef(mlirTypeParseGet(context, ref("memref<?x?xf16, strided<[?, ?]>>")));
-  MlirAttribute column = mlirLaneLayoutAttrGetOfMemRef(mlirTypeParseGet(context, ref("memref<32x1xf16>")));
+  MlirAttribute open = mlirLaneLayoutAttrGetOfMemRef(
+      mlirTypeParseGet(context, ref("memref<?x?xf16, strided<[?, ?]>>")));
+  MlirAttribute column = mlirLaneLayoutAttrGetOfMemRef(
+      mlirTypeParseGet(context, ref("memref<32x1xf16>")));
   CHECK(!open.ptr);
 
-  MlirType descriptor = mlirLaneDescriptorTypeGet(mlirShapedTypeGetDynamicSize(), 64, half, column);
-  CHECK(mlirTypeIsALaneDescriptor(descriptor) && !mlirTypeIsALaneTile(descriptor));
+  MlirType descriptor = mlirLaneDescriptorTypeGet(
+      mlirShapedTypeGetDynamicSize(), 64, half, column);
+  CHECK(mlirTypeIsALaneDescriptor(descriptor) &&
+        !mlirTypeIsALaneTile(descriptor));
   CHECK(isType(descriptor, "!lane.descriptor<?x64xf16, col_major>"));
   CHECK(mlirAttributeEqual(mlirLaneMatrixTypeGetLayout(descriptor), column));
 
@@ -83,15 +96,18 @@ static void ignore(MlirStringRef text, void *data) {}
 
 /// The name of the module's first op after `passes`, which it destroys.
 static MlirStringRef run(MlirContext context, MlirPassManager passes) {
-  MlirModule module = mlirModuleCreateParse(context, ref(
-      "gpu.module @m { gpu.func @k(%v: f32, %out: memref<f32>) kernel {\n"
-      "  %r = lane.reduce add %v : f32\n"
-      "  memref.store %r, %out[] : memref<f32>\n"
-      "  gpu.return\n"
-      "}}"));
+  MlirModule module = mlirModuleCreateParse(
+      context,
+      ref("gpu.module @m { gpu.func @k(%v: f32, %out: memref<f32>) kernel {\n"
+          "  %r = lane.reduce add %v : f32\n"
+          "  memref.store %r, %out[] : memref<f32>\n"
+          "  gpu.return\n"
+          "}}"));
   MlirStringRef name = ref("failed");
-  if (mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module))))
-    name = mlirIdentifierStr(mlirOperationGetName(mlirBlockGetFirstOperation(mlirModuleGetBody(module))));
+  if (mlirLogicalResultIsSuccess(
+          mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module))))
+    name = mlirIdentifierStr(mlirOperationGetName(
+        mlirBlockGetFirstOperation(mlirModuleGetBody(module))));
   mlirModuleDestroy(module);
   mlirPassManagerDestroy(passes);
   return name;
@@ -105,14 +121,22 @@ static MlirPassManager manage(MlirContext context, MlirPass pass) {
 
 static void testPasses(MlirContext context) {
   mlirLaneLoadLoweringDialects(context);
-  MlirAttribute format = mlirLaneEnumAttrGet(context, ref("compilation_target"), ref("assembly"));
-  CHECK(says(run(context, manage(context, mlirCreateLaneLowerPass(ref("gfx1100"), 64))), "gpu.module"));
-  CHECK(says(run(context, manage(context, mlirCreateLaneLowerPass(ref(""), 0))), "failed"));
-  CHECK(says(run(context, manage(context, mlirCreateLaneCompilePass(ref("sm90"), 0, format))), "gpu.binary"));
+  MlirAttribute format =
+      mlirLaneEnumAttrGet(context, ref("compilation_target"), ref("assembly"));
+  CHECK(says(run(context,
+                 manage(context, mlirCreateLaneLowerPass(ref("gfx1100"), 64))),
+             "gpu.module"));
+  CHECK(says(run(context, manage(context, mlirCreateLaneLowerPass(ref(""), 0))),
+             "failed"));
+  CHECK(says(run(context, manage(context, mlirCreateLaneCompilePass(
+                                              ref("sm90"), 0, format))),
+             "gpu.binary"));
 
   mlirRegisterLanePasses();
   MlirPassManager passes = mlirPassManagerCreate(context);
-  CHECK(mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(mlirPassManagerGetAsOpPassManager(passes), ref("lane-compile{target=gfx942}"), ignore, NULL)));
+  CHECK(mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
+      mlirPassManagerGetAsOpPassManager(passes),
+      ref("lane-compile{target=gfx942}"), ignore, NULL)));
   CHECK(says(run(context, passes), "gpu.binary"));
 }
 

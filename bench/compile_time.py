@@ -1,0 +1,82 @@
+#!/usr/bin/env python3
+"""Times lane-lower on 10,000 and 100,000 lane ops, beside the LLVM code generation after it."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import stock
+from assembly import BIN
+
+OPS = [
+    "{r} = lane.reduce add {v} : f32",
+    "{r} = lane.permute {v} [1, 0, 3, 2] : f32",
+    "{r} = lane.scan add {v} cluster(size = 16) : f32",
+    "{r}, {r}_ok = lane.shuffle xor {v}, %n : f32",
+    "{r} = lane.dpp row_ror(3) {v} : f32",
+]
+
+
+def write_program(kernels: int, ops: int) -> str:
+    body = "\n".join(
+        OPS[n % len(OPS)].format(r=f"%r{n}", v=f"%v{n}")
+        + f"\n%v{n + 1} = arith.addf %r{n}, %v{n} : f32"
+        for n in range(ops)
+    )
+    functions = (
+        f"""gpu.func @k{number}(%m: memref<256xf32>, %n: i32) kernel
+            attributes {{known_block_size = array<i32: 256, 1, 1>}} {{
+          %t = gpu.thread_id x
+          %v0 = memref.load %m[%t] : memref<256xf32>
+          {body}
+          %all = lane.reduce add %v{ops} workgroup : f32
+          memref.store %all, %m[%t] : memref<256xf32>
+          gpu.return
+        }}\n"""
+        for number in range(kernels)
+    )
+    return f"gpu.module @m {{\n{''.join(functions)}}}"
+
+
+def measure(*command: str | Path) -> tuple[float, float]:
+    """The seconds of processor time and the peak megabytes of a command."""
+    process = subprocess.Popen(command)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(f"error: {command[0]} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", action="append", help="default: gfx942 and sm90")
+    print("| Target | Kernels x ops | lane-lower, s | MB | llc -O3, s |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        source, ir = Path(folder, "k.mlir"), Path(folder, "k.ll")
+        for chip in parser.parse_args().target or ["gfx942", "sm90"]:
+            for kernels, ops in [(100, 100), (1000, 100), (1, 10_000), (1, 100_000)]:
+                source.write_text(write_program(kernels, ops))
+                seconds, megabytes = measure(
+                    BIN / "lane-opt",
+                    source,
+                    f"--lane-lower=target={chip}",
+                    "--emit-bytecode",
+                    "-o",
+                    os.devnull,
+                )
+                generation = ""
+                # LLVM's time grows faster than the size of a kernel, and takes long to measure.
+                if (kernels, ops) == (100, 100):
+                    measure(BIN / "lane-compile", source, "--target", chip, "--emit=llvm", "-o", ir)
+                    processor = "-mcpu=" + chip.replace("sm", "sm_")
+                    generation = f"{measure(stock.tool('llc'), '-O3', processor, ir, '-o', os.devnull)[0]:.2f}"
+                print(
+                    f"| {chip} | {kernels} x {ops:,} | {seconds:.2f} | {megabytes:.0f} | {generation} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

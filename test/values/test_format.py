@@ -1,0 +1,59 @@
+"""IR that any release saved opens whole, and means the same."""
+
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+from harness import BIN, ROOT, Target, run, tool
+from tiles import draw
+
+VERSIONS = sorted((ROOT / "test/Format").glob("v*"), key=lambda folder: int(folder.name[1:]))
+# What lane 1 of the kernel `lanes` stores.
+EXPECTED = [[3, 2, 6, 15, 0, 6, 0, 4], [63, 0, 22, 1, 22, 1, 1, 1], [255, 15]]
+
+
+class FormatTest(unittest.TestCase):
+    def test_samples_open_and_run(self):
+        m = draw(64, 64)
+        product = m @ m + 2
+        for folder in VERSIONS:
+            text, bytecode = (
+                tool("lane-opt", folder / name).stdout for name in ("all.mlir", "all.mlirbc")
+            )
+            self.assertEqual(text, bytecode)
+            for target in map(Target.parse, ("gfx942", "sm90")):
+                results = run(bytecode, target, "lanes", ["8xf32", "8xi32", "2xi64"], [0, 1, 2])
+                self.assertEqual([values.tolist() for values in results], EXPECTED)
+                [c] = run(bytecode, target, "tiles", [m.astype(np.float16), "64x64xf32"], [1])
+                np.testing.assert_array_equal(c, 2 * (product.sum(1, keepdims=True) - product))
+
+    def test_the_samples_have_every_op_type_and_attribute(self):
+        samples = "".join(path.read_text() for path in (ROOT / "test/Format").glob("v*/*.mlir"))
+        headers = BIN.parent / "include/lanewise/Dialect"
+        for name, sigil in (("LaneOps", " "), ("LaneTypes", "!"), ("LaneAttributes", "#")):
+            spellings = re.findall(
+                r'(?:name = |StringLiteral\()"lane\.(\w+)"', (headers / f"{name}.h.inc").read_text()
+            )
+            self.assertGreater(len(spellings), 3)
+            for spelling in spellings:
+                self.assertRegex(samples, rf"{sigil}lane[.<]{spelling}\b")
+
+    def test_a_newer_version_is_refused(self):
+        with tempfile.TemporaryDirectory() as folder:
+            path, newest = Path(folder, "k.mlirbc"), int(VERSIONS[-1].name[1:])
+            tool(
+                "lane-opt", "--emit-bytecode", "-o", path, stdin="%0 = lane.workgroup_memory_limit"
+            )
+            # Section 7 holds the version. Its length, 1, and the version are varints.
+            now, later = (bytes([7, 3, 2 * version + 1]) for version in (newest, newest + 1))
+            self.assertEqual(path.read_bytes().count(now), 1)
+            path.write_bytes(path.read_bytes().replace(now, later))
+            for name in ("lane-opt", "lane-compile"):
+                result = tool(name, path, check=False)
+                self.assertEqual(result.returncode, 1)
+                self.assertIn(
+                    f"has format version {newest + 1} of the lane dialect, but this Lanewise reads up to version {newest}",
+                    result.stderr,
+                )
