@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
@@ -19,6 +20,7 @@ DOCS = ROOT / "docs"
 REFERENCE = {
     "ops.md": ("Ops", "Dialect/LaneOps.td", ["-gen-op-doc"]),
     "attributes.md": ("Attributes", "Dialect/LaneAttributes.td", ["-gen-attrdef-doc", "-gen-enum-doc"]),
+    "types.md": ("Types", "Dialect/LaneTypes.td", ["-gen-typedef-doc"]),
     "passes.md": ("Passes", "Pipelines/Passes.td", ["-gen-pass-doc"]),
 }  # fmt: skip
 PICTURED = "%r = lane.permute %v [4, 5, 6, 7, 0, 1, 2, 3] : f32"
@@ -43,6 +45,9 @@ def write_reference() -> None:
         if name == "ops.md":
             parts.append(tablegen(source, "-gen-dialect-doc").split("[TOC]")[0].split("\n", 2)[2])
         parts += [tablegen(source, generator) for generator in generators]
+        if name == "types.md":
+            # These show the C++ parameters; each description has the spelling.
+            parts[-1] = re.sub(r"Syntax:\s*```[^`]*```|#### Parameters:\s*(\|.*\n)*", "", parts[-1])
         (DOCS / name).write_text(re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip() + "\n")
 
 
@@ -51,6 +56,15 @@ def table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
     lines += [[name, *(str(row.get(c, "")) for c in columns)] for name, row in rows.items()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def make_matmul_table(cases: dict[str, dict[str, float]]) -> str:
+    rows = {case: {name: f"{x:.0f}" for name, x in row.items()} for case, row in cases.items()}
+    rows["Geometric mean, over cuBLAS"] = {
+        name: f"{geometric_mean(row[name] / row['cuBLAS'] for row in cases.values()):.3f}"
+        for name in next(iter(cases.values()))
+    }
+    return table("TFLOP/s", rows)
 
 
 def make_tables(results: dict[str, Any]) -> dict[str, str]:
@@ -78,6 +92,8 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "examples": table("Milliseconds", results["examples_ms"]),
         "amd": table(f"With Triton {results['amd_triton']}", counts),
         "patterns": table("Pattern", count_patterns()),
+        "tiles": table("Chip", results["tiles"]),
+        "matmul": make_matmul_table(results["matmul_tflops"]),
     }
 
 

@@ -42,14 +42,17 @@ def Lane_DescriptorType : Lane_LaidOutType<"Descriptor", "descriptor"> {
 def Lane_TileType : Lane_LaidOutType<"Tile", "tile"> {
   let summary = "A tile in workgroup memory";
   let description = [{
-    Its elements are f16, bf16, i8, f8E4M3FN, f8E5M2 or one of the two FNUZ
-    types. How they are placed is the compiler's affair.
+    `!lane.tile<128x64xf16, col_major>` comes from a descriptor of that shape and
+    layout. Its elements are f16, bf16, i8, f8E4M3FN, f8E5M2 or one of the two
+    FNUZ types. How they are placed is the compiler's affair.
   }];
 }
 
 def Lane_RingType : Lane_Type<"Ring", "ring"> {
   let summary = "A queue of stages in workgroup memory";
-  let description = "Each stage holds one tile of each type in the list.";
+  let description = [{
+    Each stage of `!lane.ring<!a, !b>` holds one tile of each type in the list.
+  }];
   let parameters = (ins ArrayRefParameter<"TileType">:$tiles);
   let assemblyFormat = "`<` custom<Tiles>($tiles) `>`";
 }
