@@ -15,8 +15,9 @@ using namespace mlir::lane;
 /// An enum attribute as a bare word.
 template <typename AttrT>
 static ParseResult parseWord(OpAsmParser &parser, AttrT &attr) {
-  auto value = FieldParser<decltype(attr.getValue())>::parse(parser);
-  if (failed(value))
+  using Enum = decltype(attr.getValue());
+  std::optional<Enum> value = FieldParser<Enum>::parse(parser);
+  if (!value)
     return failure();
   attr = AttrT::get(parser.getContext(), *value);
   return success();

@@ -65,11 +65,18 @@ public:
   LANEWISE_ARITHMETIC(-, SubFOp, SubIOp)
   LANEWISE_ARITHMETIC(*, MulFOp, MulIOp)
   LANEWISE_ARITHMETIC(/, DivFOp, DivSIOp)
-  LANEWISE_ARITHMETIC(&, AndIOp, AndIOp)
-  LANEWISE_ARITHMETIC(|, OrIOp, OrIOp)
-  LANEWISE_ARITHMETIC(<<, ShLIOp, ShLIOp)
-  LANEWISE_ARITHMETIC(>>, ShRSIOp, ShRSIOp)
 #undef LANEWISE_ARITHMETIC
+
+#define LANEWISE_BITWISE(SYMBOL, INTEGER)                                      \
+  template <typename T>                                                        \
+  Expression operator SYMBOL(T rhs) const {                                    \
+    return apply<arith::INTEGER>(rhs);                                         \
+  }
+  LANEWISE_BITWISE(&, AndIOp)
+  LANEWISE_BITWISE(|, OrIOp)
+  LANEWISE_BITWISE(<<, ShLIOp)
+  LANEWISE_BITWISE(>>, ShRSIOp)
+#undef LANEWISE_BITWISE
 
 #define LANEWISE_COMPARISON(SYMBOL, FLOAT, INTEGER)                            \
   template <typename T>                                                        \

@@ -49,7 +49,8 @@ Expected<std::string> lane::runTool(const Tool &tool,
   if (std::error_code code = sys::fs::createUniqueDirectory("lanewise", folder))
     return createStringError(code, "cannot make a temporary folder: " +
                                        code.message());
-  scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
+  scope_exit cleanup(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
   auto getPath = [&](const Twine &file) { return (folder + "/" + file).str(); };
 
   for (auto [number, input] : enumerate(inputs))

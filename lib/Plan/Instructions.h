@@ -49,7 +49,7 @@ enum class Opcode : uint8_t {
   Gather,
 };
 
-enum InstructionFlags : uint16_t {
+enum InstructionFlags : uint8_t {
   /// Stays in the register path, so the search may pair it with another.
   kRegisterPath = 1 << 0,
   /// Has DPP's row and bank masks and zero fill, and can fold into its user.

@@ -250,7 +250,8 @@ MovePlan Search::run() {
   forEach(getAbleToLeave(map), [&](const Control &control) {
     tryLast(MovePlan(), control, /*withSelects=*/true);
   });
-  bool unbeatable = hasPlanOf(1) || (hasPlanOf(2) && best->cost.total() <= 1);
+  bool unbeatable =
+      hasPlanOf(1) || (best && hasPlanOf(2) && best->cost.total() <= 1);
   if (!unbeatable)
     searchPairs();
   if (!hasPlanOf(2))

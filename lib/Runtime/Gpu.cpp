@@ -87,8 +87,9 @@ bool invoke(const char *name, void *address, Arguments... arguments) {
 void *getContext() {
   static std::atomic<bool> started = false;
   void *context = nullptr;
-  if (!(started = started || DRIVER(cuInit, hipInit, 0U)) ||
-      !DRIVER(cuCtxGetCurrent, hipCtxGetCurrent, &context))
+  if (!started && DRIVER(cuInit, hipInit, 0U))
+    started = true;
+  if (!started || !DRIVER(cuCtxGetCurrent, hipCtxGetCurrent, &context))
     return nullptr;
   if (!context &&
       DRIVER(cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, &context, 0))

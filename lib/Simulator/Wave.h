@@ -162,7 +162,8 @@ public:
       spoil(out, taints[input].lanes, taints[input].cause);
   }
   void spoil(Cell out, Lanes lanes, Cause cause) const {
-    if (lanes &= active)
+    lanes &= active;
+    if (lanes)
       taints[out] = {taints[out].lanes | lanes, cause};
   }
   Cause because(const char *what) const { return {what, current->source}; }

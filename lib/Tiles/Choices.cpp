@@ -107,12 +107,13 @@ std::optional<EngineChoice> lane::chooseEngine(const Kernel &kernel) {
                         : engine == Engine::Wgmma ? "64 rows and 4 subgroups"
                                                   : "a subgroup");
     for (MmaOp op : multiplies) {
-      if (obstacle.empty() &&
-          !(obstacle = findObstacle(target, engine, op)).empty() &&
-          reason.empty())
+      if (!obstacle.empty())
+        break;
+      obstacle = findObstacle(target, engine, op);
+      if (!obstacle.empty() && reason.empty())
         blamed = op;
     }
-    if (!obstacle.empty()) {
+    if (!layout || !obstacle.empty()) {
       reason =
           reason.empty() ? (stringify(engine) + " " + obstacle).str() : reason;
       continue;

@@ -99,11 +99,12 @@ static void tidy(const Kernel &kernel) {
     Operation *&leader = leaders[constant ? Attribute(constant.getValue())
                                           : op->getAttrDictionary()];
     if (leader) {
-      leader->replaceAllUsesWith(op);
-      leader->erase();
+      op->replaceAllUsesWith(leader);
+      op->erase();
+    } else {
+      leader = op;
     }
-    leader = op;
-    op->moveBefore(&entry, entry.begin());
+    leader->moveBefore(&entry, entry.begin());
   }
 }
 

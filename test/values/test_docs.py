@@ -36,7 +36,10 @@ class DocsTest(unittest.TestCase):
                     self.assertNotIn("lane.", lowered)
 
     def test_commands(self):
-        environment = {**os.environ, "PATH": f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        environment = {
+            **os.environ,
+            "PATH": f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        }
         llvm = os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin")
         mlir_opt = shutil.which("mlir-opt", path=f"{BIN}:{llvm}")
         for script, page in blocks("sh"):
