@@ -3,6 +3,7 @@
 
 import argparse
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -40,42 +41,47 @@ def write_program(kernels: int, ops: int) -> str:
     return f"gpu.module @m {{\n{''.join(functions)}}}"
 
 
-def measure(*command: str | Path) -> tuple[float, float]:
-    """The seconds of processor time and the peak megabytes of a command."""
-    process = subprocess.Popen(command)
-    _, status, usage = os.wait4(process.pid, 0)
+def measure(*command: str | Path) -> tuple[float, float, str]:
+    """The seconds of processor time, the peak megabytes and the standard error of a command."""
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        report = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
-        raise SystemExit(f"error: {command[0]} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+        raise SystemExit(f"error: {command[0]} failed:\n{report}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, report
+
+
+def time_lowering(source: Path, chip: str) -> str:
+    flags = ["--mlir-timing", "--mlir-disable-threading", "--emit-bytecode", "-o", os.devnull]
+    seconds, megabytes, report = measure(
+        BIN / "lane-opt", source, f"--lane-lower=target={chip}", *flags
+    )
+    [in_pass] = re.findall(r"([\d.]+) \([^)]*\) +LaneLowerPass", report)
+    return f"{float(in_pass):.2f} | {seconds:.2f} | {megabytes:.0f}"
+
+
+def time_generation(source: Path, chip: str) -> str:
+    ir = source.with_suffix(".ll")
+    measure(BIN / "lane-compile", source, "--target", chip, "--emit=llvm", "-o", ir)
+    processor = "-mcpu=" + chip.replace("sm", "sm_")
+    return f"{measure(stock.tool('llc'), '-O3', processor, ir, '-o', os.devnull)[0]:.2f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", action="append", help="default: gfx942 and sm90")
-    print("| Target | Kernels x ops | lane-lower, s | MB | llc -O3, s |\n|---|---|---|---|---|")
+    print("| Target | Kernels x ops | The pass, s | All of lane-opt, s | MB | llc -O3, s |")
+    print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        source, ir = Path(folder, "k.mlir"), Path(folder, "k.ll")
+        source = Path(folder, "k.mlir")
         for chip in parser.parse_args().target or ["gfx942", "sm90"]:
             for kernels, ops in [(100, 100), (1000, 100), (1, 10_000), (1, 100_000)]:
                 source.write_text(write_program(kernels, ops))
-                seconds, megabytes = measure(
-                    BIN / "lane-opt",
-                    source,
-                    f"--lane-lower=target={chip}",
-                    "--emit-bytecode",
-                    "-o",
-                    os.devnull,
-                )
-                generation = ""
-                # LLVM's time grows faster than the size of a kernel, and takes long to measure.
-                if (kernels, ops) == (100, 100):
-                    measure(BIN / "lane-compile", source, "--target", chip, "--emit=llvm", "-o", ir)
-                    processor = "-mcpu=" + chip.replace("sm", "sm_")
-                    generation = f"{measure(stock.tool('llc'), '-O3', processor, ir, '-o', os.devnull)[0]:.2f}"
-                print(
-                    f"| {chip} | {kernels} x {ops:,} | {seconds:.2f} | {megabytes:.0f} | {generation} |",
-                    flush=True,
-                )
+                # LLVM takes long on the larger programs.
+                generation = time_generation(source, chip) if kernels == 100 else ""
+                lowering = time_lowering(source, chip)
+                print(f"| {chip} | {kernels} x {ops:,} | {lowering} | {generation} |", flush=True)
 
 
 if __name__ == "__main__":
