@@ -13,6 +13,8 @@ from timing import race
 SIZES = (4096, 8192)
 # Rounding a result to bf16 alone gives 1.7e-3.
 TOLERANCE = 2e-3
+# The card runs at its power limit, where the clock wanders more than the rivals differ.
+REPEATS = 99
 
 
 def draw_problems() -> Iterator[tuple[str, torch.Tensor, torch.Tensor, torch.Tensor]]:
@@ -36,7 +38,7 @@ def check(
 
 
 def race_teraflops(rivals: dict[str, Callable[[], object]], size: int) -> dict[str, float]:
-    times = race(rivals, calls=max(4, 2**40 // size**3))
+    times = race(rivals, calls=max(4, 2**40 // size**3), repeats=REPEATS)
     return {name: 2e-9 * size**3 / time for name, time in times.items()}
 
 

@@ -6,14 +6,14 @@ from statistics import median
 
 import torch
 
-REPEATS = 15
 
-
-def race(rivals: dict[str, Callable[[], object]], calls: int = 1) -> dict[str, float]:
+def race(
+    rivals: dict[str, Callable[[], object]], calls: int = 1, repeats: int = 15
+) -> dict[str, float]:
     """The median time of one call of each, in milliseconds."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     turns = deque(rivals.items())
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         turns.rotate()
         for name, call in turns:
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))

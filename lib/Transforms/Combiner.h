@@ -24,7 +24,6 @@ public:
 
   /// Empty for a region, or with heads.
   std::optional<Kind> getKind() const { return heads ? std::nullopt : kind; }
-  arith::FastMathFlags getFastMath() const { return fastmath; }
   bool waives(arith::FastMathFlags flag) const {
     return arith::bitEnumContainsAll(fastmath, flag);
   }
