@@ -10,6 +10,7 @@
 
 #include <cstring>
 #include <map>
+#include <tuple>
 
 #define LANEWISE_MEMREF_PRINTERS(FN)                                           \
   FN(I8, int8_t)                                                               \
@@ -62,13 +63,28 @@ void memrefCopy(int64_t elemSize, UnrankedMemRefType<char> *src,
 } // extern "C"
 // NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
 
-void *mlir::lane::findSupportFunction(std::string_view name) {
-#define LANEWISE_ENTRY(NAME) {#NAME, reinterpret_cast<void *>(NAME)},
+template <typename... Arguments>
+static void callWithWords(void (*function)(Arguments...),
+                          const uint64_t *words) {
+  std::tuple<Arguments...> values;
+  std::apply(
+      [&](Arguments &...value) {
+        (std::memcpy(static_cast<void *>(&value), words++, sizeof(Arguments)),
+         ...);
+      },
+      values);
+  std::apply(function, values);
+}
+
+mlir::lane::SupportFunction
+mlir::lane::findSupportFunction(std::string_view name) {
+#define LANEWISE_ENTRY(NAME)                                                   \
+  {#NAME, [](const uint64_t *words) { callWithWords(NAME, words); }},
 #define LANEWISE_ENTRIES(SUFFIX, TYPE)                                         \
   LANEWISE_ENTRY(printMemref##SUFFIX)                                          \
   LANEWISE_ENTRY(_mlir_ciface_printMemref##SUFFIX)
   // clang-format off
-  static const std::map<std::string_view, void *> functions = {
+  static const std::map<std::string_view, SupportFunction> functions = {
       LANEWISE_MEMREF_PRINTERS(LANEWISE_ENTRIES)
       LANEWISE_ENTRY(printI64) LANEWISE_ENTRY(printU64) LANEWISE_ENTRY(printF32)
       LANEWISE_ENTRY(printF64) LANEWISE_ENTRY(printString) LANEWISE_ENTRY(printOpen)

@@ -7,13 +7,17 @@
 #ifndef LANEWISE_LIB_RUNTIME_SUPPORT_H
 #define LANEWISE_LIB_RUNTIME_SUPPORT_H
 
+#include <cstdint>
 #include <string_view>
 
 namespace mlir::lane {
 
-/// The address of a function that stands in for one of upstream's runner
+/// Takes the bits of each argument in a word.
+using SupportFunction = void (*)(const uint64_t *words);
+
+/// A function that stands in for one of upstream's runner
 /// libraries, such as `printMemrefF32`, or null. Those libraries need LLVM.
-void *findSupportFunction(std::string_view name);
+SupportFunction findSupportFunction(std::string_view name);
 
 } // namespace mlir::lane
 

@@ -41,7 +41,7 @@ static bool decodeId(Decoder &d, CallInst &call, StringRef name) {
       {"llvm.nvvm.read.ptx.sreg.warpsize", waveSize},
       {"llvm.amdgcn.wavefrontsize", waveSize}};
   Word axis = 0;
-  for (auto [number, suffix] : enumerate(ArrayRef<StringRef>{".x", ".y", ".z"}))
+  for (auto [number, suffix] : enumerate(std::array{".x", ".y", ".z"}))
     axis = name.consume_back(suffix) ? number : axis;
   auto found = readers.find(name);
   if (found == readers.end())

@@ -7,7 +7,6 @@
 #include "Simulator/Simulator.h"
 
 #include "Runtime/Support.h"
-#include "Simulator/Floats.h"
 #include "Simulator/Grid.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"
@@ -109,17 +108,6 @@ Word Simulator::launchKernel(Wave &wave, Arguments in) {
   return 0;
 }
 
-/// The support functions take up to three words, or one float.
-static Word callSupport(void *function, Type *first, ArrayRef<Word> in) {
-  if (first && first->isFloatTy())
-    reinterpret_cast<void (*)(float)>(function)(float(Single().decode(in[0])));
-  else if (first && first->isDoubleTy())
-    reinterpret_cast<void (*)(double)>(function)(Double().decode(in[0]));
-  else
-    reinterpret_cast<void (*)(Word, Word, Word)>(function)(in[0], in[1], in[2]);
-  return 0;
-}
-
 Simulator::Handler Simulator::findHandler(CallInst &call) {
   StringRef name = getCalleeName(call);
   auto bind = [this](Word (Simulator::*method)(Wave &, Arguments)) {
@@ -171,11 +159,11 @@ Simulator::Handler Simulator::findHandler(CallInst &call) {
   if (name.starts_with("mgpuStream") || name.starts_with("mgpuEvent") ||
       name.starts_with("mgpuMemHost"))
     return [](Wave &, Arguments) { return 0; };
-  if (void *function = findSupportFunction(name))
-    return
-        [=,
-         first = call.arg_empty() ? nullptr : call.getArgOperand(0)->getType()](
-            Wave &, Arguments in) { return callSupport(function, first, in); };
+  if (SupportFunction function = findSupportFunction(name))
+    return [=](Wave &, Arguments in) {
+      function(in.data());
+      return 0;
+    };
   return nullptr;
 }
 

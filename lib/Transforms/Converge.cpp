@@ -203,7 +203,7 @@ Operation *Converger::hoistFromIf(scf::IfOp branch, Operation *child,
     for (Block &inner : region)
       branches[&inner] = Agreement::None;
   if (auto loop = dyn_cast<scf::ForOp>(child)) {
-    for (auto [number, idle] : llvm::enumerate(ArrayRef{0, 0, 1}))
+    for (auto [number, idle] : llvm::enumerate(std::array{0, 0, 1}))
       loop->setOperand(number,
                        b.select(present, loop->getOperand(number),
                                 b.constant(loop.getStep().getType(), idle)));

@@ -108,7 +108,7 @@ std::optional<Dimension> lane::getThreadDimension(Value value) {
   if (!launch)
     return std::nullopt;
   gpu::KernelDim3 ids = launch.getThreadIds();
-  for (auto [dimension, id] : llvm::enumerate(ArrayRef{ids.x, ids.y, ids.z}))
+  for (auto [dimension, id] : llvm::enumerate(std::array{ids.x, ids.y, ids.z}))
     if (id == value)
       return Dimension(dimension);
   return std::nullopt;

@@ -25,7 +25,8 @@ Uniformity::Uniformity(const Kernel &kernel) : kernel(kernel) {
   if (auto launch = dyn_cast<gpu::LaunchOp>(root)) {
     own = launch.getPrivateAttributions();
     gpu::KernelDim3 ids = launch.getThreadIds();
-    for (auto [dimension, id] : llvm::enumerate(ArrayRef{ids.x, ids.y, ids.z}))
+    for (auto [dimension, id] :
+         llvm::enumerate(std::array{ids.x, ids.y, ids.z}))
       raise(id, ofThreadId(Dimension(dimension), 1));
   } else if (kernel.isEntry()) {
     auto function = dyn_cast<gpu::GPUFuncOp>(root);
