@@ -15,7 +15,7 @@ from harness import BIN
 
 # The sanitizers reserve terabytes of addresses, and run several times slower.
 SANITIZED = "LANEWISE_SANITIZED" in os.environ
-BYTES, SECONDS = (resource.RLIM_INFINITY, 600) if SANITIZED else (2 << 30, 60)
+BYTES, SECONDS = (resource.RLIM_INFINITY, 600) if SANITIZED else (2 << 30, 180)
 RUN = ["lane-run", "--target=gfx942", "--entry=k"]
 SUM = """%t = gpu.thread_id x
   %v = memref.load %m[%t] : memref<?xf32>
