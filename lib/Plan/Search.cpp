@@ -36,8 +36,9 @@ Search::Search(const Target &target, const MoveRequest &request)
       inputs(replay(MovePlan(), request)),
       sourced(lanesWhere(map.size(),
                          [&](unsigned lane) { return map[lane] >= 0; })),
+      filled(map.find(kFill)),
       canBeZero(all & ~sourced &
-                ~(request.fill == FillKind::Zero ? 0 : map.find(kFill))) {
+                ~(request.fill == FillKind::Zero ? 0 : filled)) {
   for (auto [number, control] : llvm::enumerate(controls))
     if (control.hasSelectors())
       flexible.push_back(number);
@@ -203,7 +204,7 @@ void Search::searchMerges() {
 
   if (flexible.empty())
     return;
-  LaneSet unmoved = inputs[kInput].getSatisfied(map) | map.find(kFill);
+  LaneSet unmoved = inputs[kInput].getSatisfied(map) | filled;
   // Selectors reach across half a wave at most, so the first move must bring
   // each value at least into the half that wants it.
   constexpr unsigned kHalf = kMaxLanes / 2;
@@ -259,8 +260,7 @@ MovePlan Search::run() {
   if (best)
     return *best;
 
-  LaneMap rest =
-      map.with(inputs[kInput].getSatisfied(map) | map.find(kFill), kDead);
+  LaneMap rest = map.with(inputs[kInput].getSatisfied(map) | filled, kDead);
   for (const Control &control : catalog.getCrossbar())
     if (!control.hasSelectors() && !hasPlanOf(1) &&
         fit(control, rest, inputs[kInput], inputs[kInput], request))

@@ -67,8 +67,9 @@ private:
   LaneSet all;
   llvm::SmallVector<LaneSet> masks;
   llvm::SmallVector<LaneMap, 6> inputs;
-  /// The lanes that want some lane's value, and those for which zero will do.
-  LaneSet sourced, canBeZero;
+  /// The lanes that want some lane's value, that want the fill, and for which
+  /// zero will do.
+  LaneSet sourced, filled, canBeZero;
   /// The numbers of the controls that have free selectors.
   llvm::SmallVector<unsigned> flexible;
 

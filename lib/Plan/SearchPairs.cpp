@@ -103,6 +103,8 @@ Search::Supply Search::findSupply(const Control &second,
 /// result: `reading` through `second`, and `keeping` in place.
 bool Search::selectorsAgree(const Control &first, const Control &second,
                             LaneSet reading, LaneSet keeping) const {
+  if ((reading | keeping) & filled)
+    return false;
   constexpr unsigned kRow = 16;
   std::array<uint8_t, kRow> chosen = {};
   // Down the columns, where a conflict shows soonest.
@@ -136,7 +138,7 @@ void Search::searchBackward(const Control &second, const ControlSet &firsts,
       flexibleFirsts.push_back(&controls[number]);
     fixedFirsts.reset(number);
   }
-  auto fixedFirstFits = [&](LaneSet reading, LaneSet keeping) {
+  auto getFixedFirsts = [&](LaneSet reading, LaneSet keeping) {
     ControlSet able = fixedFirsts;
     for (LaneSet left = (reading | keeping) & sourced; left && able.any();
          left &= left - 1) {
@@ -144,8 +146,20 @@ void Search::searchBackward(const Control &second, const ControlSet &firsts,
       able &= catalog.getAbleToBring(
           contains(reading, lane) ? second.sources[lane] : lane, map[lane]);
     }
-    return able.any();
+    return able;
   };
+
+  // Some lanes take the first result whatever the mask, which rules out most.
+  LaneSet least = getEnclosingMask(all & ~supply.byKeeping);
+  LaneSet mustRead = source == kFirstResult ? least & all & ~sourceless : 0;
+  LaneSet mustKeep = old == kFirstResult ? sourced & ~supply.byReading : 0;
+  fixedFirsts = getFixedFirsts(mustRead, mustKeep);
+  llvm::erase_if(flexibleFirsts, [&](const Control *first) {
+    return !selectorsAgree(*first, second, mustRead, mustKeep);
+  });
+  if (!fixedFirsts.any() && flexibleFirsts.empty())
+    return;
+
   auto tryMask = [&](LaneSet enabled, bool zeroFill) {
     LaneSet read = enabled & ~sourceless & all;
     LaneSet zeroed = zeroFill ? enabled & sourceless : 0;
@@ -154,7 +168,7 @@ void Search::searchBackward(const Control &second, const ControlSet &firsts,
       return false;
     LaneSet reading = source == kFirstResult ? read : 0;
     LaneSet keeping = old == kFirstResult ? kept : 0;
-    if (!fixedFirstFits(reading, keeping) &&
+    if (!getFixedFirsts(reading, keeping).any() &&
         llvm::none_of(flexibleFirsts, [&](const Control *first) {
           return selectorsAgree(*first, second, reading, keeping);
         }))
@@ -179,7 +193,7 @@ void Search::searchBackward(const Control &second, const ControlSet &firsts,
     // With a fixed `old`, enabling as little as possible asks the least of the
     // first instruction.
     if (old != kFirstResult)
-      tryMask(getEnclosingMask(all & ~supply.byKeeping), zeroFill);
+      tryMask(least, zeroFill);
     else
       (void)llvm::any_of(llvm::drop_begin(masks),
                          [&](LaneSet mask) { return tryMask(mask, zeroFill); });
@@ -230,7 +244,7 @@ void Search::searchForward(const Control &second) {
         step.zeroFill = form >> 2;
         bool usesFill =
             step.source == kFillRegister || step.old == kFillRegister;
-        if ((!step.zeroFill || hasZero) && (!usesFill || map.find(kFill)) &&
+        if ((!step.zeroFill || hasZero) && (!usesFill || filled) &&
             accepts(first, MovePlan(), step.source))
           tryFirstStep(step);
       }
@@ -251,7 +265,7 @@ void Search::searchPairs() {
       {kFillRegister, kFirstResult},
       {kFirstResult, kFirstResult}};
   for (auto [source, old] : wirings) {
-    if ((source == kFillRegister || old == kFillRegister) && !map.find(kFill))
+    if ((source == kFillRegister || old == kFillRegister) && !filled)
       continue;
     for (auto &[second, firsts] : seconds)
       if (isImmediate(*second) && numPairs < kEnoughPairs)
