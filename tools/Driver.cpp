@@ -49,10 +49,7 @@ LogicalResult Driver::fail(const Twine &message) {
 }
 
 LogicalResult Driver::write(StringRef path, StringRef bytes) {
-  llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &os) {
-    os << bytes;
-    return llvm::Error::success();
-  });
+  llvm::Error error = writeFile(path, bytes);
   return error ? fail("cannot write " + toString(std::move(error))) : success();
 }
 

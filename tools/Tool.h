@@ -1,5 +1,4 @@
-//===- Tool.h - What every tool sets up and answers -- -----------*- C++
-//-*-===//
+//===- Tool.h - What every tool sets up and answers -------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -33,7 +32,6 @@ inline void setUpTool() {
 /// For tools whose options are upstream's, and too many to list. Prints `usage`
 /// if it is asked for, and tells whether it was.
 inline bool answerHelp(int argc, char **argv, llvm::StringRef usage) {
-  setUpTool();
   bool isAsked =
       llvm::any_of(llvm::ArrayRef(argv, argc), [](llvm::StringRef word) {
         return llvm::is_contained({"--help", "-help", "-h"}, word);

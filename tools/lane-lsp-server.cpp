@@ -21,6 +21,7 @@ ops. It speaks the Language Server Protocol on standard input and output.
 )";
 
 int main(int argc, char **argv) {
+  mlir::lane::setUpTool();
   if (mlir::lane::answerHelp(argc, argv, kUsage))
     return 0;
   mlir::DialectRegistry registry;

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Pipelines/ExternalTools.h"
 #include "Tool.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/InitAllDialects.h"
@@ -36,6 +37,7 @@ Is mlir-opt, with the lane dialect and two more passes:
 )";
 
 int main(int argc, char **argv) {
+  mlir::lane::setUpTool();
   if (mlir::lane::answerHelp(argc, argv, kUsage))
     return 0;
   mlir::DialectRegistry registry;
@@ -62,9 +64,6 @@ int main(int argc, char **argv) {
                                mlir::MlirOptMainConfig::createFromCLOptions())))
     return 1;
   llvm::ExitOnError("error: cannot write ")(
-      llvm::writeToOutput(output, [&](llvm::raw_ostream &os) {
-        os << result;
-        return llvm::Error::success();
-      }));
+      mlir::lane::writeFile(output, result));
   return 0;
 }

@@ -12,6 +12,12 @@
 
 namespace mlir::lane {
 
+inline Value makePointer(ImplicitLocOpBuilder &b, Value address,
+                         unsigned space) {
+  return LLVM::IntToPtrOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), space), address);
+}
+
 /// Calls an intrinsic that MLIR has no op for. Null if there is no `result`.
 inline Value callIntrinsic(ImplicitLocOpBuilder &b, const Twine &name,
                            ValueRange arguments, Type result = {}) {

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/LLVMCalls.h"
 #include "Conversion/LLVMPrinter.h"
 #include "Conversion/Printers.h"
 #include "Dialect/Kinds.h"
@@ -90,12 +91,10 @@ public:
 
   /// LLVM has no intrinsic for it. Side effects keep the assembly in place.
   Value transpose(ValueBuilder &builder, Value word) const override {
-    return LLVM::InlineAsmOp::create(
-               builder, word.getType(), word,
-               "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;", "=r,r",
-               /*has_side_effects=*/true, /*is_align_stack=*/false,
-               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-        .getResult(0);
+    return callAssembly(builder,
+                        "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;", "=r,r",
+                        word, word.getType())
+        .front();
   }
 };
 } // namespace

@@ -7,6 +7,7 @@
 #include "Pipelines/Compile.h"
 
 #include "Pipelines/Backend.h"
+#include "Pipelines/DeviceChecks.h"
 #include "Pipelines/ExternalTools.h"
 #include "Pipelines/Lower.h"
 #include "Pipelines/SimulatorChecks.h"
@@ -160,7 +161,8 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   if (options.forSimulator)
     insertClusterChecks(module, target);
   lowering.options.target = {target.getName().str(), target.getWaveSize()};
-  if (failed(lowering.run(module)))
+  if (failed(lowering.run(module)) ||
+      failed(checkWorkgroupMemory(module, target)))
     return {};
   reserveDynamicMemory(module, original->getParentOp());
   // Lowering may have added features.

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Pipelines/DeviceChecks.h"
+#include "Transforms/Kernel.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -149,6 +150,25 @@ static LogicalResult checkPtxName(Operation *op, LLVM::Linkage linkage) {
   return emitError(op->getLoc())
          << "PTX cannot spell the name '" << name
          << "'; use letters, digits and underscores, and start with a letter";
+}
+
+LogicalResult lane::checkWorkgroupMemory(Operation *module,
+                                         const Target &target) {
+  bool anyFailed = false;
+  module->walk([&](FunctionOpInterface function) {
+    Kernel kernel(function, target);
+    if (function.isExternal() || !kernel.isEntry())
+      return;
+    if (uint64_t bytes = kernel.getWorkgroupBytes();
+        bytes > target.getWorkgroupMemoryLimit()) {
+      function.emitError() << "this kernel needs " << bytes
+                           << " bytes of workgroup memory, but "
+                           << target.getName() << " has "
+                           << target.getWorkgroupMemoryLimit();
+      anyFailed = true;
+    }
+  });
+  return failure(anyFailed);
 }
 
 LogicalResult lane::checkDeviceCode(Operation *module, const Target &target) {

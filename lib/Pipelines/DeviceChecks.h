@@ -17,6 +17,11 @@ namespace mlir::lane {
 /// these, and name no place.
 LogicalResult checkDeviceCode(Operation *module, const Target &target);
 
+/// Reports each kernel of `module` that declares more workgroup memory than
+/// `target` has. LLVM lets that through for NVIDIA, and wraps around at 4 GiB
+/// for AMD.
+LogicalResult checkWorkgroupMemory(Operation *module, const Target &target);
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_PIPELINES_DEVICECHECKS_H

@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_PIPELINES_EXPRESSION_H
 #define LANEWISE_LIB_PIPELINES_EXPRESSION_H
 
+#include "Transforms/Shapes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -44,10 +45,8 @@ public:
   /// Applies a cast to `element`, in this value's shape.
   template <typename OpT>
   Expression cast(Type element) const {
-    auto vector = dyn_cast<VectorType>(value.getType());
-    return {
-        *builder,
-        OpT::create(*builder, vector ? vector.clone(element) : element, value)};
+    Type type = withElement(value.getType(), element);
+    return {*builder, OpT::create(*builder, type, value)};
   }
   Expression toBits() const {
     return cast<arith::BitcastOp>(builder->getI32Type());

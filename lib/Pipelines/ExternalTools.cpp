@@ -31,6 +31,13 @@ std::optional<std::string> lane::findTool(const Tool &tool) {
   return std::nullopt;
 }
 
+Error lane::writeFile(StringRef path, StringRef bytes) {
+  return writeToOutput(path, [&](raw_ostream &os) {
+    os << bytes;
+    return Error::success();
+  });
+}
+
 static Expected<std::string> readFile(const Twine &path) {
   ErrorOr<std::unique_ptr<MemoryBuffer>> buffer = MemoryBuffer::getFile(path);
   if (!buffer)
@@ -54,11 +61,7 @@ Expected<std::string> lane::runTool(const Tool &tool,
   auto getPath = [&](const Twine &file) { return (folder + "/" + file).str(); };
 
   for (auto [number, input] : enumerate(inputs))
-    if (Error error = writeToOutput(getPath(Twine(number)),
-                                    [&, input = input](raw_ostream &os) {
-                                      os << input;
-                                      return Error::success();
-                                    }))
+    if (Error error = writeFile(getPath(Twine(number)), input))
       return error;
   std::vector<std::string> command = {*program};
   for (StringRef argument : arguments) {

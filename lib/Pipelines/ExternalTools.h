@@ -30,7 +30,10 @@ constexpr Tool kPtxas = {"ptxas",
 constexpr Tool kFatbinary = {"fatbinary", kPtxas.advice};
 constexpr Tool kCxx = {"c++ clang++-22 clang++", "install g++ or clang-22"};
 
-/// Looks on `PATH`, in `CUDA_HOME`, and among the tools of LLVM.
+/// Replaces the file at `path` whole, or not at all.
+llvm::Error writeFile(llvm::StringRef path, llvm::StringRef bytes);
+
+/// Looks among the tools of LLVM, then in `CUDA_HOME`, then on `PATH`.
 std::optional<std::string> findTool(const Tool &tool);
 
 /// Runs `tool`, with no shell, and gives its output file. In `arguments`, `{N}`

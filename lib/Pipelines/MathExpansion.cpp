@@ -10,10 +10,10 @@
 
 #include "Pipelines/MathExpansion.h"
 
+#include "Conversion/LLVMCalls.h"
 #include "Pipelines/Expression.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "Pipelines/SmallFloats.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -246,17 +246,12 @@ struct CallIntrinsic : RewritePattern {
     auto call = [&](SmallVector<Value> operands) {
       if (row.takesFlag)
         operands.push_back(arith::ConstantOp::create(b, b.getBoolAttr(false)));
-      return LLVM::CallIntrinsicOp::create(b, operands[0].getType(),
-                                           b.getStringAttr(row.intrinsic),
-                                           operands)
-          .getResult(0);
+      return callIntrinsic(b, row.intrinsic, operands, operands[0].getType());
     };
     auto type = dyn_cast<VectorType>(op->getResult(0).getType());
     Value result = type ? op->getOperand(0) : call(op->getOperands());
     for (int64_t number = 0; type && number < type.getNumElements(); ++number) {
-      SmallVector<int64_t> position;
-      if (type.getRank() != 0)
-        position = delinearize(number, computeStrides(type.getShape()));
+      SmallVector<int64_t> position = getPosition(type, number);
       SmallVector<Value> elements =
           llvm::map_to_vector(op->getOperands(), [&](Value operand) -> Value {
             return vector::ExtractOp::create(b, operand, position);

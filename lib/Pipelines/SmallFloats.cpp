@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Pipelines/SmallFloats.h"
 #include "Pipelines/Expression.h"
-#include "Pipelines/MathExpansion.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -36,9 +36,7 @@ struct Widen : OpTraitRewritePattern<OpTrait::Elementwise> {
     Value old = op->getResult(0), result = b.clone(*op)->getResult(0);
     result.getDefiningOp()->setOperands(operands);
     if (needsWidening(old)) {
-      auto vector = dyn_cast<VectorType>(old.getType());
-      result.setType(vector ? Type(vector.clone(b.getF32Type()))
-                            : b.getF32Type());
+      result.setType(withElement(old.getType(), b.getF32Type()));
       result = TruncFOp::create(b, old.getType(), result);
     }
     rewriter.replaceOp(op, result);

@@ -9,6 +9,7 @@
 #include "Pipelines/DeviceChecks.h"
 #include "Pipelines/MathExpansion.h"
 #include "Pipelines/SimulatorChecks.h"
+#include "Pipelines/SmallFloats.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"

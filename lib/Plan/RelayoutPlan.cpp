@@ -7,11 +7,9 @@
 // Three schemes compete on cost:
 //
 // - Rotation, for any N: rotate the slots by an amount that depends on the
-// lane,
-//   move each slot once, and rotate again (Catanzaro, Keller and Garland's
-//   decomposition of a transpose).
-// - Butterfly, for a power of two: trade one slot bit for one lane bit at a
-// time.
+//   lane, move each slot once, and rotate again (Catanzaro, Keller and
+//   Garland's decomposition of a transpose).
+// - Butterfly, for a power of two: trade slot bits for lane bits, one by one.
 // - Skew, for a power of two: the rotation scheme with xor for addition, under
 //   which slots that share a word stay together.
 //

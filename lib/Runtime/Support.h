@@ -15,8 +15,8 @@ namespace mlir::lane {
 /// Takes the bits of each argument in a word.
 using SupportFunction = void (*)(const uint64_t *words);
 
-/// A function that stands in for one of upstream's runner
-/// libraries, such as `printMemrefF32`, or null. Those libraries need LLVM.
+/// A function that stands in for one of upstream's runner libraries, such as
+/// `printMemrefF32`, or null. Those libraries need LLVM.
 SupportFunction findSupportFunction(std::string_view name);
 
 } // namespace mlir::lane

@@ -115,8 +115,7 @@ static uint64_t getClusterSize(const KernelLaunch &launch, const Wave &host) {
         0, "the simulator knows only clusters of up to 16 workgroups along x");
   if (launch.grid[0] % size != 0)
     host.fail(0, formatv("'{0}' shares loads among {1} workgroups, so its grid "
-                         "must be a multiple "
-                         "of that along x, but is {2}",
+                         "must be a multiple of that along x, but is {2}",
                          launch.kernel.getName(), size, launch.grid[0]));
   return size;
 }

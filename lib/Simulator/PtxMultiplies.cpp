@@ -27,8 +27,7 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
   unsigned lane = wave.getFirstLane();
   if ((descriptor & ~kKnownBits) != version << 46)
     wave.fail(lane, "this matrix descriptor has the wrong version, or a base "
-                    "offset or mode "
-                    "that the simulator does not know");
+                    "offset or mode that the simulator does not know");
   constexpr unsigned widths[] = {16, 128, 64, 32};
   unsigned width = widths[descriptor >> 62];
 

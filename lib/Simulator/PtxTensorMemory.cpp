@@ -44,8 +44,7 @@ static void allocate(Wave &wave, const Ptx &ptx) {
       !memory.mayAllocate)
     wave.fail(0, "cannot allocate " + Twine(count) +
                      " columns of tensor memory; it takes a power of two from "
-                     "32, 512 in all, "
-                     "before the permit is given up");
+                     "32, 512 in all, before the permit is given up");
   memory.words.resize(size_t(kRows) * kColumns, ~0U);
   memory.allocated.set(first, first + count);
   memory.allocator = wave.getInstruction();

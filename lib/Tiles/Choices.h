@@ -1,5 +1,4 @@
-//===- Choices.h - Picks a kernel's engine and the layouts of its rings -*- C++
-//-*-===//
+//===- Choices.h - Picks the engine and the rings' layouts ------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

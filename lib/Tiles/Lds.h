@@ -7,15 +7,10 @@
 #ifndef LANEWISE_LIB_TILES_LDS_H
 #define LANEWISE_LIB_TILES_LDS_H
 
+#include "Conversion/LLVMCalls.h"
 #include "Tiles/TileKernel.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mlir::lane {
-
-inline Value makePointer(TileBuilder &b, Value address, unsigned space) {
-  return LLVM::IntToPtrOp::create(
-      b, LLVM::LLVMPointerType::get(b.getContext(), space), address);
-}
 
 inline Value getLdsPointer(TileBuilder &b, Value offset) {
   constexpr unsigned kLds = 3;

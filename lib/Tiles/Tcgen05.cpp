@@ -204,8 +204,7 @@ LogicalResult Tcgen05Multiplier::placeChains() {
     if (!columns.try_emplace(chains.getLeaderValue(to), total).second)
       return use->getOwner()->emitOpError(
           "starts an accumulator in a second place; in tensor memory it can "
-          "have only one "
-          "start, so give it its first value before they part");
+          "have only one start, so give it its first value before they part");
     ArrayRef<int64_t> shape = cast<AccType>(to.getType()).getShape();
     total += shape[0] / kRows * shape[1];
   }

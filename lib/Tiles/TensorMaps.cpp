@@ -6,6 +6,7 @@
 
 #include "Tiles/TensorMaps.h"
 
+#include "Conversion/LLVMCalls.h"
 #include "Tiles/Ptx.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -43,11 +44,8 @@ void TensorMaps::lockSlot() {
   // The lock guards no data: its last holder has waited for all its copies.
   auto exchange = [&](TileBuilder &at, Value slot, int64_t value) -> Value {
     Value address = at.add(getPool(at), at.toI64(at.mul(slot, kMapBytes)));
-    Value lock = LLVM::IntToPtrOp::create(
-        at,
-        LLVM::LLVMPointerType::get(at.getContext(),
-                                   unsigned(NVVM::NVVMMemorySpace::Global)),
-        address);
+    Value lock =
+        makePointer(at, address, unsigned(NVVM::NVVMMemorySpace::Global));
     return LLVM::AtomicRMWOp::create(at, LLVM::AtomicBinOp::xchg, lock,
                                      at.i32(value),
                                      LLVM::AtomicOrdering::monotonic);

@@ -54,30 +54,8 @@ unsigned TileKernel::allocate(unsigned more, unsigned aligned) {
   return offset;
 }
 
-/// The workgroup memory that the kernel declares itself.
-static uint64_t getOwnBytes(const Kernel &kernel) {
-  DenseMap<const void *, Type> buffers;
-  for (Value argument : kernel.getBody().getArguments())
-    buffers[argument.getAsOpaquePointer()] = argument.getType();
-  for (auto global : kernel.collect<memref::GetGlobalOp>())
-    buffers[global.getNameAttr().getAsOpaquePointer()] = global.getType();
-  DataLayout data = DataLayout::closest(kernel.getOp());
-  uint64_t bytes = 0;
-  for (Type type : llvm::make_second_range(buffers)) {
-    auto memref = dyn_cast<MemRefType>(type);
-    if (!memref || !memref.hasStaticShape())
-      continue;
-    auto own = dyn_cast_if_present<AddressSpaceAttr>(memref.getMemorySpace());
-    if ((own && own.getValue() == AddressSpace::Workgroup) ||
-        gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(memref))
-      bytes +=
-          memref.getNumElements() * data.getTypeSize(memref.getElementType());
-  }
-  return bytes;
-}
-
 unsigned TileKernel::getSpareBytes() const {
-  uint64_t used = getOwnBytes(kernel) + bytes + kReservedBytes,
+  uint64_t used = kernel.getWorkgroupBytes() + bytes + kReservedBytes,
            limit = getTarget().getWorkgroupMemoryLimit();
   return limit - std::min(used, limit);
 }
@@ -122,7 +100,7 @@ VectorType TileKernel::getRegisterType(AccType type) const {
 
 Value TileKernel::declareArena(TileBuilder &b) {
   Operation *op = kernel.getOp();
-  uint64_t own = getOwnBytes(kernel);
+  uint64_t own = kernel.getWorkgroupBytes();
   bool isDynamic = has(Feature::CpAsync) && !has(Feature::Tma) &&
                    !kernel.hasAllocator() &&
                    own + bytes + kReservedBytes > kMostStaticBytes;

@@ -1,5 +1,4 @@
-//===- TileTypes.cpp - Works out sizes and layouts, and checks the flow of tiles
-//===//
+//===- TileTypes.cpp - Settles and checks the types of tiles --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -40,27 +39,34 @@ Flow::getEdges(bool throughMultiplies) const {
   return edges;
 }
 
-static Attribute evaluate(Value value, DenseMap<Value, Attribute> &known) {
-  Operation *op = value.getDefiningOp();
-  if (known.contains(value) || !op || op->getNumResults() != 1 ||
-      op->getNumRegions() != 0 || !isMemoryEffectFree(op))
-    return known.lookup(value);
-  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-    return evaluate(operand, known);
-  });
+static Attribute fold(Operation *op, const DenseMap<Value, Attribute> &known) {
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return known.lookup(operand); });
   SmallVector<OpFoldResult> results;
-  Attribute result;
-  if (succeeded(op->fold(operands, results)) && results.size() == 1 &&
-      results[0] != OpFoldResult(value))
-    result = isa<Attribute>(results[0])
-                 ? cast<Attribute>(results[0])
-                 : evaluate(cast<Value>(results[0]), known);
-  return known[value] = result;
+  if (failed(op->fold(operands, results)) || results.size() != 1)
+    return {};
+  auto same = dyn_cast<Value>(results[0]);
+  return same ? known.lookup(same) : cast<Attribute>(results[0]);
 }
 
-std::optional<int64_t> lane::evaluateConstant(Value value) {
+std::optional<int64_t> lane::evaluateConstant(Value result) {
+  // A chain of ops may be deeper than the call stack.
   DenseMap<Value, Attribute> known;
-  if (auto number = dyn_cast_if_present<IntegerAttr>(evaluate(value, known)))
+  SmallVector<std::pair<Value, bool>> pending = {{result, false}};
+  while (!pending.empty()) {
+    auto [value, hasOperands] = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (hasOperands) {
+      known[value] = fold(op, known);
+    } else if (known.try_emplace(value).second && op &&
+               op->getNumResults() == 1 && op->getNumRegions() == 0 &&
+               isMemoryEffectFree(op)) {
+      pending.emplace_back(value, true);
+      for (Value operand : op->getOperands())
+        pending.emplace_back(operand, false);
+    }
+  }
+  if (auto number = dyn_cast_if_present<IntegerAttr>(known.lookup(result)))
     return number.getValue().getSExtValue();
   return std::nullopt;
 }
@@ -155,18 +161,21 @@ static LogicalResult settleResults(Operation *op) {
   return verify(op, /*verifyRecursively=*/false);
 }
 
-/// Whether `value` is plainly made of the thread's number.
-static bool followsThread(Value value, DenseSet<Value> &seen) {
-  Operation *op = value.getDefiningOp();
-  if (!seen.insert(value).second ||
-      isa<LaneDialect>(value.getType().getDialect()))
-    return false;
-  if (getThreadDimension(value) ||
-      isa_and_present<gpu::LaneIdOp, gpu::SubgroupIdOp, gpu::GlobalIdOp>(op))
-    return true;
-  return op && !isa<CrossLaneOpInterface>(op) &&
-         llvm::any_of(op->getOperands(),
-                      [&](Value from) { return followsThread(from, seen); });
+/// Whether any of `pending` is plainly made of the thread's number.
+static bool followsThread(SmallVector<Value> pending, DenseSet<Value> &seen) {
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (!seen.insert(value).second ||
+        isa<LaneDialect>(value.getType().getDialect()))
+      continue;
+    if (getThreadDimension(value) ||
+        isa_and_present<gpu::LaneIdOp, gpu::SubgroupIdOp, gpu::GlobalIdOp>(op))
+      return true;
+    if (op && !isa<CrossLaneOpInterface>(op))
+      llvm::append_range(pending, op->getOperands());
+  }
+  return false;
 }
 
 static LogicalResult checkPlace(const Kernel &kernel, Operation *op,
@@ -180,8 +189,7 @@ static LogicalResult checkPlace(const Kernel &kernel, Operation *op,
     if (!outer->getParentRegion()->hasOneBlock())
       return op->emitOpError(
           "is in a region of several blocks; write its control flow in scf");
-    if (llvm::any_of(outer->getOperands(),
-                     [&](Value value) { return followsThread(value, seen); }))
+    if (followsThread(outer->getOperands(), seen))
       return op->emitOpError(
           "depends on the thread's number, but all threads must run a tile op "
           "together, with the same operands");

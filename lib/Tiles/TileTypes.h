@@ -1,5 +1,4 @@
-//===- TileTypes.h - Works out sizes and layouts, and checks the flow of tiles
-//-*- C++ -*-===//
+//===- TileTypes.h - Settles and checks the types of tiles ------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -31,7 +30,7 @@ private:
 };
 
 /// The value of an integer that follows from constants.
-std::optional<int64_t> evaluateConstant(Value value);
+std::optional<int64_t> evaluateConstant(Value result);
 
 /// Leaves no `?` and no open layout in the tile types of `kernel`, and reports
 /// any tile op that stands where it cannot be lowered.

@@ -6,6 +6,7 @@
 
 #include "Transforms/Kernel.h"
 
+#include "Transforms/Shapes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -61,6 +62,41 @@ SmallVector<Operation *> Kernel::collectOps(Operation *op) {
 bool Kernel::canAddGlobals() const {
   Operation *table = SymbolTable::getNearestSymbolTable(op);
   return root && table && root->isAncestor(table);
+}
+
+static bool isInWorkgroupMemory(MemRefType type) {
+  // Both vendors' back ends give it this number.
+  constexpr unsigned kNumber = 3;
+  Attribute space = type.getMemorySpace();
+  if (auto own = dyn_cast_if_present<AddressSpaceAttr>(space))
+    return own.getValue() == AddressSpace::Workgroup;
+  if (auto number = dyn_cast_if_present<IntegerAttr>(space))
+    return number.getValue() == kNumber;
+  return gpu::GPUDialect::isWorkgroupMemoryAddressSpace(space);
+}
+
+uint64_t Kernel::getWorkgroupBytes() const {
+  DenseMap<const void *, Type> buffers;
+  for (Value argument : getBody().getArguments())
+    buffers[argument.getAsOpaquePointer()] = argument.getType();
+  for (auto global : collect<memref::GetGlobalOp>())
+    buffers[global.getNameAttr().getAsOpaquePointer()] = global.getType();
+  DataLayout data = DataLayout::closest(op);
+  uint64_t bytes = 0;
+  for (Type type : llvm::make_second_range(buffers)) {
+    auto memref = dyn_cast<MemRefType>(type);
+    if (!memref || !memref.hasStaticShape() || !isInWorkgroupMemory(memref))
+      continue;
+    // DataLayout aborts on any other element, so that counts as a byte.
+    Type element = memref.getElementType();
+    bool hasSize =
+        element.isIntOrIndexOrFloat() ||
+        isa<VectorType, ComplexType, DataLayoutTypeInterface>(element);
+    bytes = llvm::SaturatingMultiplyAdd<uint64_t>(
+        countElements(memref),
+        hasSize ? data.getTypeSize(element).getKnownMinValue() : 1, bytes);
+  }
+  return std::min<uint64_t>(bytes, std::numeric_limits<int64_t>::max());
 }
 
 Value Kernel::declareWorkgroupMemory(Location location, MemRefType type,

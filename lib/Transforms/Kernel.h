@@ -64,6 +64,10 @@ public:
   /// Whether workgroup memory comes from the embedding compiler.
   bool hasAllocator() const { return bool(allocator); }
 
+  /// The workgroup memory that the kernel declares, or 2^63 - 1 if that is
+  /// less.
+  uint64_t getWorkgroupBytes() const;
+
   /// Bytes or words of workgroup memory that last for the whole kernel. Null
   /// after an error. A `gpu.launch` cannot state the alignment.
   Value declareWorkgroupMemory(Location location, MemRefType type,

@@ -10,7 +10,6 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/DataLayoutInterfaces.h"
@@ -86,12 +85,6 @@ Value ValueBuilder::toBits(Value value) {
 
 Value ValueBuilder::fromBits(Value bits, Type type) {
   return reinterpret(*this, bits, type);
-}
-
-static SmallVector<int64_t> getPosition(VectorType type, int64_t number) {
-  return type.getRank() == 0
-             ? SmallVector<int64_t>()
-             : delinearize(number, computeStrides(type.getShape()));
 }
 
 Tuple ValueBuilder::split(Value value) {

@@ -9,27 +9,13 @@
 
 #include "Plan/LaneFormula.h"
 #include "Transforms/Kernel.h"
+#include "Transforms/Shapes.h"
 #include "mlir/IR/Builders.h"
 
 namespace mlir::lane {
 
 /// Values that travel and are combined together.
 using Tuple = SmallVector<Value, 2>;
-
-/// Saturates, since a vector type may have any shape.
-inline size_t countElements(Type type) {
-  size_t count = 1;
-  if (auto vector = dyn_cast<VectorType>(type))
-    for (size_t size : vector.getShape())
-      count = llvm::SaturatingMultiply(count, size);
-  return count;
-}
-
-/// `element`, in the shape of `type`.
-inline Type withElement(Type type, Type element) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.clone(element) : element;
-}
 
 /// Builds vendor-neutral code in which no lane looks at another.
 class ValueBuilder : public ImplicitLocOpBuilder {

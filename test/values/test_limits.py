@@ -21,6 +21,11 @@ SUM = """%t = gpu.thread_id x
   %v = memref.load %m[%t] : memref<?xf32>
   %r = lane.reduce add %v : f32
   memref.store %r, %m[%t] : memref<?xf32>"""
+RING = """%n0 = arith.constant 2 : index
+  %d = lane.descriptor %m : memref<?x?xf16> -> !lane.descriptor<64x64xf16>
+  %ring = lane.ring {stages} of %d : !lane.descriptor<64x64xf16>
+  %t = lane.ring_wait %ring : !lane.ring<!lane.tile<64x64xf16>>"""
+BLOCK = "attributes {known_block_size = array<i32: 128, 1, 1>}"
 
 
 def kernel(body, name="k", of="memref<?xf32>"):
@@ -99,21 +104,47 @@ class LimitTest(unittest.TestCase):
             "%v = memref.load %m[%c0] : memref<99999999999xf32>\nvector.print %v : f32\nreturn\n}"
         )
         self.refuses("the simulator has no room", host, *RUN)
-        own = "memref<1000000xf32, #gpu.address_space<workgroup>>"
-        source = kernel(
-            SUM
-            + f"\nmemref.store %r, %own[%t] : {own}\ngpu.barrier\n%c0 = arith.constant 0 : index"
-            f"\n%s = memref.load %own[%c0] : {own}\nmemref.store %s, %m[%t] : memref<?xf32>"
+
+    def test_workgroup_memory(self):
+        for needed, own in [
+            (4000000, "1000000xf32, #gpu.address_space<workgroup>"),
+            (2**32, f"{2**30}xf32, 3"),
+            (2**63 - 1, f"{2**62}xf32, #gpu.address_space<workgroup>"),
+            (2**63 - 1, f"{2**32}x{2**32}xf32, #gpu.address_space<workgroup>"),
+        ]:
+            header = f") workgroup(%own: memref<{own}>) kernel {BLOCK}"
+            source = kernel(SUM).replace(") kernel", header)
+            message = f"needs {needed} bytes of workgroup memory, but "
+            self.refuses(message + "gfx942 has 65536", source, *RUN, "--arg=64xf32")
+            self.refuses(message + "gfx942 has 65536", source, "lane-compile", "--target=gfx942")
+            self.refuses(message + "sm90 has 232448", source, "lane-compile", "--target=sm90")
+            tiles = kernel(RING.format(stages="%n0"), of="memref<?x?xf16>")
+            self.refuses(
+                "sm90 has 232448; use fewer stages",
+                tiles.replace(") kernel", header),
+                "lane-opt",
+                "--mlir-disable-threading",
+                "--lane-lower=target=sm90",
+            )
+        launch = """func.func @k() {
+          %c1 = arith.constant 1 : index
+          %bytes = arith.constant 70000 : i32
+          gpu.launch blocks(%a, %b, %c) in (%d = %c1, %e = %c1, %f = %c1)
+              threads(%x, %y, %z) in (%u = %c1, %v = %c1, %w = %c1)
+              dynamic_shared_memory_size %bytes { gpu.printf "ran" gpu.terminator }
+          return }"""
+        self.refuses("needs 70000 bytes of workgroup memory", launch, *RUN)
+
+    def test_a_long_chain_before_a_tile_op(self):
+        chain = "".join(f"%n{n + 1} = arith.maxsi %n{n}, %n0 : index\n" for n in range(100000))
+        body = RING.format(stages="%n100000").replace("%d =", chain + "%d =")
+        source = kernel(body, of="memref<?x?xf16>").replace(") kernel", f") kernel {BLOCK}")
+        self.assertIn(
+            "mbarrier",
+            self.call(
+                "lane-opt", "--mlir-disable-threading", "--lane-lower=target=sm90", source=source
+            ),
         )
-        source = source.replace(") kernel", f") workgroup(%own: {own}) kernel")
-        self.refuses(
-            "4000000 bytes of workgroup memory, but gfx942 has 65536",
-            source,
-            *RUN,
-            "--block=64",
-            "--arg=64xf32",
-        )
-        self.refuses("4000000.*65536", source, "lane-compile", "--target=gfx942")
 
     def test_a_kernel_that_never_ends(self):
         loop = """%yes = arith.constant true
