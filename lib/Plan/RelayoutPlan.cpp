@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Three schemes compete on cost:
+// Four schemes compete on cost:
 //
 // - Rotation, for any N: rotate the slots by an amount that depends on the
 //   lane, move each slot once, and rotate again (Catanzaro, Keller and
@@ -12,6 +12,8 @@
 // - Butterfly, for a power of two: trade slot bits for lane bits, one by one.
 // - Skew, for a power of two: the rotation scheme with xor for addition, under
 //   which slots that share a word stay together.
+// - Diagonal, for a power of two: move each slot, flip the slots by the lane's
+//   bits, and move again. It has half the skew's selects and twice its moves.
 //
 //===----------------------------------------------------------------------===//
 
@@ -108,6 +110,7 @@ public:
   void addRotationScheme();
   void addButterfly(BitLayout from, const BitLayout &to);
   void addSkew(BitLayout from, const BitLayout &to);
+  void addDiagonal(BitLayout from, const BitLayout &to);
   void addPairs(Kind kind, unsigned slotBit, unsigned laneBit);
 
   RelayoutPlan steps;
@@ -116,6 +119,7 @@ private:
   using Fn = llvm::function_ref<unsigned(unsigned)>;
   void addReorder(Fn atPosition, Fn source);
   void addRotation(Fn amountAtPosition);
+  void addFlip(unsigned slotBit, unsigned laneBit);
   void addMove(unsigned slot, Fn sourcePosition);
   void addRenaming(const BitLayout &from, const BitLayout &to);
 
@@ -140,6 +144,12 @@ void Builder::addRotation(Fn amountAtPosition) {
     addReorder(
         [&](unsigned at) { return amountAtPosition(at) % numSlots & bit; },
         [&](unsigned slot) { return (slot + bit) % numSlots; });
+}
+
+/// Where `laneBit` is set, slots that differ in `slotBit` trade places.
+void Builder::addFlip(unsigned slotBit, unsigned laneBit) {
+  addReorder([&](unsigned position) { return position >> laneBit & 1; },
+             [&](unsigned slot) { return slot ^ 1U << slotBit; });
 }
 
 void Builder::addMove(unsigned slot, Fn sourcePosition) {
@@ -214,12 +224,8 @@ void Builder::addButterfly(BitLayout from, const BitLayout &to) {
 void Builder::addSkew(BitLayout from, const BitLayout &to) {
   SmallVector<unsigned> slotBits = findLeaving(from.slot, to.slot);
   SmallVector<unsigned> laneBits = findLeaving(from.position, to.position);
-  auto flipSlots = [&](unsigned slotBit, unsigned laneBit) {
-    addReorder([&](unsigned position) { return position >> laneBit & 1; },
-               [&](unsigned slot) { return slot ^ 1U << slotBit; });
-  };
   for (auto [slotBit, laneBit] : llvm::zip_equal(slotBits, laneBits))
-    flipSlots(slotBit, laneBit);
+    addFlip(slotBit, laneBit);
   // Each such slot bit is now the xor of the bit that leaves and the bit that
   // arrives, so the receiver can tell which lane sends to it.
   for (unsigned slot = 0; slot < numSlots; ++slot)
@@ -231,10 +237,32 @@ void Builder::addSkew(BitLayout from, const BitLayout &to) {
       return extract(element, from.position);
     });
   for (auto [slotBit, laneBit] : llvm::zip_equal(slotBits, laneBits)) {
-    flipSlots(slotBit, llvm::find(to.position, from.slot[slotBit]) -
-                           to.position.begin());
+    addFlip(slotBit,
+            llvm::find(to.position, from.slot[slotBit]) - to.position.begin());
     from.slot[slotBit] = from.position[laneBit];
   }
+  addRenaming(from, to);
+}
+
+void Builder::addDiagonal(BitLayout from, const BitLayout &to) {
+  SmallVector<unsigned> slotBits = findLeaving(from.slot, to.slot);
+  SmallVector<unsigned> laneBits = findLeaving(from.position, to.position);
+  auto offset = [&](unsigned slot) {
+    return deposit(extract(slot, slotBits), laneBits);
+  };
+  for (unsigned slot = 0; slot < numSlots; ++slot)
+    addMove(slot, [&](unsigned position) { return position ^ offset(slot); });
+  // Each such lane bit is now the xor of the bit that leaves and the bit that
+  // arrives, so a flip by it turns the one into the other.
+  for (auto [slotBit, laneBit] : llvm::zip_equal(slotBits, laneBits)) {
+    addFlip(slotBit, laneBit);
+    std::swap(from.slot[slotBit], from.position[laneBit]);
+  }
+  for (unsigned slot = 0; slot < numSlots; ++slot)
+    addMove(slot, [&](unsigned position) {
+      return extract(deposit(position, to.position), from.position) ^
+             offset(slot);
+    });
   addRenaming(from, to);
 }
 
@@ -291,9 +319,18 @@ static SmallVector<RelayoutPlan> getCandidates(const Target &target,
     return {empty.steps};
   }
   auto addSchemes = [&](const Builder &prefix, const BitLayout &from) {
-    for (auto scheme : {&Builder::addButterfly, &Builder::addSkew}) {
+    BitLayout to = BitLayout::get(request, /*striped=*/true);
+    SmallVector<decltype(&Builder::addSkew)> schemes = {&Builder::addButterfly,
+                                                        &Builder::addSkew};
+    // Slots that share a word would part and meet again, which costs more than
+    // the diagonal saves.
+    if (llvm::all_of(findLeaving(from.slot, to.slot), [&](unsigned slotBit) {
+          return request.elementBits << slotBit >= 32;
+        }))
+      schemes.push_back(&Builder::addDiagonal);
+    for (auto scheme : schemes) {
       Builder builder = prefix;
-      (builder.*scheme)(from, BitLayout::get(request, /*striped=*/true));
+      (builder.*scheme)(from, to);
       candidates.push_back(std::move(builder.steps));
     }
   };

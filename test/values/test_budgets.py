@@ -23,7 +23,7 @@ def separately(op, number, of="f32"):
     return "\n".join([*lines, f"%r = vector.from_elements {results} : vector<{number}x{of}>"])
 
 
-V8 = "vector<8xf32>"
+V8, V32 = "vector<8xf32>", "vector<32xf32>"
 ARG_MAX = """%i = arith.index_cast %t : index to i32
 %b, %a = lane.arg_reduce maxnumf %v, %i : f32, i32
 %f = arith.bitcast %a : i32 to f32
@@ -72,6 +72,7 @@ NVIDIA = [
     (f"%r = lane.reduce add %v : {V8}", V8, 17),
     (separately("lane.reduce add %v : f32", 8), V8, 17),
     ("%r = lane.sort %v : i32", "i32", 15),
+    (f"%r = lane.relayout %v row_major to col_major : {V32}", V32, 62),
 ]
 
 

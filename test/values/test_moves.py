@@ -114,5 +114,7 @@ class MoveTest(ValueTest):
             relayout(k, 4, 4, 4, "i64", True)
             relayout(k, 8, 2, 5, "i16", False)
             relayout(k, 16, 1, 16, "i32", True)
+            for element, count, striped in [("f32", 32, False), ("f16", 16, True)]:
+                relayout(k, 32, 1, count, element, striped)
 
         self.on_each_target(build)
