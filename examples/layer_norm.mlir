@@ -21,6 +21,11 @@ module attributes {gpu.container_module} {
       %a = vector.load %x[%row, %left] {alignment = 16} : memref<?x1024xf32>, vector<4xf32>
       %b = vector.load %x[%row, %right] {alignment = 16} : memref<?x1024xf32>, vector<4xf32>
       %v = vector.shuffle %a, %b [0, 1, 2, 3, 4, 5, 6, 7] : vector<4xf32>, vector<4xf32>
+      // These arrive while the reduction runs.
+      %gamma_a = vector.load %gamma[%left] {alignment = 16} : memref<1024xf32>, vector<4xf32>
+      %gamma_b = vector.load %gamma[%right] {alignment = 16} : memref<1024xf32>, vector<4xf32>
+      %beta_a = vector.load %beta[%left] {alignment = 16} : memref<1024xf32>, vector<4xf32>
+      %beta_b = vector.load %beta[%right] {alignment = 16} : memref<1024xf32>, vector<4xf32>
 
       %own_sum = vector.reduction <add>, %v : vector<8xf32> into f32
       %own_mean = arith.divf %own_sum, %own_count : f32
@@ -46,25 +51,23 @@ module attributes {gpu.container_module} {
       %variance = arith.divf %m2, %count : f32
       %padded = arith.addf %variance, %epsilon : f32
       %scale = math.rsqrt %padded : f32
-      func.call @finish(%a, %mean, %scale, %gamma, %beta, %y, %row, %left)
-          : (vector<4xf32>, f32, f32, memref<1024xf32>, memref<1024xf32>,
+      func.call @finish(%a, %mean, %scale, %gamma_a, %beta_a, %y, %row, %left)
+          : (vector<4xf32>, f32, f32, vector<4xf32>, vector<4xf32>,
              memref<?x1024xf32>, index, index) -> ()
-      func.call @finish(%b, %mean, %scale, %gamma, %beta, %y, %row, %right)
-          : (vector<4xf32>, f32, f32, memref<1024xf32>, memref<1024xf32>,
+      func.call @finish(%b, %mean, %scale, %gamma_b, %beta_b, %y, %row, %right)
+          : (vector<4xf32>, f32, f32, vector<4xf32>, vector<4xf32>,
              memref<?x1024xf32>, index, index) -> ()
       gpu.return
     }
 
     func.func private @finish(%v: vector<4xf32>, %mean: f32, %scale: f32,
-                              %gamma: memref<1024xf32>, %beta: memref<1024xf32>,
+                              %gamma: vector<4xf32>, %beta: vector<4xf32>,
                               %y: memref<?x1024xf32>, %row: index, %column: index) {
       %means = vector.broadcast %mean : f32 to vector<4xf32>
       %scales = vector.broadcast %scale : f32 to vector<4xf32>
-      %g = vector.load %gamma[%column] {alignment = 16} : memref<1024xf32>, vector<4xf32>
-      %b = vector.load %beta[%column] {alignment = 16} : memref<1024xf32>, vector<4xf32>
       %centred = arith.subf %v, %means : vector<4xf32>
       %normal = arith.mulf %centred, %scales : vector<4xf32>
-      %result = vector.fma %normal, %g, %b : vector<4xf32>
+      %result = vector.fma %normal, %gamma, %beta : vector<4xf32>
       vector.store %result, %y[%row, %column] {alignment = 16} : memref<?x1024xf32>, vector<4xf32>
       return
     }
