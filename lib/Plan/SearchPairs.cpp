@@ -153,6 +153,8 @@ void Search::searchBackward(const Control &second, const ControlSet &firsts,
   LaneSet least = getEnclosingMask(all & ~supply.byKeeping);
   LaneSet mustRead = source == kFirstResult ? least & all & ~sourceless : 0;
   LaneSet mustKeep = old == kFirstResult ? sourced & ~supply.byReading : 0;
+  if (!supply.covers(mustRead, mustKeep))
+    return;
   fixedFirsts = getFixedFirsts(mustRead, mustKeep);
   llvm::erase_if(flexibleFirsts, [&](const Control *first) {
     return !selectorsAgree(*first, second, mustRead, mustKeep);
