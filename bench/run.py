@@ -74,7 +74,8 @@ def main() -> None:
     show(results)
     path = options.folder / "results.json"
     earlier = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps(earlier | results, indent=1) + "\n")
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
+    path.write_text(json.dumps(earlier | rounded, indent=1) + "\n")
 
 
 if __name__ == "__main__":
