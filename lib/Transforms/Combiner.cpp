@@ -36,6 +36,19 @@ bool Combiner::foldsMoves(Type type) const {
          (type.isInteger(32) && kind != Kind::MUL);
 }
 
+static Value pickNumber(Emitter &emitter, bool isMax, Value lhs, Value rhs,
+                        FastMathFlags flags) {
+  auto vector = dyn_cast<VectorType>(lhs.getType());
+  if (!vector || vector.getRank() == 1)
+    return emitter.getPrinter().pickNumber(emitter, isMax, lhs, rhs, flags);
+  // LLVM's ops take vectors of one dimension only.
+  Tuple elements;
+  for (auto [a, b] : llvm::zip_equal(emitter.split(lhs), emitter.split(rhs)))
+    elements.push_back(
+        emitter.getPrinter().pickNumber(emitter, isMax, a, b, flags));
+  return emitter.join(elements, vector);
+}
+
 Value Combiner::applyKind(Emitter &emitter, Kind kind, Value lhs,
                           Value rhs) const {
   // With `contract` or `reassoc`, LLVM could round differently in each lane.
@@ -43,8 +56,7 @@ Value Combiner::applyKind(Emitter &emitter, Kind kind, Value lhs,
                                     FastMathFlags::nsz);
   bool isFloat = isa<FloatType>(getElementTypeOrSelf(lhs));
   if (isFloatMinOrMax(kind) && (skipsNaN(kind) || waives(FastMathFlags::nnan)))
-    return emitter.getPrinter().pickNumber(emitter, isMax(kind), lhs, rhs,
-                                           flags);
+    return pickNumber(emitter, isMax(kind), lhs, rhs, flags);
   switch (kind) {
   case Kind::ADD:
     return isFloat ? AddFOp::create(emitter, lhs, rhs, flags)

@@ -94,6 +94,21 @@ class PresenceTest(ValueTest):
         ]:
             self.on_each_target(build, block=block, known_block=known)
 
+    def test_workgroups_of_vectors_of_any_rank(self):
+        def build(k):
+            scope = Scope(workgroup=True)
+            for of in map(Type, ["vector<f32>", "vector<2x2xf32>"]):
+                for kind in of.kinds:
+                    reduce(k, kind, of, scope)
+                random_scan(k, "maxnumf", of, scope)
+                values = [
+                    tuple(F32.encode(k.rng.randrange(1, 999)) for _ in range(of.count))
+                    for _ in range(k.threads)
+                ]
+                reduce(k, "minimumf", of, scope, fastmath="nnan", values=values)
+
+        self.on_each_target(build)
+
     def test_the_largest_workgroup(self):
         def build(k):
             values = [k.rng.randrange(1000) for _ in range(k.threads)]
