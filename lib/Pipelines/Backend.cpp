@@ -13,6 +13,8 @@
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -78,6 +80,29 @@ static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, components, modules);
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O3)
       .run(module, modules);
+}
+
+/// LLVM 22's search for a `v_perm_b32` takes each narrow element of a vector
+/// for 8 or 16 bits, and crashes on 24. Empty assembly stops that search.
+static void hideElementsOf24Bits(llvm::Module &module) {
+  llvm::IRBuilder<> builder(module.getContext());
+  llvm::Type *word = builder.getInt32Ty();
+  auto *identity = llvm::InlineAsm::get(
+      llvm::FunctionType::get(word, word, /*isVarArg=*/false), "", "=v,0",
+      /*hasSideEffects=*/false);
+  for (llvm::Function &function : module) {
+    for (llvm::Instruction &element : llvm::instructions(function)) {
+      if (!isa<llvm::ExtractElementInst>(element) ||
+          !element.getType()->isIntegerTy(24))
+        continue;
+      builder.SetInsertPoint(element.getNextNode());
+      llvm::Value *wide = builder.CreateZExt(&element, word);
+      element.replaceUsesWithIf(
+          builder.CreateTrunc(builder.CreateCall(identity, wide),
+                              element.getType()),
+          [&](llvm::Use &use) { return use.getUser() != wide; });
+    }
+  }
 }
 
 static Expected<std::string> emit(llvm::Module &module,
@@ -191,6 +216,8 @@ Expected<std::string> lane::generateObject(llvm::Module &module,
     return error;
   configureSymbols(module, **machine);
   optimise(module, **machine);
+  if (amd)
+    hideElementsOf24Bits(module);
 
   if (format == CompilationTarget::Offload)
     return writeBitcode(module);

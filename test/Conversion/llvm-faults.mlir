@@ -1,4 +1,4 @@
-// LLVM 22's AMD back end miscompiles correct IR in these cases, which a simulator of IR cannot see.
+// LLVM 22's AMD back end miscompiles or crashes on this correct IR, which a simulator cannot see.
 // RUN: lane-compile %s --target gfx942 | FileCheck %s --check-prefixes=CHECK,GFX942
 // RUN: lane-compile %s --target gfx1250 | FileCheck %s --check-prefixes=CHECK,GFX1250
 
@@ -49,6 +49,24 @@ gpu.module @m {
     %v = memref.load %m[%t] : memref<64xi128>
     %r = lane.scan add %v : i128
     memref.store %r, %m[%t] : memref<64xi128>
+    gpu.return
+  }
+
+  // CHECK-LABEL: {{^}}bytes_of_24_bit_elements:
+  // CHECK: s_endpgm
+  gpu.func @bytes_of_24_bit_elements(%m: memref<64xvector<3x3xi24>>) kernel {
+    %t = gpu.thread_id x
+    %v = memref.load %m[%t] : memref<64xvector<3x3xi24>>
+    %odd = arith.index_cast %t : index to i1
+    %r = scf.if %odd -> vector<3x3xi24> {
+      %sum = lane.reduce add %v partial : vector<3x3xi24>
+      scf.yield %sum : vector<3x3xi24>
+    } else {
+      %zero = arith.constant dense<0> : vector<3x3xi24>
+      scf.yield %zero : vector<3x3xi24>
+    }
+    %moved = lane.permute %r [1, 0] : vector<3x3xi24>
+    memref.store %moved, %m[%t] : memref<64xvector<3x3xi24>>
     gpu.return
   }
 }
