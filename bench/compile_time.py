@@ -7,10 +7,13 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
+from statistics import mean
 
 import stock
 from assembly import BIN
 
+SHAPES = [(100, 100), (1000, 100), (1, 10_000), (1, 100_000)]
+TURNS = 8
 OPS = [
     "{r} = lane.reduce add {v} : f32",
     "{r} = lane.permute {v} [1, 0, 3, 2] : f32",
@@ -52,20 +55,34 @@ def measure(*command: str | Path) -> tuple[float, float, str]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, report
 
 
-def time_lowering(source: Path, chip: str) -> str:
+def time_lowering(source: Path, chip: str) -> tuple[float, float, float]:
     flags = ["--mlir-timing", "--mlir-disable-threading", "--emit-bytecode", "-o", os.devnull]
     seconds, megabytes, report = measure(
         BIN / "lane-opt", source, f"--lane-lower=target={chip}", *flags
     )
     [in_pass] = re.findall(r"([\d.]+) \([^)]*\) +LaneLowerPass", report)
-    return f"{float(in_pass):.2f} | {seconds:.2f} | {megabytes:.0f}"
+    return float(in_pass), seconds, megabytes
 
 
-def time_generation(source: Path, chip: str) -> str:
+def time_generation(source: Path, chip: str) -> float:
     ir = source.with_suffix(".ll")
     measure(BIN / "lane-compile", source, "--target", chip, "--emit=llvm", "-o", ir)
     processor = "-mcpu=" + chip.replace("sm", "sm_")
-    return f"{measure(stock.tool('llc'), '-O3', processor, ir, '-o', os.devnull)[0]:.2f}"
+    return measure(stock.tool("llc"), "-O3", processor, ir, "-o", os.devnull)[0]
+
+
+def print_rows(sources: list[Path], chip: str) -> None:
+    """The programs take turns, so that a machine whose speed drifts favours none of them."""
+    lowerings, generations = [], []
+    for _ in range(TURNS):
+        # LLVM takes long on the larger programs.
+        generations.append(time_generation(sources[0], chip))
+        lowerings.append([time_lowering(source, chip) for source in sources])
+    for row, (kernels, ops) in enumerate(SHAPES):
+        in_pass, seconds, megabytes = (mean(turn[row][n] for turn in lowerings) for n in range(3))
+        generation = f"{mean(generations):.2f}" if row == 0 else ""
+        cells = f"{in_pass:.2f} | {seconds:.2f} | {megabytes:.0f} | {generation}"
+        print(f"| {chip} | {kernels} x {ops:,} | {cells} |", flush=True)
 
 
 def main() -> None:
@@ -74,14 +91,11 @@ def main() -> None:
     print("| Target | Kernels x ops | The pass, s | All of lane-opt, s | MB | llc -O3, s |")
     print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "k.mlir")
+        sources = [Path(folder, f"{kernels}x{ops}.mlir") for kernels, ops in SHAPES]
+        for source, shape in zip(sources, SHAPES, strict=True):
+            source.write_text(write_program(*shape))
         for chip in parser.parse_args().target or ["gfx942", "sm90"]:
-            for kernels, ops in [(100, 100), (1000, 100), (1, 10_000), (1, 100_000)]:
-                source.write_text(write_program(kernels, ops))
-                # LLVM takes long on the larger programs.
-                generation = time_generation(source, chip) if kernels == 100 else ""
-                lowering = time_lowering(source, chip)
-                print(f"| {chip} | {kernels} x {ops:,} | {lowering} | {generation} |", flush=True)
+            print_rows(sources, chip)
 
 
 if __name__ == "__main__":
