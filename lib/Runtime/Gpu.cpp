@@ -39,9 +39,18 @@ void fail(const std::string &message) {
     std::fprintf(stderr, "lanewise: %s\n", message.c_str());
 }
 
+struct Driver {
+  void *library = dlopen(kDriver, RTLD_NOW);
+  std::string loadError = library ? "" : dlerror();
+};
+
+const Driver &getDriver() {
+  static const Driver driver;
+  return driver;
+}
+
 void *findInDriver(const char *name) {
-  static void *driver = dlopen(kDriver, RTLD_NOW);
-  return driver ? dlsym(driver, name) : nullptr;
+  return getDriver().library ? dlsym(getDriver().library, name) : nullptr;
 }
 
 const char *describe(int status) {
@@ -59,8 +68,10 @@ bool invoke(const char *name, void *address, Arguments... arguments) {
   if (!pendingError.empty())
     return false;
   if (!address) {
-    fail(std::string("no ") + kGpu + ": its driver, " + kDriver +
-         ", is not installed");
+    fail(getDriver().library
+             ? std::string(kDriver) + " has no " + name + "; update the driver"
+             : std::string("no ") + kGpu +
+                   ": its driver did not load: " + getDriver().loadError);
     return false;
   }
   int status = reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);

@@ -41,6 +41,15 @@
 // RUN: env LD_PRELOAD=%hip not lane-launch %t.so --entry k --block 4 --arg 2x4xi32 --arg i32=7 2>&1 | FileCheck %s --check-prefix=NO-AMD
 // NO-AMD: error: no {{(usable )?}}AMD GPU
 
+// A driver that is there, but is damaged or lacks a function, is told from a missing one.
+// RUN: mkdir -p %t.drivers && cp %s %t.drivers/libamdhip64.so
+// DEFINE: %{amd} = env LD_LIBRARY_PATH=%t.drivers LD_PRELOAD=%hip not lane-launch %t.so --entry k
+// RUN: %{amd} 2>&1 | FileCheck %s --check-prefix=DAMAGED
+// DAMAGED: error: no AMD GPU: its driver did not load: {{.*}}libamdhip64.so: invalid ELF header
+// RUN: cp %hip %t.drivers/libamdhip64.so
+// RUN: %{amd} 2>&1 | FileCheck %s --check-prefix=OLD
+// OLD: error: libamdhip64.so has no hipInit; update the driver
+
 gpu.module @m {
   gpu.func @k(%m: memref<?x4xi32>, %step: i32) kernel {
     %row = gpu.block_id x
