@@ -59,6 +59,7 @@ lanewise_library(Transforms
   LINK LanewiseDialect LanewisePlan)
 
 lanewise_library(Conversion
+  Conversion/DppFolds.cpp
   Conversion/LaneToGPU.cpp
   Conversion/LaneToNVVM.cpp
   Conversion/LaneToROCDL.cpp

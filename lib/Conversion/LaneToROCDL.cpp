@@ -4,13 +4,21 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/DppFolds.h"
 #include "Conversion/LLVMPrinter.h"
 #include "Conversion/Printers.h"
+#include "Transforms/Kernel.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 using plan::Opcode;
+
+static Value passThroughAssembly(ImplicitLocOpBuilder &builder, Value word) {
+  return callAssembly(builder, "", "=v,0", word, word.getType(),
+                      /*hasSideEffects=*/false)
+      .front();
+}
 
 namespace {
 class ROCDLPrinter final : public LLVMPrinter {
@@ -49,9 +57,19 @@ public:
   }
 
   Value hide(ValueBuilder &builder, Value word) const override {
-    return callAssembly(builder, "", "=v,0", word, word.getType(),
-                        /*hasSideEffects=*/false)
-        .front();
+    return passThroughAssembly(builder, word);
+  }
+
+  void guard(const Kernel &kernel) const override {
+    // From CDNA 2 on, LLVM checks what it folds into a 64-bit instruction.
+    if (kernel.getTarget().has(Feature::MfmaCdna2))
+      return;
+    for (Value moved : findUnfoldableMoves(kernel.getOp())) {
+      ImplicitLocOpBuilder builder(moved.getLoc(), moved.getContext());
+      builder.setInsertionPointAfterValue(moved);
+      Value hidden = passThroughAssembly(builder, moved);
+      moved.replaceAllUsesExcept(hidden, hidden.getDefiningOp());
+    }
   }
 
   Value readLane(ValueBuilder &builder, Value word, Value lane) const override {

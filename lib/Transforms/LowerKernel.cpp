@@ -119,5 +119,6 @@ LogicalResult lane::lowerKernel(const Kernel &kernel, const Printer &printer,
     return failure();
   resolveSubgroupQueries(kernel);
   tidy(kernel);
+  printer.guard(kernel);
   return success();
 }

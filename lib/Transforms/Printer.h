@@ -12,6 +12,8 @@
 
 namespace mlir::lane {
 
+class Kernel;
+
 /// Prints single instructions as a vendor's ops, and decides nothing. Words,
 /// lanes and offsets are `i32`. A method that names a feature is called only on
 /// chips that have it. `members` is the mask of the lanes that run the
@@ -42,6 +44,9 @@ public:
 
   /// `word`, in a form whose value the back end cannot see.
   virtual Value hide(ValueBuilder &, Value word) const { return word; }
+
+  /// Keeps the back end from misreading a kernel that is fully lowered.
+  virtual void guard(const Kernel &) const {}
 
   /// Feature `ballot`.
   virtual Value ballot(ValueBuilder &, Value /*predicate*/,

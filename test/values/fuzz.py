@@ -12,7 +12,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from harness import BUNDLE, SIMULATED_ONLY, TARGETS, run, tool
+from harness import BUNDLE, TARGETS, assemble, run, tool
 from random_kernel import RandomKernel
 from tiles import MAJORS, Matmul
 
@@ -59,9 +59,8 @@ def check_kernels(target, seeds):
         [out] = run(text, target, "main", arguments, [1], checked=checked)
         for kernel in kernels:
             kernel.verify(out)
-    if not BUNDLE and target.chip not in SIMULATED_ONLY:
-        emit = "bin" if target.chip.startswith("gfx") else "asm"
-        tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=texts[-1])
+    if not BUNDLE:
+        assemble(texts[-1], target, with_ptxas=False)
 
 
 def clean_up(source, target):

@@ -21,6 +21,7 @@ from kinds import Type, draw_bits
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("LANEWISE_BIN", ROOT / "build/bin"))
+LLVM_BIN = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"))
 BUNDLE = os.environ.get("LANEWISE_BUNDLE")
 
 ALL_TARGETS = (
@@ -54,7 +55,7 @@ TARGETS = [Target.parse(t) for t in os.environ.get("LANEWISE_TARGETS", ALL_TARGE
 
 
 def tool(name, *arguments, stdin=None, cwd=None, check=True):
-    """Runs one of Lanewise's tools, where it cannot find a device library."""
+    """Runs a tool, by its path or its name in BIN, where it cannot find a device library."""
     environment = {**os.environ, "ROCM_PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"}
     result = subprocess.run(
         [BIN / name, *map(str, arguments)],
@@ -70,10 +71,18 @@ def tool(name, *arguments, stdin=None, cwd=None, check=True):
     return result
 
 
-def assemble(source, target):
-    if target.chip not in SIMULATED_ONLY:
-        emit = "bin" if target.chip.startswith("gfx") or shutil.which("ptxas") else "asm"
-        tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=source)
+def assemble(source, target, with_ptxas=True):
+    if target.chip in SIMULATED_ONLY:
+        return
+    is_amd = target.chip.startswith("gfx")
+    emit = "bin" if with_ptxas and not is_amd and shutil.which("ptxas") else "asm"
+    output = "-" if is_amd else os.devnull
+    text = tool("lane-compile", *target.flags, "--emit", emit, "-o", output, stdin=source).stdout
+    if is_amd:
+        # LLVM's back end can encode an instruction that the chip lacks. Its assembler cannot.
+        chip = [f"-mcpu={target.chip}", f"-mattr=+wavefrontsize{target.wave}"]
+        flags = ["-triple=amdgcn-amd-amdhsa", *chip, "-filetype=obj", "-o", os.devnull]
+        tool(LLVM_BIN / "llvm-mc", *flags, stdin=text)
 
 
 def run(source, target, entry, arguments, outputs, launch=(), compare="bits", checked=None):

@@ -10,7 +10,7 @@ import textwrap
 import unittest
 from pathlib import Path
 
-from harness import BIN, ROOT, tool
+from harness import BIN, LLVM_BIN, ROOT, tool
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("include/**/*.td")]
 
@@ -40,8 +40,7 @@ class DocsTest(unittest.TestCase):
             **os.environ,
             "PATH": f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
-        llvm = os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin")
-        mlir_opt = shutil.which("mlir-opt", path=f"{BIN}:{llvm}")
+        mlir_opt = shutil.which("mlir-opt", path=f"{BIN}:{LLVM_BIN}")
         for script, page in blocks("sh"):
             with self.subTest(page=page), tempfile.TemporaryDirectory() as folder:
                 Path(folder, "examples").symlink_to(ROOT / "examples")
