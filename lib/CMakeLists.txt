@@ -86,6 +86,7 @@ lanewise_library(Tiles
   LINK LanewiseTransforms)
 
 lanewise_library(Pipelines
+  Pipelines/AmdFaults.cpp
   Pipelines/Backend.cpp
   Pipelines/Compile.cpp
   Pipelines/DeviceChecks.cpp

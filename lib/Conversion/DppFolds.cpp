@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A value is exposed if an op that may become a 64-bit instruction reads it, or
-// if an op that LLVM may remove makes an exposed value of it. Ops that are not
-// known count as 64-bit ones: to hide a move costs one instruction at most.
+// A value is exposed if it is read by an op whose instruction may take no DPP,
+// or if an op that LLVM may remove makes an exposed value of it. Unknown ops
+// count as 64-bit ones: to hide a move costs one instruction at most.
 //
 //===----------------------------------------------------------------------===//
 
@@ -93,12 +93,27 @@ static bool mayBeReadBy64BitInstruction(OpOperand &use) {
                       [](Type result) { return isWiderThan(result, 32); });
 }
 
-SmallVector<Value> lane::findUnfoldableMoves(Operation *function) {
+/// Whether the instruction for `op` may have a constant operand. A narrow
+/// integer is extended by a `v_bfe` with constant bounds.
+static bool mayHaveConstant(Operation *op) {
+  auto isNarrow = [](Type type) {
+    return getElementTypeOrSelf(type).isInteger() && !isWiderThan(type, 31);
+  };
+  if (isa<arith::ExtSIOp, arith::MaxSIOp, arith::MinSIOp, arith::CmpIOp>(op) &&
+      isNarrow(op->getOperand(0).getType()))
+    return true;
+  return isIn(op, {"arith", "math"}) && !isa<arith::ShLIOp>(op) &&
+         llvm::any_of(op->getOperands(), isConstant);
+}
+
+SmallVector<Value> lane::findUnfoldableMoves(Operation *function,
+                                             bool takesConstants) {
   llvm::SetVector<Value> exposed;
   SmallVector<Value> stored, moves;
   function->walk([&](Operation *op) {
     for (OpOperand &use : op->getOpOperands()) {
-      if (mayBeReadBy64BitInstruction(use))
+      if (mayBeReadBy64BitInstruction(use) ||
+          (!takesConstants && mayHaveConstant(op)))
         exposed.insert(use.get());
       else if (isStored(use))
         stored.push_back(use.get());

@@ -14,8 +14,11 @@ namespace mlir::lane {
 /// The results of the DPP moves in `function` that a 64-bit instruction might
 /// read. No such instruction takes DPP, but LLVM 22 folds a move into one that
 /// has a 32-bit operand, such as `v_cvt_f64_f32`, `v_lshlrev_b64` or
-/// `v_mad_u64_u32`, and writes code that the chip cannot run.
-SmallVector<Value> findUnfoldableMoves(Operation *function);
+/// `v_mad_u64_u32`, and writes code that the chip cannot run. It does the
+/// same with a user that has a constant operand, unless the chip's DPP
+/// `takesConstants`.
+SmallVector<Value> findUnfoldableMoves(Operation *function,
+                                       bool takesConstants);
 
 } // namespace mlir::lane
 

@@ -62,9 +62,13 @@ public:
 
   void guard(const Kernel &kernel) const override {
     // From CDNA 2 on, LLVM checks what it folds into a 64-bit instruction.
-    if (kernel.getTarget().has(Feature::MfmaCdna2))
+    const Target &target = kernel.getTarget();
+    if (target.has(Feature::MfmaCdna2))
       return;
-    for (Value moved : findUnfoldableMoves(kernel.getOp())) {
+    bool isRdna3 =
+        target.has(Feature::Permlane64) && !target.has(Feature::Permlane16Var);
+    for (Value moved :
+         findUnfoldableMoves(kernel.getOp(), /*takesConstants=*/!isRdna3)) {
       ImplicitLocOpBuilder builder(moved.getLoc(), moved.getContext());
       builder.setInsertionPointAfterValue(moved);
       Value hidden = passThroughAssembly(builder, moved);

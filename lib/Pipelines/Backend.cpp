@@ -6,16 +6,17 @@
 
 #include "Pipelines/Backend.h"
 
+#include "Pipelines/AmdFaults.h"
 #include "Pipelines/DeviceLibraries.h"
 #include "Pipelines/ExternalTools.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/IR/Diagnostics.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -25,6 +26,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 
 #include <mutex>
 
@@ -80,29 +82,6 @@ static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, components, modules);
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O3)
       .run(module, modules);
-}
-
-/// LLVM 22's search for a `v_perm_b32` takes each narrow element of a vector
-/// for 8 or 16 bits, and crashes on 24. Empty assembly stops that search.
-static void hideElementsOf24Bits(llvm::Module &module) {
-  llvm::IRBuilder<> builder(module.getContext());
-  llvm::Type *word = builder.getInt32Ty();
-  auto *identity = llvm::InlineAsm::get(
-      llvm::FunctionType::get(word, word, /*isVarArg=*/false), "", "=v,0",
-      /*hasSideEffects=*/false);
-  for (llvm::Function &function : module) {
-    for (llvm::Instruction &element : llvm::instructions(function)) {
-      if (!isa<llvm::ExtractElementInst>(element) ||
-          !element.getType()->isIntegerTy(24))
-        continue;
-      builder.SetInsertPoint(element.getNextNode());
-      llvm::Value *wide = builder.CreateZExt(&element, word);
-      element.replaceUsesWithIf(
-          builder.CreateTrunc(builder.CreateCall(identity, wide),
-                              element.getType()),
-          [&](llvm::Use &use) { return use.getUser() != wide; });
-    }
-  }
 }
 
 static Expected<std::string> emit(llvm::Module &module,
@@ -219,9 +198,27 @@ Expected<std::string> lane::generateObject(llvm::Module &module,
   if (amd)
     hideElementsOf24Bits(module);
 
+  bool isText = format == CompilationTarget::Assembly;
+  // From RDNA 3 on, LLVM folds DPP into instructions of every encoding.
+  if (target.has(Feature::Permlane64)) {
+    Expected<std::string> trial = emit(*llvm::CloneModule(module), **machine,
+                                       llvm::CodeGenFileType::AssemblyFile);
+    if (!trial)
+      return trial;
+    if (hasIllegalDpp(*trial, **machine)) {
+      emitRemark(UnknownLoc::get(upstream.getContext()))
+          << "LLVM folded a DPP move into an instruction that "
+          << target.getLLVMProcessor()
+          << " lacks, so each move of this module stays an instruction of "
+             "its own";
+      hideDppMoves(module);
+    } else if (isText) {
+      return trial;
+    }
+  }
+
   if (format == CompilationTarget::Offload)
     return writeBitcode(module);
-  bool isText = format == CompilationTarget::Assembly;
   Expected<std::string> code =
       emit(module, **machine,
            amd && !isText ? llvm::CodeGenFileType::ObjectFile

@@ -42,7 +42,17 @@ def extend(k, x, _):
     return k.emit(f"arith.bitcast {wide} : f64 to i64")
 
 
+def increment(k, x, _):
+    return k.emit(f"arith.addi {widen(k, x)}, {k.constant(1, 'i64')} : i64")
+
+
+def extend_sign(k, x, _):
+    return k.emit(f"arith.extsi {k.emit(f'arith.trunci {x} : i32 to i24')} : i24 to i64")
+
+
 USERS = [
+    (increment, lambda x, _: x + 1),
+    (extend_sign, lambda x, _: (x + 2**23) % 2**24 - 2**23),
     (multiply_add, lambda x, y: (x * y + y) % 2**32),
     (wide_product, lambda x, y: x * y),
     (shift, lambda x, y: y << x % 64),
@@ -81,7 +91,7 @@ DETOURS = [
 
 
 class UserTest(ValueTest):
-    def test_64_bit_users_of_a_move(self):
+    def test_users_with_64_bits_or_a_constant(self):
         def build(k):
             for user, definition in USERS:
                 for detour in DETOURS:
@@ -92,5 +102,16 @@ class UserTest(ValueTest):
                     moved = k.emit(f"lane.permute {k.load(I32, xs)} [1, 0] : i32")
                     result = user(k, detour(k, moved), k.load(I32, ys))
                     k.expect(result, I64, [definition(xs[t ^ 1], y) for t, y in enumerate(ys)])
+
+        self.on_each_target(build)
+
+    def test_a_constant_that_only_llvm_finds(self):
+        def build(k):
+            xs = [k.rng.randrange(2**64) for _ in range(k.threads)]
+            moved = k.emit(f"lane.permute {k.load(I64, xs)} [1, 0] : i64")
+            always = k.emit(f"arith.cmpi ult, %lane, {k.constant(64)} : i32")
+            one = k.emit(f"arith.extui {always} : i1 to i64")
+            total = k.emit(f"arith.addi {moved}, {one} : i64")
+            k.expect(total, I64, [xs[t ^ 1] + 1 for t in range(k.threads)])
 
         self.on_each_target(build)

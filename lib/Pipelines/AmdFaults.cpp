@@ -1,0 +1,86 @@
+//===- AmdFaults.cpp - Ways around faults of LLVM's AMD back end ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/AmdFaults.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsAMDGPU.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/MCContext.h"
+#include "llvm/MC/MCObjectFileInfo.h"
+#include "llvm/MC/MCParser/MCAsmParser.h"
+#include "llvm/MC/MCParser/MCTargetAsmParser.h"
+#include "llvm/MC/MCStreamer.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+
+/// Passes each chosen integer, of at most 32 bits, through empty assembly.
+static void hide(Module &module, function_ref<bool(Instruction &)> isChosen) {
+  IRBuilder<> builder(module.getContext());
+  Type *word = builder.getInt32Ty();
+  auto *identity =
+      InlineAsm::get(FunctionType::get(word, word, /*isVarArg=*/false), "",
+                     "=v,0", /*hasSideEffects=*/false);
+  for (Function &function : module) {
+    for (Instruction &value :
+         make_filter_range(instructions(function), isChosen)) {
+      SmallVector<Use *> uses(make_pointer_range(value.uses()));
+      builder.SetInsertPoint(value.getNextNode());
+      Value *hidden = builder.CreateTrunc(
+          builder.CreateCall(identity, builder.CreateZExt(&value, word)),
+          value.getType());
+      for (Use *use : uses)
+        use->set(hidden);
+    }
+  }
+}
+
+void mlir::lane::hideElementsOf24Bits(llvm::Module &module) {
+  hide(module, [](Instruction &value) {
+    return isa<ExtractElementInst>(value) && value.getType()->isIntegerTy(24);
+  });
+}
+
+void mlir::lane::hideDppMoves(llvm::Module &module) {
+  hide(module, [](Instruction &value) {
+    auto *call = dyn_cast<CallInst>(&value);
+    return call && call->getIntrinsicID() == Intrinsic::amdgcn_update_dpp &&
+           value.getType()->isIntegerTy(32);
+  });
+}
+
+bool mlir::lane::hasIllegalDpp(StringRef assembly, TargetMachine &machine) {
+  bool isIllegal = false;
+  SourceMgr sources;
+  sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(assembly), SMLoc());
+  sources.setDiagHandler(
+      [](const SMDiagnostic &problem, void *result) {
+        *static_cast<bool *>(result) |=
+            problem.getLineContents().contains("_dpp");
+      },
+      &isIllegal);
+
+  const Target &target = machine.getTarget();
+  const MCSubtargetInfo &chip = *machine.getMCSubtargetInfo();
+  MCContext context(machine.getTargetTriple(), machine.getMCAsmInfo(),
+                    machine.getMCRegisterInfo(), &chip, &sources);
+  std::unique_ptr<MCObjectFileInfo> sections(
+      target.createMCObjectFileInfo(context, /*PIC=*/true));
+  context.setObjectFileInfo(sections.get());
+  std::unique_ptr<MCStreamer> streamer(target.createNullStreamer(context));
+  std::unique_ptr<MCAsmParser> parser(
+      createMCAsmParser(sources, context, *streamer, *machine.getMCAsmInfo()));
+  std::unique_ptr<MCTargetAsmParser> instructionParser(target.createMCAsmParser(
+      chip, *parser, *machine.getMCInstrInfo(), machine.Options.MCOptions));
+  parser->setTargetParser(*instructionParser);
+  parser->Run(/*NoInitialTextSection=*/false);
+  return isIllegal;
+}

@@ -1,0 +1,32 @@
+//===- AmdFaults.h - Ways around faults of LLVM's AMD back end --*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_PIPELINES_AMDFAULTS_H
+#define LANEWISE_LIB_PIPELINES_AMDFAULTS_H
+
+#include "llvm/ADT/StringRef.h"
+
+namespace llvm {
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace mlir::lane {
+
+/// LLVM 22's search for a `v_perm_b32` takes each narrow element of a vector
+/// for 8 or 16 bits, and crashes on 24. Empty assembly stops that search.
+void hideElementsOf24Bits(llvm::Module &module);
+
+/// Whether LLVM's assembler refuses a DPP instruction in `assembly`. Its back
+/// end folds moves into instructions that cannot take them.
+bool hasIllegalDpp(llvm::StringRef assembly, llvm::TargetMachine &machine);
+
+/// Keeps each DPP move an instruction of its own.
+void hideDppMoves(llvm::Module &module);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_PIPELINES_AMDFAULTS_H
