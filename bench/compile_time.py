@@ -64,19 +64,19 @@ def time_lowering(source: Path, chip: str) -> tuple[float, float, float]:
     return float(in_pass), seconds, megabytes
 
 
-def time_generation(source: Path, chip: str) -> float:
-    ir = source.with_suffix(".ll")
-    measure(BIN / "lane-compile", source, "--target", chip, "--emit=llvm", "-o", ir)
+def time_generation(ir: Path, chip: str) -> float:
     processor = "-mcpu=" + chip.replace("sm", "sm_")
     return measure(stock.tool("llc"), "-O3", processor, ir, "-o", os.devnull)[0]
 
 
 def print_rows(sources: list[Path], chip: str) -> None:
     """The programs take turns, so that a machine whose speed drifts favours none of them."""
+    # LLVM takes long on the larger programs.
+    ir = sources[0].with_suffix(".ll")
+    measure(BIN / "lane-compile", sources[0], "--target", chip, "--emit=llvm", "-o", ir)
     lowerings, generations = [], []
     for _ in range(TURNS):
-        # LLVM takes long on the larger programs.
-        generations.append(time_generation(sources[0], chip))
+        generations.append(time_generation(ir, chip))
         lowerings.append([time_lowering(source, chip) for source in sources])
     for row, (kernels, ops) in enumerate(SHAPES):
         in_pass, seconds, megabytes = (mean(turn[row][n] for turn in lowerings) for n in range(3))

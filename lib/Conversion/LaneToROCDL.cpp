@@ -14,12 +14,6 @@ using namespace mlir;
 using namespace mlir::lane;
 using plan::Opcode;
 
-static Value passThroughAssembly(ImplicitLocOpBuilder &builder, Value word) {
-  return callAssembly(builder, "", "=v,0", word, word.getType(),
-                      /*hasSideEffects=*/false)
-      .front();
-}
-
 namespace {
 class ROCDLPrinter final : public LLVMPrinter {
 public:
@@ -57,7 +51,9 @@ public:
   }
 
   Value hide(ValueBuilder &builder, Value word) const override {
-    return passThroughAssembly(builder, word);
+    return callAssembly(builder, "", "=v,0", word, word.getType(),
+                        /*hasSideEffects=*/false)
+        .front();
   }
 
   void guard(const Kernel &kernel) const override {
@@ -69,9 +65,9 @@ public:
         target.has(Feature::Permlane64) && !target.has(Feature::Permlane16Var);
     for (Value moved :
          findUnfoldableMoves(kernel.getOp(), /*takesConstants=*/!isRdna3)) {
-      ImplicitLocOpBuilder builder(moved.getLoc(), moved.getContext());
+      ValueBuilder builder(kernel, moved.getDefiningOp());
       builder.setInsertionPointAfterValue(moved);
-      Value hidden = passThroughAssembly(builder, moved);
+      Value hidden = hide(builder, moved);
       moved.replaceAllUsesExcept(hidden, hidden.getDefiningOp());
     }
   }

@@ -75,11 +75,11 @@ def assemble(source, target, with_ptxas=True):
     if target.chip in SIMULATED_ONLY:
         return
     is_amd = target.chip.startswith("gfx")
-    emit = "bin" if with_ptxas and not is_amd and shutil.which("ptxas") else "asm"
-    output = "-" if is_amd else os.devnull
-    text = tool("lane-compile", *target.flags, "--emit", emit, "-o", output, stdin=source).stdout
+    emit = "bin" if is_amd or (with_ptxas and shutil.which("ptxas")) else "asm"
+    tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=source)
     if is_amd:
         # LLVM's back end can encode an instruction that the chip lacks. Its assembler cannot.
+        text = tool("lane-compile", *target.flags, "--emit", "asm", stdin=source).stdout
         chip = [f"-mcpu={target.chip}", f"-mattr=+wavefrontsize{target.wave}"]
         flags = ["-triple=amdgcn-amd-amdhsa", *chip, "-filetype=obj", "-o", os.devnull]
         tool(LLVM_BIN / "llvm-mc", *flags, stdin=text)

@@ -1,19 +1,9 @@
 """LLVM folds a DPP move into its user. The result must be an instruction that the chip has."""
 
-import struct
-
 from harness import ValueTest
 from kinds import Type
 
-I32, I64 = Type("i32"), Type("i64")
-
-
-def bits_of(number):
-    return struct.unpack("<Q", struct.pack("<d", number))[0]
-
-
-def as_f32(word):
-    return struct.unpack("<f", struct.pack("<I", word))[0]
+I32, I64, F32, F64 = map(Type, ["i32", "i64", "f32", "f64"])
 
 
 def widen(k, x):
@@ -56,8 +46,8 @@ USERS = [
     (multiply_add, lambda x, y: (x * y + y) % 2**32),
     (wide_product, lambda x, y: x * y),
     (shift, lambda x, y: y << x % 64),
-    (convert, lambda x, _: bits_of(x)),
-    (extend, lambda x, _: bits_of(as_f32(x))),
+    (convert, lambda x, _: F64.encode(float(x))),
+    (extend, lambda x, _: F64.encode(F32.decode(x))),
 ]
 
 
