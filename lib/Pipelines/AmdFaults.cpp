@@ -49,13 +49,19 @@ void mlir::lane::hideElementsOf24Bits(llvm::Module &module) {
   });
 }
 
-void mlir::lane::hideDppMoves(llvm::Module &module) {
-  hide(module, [](Instruction &value) {
-    auto *call = dyn_cast<CallInst>(&value);
-    return call && call->getIntrinsicID() == Intrinsic::amdgcn_update_dpp &&
-           value.getType()->isIntegerTy(32);
+static bool isDppMove(Instruction &value) {
+  auto *call = dyn_cast<CallInst>(&value);
+  return call && call->getIntrinsicID() == Intrinsic::amdgcn_update_dpp &&
+         value.getType()->isIntegerTy(32);
+}
+
+bool mlir::lane::hasDppMoves(llvm::Module &module) {
+  return any_of(module, [](Function &function) {
+    return any_of(instructions(function), isDppMove);
   });
 }
+
+void mlir::lane::hideDppMoves(llvm::Module &module) { hide(module, isDppMove); }
 
 bool mlir::lane::hasIllegalDpp(StringRef assembly, TargetMachine &machine) {
   bool isIllegal = false;

@@ -24,6 +24,8 @@ void hideElementsOf24Bits(llvm::Module &module);
 /// end folds moves into instructions that cannot take them.
 bool hasIllegalDpp(llvm::StringRef assembly, llvm::TargetMachine &machine);
 
+bool hasDppMoves(llvm::Module &module);
+
 /// Keeps each DPP move an instruction of its own.
 void hideDppMoves(llvm::Module &module);
 

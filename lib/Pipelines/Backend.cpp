@@ -161,7 +161,7 @@ static Expected<std::string> assemblePtx(StringRef ptx, const Target &target,
                  {*cubin, ptx});
 }
 
-Expected<std::string> lane::generateObject(llvm::Module &module,
+Expected<std::string> lane::generateObject(llvm::Module &module, Location loc,
                                            const Target &target,
                                            Attribute upstream,
                                            CompilationTarget format) {
@@ -200,13 +200,13 @@ Expected<std::string> lane::generateObject(llvm::Module &module,
 
   bool isText = format == CompilationTarget::Assembly;
   // From RDNA 3 on, LLVM folds DPP into instructions of every encoding.
-  if (target.has(Feature::Permlane64)) {
+  if (target.has(Feature::Permlane64) && hasDppMoves(module)) {
     Expected<std::string> trial = emit(*llvm::CloneModule(module), **machine,
                                        llvm::CodeGenFileType::AssemblyFile);
     if (!trial)
       return trial;
     if (hasIllegalDpp(*trial, **machine)) {
-      emitRemark(UnknownLoc::get(upstream.getContext()))
+      emitRemark(loc)
           << "LLVM folded a DPP move into an instruction that "
           << target.getLLVMProcessor()
           << " lacks, so each move of this module stays an instruction of "

@@ -16,8 +16,9 @@ class Module;
 namespace mlir::lane {
 
 /// Optimises `module` and gives it in `format`. `upstream` is the
-/// `#nvvm.target` or `#rocdl.target` that holds further settings.
-llvm::Expected<std::string> generateObject(llvm::Module &module,
+/// `#nvvm.target` or `#rocdl.target` that holds further settings. Remarks go to
+/// `loc`.
+llvm::Expected<std::string> generateObject(llvm::Module &module, Location loc,
                                            const Target &target,
                                            Attribute upstream,
                                            CompilationTarget format);

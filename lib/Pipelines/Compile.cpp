@@ -202,8 +202,9 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
     }
   }
   llvm::Expected<std::string> bytes =
-      options.forSimulator ? writeBitcode(*code)
-                           : generateObject(*code, target, upstream, format);
+      options.forSimulator
+          ? writeBitcode(*code)
+          : generateObject(*code, original.getLoc(), target, upstream, format);
   if (!bytes) {
     emitError(original.getLoc(), toString(bytes.takeError()));
     return {};

@@ -4,10 +4,10 @@
 // RUN: lane-compile %s --target gfx1100 --emit bin -o %t.hsaco
 // RUN: llvm-objdump --disassemble %t.hsaco | FileCheck %s
 
-// REMARK: remark: LLVM folded a DPP move into an instruction that gfx1100 lacks
 // CHECK-NOT: v_add{{.*}}dpp
 // CHECK-COUNT-2: v_mov_b32_dpp
 // CHECK-NOT: v_add{{.*}}dpp
+// REMARK: dpp-fallback.mlir:[[@LINE+1]]:1: remark: LLVM folded a DPP move into an instruction that gfx1100 lacks
 gpu.module @m {
   gpu.func @k(%m: memref<64xi64>) kernel {
     %t = gpu.thread_id x
