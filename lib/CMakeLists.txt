@@ -1,3 +1,6 @@
+lanewise_precompile(Mlir)
+lanewise_precompile(Llvm)
+
 lanewise_library(Target Target/Target.cpp LINK Lanewise::MLIR)
 
 lanewise_library(Dialect
@@ -12,6 +15,7 @@ lanewise_library(Dialect
   Dialect/TargetLookup.cpp
   Dialect/TileOps.cpp
   Dialect/UpstreamEnums.cpp
+  PRECOMPILED Mlir
   LINK LanewiseTarget)
 
 lanewise_library(Plan
@@ -56,6 +60,7 @@ lanewise_library(Transforms
   Transforms/Votes.cpp
   Transforms/Words.cpp
   Transforms/Workgroup.cpp
+  PRECOMPILED Mlir
   LINK LanewiseDialect LanewisePlan)
 
 lanewise_library(Conversion
@@ -63,6 +68,7 @@ lanewise_library(Conversion
   Conversion/LaneToGPU.cpp
   Conversion/LaneToNVVM.cpp
   Conversion/LaneToROCDL.cpp
+  PRECOMPILED Mlir
   LINK LanewiseTransforms)
 
 lanewise_library(Tiles
@@ -83,6 +89,7 @@ lanewise_library(Tiles
   Tiles/TileTypes.cpp
   Tiles/TmaStore.cpp
   Tiles/Wgmma.cpp
+  PRECOMPILED Mlir
   LINK LanewiseTransforms)
 
 lanewise_library(Pipelines
@@ -101,11 +108,13 @@ lanewise_library(Pipelines
   Pipelines/SmallFloats.cpp
   Pipelines/ToLLVM.cpp
   Pipelines/UpstreamTarget.cpp
+  PRECOMPILED Mlir
   LINK LanewiseConversion LanewiseLaunch LanewiseTiles)
 set_source_files_properties(Pipelines/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
 lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
+  PRECOMPILED Mlir
   LINK LanewisePipelines Lanewise::MLIRCAPI)
 
 lanewise_library(Simulator
@@ -131,6 +140,7 @@ lanewise_library(Simulator
   Simulator/Simulator.cpp
   Simulator/Wave.cpp
   Simulator/Workgroup.cpp
+  PRECOMPILED Llvm
   LINK LanewiseLaunch LanewiseRuntime LanewiseTarget)
 
 # The rest link neither LLVM nor MLIR. The runtime reads two of MLIR's

@@ -25,6 +25,7 @@ lanewise_executable(lane-unit-tests
   Dialect/EnumsTest.cpp
   Dialect/LayoutTest.cpp
   Pipelines/LoweringTest.cpp
+  PRECOMPILED Mlir
   LINK LanewisePipelines GTest::gtest_main)
 lanewise_executable(lane-plan-tests
   Plan/MovePlanTest.cpp

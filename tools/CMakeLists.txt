@@ -1,15 +1,18 @@
 add_compile_definitions(LANEWISE_VERSION="${PROJECT_VERSION}")
 
-lanewise_library(Driver Driver.cpp LINK LanewisePipelines)
+lanewise_library(Driver Driver.cpp PRECOMPILED Mlir LINK LanewisePipelines)
 add_dependencies(LanewiseDriver LanewiseCuda LanewiseHip LanewiseRuntime)
 
-lanewise_executable(lane-opt lane-opt.cpp LINK LanewisePipelines)
-lanewise_executable(lane-compile lane-compile.cpp LINK LanewiseDriver)
-lanewise_executable(lane-run lane-run.cpp LINK LanewiseDriver LanewiseSimulator)
-lanewise_executable(lane-lsp-server lane-lsp-server.cpp LINK LanewiseDialect)
+lanewise_executable(lane-opt lane-opt.cpp PRECOMPILED Mlir LINK LanewisePipelines)
+lanewise_executable(lane-compile lane-compile.cpp PRECOMPILED Mlir LINK LanewiseDriver)
+lanewise_executable(lane-run lane-run.cpp PRECOMPILED Mlir
+                    LINK LanewiseDriver LanewiseSimulator)
+lanewise_executable(lane-lsp-server lane-lsp-server.cpp PRECOMPILED Mlir
+                    LINK LanewiseDialect)
 lanewise_executable(lane-launch lane-launch.cpp LINK LanewiseLaunch)
 
 add_library(LanePlugin MODULE LanePlugin.cpp)
 lanewise_configure(LanePlugin)
 set_target_properties(LanePlugin PROPERTIES PREFIX "")
 target_link_libraries(LanePlugin PRIVATE LanewisePipelines)
+lanewise_use_precompiled(LanePlugin Mlir)

@@ -15,7 +15,7 @@
 using namespace mlir;
 using namespace mlir::lane;
 
-static AccType getType(Operation *op) {
+static AccType getAccType(Operation *op) {
   return cast<AccType>(op->getResult(0).getType());
 }
 
@@ -25,7 +25,7 @@ mapElements(TileBuilder &b, Operation *op,
             function_ref<Value(Tuple, unsigned row, unsigned column)> fn) {
   auto operands = llvm::map_to_vector(op->getOperands(),
                                       [&](Value acc) { return b.unpack(acc); });
-  Matrix result = b.tiles.getShare(getType(op));
+  Matrix result = b.tiles.getShare(getAccType(op));
   for (unsigned row : llvm::seq(result.rows)) {
     for (unsigned column : llvm::seq(result.columns)) {
       Tuple elements = llvm::map_to_vector<2>(operands, [&](Matrix &operand) {
@@ -146,5 +146,5 @@ Value AccumulatorLowering::lower(TileBuilder &b, Operation *op) {
             all.values.assign(all.rows * all.columns, typed.getValue());
             return all;
           });
-  return b.pack(result, getType(op));
+  return b.pack(result, getAccType(op));
 }
