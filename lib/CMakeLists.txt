@@ -92,26 +92,34 @@ lanewise_library(Tiles
   PRECOMPILED Mlir
   LINK LanewiseTransforms)
 
+lanewise_library(Math
+  Math/MathExpansion.cpp
+  Math/SmallFloats.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseConversion)
+
+lanewise_library(Backend
+  Backend/AmdFaults.cpp
+  Backend/Backend.cpp
+  Backend/DeviceChecks.cpp
+  Backend/DeviceLibraries.cpp
+  Backend/ExternalTools.cpp
+  Backend/SimulatorChecks.cpp
+  Backend/ToLLVM.cpp
+  Backend/UpstreamTarget.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseMath)
+set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
+  COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
+
 lanewise_library(Pipelines
-  Pipelines/AmdFaults.cpp
-  Pipelines/Backend.cpp
   Pipelines/Compile.cpp
-  Pipelines/DeviceChecks.cpp
-  Pipelines/DeviceLibraries.cpp
   Pipelines/Distribution.cpp
-  Pipelines/ExternalTools.cpp
   Pipelines/Lower.cpp
-  Pipelines/MathExpansion.cpp
   Pipelines/Patterns.cpp
   Pipelines/Program.cpp
-  Pipelines/SimulatorChecks.cpp
-  Pipelines/SmallFloats.cpp
-  Pipelines/ToLLVM.cpp
-  Pipelines/UpstreamTarget.cpp
   PRECOMPILED Mlir
-  LINK LanewiseConversion LanewiseLaunch LanewiseTiles)
-set_source_files_properties(Pipelines/ExternalTools.cpp PROPERTIES
-  COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
+  LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseTiles)
 
 lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
   PRECOMPILED Mlir

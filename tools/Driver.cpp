@@ -7,7 +7,7 @@
 #include "Driver.h"
 #include "Tool.h"
 
-#include "Pipelines/ExternalTools.h"
+#include "Backend/ExternalTools.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/IR/Module.h"

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/ExternalTools.h"
+#include "Backend/ExternalTools.h"
 #include "Tool.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/InitAllDialects.h"

@@ -6,8 +6,8 @@
 
 #include "Pipelines/Lower.h"
 
+#include "Backend/UpstreamTarget.h"
 #include "Conversion/Printers.h"
-#include "Pipelines/UpstreamTarget.h"
 #include "Transforms/LowerKernel.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"

@@ -6,10 +6,10 @@
 
 #include "Pipelines/Program.h"
 
+#include "Backend/Backend.h"
+#include "Backend/ExternalTools.h"
+#include "Backend/ToLLVM.h"
 #include "Launch/Signature.h"
-#include "Pipelines/Backend.h"
-#include "Pipelines/ExternalTools.h"
-#include "Pipelines/ToLLVM.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

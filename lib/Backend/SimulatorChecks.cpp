@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/SimulatorChecks.h"
+#include "Backend/SimulatorChecks.h"
 
 #include "Conversion/LLVMCalls.h"
 #include "Simulator/Markers.h"

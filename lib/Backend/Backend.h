@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_BACKEND_H
-#define LANEWISE_LIB_PIPELINES_BACKEND_H
+#ifndef LANEWISE_LIB_BACKEND_BACKEND_H
+#define LANEWISE_LIB_BACKEND_BACKEND_H
 
 #include "lanewise/Dialect/LaneDialect.h"
 
@@ -30,4 +30,4 @@ std::string writeBitcode(const llvm::Module &module);
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_BACKEND_H
+#endif // LANEWISE_LIB_BACKEND_BACKEND_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_DEVICECHECKS_H
-#define LANEWISE_LIB_PIPELINES_DEVICECHECKS_H
+#ifndef LANEWISE_LIB_BACKEND_DEVICECHECKS_H
+#define LANEWISE_LIB_BACKEND_DEVICECHECKS_H
 
 #include "lanewise/Target/Target.h"
 #include "mlir/IR/Operation.h"
@@ -24,4 +24,4 @@ LogicalResult checkWorkgroupMemory(Operation *module, const Target &target);
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_DEVICECHECKS_H
+#endif // LANEWISE_LIB_BACKEND_DEVICECHECKS_H

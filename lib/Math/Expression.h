@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_EXPRESSION_H
-#define LANEWISE_LIB_PIPELINES_EXPRESSION_H
+#ifndef LANEWISE_LIB_MATH_EXPRESSION_H
+#define LANEWISE_LIB_MATH_EXPRESSION_H
 
 #include "Transforms/Shapes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -128,4 +128,4 @@ private:
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_EXPRESSION_H
+#endif // LANEWISE_LIB_MATH_EXPRESSION_H

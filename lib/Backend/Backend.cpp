@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Backend.h"
+#include "Backend/Backend.h"
 
-#include "Pipelines/AmdFaults.h"
-#include "Pipelines/DeviceLibraries.h"
-#include "Pipelines/ExternalTools.h"
+#include "Backend/AmdFaults.h"
+#include "Backend/DeviceLibraries.h"
+#include "Backend/ExternalTools.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/IR/Diagnostics.h"

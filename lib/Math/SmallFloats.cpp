@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/SmallFloats.h"
-#include "Pipelines/Expression.h"
+#include "Math/SmallFloats.h"
+#include "Math/Expression.h"
 
 using namespace mlir;
 using namespace mlir::lane;

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/DeviceLibraries.h"
+#include "Backend/DeviceLibraries.h"
 
-#include "Pipelines/ExternalTools.h"
+#include "Backend/ExternalTools.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_DEVICELIBRARIES_H
-#define LANEWISE_LIB_PIPELINES_DEVICELIBRARIES_H
+#ifndef LANEWISE_LIB_BACKEND_DEVICELIBRARIES_H
+#define LANEWISE_LIB_BACKEND_DEVICELIBRARIES_H
 
 #include "lanewise/Target/Target.h"
 
@@ -22,4 +22,4 @@ llvm::Error linkDeviceLibraries(llvm::Module &module, const Target &target,
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_DEVICELIBRARIES_H
+#endif // LANEWISE_LIB_BACKEND_DEVICELIBRARIES_H

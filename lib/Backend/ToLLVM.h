@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_TOLLVM_H
-#define LANEWISE_LIB_PIPELINES_TOLLVM_H
+#ifndef LANEWISE_LIB_BACKEND_TOLLVM_H
+#define LANEWISE_LIB_BACKEND_TOLLVM_H
 
 #include "lanewise/Target/Target.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -33,4 +33,4 @@ std::unique_ptr<llvm::Module> translateHost(ModuleOp module, bool forSimulator,
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_TOLLVM_H
+#endif // LANEWISE_LIB_BACKEND_TOLLVM_H

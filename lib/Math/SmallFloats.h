@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_SMALLFLOATS_H
-#define LANEWISE_LIB_PIPELINES_SMALLFLOATS_H
+#ifndef LANEWISE_LIB_MATH_SMALLFLOATS_H
+#define LANEWISE_LIB_MATH_SMALLFLOATS_H
 
 #include "mlir/IR/PatternMatch.h"
 
@@ -20,4 +20,4 @@ void populateWideningPattern(RewritePatternSet &patterns,
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_SMALLFLOATS_H
+#endif // LANEWISE_LIB_MATH_SMALLFLOATS_H

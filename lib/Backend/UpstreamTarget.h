@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_UPSTREAMTARGET_H
-#define LANEWISE_LIB_PIPELINES_UPSTREAMTARGET_H
+#ifndef LANEWISE_LIB_BACKEND_UPSTREAMTARGET_H
+#define LANEWISE_LIB_BACKEND_UPSTREAMTARGET_H
 
 #include "lanewise/Target/Target.h"
 #include "mlir/IR/Attributes.h"
@@ -23,4 +23,4 @@ void attachTarget(Operation *root, Operation *op, const Target &target);
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_UPSTREAMTARGET_H
+#endif // LANEWISE_LIB_BACKEND_UPSTREAMTARGET_H

@@ -8,11 +8,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/MathExpansion.h"
+#include "Math/MathExpansion.h"
 
 #include "Conversion/LLVMCalls.h"
-#include "Pipelines/Expression.h"
-#include "Pipelines/SmallFloats.h"
+#include "Math/Expression.h"
+#include "Math/SmallFloats.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 

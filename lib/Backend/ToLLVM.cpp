@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/ToLLVM.h"
+#include "Backend/ToLLVM.h"
 
-#include "Pipelines/DeviceChecks.h"
-#include "Pipelines/MathExpansion.h"
-#include "Pipelines/SimulatorChecks.h"
-#include "Pipelines/SmallFloats.h"
+#include "Backend/DeviceChecks.h"
+#include "Backend/SimulatorChecks.h"
+#include "Math/MathExpansion.h"
+#include "Math/SmallFloats.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_SIMULATORCHECKS_H
-#define LANEWISE_LIB_PIPELINES_SIMULATORCHECKS_H
+#ifndef LANEWISE_LIB_BACKEND_SIMULATORCHECKS_H
+#define LANEWISE_LIB_BACKEND_SIMULATORCHECKS_H
 
 #include "lanewise/Target/Target.h"
 #include "mlir/IR/Operation.h"
@@ -25,4 +25,4 @@ void insertIndexChecks(Operation *root);
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_SIMULATORCHECKS_H
+#endif // LANEWISE_LIB_BACKEND_SIMULATORCHECKS_H

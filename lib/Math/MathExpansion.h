@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_MATHEXPANSION_H
-#define LANEWISE_LIB_PIPELINES_MATHEXPANSION_H
+#ifndef LANEWISE_LIB_MATH_MATHEXPANSION_H
+#define LANEWISE_LIB_MATH_MATHEXPANSION_H
 
 #include "mlir/IR/PatternMatch.h"
 
@@ -17,4 +17,4 @@ void populateMathExpansionPatterns(RewritePatternSet &patterns);
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_MATHEXPANSION_H
+#endif // LANEWISE_LIB_MATH_MATHEXPANSION_H

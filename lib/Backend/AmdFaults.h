@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_AMDFAULTS_H
-#define LANEWISE_LIB_PIPELINES_AMDFAULTS_H
+#ifndef LANEWISE_LIB_BACKEND_AMDFAULTS_H
+#define LANEWISE_LIB_BACKEND_AMDFAULTS_H
 
 #include "llvm/ADT/StringRef.h"
 
@@ -31,4 +31,4 @@ void hideDppMoves(llvm::Module &module);
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_AMDFAULTS_H
+#endif // LANEWISE_LIB_BACKEND_AMDFAULTS_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_PIPELINES_EXTERNALTOOLS_H
-#define LANEWISE_LIB_PIPELINES_EXTERNALTOOLS_H
+#ifndef LANEWISE_LIB_BACKEND_EXTERNALTOOLS_H
+#define LANEWISE_LIB_BACKEND_EXTERNALTOOLS_H
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
@@ -44,4 +44,4 @@ llvm::Expected<std::string> runTool(const Tool &tool,
 
 } // namespace mlir::lane
 
-#endif // LANEWISE_LIB_PIPELINES_EXTERNALTOOLS_H
+#endif // LANEWISE_LIB_BACKEND_EXTERNALTOOLS_H
