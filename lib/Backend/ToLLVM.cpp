@@ -15,6 +15,8 @@
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
@@ -22,6 +24,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
@@ -56,7 +59,8 @@ void lane::registerTranslationDialects(DialectRegistry &registry) {
   registerROCDLDialectTranslation(registry);
   for (const std::unique_ptr<Pass> &pass :
        {createLowerAffinePass(), createSCFToControlFlowPass(),
-        createConvertGpuOpsToNVVMOps(), createConvertGpuOpsToROCDLOps()})
+        createConvertNVGPUToNVVMPass(), createConvertGpuOpsToNVVMOps(),
+        createConvertGpuOpsToROCDLOps()})
     pass->getDependentDialects(registry);
 }
 
@@ -66,6 +70,8 @@ static std::string getChipset(const Target &target) {
   auto [major, rest] = target.getName().split('-');
   if (rest.empty())
     return major.str();
+  if (target.has(Feature::MfmaCdna3))
+    return "gfx942";
   return (major + Twine(llvm::isDigit(rest.front()) ? rest.front() : '0') + "0")
       .str();
 }
@@ -138,6 +144,28 @@ static LogicalResult convert(ModuleOp module, bool withLocations,
   return passes.run(module);
 }
 
+/// Runs `pass`, if `root` holds an op for which `isInput` holds.
+static LogicalResult runIfNeeded(ModuleOp root, std::unique_ptr<Pass> pass,
+                                 function_ref<bool(Operation *)> isInput) {
+  auto stop = [&](Operation *op) { return WalkResult(failure(isInput(op))); };
+  if (!root.walk(stop).wasInterrupted())
+    return success();
+  PassManager passes(root.getContext());
+  passes.enableVerifier(false);
+  passes.addPass(std::move(pass));
+  return passes.run(root);
+}
+
+static bool isNvgpuOp(Operation *op) {
+  return op->getName().getDialectNamespace() == "nvgpu";
+}
+
+/// Whether `op` is an NVVM op that stands for inline assembly.
+static bool isPtxOp(Operation *op) {
+  auto ptx = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
+  return ptx && !ptx.hasIntrinsic();
+}
+
 /// Names an op that no conversion took. Translation would blame a cast near it.
 static LogicalResult checkConverted(Operation *module) {
   WalkResult result =
@@ -190,6 +218,8 @@ lane::translateDevice(ModuleOp container, const Target &target,
         createConvertGpuOpsToROCDLOps(options));
   };
   if (failed(decompose(module, std::move(patterns))) ||
+      failed(
+          runIfNeeded(container, createConvertNVGPUToNVVMPass(), isNvgpuOp)) ||
       failed(convert(container, forSimulator, addConversion)))
     return nullptr;
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
@@ -198,6 +228,8 @@ lane::translateDevice(ModuleOp container, const Target &target,
       function.setLinkage(LLVM::Linkage::Internal);
   // The simulator has its own checks, which share nothing with these.
   if (!forSimulator && !isGeneric && failed(checkDeviceCode(module, target)))
+    return nullptr;
+  if (failed(runIfNeeded(container, createConvertNVVMToLLVMPass(), isPtxOp)))
     return nullptr;
   return translate(module, context);
 }
