@@ -46,17 +46,20 @@ set(LANEWISE_TABLES ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
 set(environment ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
     LANEWISE_TABLES=${LANEWISE_TABLES}
     LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR})
-# Nothing links a sanitized package.
-if(NOT LANEWISE_SANITIZERS)
-  set(package_tests COMMAND ${environment} ${LANEWISE_PYTHON} -m unittest discover -v
-      -s ${CMAKE_CURRENT_SOURCE_DIR}/package)
-endif()
-add_custom_target(check-lanewise
-  COMMAND ${environment} $<TARGET_FILE:lane-unit-tests> --gtest_brief=1
-  COMMAND ${environment} $<TARGET_FILE:lane-plan-tests> --gtest_brief=1
-  COMMAND ${environment} ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR}
-  COMMAND ${environment} ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
-  ${package_tests}
-  DEPENDS lane-unit-tests lane-plan-tests lane-opt lane-compile lane-run lane-launch lane-lsp-server
-          LanePlugin LanewiseCAPI lanewise-python
-  USES_TERMINAL VERBATIM)
+
+# Each kind of test is a target of its own, so that they run side by side.
+add_custom_target(check-lanewise)
+function(lanewise_check name)
+  add_custom_target(check-lanewise-${name} COMMAND ${environment} ${ARGN} VERBATIM)
+  add_dependencies(check-lanewise check-lanewise-${name})
+endfunction()
+set(tools lane-opt lane-compile lane-run lane-launch lane-lsp-server LanePlugin)
+lanewise_check(unit $<TARGET_FILE:lane-unit-tests> --gtest_brief=1)
+lanewise_check(plan $<TARGET_FILE:lane-plan-tests> --gtest_brief=1)
+lanewise_check(lit ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS ${tools})
+lanewise_check(values ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
+               DEPENDS ${tools} LanewiseCAPI lanewise-python USES_TERMINAL)
+
+# `./dev lint` loads this into Debian's clang-tidy, whichever MLIR the rest uses.
+add_library(OwnCodeOnly MODULE EXCLUDE_FROM_ALL lint/OwnCodeOnly.cpp)
+target_include_directories(OwnCodeOnly SYSTEM PRIVATE /usr/lib/llvm-22/include)

@@ -25,6 +25,7 @@ TOOLS = ["lane-opt", "lane-compile", "lane-run", "lane-launch", "lane-lsp-server
 QUERIES = '#lane.target<"gfx950"> has wave 64; memref<32x1xf16> is col_major\n'
 
 
+@unittest.skipIf(CACHE["LANEWISE_SANITIZERS"], "nothing links a sanitized package")
 class PackageTest(unittest.TestCase):
     @classmethod
     def setUpClass(cls):

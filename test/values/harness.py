@@ -22,6 +22,7 @@ from kinds import Type, draw_bits
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("LANEWISE_BIN", ROOT / "build/bin"))
 LLVM_BIN = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"))
+LLD = shutil.which("ld.lld", path=LLVM_BIN) or shutil.which("ld.lld-22") or shutil.which("ld.lld")
 BUNDLE = os.environ.get("LANEWISE_BUNDLE")
 
 ALL_TARGETS = (
@@ -54,6 +55,12 @@ class Target:
 TARGETS = [Target.parse(t) for t in os.environ.get("LANEWISE_TARGETS", ALL_TARGETS).split(",")]
 
 
+def split_by_target(test):
+    """Lets run.py run a method, or each of a class, once for each target, with TARGETS of one."""
+    test.is_split_by_target = True
+    return test
+
+
 def tool(name, *arguments, stdin=None, cwd=None, check=True):
     """Runs a tool, by its path or its name in BIN, where it cannot find a device library."""
     environment = {**os.environ, "ROCM_PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"}
@@ -71,18 +78,25 @@ def tool(name, *arguments, stdin=None, cwd=None, check=True):
     return result
 
 
+def link_gcn(text, target, output):
+    """LLVM's back end can encode an instruction that the chip lacks. Its assembler cannot."""
+    chip = [f"-mcpu={target.chip}", f"-mattr=+wavefrontsize{target.wave}"]
+    with tempfile.NamedTemporaryFile() as part:
+        flags = ["-triple=amdgcn-amd-amdhsa", *chip, "-filetype=obj", "-o", part.name]
+        tool(LLVM_BIN / "llvm-mc", *flags, stdin=text)
+        tool(LLD, "-shared", "--no-undefined", part.name, "-o", output)
+
+
 def assemble(source, target, with_ptxas=True):
+    """Takes `source` through LLVM's back end once, and then through the vendor's assembler."""
     if target.chip in SIMULATED_ONLY:
         return
-    is_amd = target.chip.startswith("gfx")
-    emit = "bin" if is_amd or (with_ptxas and shutil.which("ptxas")) else "asm"
-    tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=source)
-    if is_amd:
-        # LLVM's back end can encode an instruction that the chip lacks. Its assembler cannot.
+    if target.chip.startswith("gfx"):
         text = tool("lane-compile", *target.flags, "--emit", "asm", stdin=source).stdout
-        chip = [f"-mcpu={target.chip}", f"-mattr=+wavefrontsize{target.wave}"]
-        flags = ["-triple=amdgcn-amd-amdhsa", *chip, "-filetype=obj", "-o", os.devnull]
-        tool(LLVM_BIN / "llvm-mc", *flags, stdin=text)
+        link_gcn(text, target, os.devnull)
+    else:
+        emit = "bin" if with_ptxas and shutil.which("ptxas") else "asm"
+        tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=source)
 
 
 def run(source, target, entry, arguments, outputs, launch=(), compare="bits", checked=None):

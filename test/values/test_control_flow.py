@@ -1,7 +1,7 @@
 """Only the lanes that control flow brings to an op in one iteration take part."""
 
 from collectives import I1, I32
-from harness import ValueTest
+from harness import ValueTest, split_by_target
 from kinds import Type
 
 INDEX = Type("index")
@@ -80,6 +80,7 @@ def sum_in_loop(k, form, op, groups):
     )
 
 
+@split_by_target
 class ControlFlowTest(ValueTest):
     def test_partial_in_loops(self):
         def build(k):

@@ -2,7 +2,7 @@
 
 import itertools
 
-from harness import ValueTest, all_clusters, draw_presence
+from harness import ValueTest, all_clusters, draw_presence, split_by_target
 from kinds import Type, draw_bits
 from moves import DPP_CONTROLS, I32, MODES, dpp, relayout, shuffle
 
@@ -14,6 +14,7 @@ TYPES = [
 ]  # fmt: skip
 
 
+@split_by_target
 class MoveTest(ValueTest):
     def test_every_type(self):
         def build(k):

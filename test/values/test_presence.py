@@ -3,7 +3,7 @@
 import itertools
 
 from collectives import I1, I32, Scope, arg_reduce, random_scan, reduce, vote
-from harness import ValueTest, all_clusters, draw_presence
+from harness import ValueTest, all_clusters, draw_presence, split_by_target
 from kinds import Type
 
 F32, I64, INDEX = Type("f32"), Type("i64"), Type("index")
@@ -27,6 +27,7 @@ def some_collectives(k, scope, count=None):
         vote(k, scope)
 
 
+@split_by_target
 class PresenceTest(ValueTest):
     def test_votes(self):
         def build(k):

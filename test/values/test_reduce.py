@@ -3,7 +3,7 @@
 import math
 
 from collectives import I1, I32, Operator, Scope, arg_reduce, reduce, reduce_scatter
-from harness import ValueTest, all_clusters
+from harness import ValueTest, all_clusters, split_by_target
 from kinds import Type
 
 F32 = Type("f32")
@@ -19,6 +19,7 @@ VECTORS = [
 ]
 
 
+@split_by_target
 class ReduceTest(ValueTest):
     def check_kinds(self, types):
         def build(k):

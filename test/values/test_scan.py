@@ -3,13 +3,14 @@
 import itertools
 
 from collectives import AFFINE, I1, I32, Scope, random_scan, scan
-from harness import ValueTest, all_clusters
+from harness import ValueTest, all_clusters, split_by_target
 from kinds import Type
 
 F32 = Type("f32")
 TYPES = ["i1", "i8", "i16", "i32", "i64", "i128", "index", "f16", "bf16", "f32", "f64", "f8E5M2"]
 
 
+@split_by_target
 class ScanTest(ValueTest):
     def test_every_kind_and_type(self):
         def build(k):

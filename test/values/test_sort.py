@@ -1,11 +1,12 @@
 """lane.sort and lane.top_k, in every lane."""
 
-from harness import ValueTest, all_clusters
+from harness import ValueTest, all_clusters, split_by_target
 from sorting import sort, top_k
 
 ELEMENTS = ["i8", "i32", "i64", "index", "f16", "f32", "f64"]
 
 
+@split_by_target
 class SortTest(ValueTest):
     def test_every_type(self):
         def build(k):

@@ -1,6 +1,6 @@
 """Seeded random lane tables, with holes and fills, through the simulator."""
 
-from harness import ValueTest
+from harness import ValueTest, split_by_target
 from kinds import Type, draw_bits
 from moves import apply, draw_table
 
@@ -27,6 +27,7 @@ class Permuter:
         return result, apply(table, values or self.values, fills)
 
 
+@split_by_target
 class TableTest(ValueTest):
     def test_random_tables(self):
         def build(k):
