@@ -54,9 +54,9 @@ static LogicalResult verifyMatrix(function_ref<InFlightDiagnostic()> emitError,
   for (int64_t size : shape)
     if (ShapedType::isStatic(size) && !(mayBeReduced && size == 1) &&
         (size < kSmallestSize || size > kLargestSize ||
-         !llvm::isPowerOf2_64(size)))
+         size % kSmallestSize != 0))
       return emitError() << "a tile has the size " << size
-                         << "; use 16, 32, 64, 128 or 256";
+                         << "; use a multiple of 16, from 16 to 256";
   if (!element.isSignlessIntOrFloat() ||
       !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()))
     return emitError() << "a tile has elements of " << element
@@ -69,7 +69,7 @@ LogicalResult
 DescriptorType::verify(function_ref<InFlightDiagnostic()> emitError,
                        ArrayRef<int64_t> shape, Type element,
                        std::optional<Layout>) {
-  return verifyMatrix(emitError, shape, element);
+  return verifyMatrix(emitError, shape, element, /*mayBeReduced=*/true);
 }
 
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -105,6 +105,51 @@ LogicalResult RingLoadOp::verify() {
   return success();
 }
 
+/// The terminator of `region`, if it is a `lane.yield`.
+static YieldOp findYield(Region &region) {
+  Block &body = region.front();
+  return body.empty() ? YieldOp() : dyn_cast<YieldOp>(body.back());
+}
+
+/// For a region that each thread runs on its own.
+static LogicalResult verifyIsPerThread(Operation *op) {
+  WalkResult walk = op->getRegion(0).walk([&](Operation *inner) -> WalkResult {
+    if (isa<TileOpInterface, CrossLaneOpInterface>(inner))
+      return inner->emitOpError()
+             << "involves other threads, so it cannot be in a "
+             << op->getName().getStringRef() << "; compute it before";
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+LogicalResult RingStreamOp::verifyRegions() {
+  Type index = IndexType::get(getContext());
+  if (!llvm::equal(getBody().getArgumentTypes(), ArrayRef(index)))
+    return emitOpError("region must take one index, the number of the load");
+  YieldOp yield = findYield(getBody());
+  if (!yield ||
+      !llvm::all_of(yield.getOperandTypes(), llvm::IsaPred<IndexType>))
+    return emitOpError("region must end in a lane.yield of indices");
+  if (getRing().getDefiningOp<RingStreamOp>())
+    return emitOpError("takes a stream; give it the ring itself");
+  auto ring = getRing().getDefiningOp<RingOp>();
+  if (!ring)
+    return verifyIsPerThread(*this);
+  int64_t needed = 0;
+  for (Value descriptor : ring.getDescriptors()) {
+    auto source = descriptor.getDefiningOp<DescriptorOp>();
+    if (!source)
+      return verifyIsPerThread(*this);
+    needed += source.getSource().getType().getRank();
+  }
+  if (yield.getNumOperands() != needed)
+    return emitOpError() << "yields " << yield.getNumOperands()
+                         << " indices, but the memrefs of its ring need "
+                         << needed;
+  return verifyIsPerThread(*this);
+}
+
 LogicalResult RingWaitOp::inferReturnTypes(MLIRContext *,
                                            std::optional<Location> location,
                                            Adaptor adaptor,
@@ -136,6 +181,59 @@ LogicalResult MmaOp::verify() {
                        << ", " << (kOfB ? "[N,K]" : "[K,N]") << " and [M,N]";
 }
 
+LogicalResult InTurnOp::verifyRegions() {
+  YieldOp yield = findYield(getBody());
+  if (getBody().getNumArguments() != 0 || !yield ||
+      !llvm::equal(yield.getOperandTypes(), getResultTypes()))
+    return emitOpError() << "region must take no arguments, and end in a "
+                            "lane.yield of ("
+                         << getResultTypes() << ")";
+  for (Operation &inner : getBody().front())
+    if (!isa<RingWaitOp, MmaOp, AccSplatOp>(inner) &&
+        !isMemoryEffectFree(&inner))
+      return inner.emitOpError(
+          "may wait for other subgroups or touch memory, so it cannot be in a "
+          "lane.in_turn; move it before or after");
+  return success();
+}
+
+/// Whether the shapes agree, and `narrow` has the elements of `wide` or
+/// narrower floats.
+template <typename Wide, typename Narrow>
+static bool isNarrowing(Wide wide, Narrow narrow) {
+  Type from = wide.getElementType(), to = narrow.getElementType();
+  return agree(wide.getShape(), narrow.getShape()) &&
+         (from == to ||
+          (isa<FloatType>(from) && isa<FloatType>(to) &&
+           from.getIntOrFloatBitWidth() > to.getIntOrFloatBitWidth()));
+}
+
+template <typename To>
+static LogicalResult verifyNarrowing(Operation *op, AccType from, To to) {
+  if (isNarrowing(from, to))
+    return success();
+  return op->emitOpError() << "cannot store " << from << " in " << to
+                           << "; it needs the same shape, and the same "
+                              "elements or narrower floats";
+}
+
+template <typename From>
+static LogicalResult verifyWidening(Operation *op, From from, AccType to) {
+  if (isNarrowing(to, from))
+    return success();
+  return op->emitOpError() << "cannot read " << from << " as " << to
+                           << "; it needs the same shape, and the same "
+                              "elements or wider floats";
+}
+
+LogicalResult AccToTileOp::verify() {
+  return verifyNarrowing(*this, getValue().getType(), getType());
+}
+
+LogicalResult TileToAccOp::verify() {
+  return verifyWidening(*this, getTile().getType(), getType());
+}
+
 LogicalResult AccSplatOp::verify() {
   return verifySizes(*this, getSizes(), getType().getShape());
 }
@@ -144,14 +242,17 @@ static Type getElement(Value value) {
   return cast<AccType>(value.getType()).getElementType();
 }
 
-static LogicalResult verifySameShape(Operation *op) {
+/// If it `repeats`, an op also takes operands with sizes of 1.
+static LogicalResult verifyShapes(Operation *op, bool repeats) {
   if (op->getNumOperands() == 0)
     return op->emitOpError("needs at least one accumulator");
   auto result = cast<AccType>(op->getResult(0).getType());
   for (Type type : op->getOperandTypes())
-    if (!agree(cast<AccType>(type).getShape(), result.getShape()))
-      return op->emitOpError() << "makes " << result << " of " << type
-                               << "; use lane.acc_broadcast to match shapes";
+    for (auto [size, wanted] :
+         llvm::zip(cast<AccType>(type).getShape(), result.getShape()))
+      if (!agree(size, wanted) && (!repeats || size != 1))
+        return op->emitOpError() << "makes " << result << " of " << type
+                                 << "; use lane.acc_broadcast to match shapes";
   return success();
 }
 
@@ -177,7 +278,7 @@ LogicalResult AccElementwiseOp::verify() {
                            << (onFloats ? "floats" : "integers")
                            << (widens ? " to wider ones" : " of one type");
   }
-  return verifySameShape(*this);
+  return verifyShapes(*this, /*repeats=*/false);
 }
 
 LogicalResult AccMapOp::verifyRegions() {
@@ -190,16 +291,11 @@ LogicalResult AccMapOp::verifyRegions() {
                          << "); it needs the elements, then m and n: (" << types
                          << ")";
   Type element = getElement(getResult());
-  auto yield = body.empty() ? YieldOp() : dyn_cast<YieldOp>(body.back());
+  YieldOp yield = findYield(getBody());
   if (!yield || !llvm::equal(yield.getOperandTypes(), ArrayRef(element)))
     return emitOpError() << "region must end in a lane.yield of " << element;
-  WalkResult walk = body.walk([](Operation *inner) -> WalkResult {
-    if (isa<TileOpInterface, CrossLaneOpInterface>(inner))
-      return inner->emitOpError("involves other threads, so it cannot be in a "
-                                "lane.acc_map; compute it before");
-    return success();
-  });
-  return walk.wasInterrupted() ? failure() : verifySameShape(*this);
+  return failure(failed(verifyIsPerThread(*this)) ||
+                 failed(verifyShapes(*this, /*repeats=*/true)));
 }
 
 LogicalResult AccReduceOp::verify() {
@@ -226,17 +322,15 @@ LogicalResult AccBroadcastOp::verify() {
   return verifySizes(*this, getSizes(), getType().getShape());
 }
 
+LogicalResult AccLoadOp::verify() {
+  if (failed(verifyWidening(*this, getDescriptor().getType(), getType())))
+    return failure();
+  return verifyIndices(*this, getDescriptor(), getIndices());
+}
+
 LogicalResult AccStoreOp::verify() {
-  AccType from = getValue().getType();
-  DescriptorType to = getDescriptor().getType();
-  bool rounds = isa<FloatType>(from.getElementType()) &&
-                isa<FloatType>(to.getElementType()) &&
-                from.getElementType().getIntOrFloatBitWidth() >
-                    to.getElementType().getIntOrFloatBitWidth();
-  if (!agree(from.getShape(), to.getShape()) ||
-      (!rounds && from.getElementType() != to.getElementType()))
-    return emitOpError() << "cannot store " << from << " in " << to
-                         << "; it needs the same shape, and the same elements "
-                            "or narrower floats";
+  if (failed(verifyNarrowing(*this, getValue().getType(),
+                             getDescriptor().getType())))
+    return failure();
   return verifyIndices(*this, getDescriptor(), getIndices());
 }

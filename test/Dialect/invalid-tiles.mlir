@@ -1,7 +1,7 @@
 // RUN: lane-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{a tile has the size 48; use 16, 32, 64, 128 or 256}}
-func.func private @f(!lane.tile<48x64xf16>)
+// expected-error @+1 {{a tile has the size 40; use a multiple of 16, from 16 to 256}}
+func.func private @f(!lane.tile<40x64xf16>)
 
 // -----
 

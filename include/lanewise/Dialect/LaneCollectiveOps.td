@@ -114,8 +114,9 @@ def Lane_ScanOp : Lane_CrossLaneOp<"scan",
 }
 
 def Lane_YieldOp : Lane_Op<"yield",
-    [Pure, Terminator, ParentOneOf<["AccMapOp", "ReduceOp", "ScanOp"]>]> {
-  let summary = "Returns the results of a combiner or of a `lane.acc_map`";
+    [Pure, Terminator, ParentOneOf<["AccMapOp", "InTurnOp", "ReduceOp",
+                                    "RingStreamOp", "ScanOp"]>]> {
+  let summary = "Returns the results of a region of a `lane` op";
   let description = "There is one operand for each value that is made.";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

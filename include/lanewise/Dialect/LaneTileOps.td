@@ -93,9 +93,59 @@ def Lane_RingLoadOp : Lane_TileOp<"ring_load"> {
   let hasVerifier = 1;
 }
 
+def Lane_RingStreamOp : Lane_TileOp<"ring_stream",
+    [AllTypesMatch<["ring", "result"]>]> {
+  let summary = "Names a sequence of loads, which the compiler runs ahead";
+  let description = [{
+    The region gets the number of a load, from 0 up to `count`, and yields the
+    indices of each descriptor's tile, one list after the other. It may read
+    memory, such as the table of a paged cache. Each `lane.ring_wait` on the
+    result gives the next tiles, and there must be exactly `count` of those
+    waits before the ring's next stream starts or the kernel ends.
+
+    The compiler starts each load as early as the ring has room, and frees each
+    stage when its multiplies are done. Where it pays, other subgroups do the
+    loading, and they may run ahead of everything else. So the kernel must not
+    write what a stream loads, nor the memory that its count and indices are
+    read from. A ring takes either streams or `lane.ring_load`.
+
+    ```mlir
+    gpu.module @m {
+      gpu.func @k(%m: memref<?x64xf16>, %n: index) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c2 = arith.constant 2 : index
+        %d = lane.descriptor %m : memref<?x64xf16> -> !lane.descriptor<64x64xf16>
+        %ring = lane.ring %c2 of %d : !lane.descriptor<64x64xf16>
+        %tiles = lane.ring_stream %n of %ring : !lane.ring<!lane.tile<64x64xf16>> {
+        ^bb0(%i: index):
+          %row = affine.apply affine_map<(i) -> (64 * i)>(%i)
+          lane.yield %row, %c0 : index, index
+        }
+        scf.for %i = %c0 to %n step %c1 {
+          %tile = lane.ring_wait %tiles : !lane.ring<!lane.tile<64x64xf16>>
+        }
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = (ins Index:$count, Lane_RingType:$ring);
+  let results = (outs Lane_RingType:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $count `of` $ring attr-dict `:` qualified(type($ring)) $body
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def Lane_RingWaitOp : Lane_TileOp<"ring_wait", [InferTypeOpAdaptor]> {
   let summary = "Waits for the oldest load that has not been waited for";
-  let description = "The results are its tiles, until their stage is loaded again.";
+  let description = [{
+    The results are its tiles. After `lane.ring_load` they last until their
+    stage is loaded again. Those of a stream may be given to ops until the
+    ring's next wait or stream, and last for as long as those ops need them.
+  }];
   let arguments = (ins Lane_RingType:$ring);
   let results = (outs Variadic<Lane_TileType>:$tiles);
   let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
@@ -111,9 +161,13 @@ def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
     `transpose_a`, the tile is A[K,M]; with `transpose_b`, B[K,N]. Whether an
     operand is K-major follows from that and its layout.
 
-    Floats accumulate in f32 and i8, which is signed, in i32. The result may go
-    to further multiplies; for anything else it must pass through
-    `lane.mma_wait`.
+    The result may go to further multiplies; for anything else it must pass
+    through `lane.mma_wait`.
+
+    Floats accumulate in f32 and i8, which is signed, in i32. Two matrix units
+    are less exact, and the simulator follows them: on sm90, `wgmma` keeps only
+    about 14 bits of a sum of 8-bit floats, and on gfx90a, MFMA takes f16 and
+    bf16 subnormals as zero.
   }];
   let arguments = (ins Lane_TileType:$a, Lane_TileType:$b, Lane_AccType:$acc,
                        Lane_Transposition:$transpose_a,
@@ -143,6 +197,54 @@ def Lane_MmaWaitOp : Lane_TileOp<"mma_wait", [AllTypesMatch<["acc", "result"]>]>
       ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<7>]>:$pending);
   let results = (outs Lane_AccType:$result);
   let assemblyFormat = "$acc `pending` $pending attr-dict `:` qualified(type($acc))";
+}
+
+def Lane_InTurnOp : Lane_TileOp<"in_turn"> {
+  let summary = "Lets groups of subgroups start their multiplies in turn";
+  let description = [{
+    The region runs once, and the op gives what it yields. It holds
+    `lane.ring_wait`, `lane.mma` and ops that touch no memory.
+
+    The op changes no value. On a chip whose multiplies are asynchronous, the
+    groups of subgroups that share an accumulator pass through the region one
+    after the other. One group's arithmetic then runs while the matrix unit
+    serves another, as the exponentials of attention should.
+  }];
+  let results = (outs Variadic<Lane_AccType>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "attr-dict `->` qualified(type($results)) $body";
+  let hasRegionVerifier = 1;
+}
+
+def Lane_AccToTileOp : Lane_TileOp<"acc_to_tile", [Lane_ReadsActiveLanes]> {
+  let summary = "Makes an accumulator an operand of multiplies";
+  let description = [{
+    The tile has the accumulator's shape. Floats are rounded if its type is
+    narrower. As operand A it stays in registers, or goes to tensor memory where
+    the chip multiplies from there. As operand B, or transposed, it passes
+    through workgroup memory.
+  }];
+  let arguments = (ins Lane_AccType:$value);
+  let results = (outs Lane_TileType:$result);
+  let assemblyFormat = [{
+    $value attr-dict `:` qualified(type($value)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_TileToAccOp : Lane_TileOp<"tile_to_acc"> {
+  let summary = "Reads a tile into an accumulator";
+  let description = [{
+    The accumulator has the tile's shape, and its elements or wider floats. With
+    `lane.acc_map` and `lane.acc_to_tile`, this transforms an operand on its way
+    to a multiply, as dequantization does.
+  }];
+  let arguments = (ins Lane_TileType:$tile);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    $tile attr-dict `:` qualified(type($tile)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
 }
 
 def Lane_AccSplatOp : Lane_TileOp<"acc_splat", [Lane_ReadsActiveLanes,
@@ -175,8 +277,11 @@ def Lane_AccMapOp : Lane_TileOp<"acc_map"> {
   let summary = "Computes each element from its value and its place";
   let description = [{
     The region gets an element of each operand, then `m` and `n` within the
-    accumulator, and yields the new element. It may read memory. It runs in no
-    set order, and in several threads for a row or column of size 1.
+    accumulator, and yields the new element. An operand with a size of 1 is
+    repeated along that dimension.
+
+    The region may read memory, but not write it: it runs in no set order, and
+    may run in several threads for one element.
   }];
   let arguments = (ins Variadic<Lane_AccType>:$values);
   let results = (outs Lane_AccType:$result);
@@ -212,6 +317,21 @@ def Lane_AccBroadcastOp : Lane_TileOp<"acc_broadcast", [Lane_ReadsActiveLanes]> 
   let assemblyFormat = [{
     $value (`[` $sizes^ `]`)? attr-dict
     `:` qualified(type($value)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_AccLoadOp : Lane_TileOp<"acc_load"> {
+  let summary = "Loads one tile of a descriptor as an accumulator";
+  let description = [{
+    The indices are those of the tile's first element. What lies past the edges
+    is filled. Floats are widened if the descriptor's type is narrower.
+  }];
+  let arguments = (ins Lane_DescriptorType:$descriptor, Variadic<Index>:$indices);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    $descriptor `(` $indices `)` attr-dict
+    `:` qualified(type($descriptor)) `->` qualified(type($result))
   }];
   let hasVerifier = 1;
 }

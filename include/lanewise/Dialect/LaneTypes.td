@@ -31,7 +31,8 @@ def Lane_DescriptorType : Lane_LaidOutType<"Descriptor", "descriptor"> {
   let summary = "A memref, cut into tiles";
   let description = [{
     `!lane.descriptor<128x64xf16, col_major>` gives the shape of a tile, and the
-    layout of the memref. Sizes are powers of two from 16 to 256.
+    layout of the memref. Sizes are multiples of 16, up to 256. For
+    `lane.acc_load` and `lane.acc_store`, a size may also be 1.
 
     In every tile type a size may be `?`, and the layout may be left out.
     `lane-lower` works them out after it has inlined calls and answered target
@@ -40,11 +41,12 @@ def Lane_DescriptorType : Lane_LaidOutType<"Descriptor", "descriptor"> {
 }
 
 def Lane_TileType : Lane_LaidOutType<"Tile", "tile"> {
-  let summary = "A tile in workgroup memory";
+  let summary = "An operand of multiplies";
   let description = [{
     `!lane.tile<128x64xf16, col_major>` comes from a descriptor of that shape and
-    layout. Its elements are f16, bf16, i8, f8E4M3FN, f8E5M2 or one of the two
-    FNUZ types. How they are placed is the compiler's affair.
+    layout, or from an accumulator. Its elements are f16, bf16, i8, f8E4M3FN,
+    f8E5M2 or one of the two FNUZ types. How they are placed is the compiler's
+    affair.
   }];
 }
 
@@ -62,7 +64,7 @@ def Lane_AccType : Lane_MatrixType<"Acc", "acc"> {
   let description = [{
     `!lane.acc<128x256xf32>` lives in registers, or in tensor memory while it is
     multiplied into. It is a value, and passes through `scf` ops. Sizes are
-    powers of two from 16 to 256, or 1 after a reduction.
+    multiples of 16, up to 256, or 1 as after a reduction.
   }];
   let assemblyFormat = "`<` custom<Matrix>($shape, $elementType) `>`";
 }
