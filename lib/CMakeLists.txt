@@ -105,6 +105,7 @@ lanewise_library(Backend
   Backend/DeviceLibraries.cpp
   Backend/ExternalTools.cpp
   Backend/SimulatorChecks.cpp
+  Backend/Suffixes.cpp
   Backend/ToLLVM.cpp
   Backend/UpstreamTarget.cpp
   PRECOMPILED Mlir

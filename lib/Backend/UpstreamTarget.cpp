@@ -31,13 +31,18 @@ Attribute lane::getUpstreamTarget(MLIRContext *context, const Target &target,
   constexpr int kOptLevel = 3;
   if (target.getVendor() == Vendor::Generic)
     return {};
+  if (auto old = dyn_cast_if_present<NVVM::NVVMTargetAttr>(attached)) {
+    if (old.getChip() == target.getLLVMProcessor())
+      return old;
+    return NVVM::NVVMTargetAttr::get(
+        context, old.getO(), old.getTriple(), target.getLLVMProcessor(),
+        mergeFeatures(old.getFeatures(), target), old.getFlags(), old.getLink(),
+        old.getVerifyTarget());
+  }
   if (target.getVendor() == Vendor::NVIDIA)
-    return attached
-               ? attached
-               : NVVM::NVVMTargetAttr::get(context, kOptLevel,
-                                           "nvptx64-nvidia-cuda",
-                                           target.getLLVMProcessor(),
-                                           mergeFeatures("+ptx78", target));
+    return NVVM::NVVMTargetAttr::get(context, kOptLevel, "nvptx64-nvidia-cuda",
+                                     target.getLLVMProcessor(),
+                                     mergeFeatures("+ptx78", target));
   auto old = dyn_cast_if_present<ROCDL::ROCDLTargetAttr>(attached);
   if (!old)
     old = ROCDL::ROCDLTargetAttr::get(context, kOptLevel);
@@ -48,6 +53,15 @@ Attribute lane::getUpstreamTarget(MLIRContext *context, const Target &target,
       context, old.getO(), old.getTriple(), target.getLLVMProcessor(),
       mergeFeatures(old.getFeatures(), target), old.getAbi(),
       flags.empty() ? nullptr : flags.getDictionary(context), old.getLink());
+}
+
+std::optional<Target> lane::getAttachedChip(Attribute attached) {
+  auto amd = dyn_cast_if_present<ROCDL::ROCDLTargetAttr>(attached);
+  auto nvidia = dyn_cast_if_present<NVVM::NVVMTargetAttr>(attached);
+  if (!amd && !nvidia)
+    return std::nullopt;
+  return llvm::expectedToOptional(
+      Target::parse(amd ? amd.getChip() : nvidia.getChip()));
 }
 
 void lane::attachTarget(Operation *root, Operation *op, const Target &target) {

@@ -17,6 +17,9 @@ namespace mlir::lane {
 Attribute getUpstreamTarget(MLIRContext *context, const Target &target,
                             Attribute attached);
 
+/// The chip that an `#nvvm.target` or `#rocdl.target` names, if it is one.
+std::optional<Target> getAttachedChip(Attribute attached);
+
 /// Records `target` on the `gpu.module` around `op`, if that is within `root`,
 /// for the rest of the pipeline.
 void attachTarget(Operation *root, Operation *op, const Target &target);

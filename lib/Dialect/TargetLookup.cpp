@@ -80,8 +80,11 @@ mlir::lane::lookupTarget(Operation *op, const TargetRequest &request) {
           "targets disagree: {0} says '{1}', but {2} says '{3}'", chip->origin,
           chip->request.chip, claim.origin, claim.request.chip));
     name = target->getName();
-    // The longest spelling carries the flags, such as `:xnack-`.
-    if (!chip || claim.request.chip.size() > chip->request.chip.size())
+    // The longest spelling carries the flags, such as `:xnack-`, or a suffix.
+    auto rank = [](StringRef own) {
+      return std::pair(own.size(), own.ends_with_insensitive("a"));
+    };
+    if (!chip || rank(claim.request.chip) > rank(chip->request.chip))
       chip = &claim;
   }
   if (!chip)

@@ -10,6 +10,7 @@
 #include "Backend/DeviceChecks.h"
 #include "Backend/ExternalTools.h"
 #include "Backend/SimulatorChecks.h"
+#include "Backend/Suffixes.h"
 #include "Backend/ToLLVM.h"
 #include "Backend/UpstreamTarget.h"
 #include "Pipelines/Lower.h"
@@ -82,6 +83,8 @@ private:
 
   const CompileOptions &options;
   Lowering lowering;
+  /// The target of the first object, as the queries in its kernels saw it.
+  std::optional<TargetRequest> firstRequest;
 };
 } // namespace
 
@@ -91,19 +94,19 @@ SmallVector<Attribute>
 Compiler::selectAttachedTargets(gpu::GPUModuleOp module) const {
   if (!module.getTargetsAttr())
     return {Attribute()};
-  auto getName = [](StringRef chip) {
-    std::optional<Target> target =
-        llvm::expectedToOptional(Target::parse(chip));
-    return target ? target->getName().str() : "";
-  };
+  std::optional<Target> wanted =
+      llvm::expectedToOptional(Target::parse(options.request.chip));
   auto targets =
       llvm::filter_to_vector(module.getTargetsAttr(), [&](Attribute target) {
-        auto amd = dyn_cast<ROCDL::ROCDLTargetAttr>(target);
-        auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target);
-        return (amd || nvidia) &&
-               getName(amd ? amd.getChip() : nvidia.getChip()) ==
-                   getName(options.request.chip);
+        return wanted && getAttachedChip(target) == wanted;
       });
+  // An option that spells one of several suffixes picks that one.
+  auto isOther = [&](Attribute target) {
+    auto nvidia = dyn_cast<NVVM::NVVMTargetAttr>(target);
+    return !nvidia || nvidia.getChip() != options.request.chip;
+  };
+  if (!llvm::all_of(targets, isOther))
+    llvm::erase_if(targets, isOther);
   if (targets.empty())
     llvm::append_range(targets, module.getTargetsAttr());
   if (options.forSimulator)
@@ -157,17 +160,26 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   std::optional<Target> found = findTarget(module);
   if (!found)
     return {};
-  const Target &target = *found;
+  Target target = *found;
   if (options.forSimulator)
     insertClusterChecks(module, target);
-  lowering.options.target = {target.getName().str(), target.getWaveSize()};
-  if (failed(lowering.run(module)) ||
-      failed(checkWorkgroupMemory(module, target)))
+  lowering.options.target = {target.getSpelling(), target.getWaveSize()};
+  if (!firstRequest)
+    firstRequest = lowering.options.target;
+  if (attached)
+    module.setTargetsAttr(
+        ArrayAttr::get(context, getUpstreamTarget(context, target, attached)));
+  if (failed(lowering.run(module)))
     return {};
-  reserveDynamicMemory(module, original->getParentOp());
-  // Lowering may have added features.
+  // Lowering may have added features, or raised the suffix.
   if (module.getTargetsAttr())
     attached = module.getTargetsAttr()[0];
+  if (std::optional<Target> raised = getAttachedChip(attached))
+    target = target.withSuffix(raised->getSuffix()).value_or(target);
+  if (failed(checkWorkgroupMemory(module, target)) ||
+      failed(checkDeclaredMemory(module, target, options.forSimulator)))
+    return {};
+  reserveDynamicMemory(module, original->getParentOp());
   // A launch with another block would break what the lowering has assumed.
   module.walk([&](gpu::GPUFuncOp function) {
     if (function.isKernel() && function.getKnownBlockSizeAttr() &&
@@ -184,7 +196,7 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   Attribute upstream = getUpstreamTarget(context, target, attached);
   if (options.forSimulator) {
     code->addModuleFlag(llvm::Module::Error, sim::kChipFlag,
-                        llvm::MDString::get(llvmContext, target.getName()));
+                        llvm::MDString::get(llvmContext, target.getSpelling()));
     code->addModuleFlag(llvm::Module::Error, sim::kWaveFlag,
                         target.getWaveSize());
     upstream = NVVM::NVVMTargetAttr::get(context);
@@ -237,11 +249,10 @@ LogicalResult Compiler::run(ModuleOp module) {
   }
   // Host code may ask about the target too.
   TargetRequest &request = lowering.options.target = options.request;
-  if (request.chip.empty() && !objects.empty() &&
+  if (request.chip.empty() && firstRequest &&
       llvm::none_of(module.getOps(),
                     [](Operation &op) { return findNearestTarget(&op); }))
-    request = {objects.front().target.getName().str(),
-               objects.front().target.getWaveSize()};
+    request = *firstRequest;
   if (failed(lowering.run(module)))
     return failure();
   return lowering.report(module.getLoc());

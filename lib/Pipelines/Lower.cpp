@@ -6,6 +6,7 @@
 
 #include "Pipelines/Lower.h"
 
+#include "Backend/Suffixes.h"
 #include "Backend/UpstreamTarget.h"
 #include "Conversion/Printers.h"
 #include "Transforms/LowerKernel.h"
@@ -143,11 +144,13 @@ LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
   if (failed(inlineCallees(root, uses)) ||
       failed(forEachKernel([&](const Kernel &kernel) {
         attachTarget(scope, kernel.getOp(), kernel.getTarget());
-        if (llvm::none_of(kernel.collect(), needsTarget))
-          return success();
-        if (failed(lowerTiles(kernel, wanted)))
+        if (llvm::any_of(kernel.collect(), needsTarget) &&
+            (failed(lowerTiles(kernel, wanted)) ||
+             failed(
+                 lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted))))
           return failure();
-        return lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted);
+        raiseSuffix(scope, kernel);
+        return success();
       })))
     return failure();
   eraseLaneAttributes(root);

@@ -48,7 +48,7 @@ template <typename... Parts>
 std::string makeKey(const Target &target, const Parts &...parts) {
   static_assert((std::has_unique_object_representations_v<Parts> && ...),
                 "padding would make equal parts differ");
-  std::string key = target.getName().str() + '/' + char(target.getWaveSize());
+  std::string key = target.getSpelling() + '/' + char(target.getWaveSize());
   (key.append(reinterpret_cast<const char *>(&parts), sizeof(Parts)), ...);
   return key;
 }

@@ -10,13 +10,21 @@
 
 #include "lanewise/Target/Target.h"
 
+#include "llvm/ADT/Bitset.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
+#include "llvm/TargetParser/TargetParser.h"
 
 using namespace mlir::lane;
 using llvm::StringRef;
+
+constexpr const char *kFeatureSpellings[] = {
+#define LANEWISE_FEATURE(ID, SPELLING) SPELLING,
+#include "lanewise/Target/Features.def"
+};
+using FeatureSet = llvm::Bitset<std::size(kFeatureSpellings)>;
 
 struct mlir::lane::detail::Chip {
   /// The chips that share this row, separated by spaces.
@@ -25,11 +33,15 @@ struct mlir::lane::detail::Chip {
   /// The default first; 0 where there is no second size.
   unsigned waveSizes[2];
   unsigned workgroupMemoryKiB;
-  uint64_t features;
-  /// What follows the number in LLVM's name on NVIDIA, and the features on AMD.
-  const char *suffix = "";
+  FeatureSet features;
   /// The PTX version.
   unsigned ptx = 0;
+  /// The letters that may follow the number of an NVIDIA chip.
+  llvm::StringLiteral suffixes = "";
+  /// What a name such as `sm90` means.
+  Suffix usualSuffix = Suffix::None;
+  /// Features of LLVM's that an AMD chip needs set.
+  const char *llvmFeatures = "";
 };
 
 namespace {
@@ -37,39 +49,52 @@ using detail::Chip;
 using F = Feature;
 
 template <typename... Features>
-constexpr uint64_t setOf(Features... features) {
-  return ((uint64_t(1) << unsigned(features)) | ...);
+constexpr FeatureSet setOf(Features... features) {
+  return {unsigned(features)...};
 }
 
-constexpr uint64_t kAmpere = setOf(F::Ballot, F::Shfl, F::Redux, F::Match,
-                                   F::MovMatrix, F::CpAsync, F::MmaSync);
-constexpr uint64_t kAda = kAmpere | setOf(F::MmaSyncF8);
-constexpr uint64_t kBlackwell = kAda | setOf(F::Tma, F::Tcgen05);
-constexpr uint64_t kAnyAmd =
+constexpr FeatureSet kVolta = setOf(F::Ballot, F::Shfl, F::Match);
+constexpr FeatureSet kTuring =
+    kVolta | setOf(F::MovMatrix, F::LdMatrix, F::MmaSyncK8);
+constexpr FeatureSet kAmpere =
+    kTuring | setOf(F::Redux, F::MinMaxNaN, F::CpAsync, F::MmaSync);
+constexpr FeatureSet kAda = kAmpere | setOf(F::MmaSyncF8);
+constexpr FeatureSet kSinceHopper = kAda | setOf(F::StMatrix, F::SetMaxNReg);
+constexpr FeatureSet kBlackwell = kSinceHopper | setOf(F::Tma, F::Tcgen05);
+/// What a program never needs, and so does without when it names no suffix.
+constexpr FeatureSet kOnlyWithSuffix = setOf(F::ReduxF32, F::SetMaxNReg);
+
+constexpr FeatureSet kAnyAmd =
     setOf(F::Ballot, F::Dpp, F::ReadLane, F::DsSwizzle, F::DsBpermute);
-constexpr uint64_t kAnyGfx9 =
+constexpr FeatureSet kAnyGfx9 =
     kAnyAmd | setOf(F::DppWaitStates, F::DsBpermuteWave64);
-constexpr uint64_t kGfx9 = kAnyGfx9 | setOf(F::DppWave);
-constexpr uint64_t kCdna2 =
+constexpr FeatureSet kGfx9 = kAnyGfx9 | setOf(F::DppWave);
+constexpr FeatureSet kCdna2 =
     kGfx9 | setOf(F::DppRowShare, F::Mfma, F::MfmaCdna2);
-constexpr uint64_t kCdna3 = kCdna2 | setOf(F::MfmaCdna3);
-constexpr uint64_t kRdna =
+constexpr FeatureSet kCdna3 = kCdna2 | setOf(F::MfmaCdna3);
+constexpr FeatureSet kRdna =
     kAnyAmd | setOf(F::DppRowShare, F::DppRowXmask, F::Dpp8, F::Permlane16);
-constexpr uint64_t kRdna3 = kRdna | setOf(F::Permlane64, F::Wmma);
-constexpr uint64_t kRdna4 =
+constexpr FeatureSet kRdna3 = kRdna | setOf(F::Permlane64, F::Wmma);
+constexpr FeatureSet kRdna4 =
     kRdna3 | setOf(F::Permlane16Var, F::DsBpermuteWave64);
 
 // clang-format off
 constexpr Chip kChips[] = {
   {"generic", Family::Common, {32, 64}, 48, setOf(F::PortableShuffle)},
-  {"sm80", Family::NVIDIA, {32}, 163, kAmpere, "", 78},
-  {"sm86", Family::NVIDIA, {32}, 99, kAmpere, "", 78},
-  {"sm89", Family::NVIDIA, {32}, 99, kAda, "", 84},
-  {"sm90", Family::Hopper, {32}, 227, kAda | setOf(F::Tma, F::Wgmma), "a", 80},
-  {"sm100", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32, F::Tcgen05I8), "a", 86},
-  {"sm103", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), "a", 88},
-  {"sm107", Family::Blackwell, {32}, 227, kBlackwell, "a", 90},
-  {"sm120", Family::NVIDIA, {32}, 99, kAda, "", 87},
+  {"sm70 sm72", Family::NVIDIA, {32}, 96, kVolta, 78},
+  {"sm75", Family::NVIDIA, {32}, 64, kTuring, 78},
+  {"sm80 sm87", Family::NVIDIA, {32}, 163, kAmpere, 78},
+  {"sm86", Family::NVIDIA, {32}, 99, kAmpere, 78},
+  {"sm88", Family::NVIDIA, {32}, 99, kAmpere, 90},
+  {"sm89", Family::NVIDIA, {32}, 99, kAda, 84},
+  {"sm90", Family::Hopper, {32}, 227, kSinceHopper | setOf(F::Tma, F::Wgmma), 80, "a", Suffix::Chip},
+  {"sm100", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32, F::Tcgen05I8), 86, "fa", Suffix::Chip},
+  {"sm101", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::Tcgen05I8), 86, "fa", Suffix::Chip},
+  {"sm103", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), 88, "fa", Suffix::Chip},
+  {"sm107", Family::Blackwell, {32}, 227, kBlackwell, 90, "fa", Suffix::Chip},
+  {"sm110", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::Tcgen05I8), 90, "fa", Suffix::Chip},
+  {"sm120", Family::NVIDIA, {32}, 99, kSinceHopper, 87, "fa"},
+  {"sm121", Family::NVIDIA, {32}, 99, kSinceHopper, 88, "fa"},
   {"gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", Family::AMD, {64}, 64, kGfx9},
   {"gfx908", Family::AMD, {64}, 64, kGfx9 | setOf(F::Mfma)},
   {"gfx90a", Family::AMD, {64}, 64, kCdna2},
@@ -85,21 +110,21 @@ constexpr Chip kChips[] = {
   {"gfx1250 gfx1251", Family::AMD, {32}, 320,
    kRdna4 | setOf(F::Permlane16Swap, F::PermlaneGroup, F::Tdm, F::WmmaWide, F::DsReadTr),
    // LLVM 22 loses the truth table of a v_bitop3_b16 that it folds DPP into.
-   ",-bitop3-insts"},
+   0, "", Suffix::None, ",-bitop3-insts"},
 };
 
-constexpr Chip kUnknownSm = {"", Family::NVIDIA, {32}, 99, kAmpere, "", 0};
+constexpr Chip kUnknownSm = {"", Family::NVIDIA, {32}, 99, kAmpere, 0, "fa"};
 constexpr Chip kUnknownGfx9 = {"", Family::AMD, {64, 32}, 64, kAnyGfx9};
 constexpr Chip kUnknownGfx = {"", Family::AMD, {32, 64}, 64, kAnyAmd};
 // clang-format on
 
-constexpr unsigned kOldestSm = 80;
+constexpr unsigned kOldestSm = 70, kOldestGfxMajor = 9;
+/// A chip after this one that the table lacks has its features.
+constexpr unsigned kAmpereSm = 80;
 
-constexpr const char *kFeatureSpellings[] = {
-#define LANEWISE_FEATURE(ID, SPELLING) SPELLING,
-#include "lanewise/Target/Features.def"
-};
-static_assert(std::size(kFeatureSpellings) <= 64, "features fill one word");
+constexpr llvm::StringLiteral kSuffixSpellings[] = {"", "f", "a"};
+/// The first version of PTX that has the suffix `f`.
+constexpr unsigned kFamilyPtx = 88;
 
 template <typename... Args>
 llvm::Error makeError(const char *format, Args &&...args) {
@@ -155,14 +180,26 @@ llvm::ArrayRef<Feature> mlir::lane::getAllFeatures() {
   return all;
 }
 
-/// Lower case, and `sm_90a` as `sm90`.
-static std::string canonicalize(StringRef name) {
+/// Lower case, and `sm_90a` as `sm90`. Sets `suffix` if the name states one, as
+/// `sm_90` does and `sm90` does not.
+static std::string canonicalize(StringRef name, std::optional<Suffix> &suffix) {
   std::string lower = name.lower();
-  llvm::SmallVector<StringRef, 2> groups;
-  if (StringRef(lower).starts_with("sm") &&
-      llvm::Regex("^sm_?([0-9]{2,3})[af]?$").match(lower, &groups))
-    return ("sm" + groups[1]).str();
-  return lower;
+  llvm::SmallVector<StringRef, 4> groups;
+  if (!StringRef(lower).starts_with("sm") ||
+      !llvm::Regex("^sm(_?)([0-9]{2,3})([af]?)$").match(lower, &groups))
+    return lower;
+  if (!groups[1].empty() || !groups[3].empty())
+    suffix = Suffix(llvm::find(kSuffixSpellings, groups[3]) - kSuffixSpellings);
+  return ("sm" + groups[2]).str();
+}
+
+/// The oldest chip that would do, if `name` is one from before it.
+static const char *findSuccessor(StringRef name) {
+  if (unsigned sm = 0; name.consume_front("sm"))
+    return !name.getAsInteger(10, sm) && sm < kOldestSm ? "sm70" : nullptr;
+  unsigned major = llvm::AMDGPU::getIsaVersion(name).Major;
+  bool isChip = llvm::AMDGPU::parseArchAMDGCN(name) != llvm::AMDGPU::GK_NONE;
+  return isChip && major < kOldestGfxMajor ? "gfx900" : nullptr;
 }
 
 static const Chip *findChip(StringRef name) {
@@ -171,7 +208,7 @@ static const Chip *findChip(StringRef name) {
       return &chip;
   unsigned sm = 0;
   if (name.starts_with("sm") && !name.drop_front(2).getAsInteger(10, sm))
-    return sm > kOldestSm && name.size() <= 5 ? &kUnknownSm : nullptr;
+    return sm > kAmpereSm && name.size() <= 5 ? &kUnknownSm : nullptr;
   if (llvm::Regex("^gfx(9[0-9][0-9a-f]|9(-[0-9])?-generic)$").match(name))
     return &kUnknownGfx9;
   if (llvm::Regex("^gfx([1-9][0-9]?[0-9][0-9a-f]|[1-9][0-9](-[0-9])?-generic)$")
@@ -189,18 +226,29 @@ static std::string findNearestName(StringRef name) {
 }
 
 Target::Target(const Chip &chip, StringRef name)
-    : chip(&chip), name(name), waveSize(chip.waveSizes[0]) {}
+    : chip(&chip), name(name), waveSize(chip.waveSizes[0]),
+      suffix(chip.usualSuffix) {}
 
 llvm::Expected<Target> Target::parse(StringRef name, unsigned waveSize) {
   llvm::SmallVector<StringRef> parts;
   name.split(parts, ':');
-  std::string canonical = canonicalize(parts.front());
+  std::optional<Suffix> suffix;
+  std::string canonical = canonicalize(parts.front(), suffix);
+  if (const char *oldest = findSuccessor(canonical))
+    return makeError("the chip '{0}' is too old; Lanewise compiles for {1} and "
+                     "later",
+                     name, oldest);
   const Chip *chip = findChip(canonical);
   if (!chip)
     return makeError("unknown target '{0}'; did you mean '{1}'?", name,
                      findNearestName(canonical));
 
   Target target(*chip, canonical);
+  target.suffix = suffix.value_or(target.suffix);
+  if (!chip->suffixes.contains(kSuffixSpellings[unsigned(target.suffix)]))
+    return makeError("there is no target '{0}', as {1} has no such suffix; "
+                     "use '{1}'",
+                     name, canonical);
   for (StringRef flag : llvm::drop_begin(parts)) {
     if (target.getVendor() != Vendor::AMD ||
         !llvm::is_contained({"xnack+", "xnack-", "sramecc+", "sramecc-"}, flag))
@@ -227,6 +275,22 @@ std::vector<Target> Target::getKnownTargets() {
   return targets;
 }
 
+std::string Target::getSpelling() const {
+  return getVendor() == Vendor::NVIDIA ? getLLVMProcessor() : name;
+}
+
+std::optional<Target> Target::withSuffix(Suffix least) const {
+  for (unsigned next = unsigned(least); next < std::size(kSuffixSpellings);
+       ++next) {
+    if (!chip->suffixes.contains(kSuffixSpellings[next]))
+      continue;
+    Target target = *this;
+    target.suffix = Suffix(next);
+    return target;
+  }
+  return std::nullopt;
+}
+
 bool Target::isKnown() const { return *chip->names != '\0'; }
 
 Vendor Target::getVendor() const {
@@ -244,7 +308,8 @@ DescriptorKind Target::getDescriptorKind() const {
 }
 
 bool Target::has(Feature feature) const {
-  return chip->features & setOf(feature);
+  return chip->features.test(unsigned(feature)) &&
+         (suffix != Suffix::None || !kOnlyWithSuffix.test(unsigned(feature)));
 }
 
 llvm::SmallVector<unsigned, 2> Target::getWaveSizes() const {
@@ -257,14 +322,16 @@ unsigned Target::getWorkgroupMemoryLimit() const {
 
 std::string Target::getLLVMProcessor() const {
   if (getVendor() == Vendor::NVIDIA)
-    return "sm_" + name.substr(2) + chip->suffix;
+    return "sm_" + name.substr(2) + kSuffixSpellings[unsigned(suffix)].str();
   return getVendor() == Vendor::AMD ? name : "";
 }
 
 std::string Target::getLLVMFeatures() const {
   if (getVendor() == Vendor::AMD)
-    return "+wavefrontsize" + std::to_string(waveSize) + flags + chip->suffix;
-  return chip->ptx ? "+ptx" + std::to_string(chip->ptx) : "";
+    return "+wavefrontsize" + std::to_string(waveSize) + flags +
+           chip->llvmFeatures;
+  unsigned ptx = std::max(chip->ptx, suffix == Suffix::Family ? kFamilyPtx : 0);
+  return ptx ? "+ptx" + std::to_string(ptx) : "";
 }
 
 std::string Target::str() const {

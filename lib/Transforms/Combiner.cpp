@@ -23,10 +23,12 @@ Combiner Combiner::withHeads(bool reverse) const {
 bool Combiner::isExactOn(const Target &target, Type element) const {
   if (!kind || !isFloatMinOrMax(*kind))
     return true;
+  if (!element.isF32())
+    return false;
+  if (waives(FastMathFlags::nnan))
+    return target.has(Feature::Shfl) || target.has(Feature::Dpp);
   // NVIDIA's f32 instructions order the zeros, and give one NaN for all.
-  return element.isF32() &&
-         (target.has(Feature::Shfl) ||
-          (target.has(Feature::Dpp) && waives(FastMathFlags::nnan)));
+  return target.has(skipsNaN(*kind) ? Feature::Shfl : Feature::MinMaxNaN);
 }
 
 bool Combiner::foldsMoves(Type type) const {

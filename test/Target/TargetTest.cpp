@@ -20,11 +20,36 @@ std::string getError(const char *name, unsigned waveSize = 0) {
 }
 
 TEST(TargetTest, SpellingsOfOneChip) {
-  for (const char *name : {"sm90", "sm_90", "sm_90a", "SM90"})
+  for (const char *name : {"sm90", "sm90a", "sm_90a", "SM90"})
     EXPECT_EQ(get(name).getLLVMProcessor(), "sm_90a");
   EXPECT_EQ(get("gfx942:sramecc+:xnack-").getLLVMFeatures(),
             "+wavefrontsize64,+sramecc,-xnack");
   EXPECT_TRUE(get("gfx9-4-generic").has(Feature::Mfma));
+}
+
+TEST(TargetTest, SuffixesAreKept) {
+  for (const char *name : {"sm_90", "sm_100", "sm_100f", "sm_120a", "sm_130f"})
+    EXPECT_EQ(get(name).getLLVMProcessor(), name);
+  EXPECT_EQ(get("sm120").getSpelling(), "sm_120");
+  EXPECT_EQ(get("sm_100f").getLLVMFeatures(), "+ptx88");
+  EXPECT_EQ(get("sm_90"), get("sm_90a"));
+
+  auto raise = [](const char *name) {
+    std::optional<Target> raised = get(name).withSuffix(Suffix::Family);
+    return raised ? raised->getSpelling() : "";
+  };
+  EXPECT_EQ(raise("sm_100"), "sm_100f");
+  EXPECT_EQ(raise("sm_90"), "sm_90a");
+  EXPECT_EQ(raise("sm80") + raise("gfx942"), "");
+}
+
+TEST(TargetTest, FeaturesFollowTheSuffix) {
+  for (const char *name : {"sm90", "sm_100f", "sm110", "sm_120a"})
+    EXPECT_TRUE(get(name).has(Feature::SetMaxNReg)) << name;
+  for (const char *name : {"sm89", "sm_90", "sm_100", "sm120"})
+    EXPECT_FALSE(get(name).has(Feature::SetMaxNReg)) << name;
+  EXPECT_FALSE(get("sm_100").has(Feature::ReduxF32));
+  EXPECT_TRUE(get("sm_90").has(Feature::Wgmma));
 }
 
 TEST(TargetTest, TheTable) {
@@ -72,7 +97,15 @@ TEST(TargetTest, UnknownChipsHaveWhatAllShare) {
 TEST(TargetTest, ErrorsSayWhatWouldWork) {
   EXPECT_EQ(getError("gfz942"),
             "unknown target 'gfz942'; did you mean 'gfx942'?");
-  EXPECT_EQ(getError("sm70"), "unknown target 'sm70'; did you mean 'sm80'?");
+  EXPECT_EQ(
+      getError("sm_61"),
+      "the chip 'sm_61' is too old; Lanewise compiles for sm70 and later");
+  EXPECT_EQ(
+      getError("gfx803"),
+      "the chip 'gfx803' is too old; Lanewise compiles for gfx900 and later");
+  EXPECT_EQ(
+      getError("sm_90f"),
+      "there is no target 'sm_90f', as sm90 has no such suffix; use 'sm90'");
   EXPECT_EQ(getError("gfx942", 32), "gfx942 has no wave size 32; it has 64");
 }
 } // namespace

@@ -26,7 +26,7 @@ LLD = shutil.which("ld.lld", path=LLVM_BIN) or shutil.which("ld.lld-22") or shut
 BUNDLE = os.environ.get("LANEWISE_BUNDLE")
 
 ALL_TARGETS = (
-    "generic,generic/64,sm80,sm90,sm100,sm103,sm107,sm120,gfx908,gfx90a,gfx942,gfx950,"
+    "generic,generic/64,sm75,sm80,sm90,sm100,sm103,sm107,sm120,gfx908,gfx90a,gfx942,gfx950,"
     "gfx1030,gfx1030/64,gfx1100,gfx1100/64,gfx1201,gfx1201/64,gfx1250,gfx1399"
 )
 # These have no machine code in LLVM 22.

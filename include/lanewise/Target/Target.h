@@ -25,6 +25,18 @@ enum class Family : uint8_t { Common, NVIDIA, Hopper, Blackwell, AMD };
 /// How a chip describes a tensor to its copy engine.
 enum class DescriptorKind : uint8_t { None, TMA, TDM };
 
+/// The letter after the number in the name of an NVIDIA target. Each allows
+/// more instructions than the one before, in code that runs on fewer chips.
+enum class Suffix : uint8_t {
+  /// `sm_100`, whose PTX runs on every later chip. Other vendors have only
+  /// this.
+  None,
+  /// `sm_100f`, for the later chips of the same family.
+  Family,
+  /// `sm_100a`, for this chip alone.
+  Chip
+};
+
 /// Something that a chip can do. Features never follow from version order.
 enum class Feature : uint8_t {
 #define LANEWISE_FEATURE(ID, SPELLING) ID,
@@ -49,7 +61,8 @@ struct Chip;
 class Target {
 public:
   /// Reads a name such as `gfx942:xnack-`, `sm_90a` or `generic`. A `waveSize`
-  /// of 0 takes the chip's default.
+  /// of 0 takes the chip's default. `sm_90` is plain, as in NVIDIA's tools;
+  /// `sm90` takes the suffix that the chip's matrix instructions need.
   static llvm::Expected<Target> parse(llvm::StringRef name,
                                       unsigned waveSize = 0);
 
@@ -59,6 +72,15 @@ public:
   /// The canonical name: `sm90`, `gfx942`.
   llvm::StringRef getName() const { return name; }
 
+  /// A name from which `parse` gives this chip with this suffix.
+  std::string getSpelling() const;
+
+  Suffix getSuffix() const { return suffix; }
+
+  /// This target with the first of its chip's suffixes that allows all that
+  /// `least` does. Nothing if the chip has none.
+  std::optional<Target> withSuffix(Suffix least) const;
+
   /// False for a well-formed name that the table lacks. Such a target has only
   /// the features that all chips of its vendor share.
   bool isKnown() const;
@@ -66,6 +88,9 @@ public:
   Vendor getVendor() const;
   Family getFamily() const;
   DescriptorKind getDescriptorKind() const;
+
+  /// Without a suffix, a chip lacks `ReduxF32` and `SetMaxNReg`. It keeps the
+  /// features of tile programs, whose lowering reports the suffix they need.
   bool has(Feature feature) const;
 
   unsigned getWaveSize() const { return waveSize; }
@@ -86,6 +111,7 @@ public:
   /// `gfx1100 (wave 64)`, for messages.
   std::string str() const;
 
+  /// Compares the chip and the wave size.
   bool operator==(const Target &other) const {
     return name == other.name && waveSize == other.waveSize;
   }
@@ -99,6 +125,7 @@ private:
   /// The `:xnack-` flags of an AMD name, as LLVM features.
   std::string flags;
   unsigned waveSize;
+  Suffix suffix;
 };
 
 } // namespace mlir::lane
