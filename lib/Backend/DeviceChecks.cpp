@@ -43,6 +43,11 @@ constexpr Instruction kInstructions[] = {
     {"amdgcn.permlane.", Feature::PermlaneGroup},
     {"nvvm.elect", Feature::Tma},
     {"nvvm.redux.sync.f", Feature::ReduxF32},
+    {"nvvm.redux", Feature::Redux},
+    {"nvvm.setmax", Feature::SetMaxNReg},
+    {"nvvm.ldmatrix", Feature::LdMatrix},
+    {"nvvm.stmatrix", Feature::StMatrix},
+    {"nvvm.cp.async", Feature::CpAsync},
     {"nvvm.tcgen05", Feature::Tcgen05},
     {"nvvm.wgmma", Feature::Wgmma},
 };

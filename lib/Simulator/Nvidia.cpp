@@ -132,6 +132,8 @@ static bool decodeRedux(Decoder &d, StringRef kind, Cell out, const Cells &in) {
   if (!combine)
     return false;
   const std::optional<Target> &target = d.image.target;
+  if (target && !target->has(Feature::Redux))
+    d.refuse(target->getName() + " has no redux");
   if (target && kind.starts_with("f") && !target->has(Feature::ReduxF32))
     d.refuse(target->getName() + " has no redux on f32");
   decodeCollective(d, out, in[0], in[1],
@@ -146,6 +148,8 @@ static bool decodeRedux(Decoder &d, StringRef kind, Cell out, const Cells &in) {
 
 /// Lane 4r + c holds elements 2c and 2c + 1 of row r of an 8x8 matrix.
 static void decodeTranspose(Decoder &d, Cell out, Cell in) {
+  if (d.image.target && !d.image.target->has(Feature::MovMatrix))
+    d.refuse(d.image.target->getName() + " has no movmatrix");
   Cell members = d.getConstant(lowBits(32)),
        rows[2] = {d.createCell(), d.createCell()};
   checkMembers(d, members);

@@ -101,7 +101,7 @@ VectorType TileKernel::getRegisterType(AccType type) const {
 Value TileKernel::declareArena(TileBuilder &b) {
   Operation *op = kernel.getOp();
   uint64_t own = kernel.getWorkgroupBytes();
-  bool isDynamic = has(Feature::CpAsync) && !has(Feature::Tma) &&
+  bool isDynamic = has(Feature::Shfl) && !has(Feature::Tma) &&
                    !kernel.hasAllocator() &&
                    own + bytes + kReservedBytes > kMostStaticBytes;
   // Only NVIDIA's tiles need more alignment than a vector access.
