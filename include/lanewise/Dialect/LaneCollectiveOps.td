@@ -80,7 +80,11 @@ def Lane_ScanOp : Lane_CrossLaneOp<"scan",
     An exclusive scan starts from the kind's identity (+0.0 for a float sum, an
     infinity for float min and max), or from `identity` with a region. A lane
     whose `head` is true starts a new segment, in the direction of the scan.
-    Lower lanes are on the combiner's left in either direction.
+
+    Lower lanes are on the combiner's left in either direction: with `reverse`,
+    lane 0 of a b c gets `f(a, f(b, c))`. The reverse scans of Triton and JAX
+    give `f(f(c, b), a)`, so swap the arguments of a combiner that comes from
+    them and does not commute.
 
     `total` adds a result for each value: in every lane, the inclusive result of
     the lane that the scan reaches last.
@@ -181,6 +185,9 @@ def Lane_SortOp : Lane_CrossLaneOp<"sort", [InferTypeOpAdaptor]> {
     are in IEEE total order, from -NaN to +NaN. Vectors of `N` give `S * N` keys,
     in `row_major` order before and after. A payload has one element for each
     key and follows it; equal keys then keep their order.
+
+    A NaN whose sign bit is set thus sorts first, and -0.0 comes before +0.0.
+    PyTorch puts every NaN last; to match it, clear the sign of each NaN first.
 
     ```mlir
     func.func @f(%v: i32, %f: f32, %payload: i32) -> (i32, i32) {
