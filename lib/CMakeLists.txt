@@ -119,6 +119,7 @@ lanewise_library(Pipelines
   Pipelines/Lower.cpp
   Pipelines/Patterns.cpp
   Pipelines/Program.cpp
+  Pipelines/RuntimeCalls.cpp
   PRECOMPILED Mlir
   LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseTiles)
 
@@ -162,10 +163,18 @@ lanewise_library(Launch
   Launch/Signature.cpp
   LINK ${CMAKE_DL_LIBS})
 lanewise_library(Runtime Runtime/Support.cpp)
-lanewise_library(Cuda Runtime/Gpu.cpp)
+set(gpu_runtime
+  Runtime/Driver.cpp
+  Runtime/HostMemory.cpp
+  Runtime/Launches.cpp
+  Runtime/Memory.cpp
+  Runtime/Sparse.cpp
+  Runtime/Streams.cpp
+  Runtime/TensorMaps.cpp)
+lanewise_library(Cuda ${gpu_runtime})
 target_compile_definitions(LanewiseCuda PRIVATE LANEWISE_IS_HIP=false)
 # This stands in for MLIR's ROCm runtime, so it is shared as that is.
-add_library(LanewiseHip SHARED Runtime/Gpu.cpp)
+add_library(LanewiseHip SHARED ${gpu_runtime})
 lanewise_configure(LanewiseHip)
 target_compile_definitions(LanewiseHip PRIVATE LANEWISE_IS_HIP=true)
 target_link_libraries(LanewiseHip PRIVATE ${CMAKE_DL_LIBS})

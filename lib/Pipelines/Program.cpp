@@ -10,6 +10,7 @@
 #include "Backend/ExternalTools.h"
 #include "Backend/ToLLVM.h"
 #include "Launch/Signature.h"
+#include "Pipelines/RuntimeCalls.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -145,6 +146,7 @@ llvm::Expected<std::string> lane::linkSharedLibrary(Program &program,
       host.getOrInsertGlobal(launch::kSignaturesSymbol, text->getType()));
   table->setInitializer(text);
   table->setConstant(true);
+  addRuntimeCalls(host);
   llvm::Expected<std::string> object = generateHostObject(host);
   if (!object)
     return object;

@@ -29,8 +29,9 @@ const char *lanewise_take_error(void);
 /// Whether errors are also written to standard error, as they are at first.
 void lanewise_report_errors(int enabled);
 
-/// Makes this thread's calls queue their work on the driver's `stream`, and
-/// return without waiting for it.
+/// Orders the work of this thread's calls on the driver's `stream`. A function
+/// that only queues work then returns without waiting for it. One that reads
+/// its results on the host, or uses several streams, waits where it says so.
 void lanewise_set_stream(void *stream);
 
 /// Undoes `lanewise_set_stream`: calls use the default stream, and wait.

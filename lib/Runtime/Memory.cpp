@@ -1,0 +1,69 @@
+//===- Memory.cpp - Allocations, copies and fills -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime/Driver.h"
+#include "lanewise/Runtime/Runtime.h"
+
+#include <algorithm>
+
+using namespace mlir::lane::runtime;
+
+// NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
+extern "C" {
+
+void *lanewise_allocate_pinned(size_t bytes) {
+  constexpr unsigned kPortableAndMapped = 3;
+  void *memory = nullptr;
+  if (getContext())
+    DRIVER(cuMemHostAlloc, hipHostMalloc)
+        .call(&memory, std::max<size_t>(bytes, 1), kPortableAndMapped);
+  return memory;
+}
+
+void *mgpuMemAlloc(uint64_t bytes, void *, bool isHostShared) {
+  constexpr unsigned kAttachGlobal = 1;
+  void *memory = nullptr;
+  if (bytes == 0 || !getContext())
+    return nullptr;
+  if (isHostShared)
+    DRIVER(cuMemAllocManaged, hipMallocManaged)
+        .call(&memory, size_t(bytes), kAttachGlobal);
+  else
+    DRIVER(cuMemAlloc_v2, hipMalloc).call(&memory, size_t(bytes));
+  return memory;
+}
+
+/// CUDA does not promise that freeing waits for the work that uses the memory.
+void mgpuMemFree(void *memory, void *stream) {
+  if (memory && getContext() &&
+      DRIVER(cuStreamSynchronize, hipStreamSynchronize).call(stream))
+    DRIVER(cuMemFree_v2, hipFree).call(memory);
+}
+
+void mgpuMemcpy(void *to, void *from, size_t bytes, void *stream) {
+  constexpr int kAnyDirection = 4;
+  if (bytes == 0 || !getContext())
+    return;
+  if (kIsHip)
+    DRIVER(, hipMemcpyAsync).call(to, from, bytes, kAnyDirection, stream);
+  else
+    DRIVER(cuMemcpyAsync, ).call(to, from, bytes, stream);
+}
+
+void mgpuMemset32(void *to, unsigned value, size_t count, void *stream) {
+  if (count != 0 && getContext())
+    DRIVER(cuMemsetD32Async, hipMemsetD32Async)
+        .call(getDeviceAddress(to), value, count, stream);
+}
+
+void mgpuMemset16(void *to, unsigned short value, size_t count, void *stream) {
+  if (count != 0 && getContext())
+    DRIVER(cuMemsetD16Async, hipMemsetD16Async)
+        .call(getDeviceAddress(to), value, count, stream);
+}
+
+} // extern "C"
+// NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)

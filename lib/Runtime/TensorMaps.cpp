@@ -1,0 +1,78 @@
+//===- TensorMaps.cpp - What nvgpu.tma.create.descriptor calls ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime/Driver.h"
+#include "mlir/ExecutionEngine/CRunnerUtils.h"
+
+#include <array>
+#include <map>
+#include <mutex>
+
+using namespace mlir::lane::runtime;
+
+using TensorMap = std::array<char, 128>;
+
+/// Nothing frees a descriptor, so equal ones share their memory.
+static void *copyToDevice(const TensorMap &map, ContextId context) {
+  static std::mutex mutex;
+  static std::map<std::pair<ContextId, TensorMap>, void *> copies;
+  std::scoped_lock lock(mutex);
+  void *&copy = copies[{context, map}], *memory = nullptr;
+  if (!copy && DRIVER(cuMemAlloc_v2, ).call(&memory, map.size()) &&
+      DRIVER(cuMemcpyAsync, )
+          .call(memory, map.data(), map.size(), getCallerStream()) &&
+      DRIVER(cuStreamSynchronize, ).call(getCallerStream()))
+    copy = memory;
+  return copy;
+}
+
+// NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
+extern "C" {
+
+void mgpuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
+                              const uint64_t *sizes, const uint64_t *strides,
+                              const uint32_t *box, const uint32_t *steps,
+                              int interleave, int swizzle, int promotion,
+                              int fill) {
+  if (kIsHip)
+    fail("HIP has no tensor maps; use lane.descriptor");
+  else if (getContext())
+    DRIVER(cuTensorMapEncodeTiled, )
+        .call(map, type, rank, getDeviceAddress(address), sizes, strides, box,
+              steps, interleave, swizzle, promotion, fill);
+}
+
+void *mgpuTensorMapEncodeTiledMemref(int64_t rank, void *descriptor, int type,
+                                     int interleave, int swizzle, int promotion,
+                                     int fill, const int64_t *boxSizes) {
+  constexpr int64_t kMaxRank = 5;
+  // For each `CUtensorMapDataType` of whole bytes.
+  constexpr int64_t kBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
+  DynamicMemRefType<char> memref(UnrankedMemRefType<char>{rank, descriptor});
+  if (rank < 1 || rank > kMaxRank || size_t(type) >= std::size(kBytes) ||
+      memref.strides[rank - 1] != 1) {
+    fail("a tensor map needs a memref of rank 1 to 5, with elements of whole "
+         "bytes and a last stride of 1");
+    return nullptr;
+  }
+  // The driver lists the fastest dimension first, and leaves out its stride.
+  uint64_t sizes[kMaxRank] = {}, strides[kMaxRank + 1] = {};
+  uint32_t box[kMaxRank] = {}, steps[kMaxRank] = {1, 1, 1, 1, 1};
+  for (int64_t own = 0, mlirs = rank - 1; own < rank; ++own, --mlirs) {
+    sizes[own] = memref.sizes[mlirs];
+    strides[own] = memref.strides[mlirs] * kBytes[type];
+    box[own] = boxSizes[mlirs];
+  }
+  alignas(128) TensorMap map = {};
+  mgpuTensorMapEncodeTiled(
+      map.data(), type, rank, memref.data + memref.offset * kBytes[type], sizes,
+      strides + 1, box, steps, interleave, swizzle, promotion, fill);
+  std::optional<ContextId> context = getContext();
+  return context ? copyToDevice(map, *context) : nullptr;
+}
+
+} // extern "C"
+// NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)

@@ -1,0 +1,351 @@
+"""Stands in for the CUDA driver and for HIP, as their manuals describe them.
+
+It records each call, and takes every liberty that the manuals leave: work runs only when
+something waits for it, registered memory has another address on the GPU, and a context that
+follows a reset has the address of the old one. It knows the kernels of programs.mlir by name.
+"""
+
+import ctypes
+import itertools
+import struct
+import subprocess
+import traceback
+from collections import deque
+from ctypes import c_char_p, c_int, c_uint, c_uint16, c_uint64, memmove, string_at
+
+INVALID_VALUE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, NOT_FOUND = 1, 101, 201, 400, 500
+ILLEGAL_ADDRESS, CONTEXT_DESTROYED, ALREADY_REGISTERED, NOT_REGISTERED = 700, 709, 712, 713
+ALIAS = 1 << 50
+TYPES = {"p": c_uint64, "u": c_uint, "i": c_int, "h": c_uint16, "s": c_char_p}
+FUNCTIONS = {}
+
+
+class Refusal(Exception):
+    """Carries the status that a call gives."""
+
+
+def function(cuda, hip, parameters):
+    def note(method):
+        FUNCTIONS.update({name: (method, parameters) for name in (cuda, hip) if name})
+        return method
+
+    return note
+
+
+def require(condition, status):
+    if not condition:
+        raise Refusal(status)
+
+
+def read(address, form):
+    return struct.unpack(form, string_at(address, struct.calcsize(form)))
+
+
+def write(address, form, *values):
+    memmove(address, struct.pack(form, *values), struct.calcsize(form))
+
+
+class StandIn:
+    def __init__(self, path, is_hip):
+        """Makes the library `path`, whose functions call this object's methods."""
+        self.is_hip, self.calls, self.launches = is_hip, [], []
+        self.numbers, self.device, self.last_error = itertools.count(0x1000, 16), None, 0
+        self.context_ids, self.kernels, self.events, self.streams = {}, {}, {}, {0: deque()}
+        # For each buffer's first byte: its size, what keeps it alive, and its shift on the GPU.
+        self.buffers, self.large_clusters = {}, set()
+        self.message = ctypes.create_string_buffer(64)
+        self.callbacks = {
+            name: self.bind(name) for name in FUNCTIONS if name.startswith("hip") == is_hip
+        }
+        words = [f"a{number}" for number in range(12)]
+        source = "".join(
+            f"long {name}({', '.join('long ' + word for word in words)}) {{ return ((long (*)"
+            f"({', '.join(['long'] * len(words))})){ctypes.cast(callback, ctypes.c_void_p).value})"
+            f"({', '.join(words)}); }}\n"
+            for name, callback in self.callbacks.items()
+        )
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+        subprocess.run(command, input=source, text=True, check=True)
+
+    def bind(self, name):
+        method, parameters = FUNCTIONS[name]
+
+        def call(*arguments):
+            self.calls.append(name)
+            try:
+                return method(self, *arguments) or 0
+            except Refusal as refusal:
+                self.last_error = refusal.args[0]
+                return self.last_error
+            except Exception:
+                traceback.print_exc()
+                return -1
+
+        return ctypes.CFUNCTYPE(ctypes.c_long, *map(TYPES.get, parameters))(call)
+
+    def handle(self, place, table, value):
+        self.require_context()
+        table[number := next(self.numbers)] = value
+        write(place, "Q", number)
+        return number
+
+    def require_context(self):
+        require(self.is_hip or self.device is not None, INVALID_CONTEXT)
+        require(self.is_hip or self.device in self.context_ids, CONTEXT_DESTROYED)
+
+    def owner(self):
+        """HIP lists what a reset deletes, and modules are not among it."""
+        self.require_context()
+        return (self.device or 0) if self.is_hip else self.context_ids[self.device]
+
+    # Devices, contexts and errors
+
+    @function("cuInit", "hipInit", "u")
+    def start(self, flags):
+        require(flags == 0, INVALID_VALUE)
+
+    @function("", "hipGetErrorString", "i")
+    def describe(self, status):
+        self.message.value = b"status %d" % status
+        return ctypes.addressof(self.message)
+
+    @function("cuGetErrorString", "", "ip")
+    def describe_into(self, status, place):
+        write(place, "Q", self.describe(status))
+
+    @function("", "hipGetLastError", "")
+    def take_last_error(self):
+        status, self.last_error = self.last_error, 0
+        return status
+
+    @function("cuDeviceGet", "", "pi")
+    def get_device_handle(self, place, ordinal):
+        require(ordinal in (0, 1), INVALID_DEVICE)
+        write(place, "i", ordinal)
+
+    @function("cuDevicePrimaryCtxRetain", "", "pi")
+    def retain(self, place, device):
+        self.context_ids.setdefault(device, next(self.numbers))
+        write(place, "Q", 0x100 + device)
+
+    @function("cuCtxSetCurrent", "", "p")
+    def set_context(self, context):
+        self.device = context - 0x100
+
+    @function("cuCtxGetId", "", "pp")
+    def get_context_id(self, context, place):
+        assert not context
+        write(place, "Q", self.owner())
+
+    @function("", "hipSetDevice", "i")
+    def set_device(self, ordinal):
+        require(ordinal in (0, 1), INVALID_DEVICE)
+        self.device = ordinal
+
+    @function("cuCtxGetDevice", "hipGetDevice", "p")
+    def get_device(self, place):
+        self.require_context()
+        write(place, "i", self.device or 0)
+
+    @function("cuDevicePrimaryCtxReset_v2", "hipDeviceReset", "")
+    def reset(self):
+        self.context_ids.pop(self.device, None)
+        self.buffers, self.events, self.streams = {}, {}, {0: deque()}
+
+    # Streams and events. A piece of work is a generator, which yields while it cannot go on.
+
+    def queue(self, stream, work):
+        self.require_context()
+        require(stream in self.streams, INVALID_HANDLE)
+        self.streams[stream].append(work)
+
+    def advance(self, queue):
+        """Whether the first piece of work has ended."""
+        if queue and next(queue[0], "ended") == "ended":
+            return bool(queue.popleft())
+        return False
+
+    def run_until(self, is_done, first):
+        while not is_done():
+            if not self.advance(first):
+                for other in self.streams.values():
+                    self.advance(other)
+
+    @function("cuStreamCreate", "hipStreamCreateWithFlags", "pu")
+    def create_stream(self, place, flags):
+        assert flags == 1, "only non-blocking streams are modelled"
+        self.handle(place, self.streams, deque())
+
+    @function("", "hipStreamGetFlags", "pp")
+    def get_stream_flags(self, stream, place):
+        require(stream in self.streams, INVALID_HANDLE)
+        write(place, "I", 1)
+
+    @function("cuStreamSynchronize", "hipStreamSynchronize", "p")
+    def wait_for_stream(self, stream):
+        self.require_context()
+        require(stream in self.streams, INVALID_HANDLE)
+        self.run_until(lambda: not self.streams[stream], self.streams[stream])
+
+    @function("cuEventCreate", "hipEventCreateWithFlags", "pu")
+    def create_event(self, place, flags):
+        self.handle(place, self.events, [True])
+
+    @function("cuEventRecord", "hipEventRecord", "pp")
+    def record(self, event, stream):
+        require(event in self.events, INVALID_HANDLE)
+        has_passed = self.events[event] = []
+        self.queue(stream, later(lambda: has_passed.append(True)))
+
+    @function("cuStreamWaitEvent", "hipStreamWaitEvent", "ppu")
+    def wait_in_stream(self, stream, event, flags):
+        require(event in self.events and flags == 0, INVALID_HANDLE)
+        has_passed = self.events[event]
+        self.queue(stream, iter(lambda: bool(has_passed), True))
+
+    @function("cuEventSynchronize", "hipEventSynchronize", "p")
+    def wait_for_event(self, event):
+        require(event in self.events, INVALID_HANDLE)
+        self.run_until(lambda: self.events[event], None)
+
+    @function("cuEventDestroy_v2", "hipEventDestroy", "p")
+    def destroy_event(self, event):
+        require(self.events.pop(event, None) is not None, INVALID_HANDLE)
+
+    # Memory
+
+    def find_shift(self, address):
+        for first, (size, _, shift) in self.buffers.items():
+            if first <= address < first + size:
+                return shift
+        return None
+
+    def reach(self, address):
+        """The host's address for one that the GPU uses."""
+        require(self.find_shift(address % ALIAS) == address & ALIAS, ILLEGAL_ADDRESS)
+        return address % ALIAS
+
+    @function("cuMemAlloc_v2", "hipMalloc", "pp")
+    @function("cuMemAllocManaged", "hipMallocManaged", "pp")
+    @function("cuMemHostAlloc", "hipHostMalloc", "pp")
+    def allocate(self, place, size):
+        self.require_context()
+        require(size, INVALID_VALUE)
+        memory = ctypes.create_string_buffer(size)
+        self.buffers[ctypes.addressof(memory)] = size, memory, 0
+        write(place, "Q", ctypes.addressof(memory))
+
+    @function("cuMemFree_v2", "hipFree", "p")
+    def free(self, address):
+        require(self.buffers.pop(address, None), INVALID_VALUE)
+
+    @function("cuMemHostRegister_v2", "hipHostRegister", "ppu")
+    def register(self, address, size, flags):
+        self.require_context()
+        for first, (other, _, _) in self.buffers.items():
+            require(address + size <= first or first + other <= address, ALREADY_REGISTERED)
+        self.buffers[address] = size, None, ALIAS
+
+    @function("cuMemHostUnregister", "hipHostUnregister", "p")
+    def unregister(self, address):
+        require(address in self.buffers and self.buffers[address][2], NOT_REGISTERED)
+        del self.buffers[address]
+
+    @function("cuMemHostGetDevicePointer_v2", "hipHostGetDevicePointer", "ppu")
+    def get_device_pointer(self, place, address, flags):
+        require(self.find_shift(address) is not None and flags == 0, INVALID_VALUE)
+        write(place, "Q", address + self.find_shift(address))
+
+    @function("cuPointerGetAttributes", "hipDrvPointerGetAttributes", "uppp")
+    def get_memory_type(self, count, attributes, places, address):
+        assert (count, *read(attributes, "i")) == (1, 2)
+        is_known = self.find_shift(address) is not None
+        require(is_known or not self.is_hip, INVALID_VALUE)
+        write(*read(places, "Q"), "I", is_known)
+
+    @function("", "hipMemcpyAsync", "pppip")
+    def copy_by_kind(self, to, source, size, kind, stream):
+        assert kind == 4
+        self.copy(to, source, size, stream)
+
+    @function("cuMemcpyAsync", "", "pppp")
+    def copy(self, to, source, size, stream):
+        self.queue(stream, later(lambda: memmove(to, source, size)))
+
+    @function("cuMemsetD32Async", "hipMemsetD32Async", "pupp")
+    def set_words(self, to, value, count, stream, form="I"):
+        self.queue(stream, later(lambda: write(self.reach(to), form * count, *[value] * count)))
+
+    @function("cuMemsetD16Async", "hipMemsetD16Async", "phpp")
+    def set_halves(self, to, value, count, stream):
+        self.set_words(to, value, count, stream, "H")
+
+    @function("cuTensorMapEncodeTiled", "", "piupppppiiii")
+    def encode(self, place, kind, rank, address, sizes, strides, box, steps, *modes):
+        lists = [read(sizes, f"{rank}Q"), read(strides, f"{rank - 1}Q")]
+        lists += [read(box, f"{rank}I"), read(steps, f"{rank}I")]
+        require(place % 64 == 0 and all(n % 16 == 0 for n in (address, *lists[1])), INVALID_VALUE)
+        write(place, "128s", repr((kind, address, lists, modes)).encode())
+
+    # Kernels
+
+    @function("cuModuleLoadData", "hipModuleLoadData", "pp")
+    def load(self, place, image):
+        self.handle(place, self.kernels, (self.owner(), None))
+
+    @function("cuModuleGetFunction", "hipModuleGetFunction", "pps")
+    def get_kernel(self, place, module, name):
+        require(self.kernels.get(module) == (self.owner(), None), INVALID_HANDLE)
+        require(name in KERNELS, NOT_FOUND)
+        self.handle(place, self.kernels, (self.owner(), name))
+
+    @function("cuFuncSetAttribute", "", "pii")
+    def set_attribute(self, kernel, attribute, value):
+        if attribute == 14 and value:
+            self.large_clusters.add(kernel)
+
+    @function("cuLaunchKernelEx", "", "pppp")
+    def launch_clusters(self, config, kernel, parameters, extra):
+        *sizes, stream, attributes, count = read(config, "7IQQI")
+        kind, _, *cluster = read(attributes, "5I")
+        assert (count, kind, cluster[1:]) == (1, 4, [1, 1])
+        require(cluster[0] <= 8 or kernel in self.large_clusters, INVALID_VALUE)
+        self.launch(kernel, *sizes, stream, parameters, extra, cluster=cluster[0])
+
+    @function("cuLaunchKernel", "hipModuleLaunchKernel", "puuuuuuuppp")
+    def launch(self, kernel, *rest, cluster=1):
+        *sizes, _, stream, parameters, _ = rest
+        owner, name = self.kernels.get(kernel, (None, None))
+        require(name and owner == self.owner(), INVALID_HANDLE)
+        require(all(sizes), INVALID_VALUE)
+        self.launches.append((self.device or 0, stream, *sizes))
+        # Each kernel takes a memref of one dimension, and a word.
+        _, data, offset, _, _, word = read(parameters, "6Q")
+        start, [value] = read(data, "Q")[0] + 4 * read(offset, "q")[0], read(word, "i")
+        work = KERNELS[name](lambda n: self.reach(start + 4 * n), value, sizes[0], cluster)
+        self.queue(stream, work)
+
+
+def later(action):
+    action()
+    yield from ()
+
+
+def add(element, value, blocks, cluster):
+    for block in range(blocks):
+        write(element(block), "i", read(element(block), "i")[0] + value)
+    yield from ()
+
+
+def meet(element, me, blocks, cluster):
+    write(element(me), "i", 1)
+    yield from range(100)
+    write(element(2 + me), "i", *read(element(1 - me), "i"))
+
+
+def number_clusters(element, value, blocks, cluster):
+    write(element(0), f"{blocks}i", *(value + block // cluster for block in range(blocks)))
+    yield from ()
+
+
+KERNELS = {b"add": add, b"meet": meet, b"number_clusters": number_clusters}
