@@ -131,8 +131,10 @@ lanewise_library(Simulator
   Simulator/Access.cpp
   Simulator/Amd.cpp
   Simulator/AmdTiles.cpp
+  Simulator/AmdWaits.cpp
   Simulator/Arithmetic.cpp
   Simulator/Banks.cpp
+  Simulator/Barriers.cpp
   Simulator/Binary.cpp
   Simulator/Decoder.cpp
   Simulator/Environment.cpp
@@ -145,8 +147,13 @@ lanewise_library(Simulator
   Simulator/Ptx.cpp
   Simulator/PtxBarriers.cpp
   Simulator/PtxCopies.cpp
+  Simulator/PtxIntrinsics.cpp
+  Simulator/PtxMath.cpp
+  Simulator/PtxMbarriers.cpp
   Simulator/PtxMultiplies.cpp
+  Simulator/PtxTensorCopies.cpp
   Simulator/PtxTensorMemory.cpp
+  Simulator/Schedule.cpp
   Simulator/Simulator.cpp
   Simulator/Wave.cpp
   Simulator/Workgroup.cpp

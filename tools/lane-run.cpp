@@ -47,6 +47,9 @@ static cl::opt<uint64_t> maxSteps(
     "max-steps", cl::init(sim::kDefaultMaxSteps), cl::cat(getOptionCategory()),
     cl::desc(
         "The instructions after which the simulator gives up on a workgroup"));
+static cl::opt<uint64_t>
+    schedule("schedule", cl::value_desc("seed"), cl::cat(getOptionCategory()),
+             cl::desc("Run subgroups in other orders, on the simulator"));
 
 static cl::opt<bool> bankConflicts(
     "bank-conflicts", cl::cat(getOptionCategory()),
@@ -63,7 +66,7 @@ static LogicalResult simulate(Driver &driver, ModuleOp module,
     return failure();
   launch::run(*sim::createSimulator(std::move(program->host),
                                     program->signatures,
-                                    {maxSteps, bankConflicts}),
+                                    {maxSteps, bankConflicts, schedule}),
               request);
   return success();
 }

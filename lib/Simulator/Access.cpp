@@ -105,6 +105,9 @@ void Transfer::operator()(Wave &wave) const {
       shared->note(wave, lane, getPlainAccess(wave, isStore), address + first,
                    bytes);
       inWorkgroup |= Lanes(1) << lane;
+    } else if (recent.space == Space::Global && shared) {
+      shared->team.noteGlobal(wave, lane, getPlainAccess(wave, isStore),
+                              address + first, bytes);
     }
   });
   if (shared && inWorkgroup)

@@ -35,6 +35,17 @@ constexpr MatrixRow kMatrixRows[] = {
   {Intrinsic::amdgcn_mfma_f32_16x16x32_f16, Feature::MfmaCdna4, "f16"},
   {Intrinsic::amdgcn_mfma_f32_16x16x32_bf16, Feature::MfmaCdna4, "bf16"},
   {Intrinsic::amdgcn_mfma_i32_16x16x64_i8, Feature::MfmaCdna4, "s8"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x8f16, Feature::Mfma, "f16"},
+  {Intrinsic::amdgcn_mfma_i32_32x32x8i8, Feature::Mfma, "s8"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x8bf16_1k, Feature::MfmaCdna2, "bf16"},
+  {Intrinsic::amdgcn_mfma_i32_32x32x16_i8, Feature::MfmaCdna3, "s8"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x16_fp8_fp8, Feature::MfmaFnuz, "e4m3fnuz"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x16_bf8_bf8, Feature::MfmaFnuz, "e5m2fnuz"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x16_fp8_fp8, Feature::MfmaCdna4, "e4m3"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x16_bf8_bf8, Feature::MfmaCdna4, "e5m2"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x16_f16, Feature::MfmaCdna4, "f16"},
+  {Intrinsic::amdgcn_mfma_f32_32x32x16_bf16, Feature::MfmaCdna4, "bf16"},
+  {Intrinsic::amdgcn_mfma_i32_32x32x32_i8, Feature::MfmaCdna4, "s8"},
   {Intrinsic::amdgcn_wmma_f32_16x16x32_f16, Feature::WmmaWide, "f16"},
   {Intrinsic::amdgcn_wmma_f32_16x16x32_bf16, Feature::WmmaWide, "bf16"},
   {Intrinsic::amdgcn_wmma_i32_16x16x64_iu8, Feature::WmmaWide, "s8"},
@@ -46,34 +57,60 @@ constexpr MatrixRow kMatrixRows[] = {
 
 static bool decodeMultiply(Decoder &d, CallInst &call, const MatrixRow &row) {
   // Of the modifiers, only the signs of WMMA's integers are known.
-  const ElementFormat *format = ElementFormat::find(row.element);
+  const ElementFormat *format = ElementFormat::find(row.element),
+                      *formats[] = {format, format};
   bool isWmma = row.feature == Feature::WmmaWide;
   SmallVector<Value *> operands;
   for (auto [number, argument] : enumerate(call.args())) {
     if (!call.paramHasAttr(number, Attribute::ImmArg))
       operands.push_back(argument);
-    else if (cast<Constant>(argument)->isNullValue() ==
-             (isWmma && format->isInteger && operands.size() < 2))
+    else if (bool isSet = !cast<Constant>(argument)->isNullValue();
+             isWmma && format->isInteger && operands.size() < 2)
+      formats[operands.size()] = ElementFormat::find(isSet ? "s8" : "u8");
+    else if (isSet)
       return false;
   }
   Cells lhs = d.get(operands[0]), rhs = d.get(operands[1]),
         sums = d.get(operands[2]), out = d.get(&call);
   unsigned cellBytes = operands[0]->getType()->getScalarSizeInBits() / 8,
-           count = lhs.size() * cellBytes / format->bytes,
-           run = isWmma ? count / 2 : count;
-  d.emit([=](Wave &wave) {
-    requireAllLanes(wave);
-    auto locate = [&](unsigned lane, unsigned value) {
-      return locateAmdOperand(lane, value, run, wave.size);
-    };
-    Operand a(16, count * wave.size / 16), b = a;
-    a.gather(wave, lhs, cellBytes, *format, locate);
-    b.gather(wave, rhs, cellBytes, *format, locate);
-    multiplyInRegisters(wave, a, b, format->isInteger, sums, out,
-                        [&](unsigned lane, unsigned value) {
-                          return locateAmdSum(lane, value, wave.size);
-                        });
-  });
+           count = lhs.size() * cellBytes / format->bytes;
+  const Target &target = *d.image.target;
+  bool flushes =
+      target.has(Feature::MfmaCdna2) && !target.has(Feature::MfmaCdna3);
+  Summing summing = format->isInteger ? Summing::Wrapping
+                    : flushes         ? Summing::Flushing
+                                      : Summing::Single;
+  auto emit = [&](unsigned rows, auto locateOperand, auto locateSum) {
+    d.emit([=](Wave &wave) {
+      requireAllLanes(wave);
+      unsigned depth = count * wave.size / rows;
+      Operand a(*formats[0], rows, depth), b(*formats[1], rows, depth);
+      a.gather(wave, lhs, cellBytes, locateOperand);
+      b.gather(wave, rhs, cellBytes, locateOperand);
+      multiplyInRegisters(wave, a, b, summing, sums, out, locateSum);
+      for (auto [from, to] : zip(sums, out))
+        wave.inherit(to, from);
+    });
+  };
+  unsigned size = target.getWaveSize(), run = isWmma ? count / 2 : count;
+  if (out.size() * size == 32 * 32)
+    emit(
+        32,
+        [=](unsigned lane, unsigned value) {
+          return locateWideMfmaOperand(lane, value, run);
+        },
+        [](unsigned lane, unsigned value) {
+          return locateWideMfmaSum(lane, value);
+        });
+  else
+    emit(
+        16,
+        [=](unsigned lane, unsigned value) {
+          return locateAmdOperand(lane, value, run, size);
+        },
+        [=](unsigned lane, unsigned value) {
+          return locateAmdSum(lane, value, size);
+        });
   return true;
 }
 
@@ -165,7 +202,8 @@ static void loadTensor(Wave &wave, const Cells &in) {
        interval = 8 << field(kSecond + 22, 3),
        padding = field(kSecond + 20, 1) * 4 * (field(kSecond + 25, 7) + 1),
        columns = field(kSecond + 112, 16);
-  Access access = {"a TDM load", true, wave.timeline.now(Queue::Copies), true};
+  Access access = {"a TDM load", true, wave.timeline.now(Queue::TensorLoads),
+                   true};
   for (Word number : seq(field(kSecond + 128, 16) * columns)) {
     Word row = number / columns, column = number % columns,
          byte = number * size;
@@ -179,20 +217,15 @@ static void loadTensor(Wave &wave, const Cells &in) {
     else
       std::memset(to, 0, size);
   }
-  wave.timeline.commit(Queue::Copies);
+  wave.timeline.commit(Queue::TensorLoads);
 }
 
 bool sim::decodeAmdTiles(Decoder &d, CallInst &call) {
   const std::optional<Target> &target = d.image.target;
+  if (decodeAmdWaits(d, call))
+    return true;
   if (!target || target->getVendor() != Vendor::AMD)
     return false;
-  Word pending = 0;
-  if (StringRef text = getCalleeName(call);
-      text.consume_front("s_waitcnt vmcnt(") && text.consume_back(")") &&
-      !text.getAsInteger(10, pending))
-    return d.emit(
-               [=](Wave &wave) { wave.timeline.wait(Queue::Copies, pending); }),
-           true;
   for (const MatrixRow &row : kMatrixRows)
     if (row.id == call.getIntrinsicID() && target->has(row.feature))
       return decodeMultiply(d, call, row);
@@ -229,10 +262,6 @@ bool sim::decodeAmdTiles(Decoder &d, CallInst &call) {
   case Intrinsic::amdgcn_tensor_load_to_lds_d2:
     return emitIf(target->has(Feature::Tdm),
                   [in](Wave &wave) { loadTensor(wave, in); });
-  case Intrinsic::amdgcn_s_wait_tensorcnt:
-    return emitIf(target->has(Feature::Tdm), [in](Wave &wave) {
-      wave.timeline.wait(Queue::Copies, getUniform(wave, in[0]));
-    });
   default:
     return false;
   }

@@ -158,12 +158,8 @@ bool Decoder::decodeTerminator(Instruction &instruction) {
       if (!taken)
         continue;
       wave.active = taken;
-      for (auto [from, to] : zip(edges[number].from, edges[number].to)) {
-        wave.forEach([in = wave[from], out = wave[to]](unsigned lane) {
-          out[lane] = in[lane];
-        });
-        wave.inherit(to, from);
-      }
+      for (auto [from, to] : zip(edges[number].from, edges[number].to))
+        wave.rename(to, from);
       wave.send(taken, edges[number].place);
       left &= ~taken;
     }
@@ -243,7 +239,8 @@ bool Decoder::decodeCall(CallInst &call) {
     return decodeEnvironment(*this, call) ||
            (image.target &&
             (decodeAmdTiles(*this, call) || decodeAmd(*this, call) ||
-             decodeNvidia(*this, call) || decodePtx(*this, call))) ||
+             decodeNvidia(*this, call))) ||
+           decodePtx(*this, call) ||
            (image.externals && image.externals(*this, call));
   Cells arguments;
   for (Value *argument : call.args())
@@ -266,6 +263,8 @@ void Decoder::decode(Function &function) {
     for (Instruction &instruction : *block) {
       current = &instruction;
       auto *call = dyn_cast<CallInst>(current);
+      if (isa<FenceInst>(instruction))
+        emit([](Wave &wave) { wave.timeline.fence(); });
       if (isa<PHINode, FenceInst>(instruction) ||
           decodeTerminator(instruction) || decodeAggregate(instruction) ||
           decodeAccess(*this, instruction) ||

@@ -149,6 +149,7 @@ bool decodeAccess(Decoder &decoder, llvm::Instruction &instruction);
 bool decodeEnvironment(Decoder &decoder, llvm::CallInst &call);
 bool decodeAmd(Decoder &decoder, llvm::CallInst &call);
 bool decodeAmdTiles(Decoder &decoder, llvm::CallInst &call);
+bool decodeAmdWaits(Decoder &decoder, llvm::CallInst &call);
 bool decodeNvidia(Decoder &decoder, llvm::CallInst &call);
 bool decodePtx(Decoder &decoder, llvm::CallInst &call);
 

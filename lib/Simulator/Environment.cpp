@@ -1,4 +1,4 @@
-//===- Environment.cpp - Ids, barriers, checks and printing ---------------===//
+//===- Environment.cpp - Ids, checks and printing -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -53,14 +53,6 @@ static bool decodeId(Decoder &d, CallInst &call, StringRef name) {
                return read(wave, lane)[wave[dimension][lane] % 3];
              });
   return true;
-}
-
-static void arriveAtBarrier(Wave &wave) {
-  if (Lanes missing = wave.existing & ~wave.active)
-    wave.fail(countr_zero(missing), "a barrier is missed by " +
-                                        Twine(popcount(missing)) +
-                                        " lanes of a subgroup that reaches it");
-  wave.state = Wave::State::AtBarrier;
 }
 
 static void checkCluster(Wave &wave, Word bits) {
@@ -159,9 +151,7 @@ static void decodePrint(Decoder &d, CallInst &call, const Cells &in,
 bool sim::decodeEnvironment(Decoder &d, CallInst &call) {
   StringRef name = getCalleeName(call);
   if (is_contained({"llvm.assume", "llvm.lifetime.start", "llvm.lifetime.end",
-                    "llvm.stacksave", "llvm.stackrestore",
-                    "llvm.amdgcn.s.barrier.signal", "llvm.amdgcn.s.waitcnt",
-                    "llvm.amdgcn.s.wait.dscnt", "llvm.amdgcn.sched.barrier"},
+                    "llvm.stacksave", "llvm.stackrestore"},
                    name))
     return true;
   if (decodeId(d, call, name))
@@ -169,15 +159,10 @@ bool sim::decodeEnvironment(Decoder &d, CallInst &call) {
   Cells in;
   for (Value *argument : call.args())
     in.append(d.get(argument));
-  // Empty assembly and expectations only steer the back end.
-  if ((call.isInlineAsm() && name.empty()) || name == "llvm.expect")
+  // An expectation only steers the back end.
+  if (name == "llvm.expect")
     for (auto [out, source] : zip(d.get(&call), in))
       d.map(out, [](Word word) { return word; }, source);
-  else if (is_contained({"llvm.nvvm.barrier.cta.sync.aligned.all",
-                         "llvm.amdgcn.s.barrier", "llvm.amdgcn.s.barrier.wait"},
-                        name) ||
-           (call.isInlineAsm() && name.contains("s_barrier")))
-    d.emit(arriveAtBarrier);
   else if (name == kClusterMarker)
     d.emit([=](Wave &wave) {
       checkCluster(wave, wave[in[0]][wave.getFirstLane()]);

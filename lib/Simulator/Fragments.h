@@ -45,6 +45,15 @@ inline Position locateAmdSum(unsigned lane, unsigned v, unsigned waveSize) {
   return {lane / 16 * (256 / waveSize) + v, lane % 16};
 }
 
+/// For MFMA's 32 x 32 instructions, of whose operands a lane has `run` values.
+inline Position locateWideMfmaOperand(unsigned lane, unsigned v, unsigned run) {
+  return {lane % 32, lane / 32 * run + v};
+}
+
+inline Position locateWideMfmaSum(unsigned lane, unsigned v) {
+  return {v / 4 * 8 + lane / 32 * 4 + v % 4, lane % 32};
+}
+
 } // namespace mlir::lane::sim
 
 #endif // LANEWISE_LIB_SIMULATOR_FRAGMENTS_H

@@ -6,7 +6,7 @@
 
 #include "Simulator/Grid.h"
 
-#include "Simulator/Workgroup.h"
+#include "Simulator/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -18,22 +18,24 @@ using namespace mlir::lane::sim;
 constexpr uint64_t kMaxThreads = 1024, kMostSimulatedThreads = uint64_t(1)
                                                                << 32;
 
-/// Subgroups take turns, so that one can wait for another in a loop.
-constexpr uint64_t kTurn = 1 << 16;
+std::optional<Dim3> sim::getSizes(const Function &kernel, StringRef attribute) {
+  StringRef text = kernel.getFnAttribute(attribute).getValueAsString();
+  if (text.empty())
+    return std::nullopt;
+  Dim3 sizes = {1, 1, 1};
+  for (auto [size, part] : zip(sizes, to_vector(split(text, ','))))
+    if (part.getAsInteger(10, size))
+      return std::nullopt;
+  return sizes;
+}
 
 static std::optional<Dim3> getRequiredBlock(const Function &kernel) {
+  MDNode *sizes = kernel.getMetadata("reqd_work_group_size");
+  if (!sizes)
+    return getSizes(kernel, "nvvm.reqntid");
   Dim3 block = {1, 1, 1};
-  if (MDNode *sizes = kernel.getMetadata("reqd_work_group_size")) {
-    for (auto [size, operand] : zip(block, sizes->operands()))
-      size = mdconst::extract<ConstantInt>(operand)->getZExtValue();
-    return block;
-  }
-  StringRef sizes = kernel.getFnAttribute("nvvm.reqntid").getValueAsString();
-  if (sizes.empty())
-    return std::nullopt;
-  for (auto [size, text] : zip(block, to_vector(split(sizes, ','))))
-    if (text.getAsInteger(10, size))
-      return std::nullopt;
+  for (auto [size, operand] : zip(block, sizes->operands()))
+    size = mdconst::extract<ConstantInt>(operand)->getZExtValue();
   return block;
 }
 
@@ -102,88 +104,37 @@ static void checkLaunch(const KernelLaunch &launch, const Team &team,
                    target.getWorkgroupMemoryLimit()));
 }
 
-/// The workgroups along x that form a cluster.
-static uint64_t getClusterSize(const KernelLaunch &launch, const Wave &host) {
+static Dim3 getClusterShape(const KernelLaunch &launch, const Wave &host) {
   constexpr uint64_t kMostPeers = 16;
-  StringRef sizes =
-      launch.kernel.getFnAttribute("nvvm.cluster_dim").getValueAsString();
-  uint64_t size = 1;
-  if (!sizes.empty() &&
-      (sizes.consumeInteger(10, size) || size - 1 >= kMostPeers ||
-       !is_contained({"", ",1", ",1,1"}, sizes)))
-    host.fail(
-        0, "the simulator knows only clusters of up to 16 workgroups along x");
-  if (launch.grid[0] % size != 0)
-    host.fail(0, formatv("'{0}' shares loads among {1} workgroups, so its grid "
-                         "must be a multiple of that along x, but is {2}",
-                         launch.kernel.getName(), size, launch.grid[0]));
-  return size;
+  StringRef name = launch.kernel.getName();
+  std::optional<Dim3> own = getSizes(launch.kernel, "nvvm.cluster_dim");
+  if (own && launch.cluster && own != launch.cluster)
+    host.fail(0, formatv("'{0}' is launched in clusters of {1}, but was "
+                         "compiled for {2}",
+                         name, spell(*launch.cluster), spell(*own)));
+  Dim3 shape = own.value_or(launch.cluster.value_or(Dim3{1, 1, 1}));
+  if (*max_element(shape) > kMostPeers ||
+      shape[0] * shape[1] * shape[2] - 1 >= kMostPeers)
+    host.fail(0, formatv("'{0}' has clusters of {1}; a cluster has 1 to {2} "
+                         "workgroups",
+                         name, spell(shape), kMostPeers));
+  for (auto [axis, size, count] : zip(StringRef("xyz"), shape, launch.grid))
+    if (count % size != 0)
+      host.fail(0,
+                formatv("'{0}' runs in clusters of {1} workgroups, so its grid "
+                        "must be a multiple of that along {2}, but is {3}",
+                        name, size, axis, count));
+  return shape;
 }
 
-/// Lets `waves` go on, if all that have not ended wait at a barrier of `kind`.
-static bool passBarrier(ArrayRef<Wave *> waves, Wave::State kind) {
-  const auto *waiting =
-      find_if(waves, [&](Wave *wave) { return wave->state == kind; });
-  if (waiting == waves.end() || any_of(waves, [&](Wave *wave) {
-        return wave->state != kind && wave->state != Wave::State::Done;
-      }))
-    return false;
-  const Wave &first = **waiting;
-  Knowledge known;
-  for (auto [number, wave] : enumerate(waves)) {
-    bool hasEnded = wave->state == Wave::State::Done;
-    if (hasEnded || wave->getInstruction() != first.getInstruction())
-      first.fail(
-          first.getFirstLane(),
-          "a barrier is missed by subgroup " + Twine(number) +
-              (hasEnded ? ", which has ended" : ", which is at another"));
-    known.join(wave->timeline.release());
-  }
-  for (Wave *wave : waves) {
-    wave->state = Wave::State::Running;
-    // The cluster's barrier is relaxed, and orders no memory.
-    if (kind == Wave::State::AtBarrier)
-      wave->timeline.known = known;
-  }
-  return true;
-}
-
-static void runTeam(Team &team, ArrayRef<Wave *> waves, uint64_t maxSteps) {
-  auto find = [&](Wave::State state) -> Wave * {
-    const auto *found =
-        find_if(waves, [=](Wave *wave) { return wave->state == state; });
-    return found == waves.end() ? nullptr : *found;
-  };
-  size_t size = waves.size() / team.members.size();
-  for (uint64_t steps = 0;;) {
-    uint64_t events = team.events;
-    for (Workgroup &member : team.members) {
-      member.enter();
-      for (Wave &wave : member.waves) {
-        if (wave.state == Wave::State::Polling)
-          wave.state = Wave::State::Running;
-        steps += wave.run(kTurn);
-      }
-      team.events += passBarrier(waves.slice(member.rank * size, size),
-                                 Wave::State::AtBarrier);
-    }
-    team.events += passBarrier(waves, Wave::State::AtClusterBarrier);
-
-    Wave *running = find(Wave::State::Running), *blamed = running;
-    for (auto state : {Wave::State::Polling, Wave::State::AtBarrier,
-                       Wave::State::AtClusterBarrier})
-      blamed = blamed ? blamed : find(state);
-    if (!blamed)
-      return;
-    if (!running && team.events == events)
-      blamed->fail(blamed->getFirstLane(),
-                   "deadlock: this wait never ends, as every other subgroup "
-                   "waits too or has ended");
-    if (steps > maxSteps)
-      blamed->fail(blamed->getFirstLane(),
-                   "a workgroup has not ended after " + Twine(maxSteps) +
-                       " steps; if it does end, raise --max-steps");
-  }
+/// Whether any code of the module copies with TMA.
+static bool usesBulkCopies(Module &module) {
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (auto *call = dyn_cast<CallInst>(&instruction);
+          call && getCalleeName(*call).contains("cp.async.bulk"))
+        return true;
+  return false;
 }
 
 void sim::runGrid(const KernelLaunch &launch, const Wave &host,
@@ -200,18 +151,25 @@ void sim::runGrid(const KernelLaunch &launch, const Wave &host,
   if (image.dynamicBuffer)
     dispatch.memory.limit(image.dynamicBuffer, launch.dynamicSharedBytes);
 
-  std::vector<Wave *> waves;
-  for (uint64_t size = getClusterSize(launch, host);
-       team.members.size() < size;)
-    append_range(waves, make_pointer_range(
-                            team.members.emplace_back(team, dispatch).waves));
+  auto [width, height, depth] = team.shape = getClusterShape(launch, host);
+  team.tracksGlobal =
+      team.target.has(Feature::Tma) && usesBulkCopies(*image.module);
+  while (team.members.size() < width * height * depth)
+    append_range(
+        team.waves,
+        make_pointer_range(team.members.emplace_back(team, dispatch).waves));
   const Code &code = image.getCode(launch.kernel);
-  for (uint64_t z : seq(launch.grid[2])) {
-    for (uint64_t y : seq(launch.grid[1])) {
-      for (uint64_t x = 0; x < launch.grid[0]; x += team.members.size()) {
+  Schedule schedule(team, launch.seed);
+  for (uint64_t z = 0; z < launch.grid[2]; z += depth) {
+    for (uint64_t y = 0; y < launch.grid[1]; y += height) {
+      for (uint64_t x = 0; x < launch.grid[0]; x += width) {
+        team.start();
         for (Workgroup &member : team.members)
-          member.start(code, launch.arguments, {x + member.rank, y, z});
-        runTeam(team, waves, maxSteps);
+          member.start(code, launch.arguments,
+                       {x + member.rank % width,
+                        y + member.rank / width % height,
+                        z + member.rank / width / height});
+        schedule.run(maxSteps);
         for (const Workgroup &member : team.members)
           member.finish();
       }

@@ -18,7 +18,15 @@ struct KernelLaunch {
   Dim3 grid, block;
   uint64_t dynamicSharedBytes;
   std::vector<Word> arguments;
+  /// The shape of a cluster, if the launch gives one.
+  std::optional<Dim3> cluster;
+  /// Picks the order in which subgroups run.
+  uint64_t seed = 0;
 };
+
+/// The sizes in an attribute such as `nvvm.reqntid`, if the kernel has it.
+std::optional<Dim3> getSizes(const llvm::Function &kernel,
+                             llvm::StringRef attribute);
 
 /// Runs one workgroup after another. `host` is blamed for a launch that no GPU
 /// would take. A workgroup may take `maxSteps` steps.

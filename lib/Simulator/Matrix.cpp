@@ -14,7 +14,8 @@ using namespace mlir::lane::sim;
 
 static ElementFormat tabulate(const fltSemantics &semantics) {
   unsigned bits = APFloat::getSizeInBits(semantics);
-  ElementFormat format = {bits / 8, false};
+  ElementFormat format = {bits / 8, false,
+                          APFloat::semanticsMinExponent(semantics)};
   for (Word pattern : seq(Word(1) << bits))
     format.values.push_back(
         APFloat(semantics, APInt(bits, pattern)).convertToFloat());
@@ -42,45 +43,118 @@ const ElementFormat *ElementFormat::find(StringRef name) {
   return found == formats.end() ? nullptr : &found->second;
 }
 
-float ElementFormat::decode(const char *bits) const {
-  return values[uint8_t(bits[0]) | (bytes == 2 ? uint8_t(bits[1]) << 8 : 0)];
-}
-
-void Operand::gather(const Wave &wave, ArrayRef<Cell> cells, unsigned cellBytes,
-                     const ElementFormat &format,
-                     function_ref<Position(unsigned, unsigned)> locate) {
-  unsigned packed = cellBytes / format.bytes;
-  for (auto [number, cell] : enumerate(cells)) {
-    wave.require(cell, "an operand of a multiply");
-    for (unsigned lane : seq(wave.size)) {
-      const auto *bits = reinterpret_cast<const char *>(&wave[cell][lane]);
-      for (unsigned own : seq(packed)) {
-        auto [row, k] = locate(lane, number * packed + own);
-        at(row, k) = format.decode(bits + own * format.bytes);
-      }
+/// Starts each total with `decode(sum)`, adds the products with 53 bits, and
+/// ends with `encode`.
+template <typename Decode, typename Encode>
+static void addWide(const Operand &a, const Operand &b, uint32_t *sums,
+                    size_t stride, Decode decode, Encode encode) {
+  // Every instruction has a multiple of this many columns.
+  constexpr unsigned kRun = 8;
+  for (unsigned first = 0; first < b.rows; first += kRun) {
+    for (unsigned row = 0; row < a.rows; ++row) {
+      uint32_t *run = sums + row * stride + first;
+      double totals[kRun];
+      for (unsigned column = 0; column < kRun; ++column)
+        totals[column] = decode(run[column]);
+      const double *lhs = &a.at(row, 0), *rhs = &b.at(first, 0);
+      for (unsigned k = 0; k < a.depth; ++k, lhs += a.rows, rhs += b.rows)
+        for (unsigned column = 0; column < kRun; ++column)
+          totals[column] += *lhs * rhs[column];
+      for (unsigned column = 0; column < kRun; ++column)
+        run[column] = encode(totals[column]);
     }
   }
 }
 
-Word Operand::addProduct(const Operand &other, Position at, Word sum,
-                         bool isInteger) const {
-  const float *lhs = &values[size_t(at.row) * depth],
-              *rhs = &other.values[size_t(at.column) * depth];
-  double total = isInteger ? 0 : Single().decode(sum);
-  for (unsigned k = 0; k < depth; ++k)
-    total += double(lhs[k]) * rhs[k];
-  return isInteger ? uint32_t(sum + int64_t(total)) : Single().encode(total);
+constexpr int kLeastSingleExponent = -126;
+
+static double flush(double value, int leastExponent) {
+  return std::abs(value) < std::ldexp(1.0, leastExponent)
+             ? std::copysign(0.0, value)
+             : value;
 }
 
-void sim::multiplyInRegisters(
-    Wave &wave, const Operand &a, const Operand &b, bool isInteger,
-    ArrayRef<Cell> in, ArrayRef<Cell> out,
-    function_ref<Position(unsigned, unsigned)> locate) {
-  for (auto [value, from, to] : enumerate(in, out)) {
-    for (unsigned lane : seq(wave.size))
-      wave[to][lane] =
-          a.addProduct(b, locate(lane, value), wave[from][lane], isInteger);
-    wave.inherit(to, from);
+static Operand flush(Operand operand) {
+  for (double &value : operand.values)
+    value = flush(value, operand.format.leastExponent);
+  return operand;
+}
+
+/// What the first bit of `value` is worth, as its format stores it; 0 for zero.
+static double getScale(double value, int leastExponent) {
+  return value == 0 || !std::isfinite(value)
+             ? 0
+             : std::ldexp(1.0, std::max(std::ilogb(value), leastExponent));
+}
+
+static Operand getScales(Operand operand) {
+  for (double &value : operand.values)
+    value = getScale(value, operand.format.leastExponent);
+  return operand;
+}
+
+/// The model is that of MMA-Sim (Microsoft), which was fitted to the hardware.
+/// A product is aligned by the sum of its factors' exponents, and not
+/// normalized.
+static void addShort(const Operand &a, const Operand &b, uint32_t *sums,
+                     size_t stride) {
+  constexpr double kSteps = 1 << 13;
+  constexpr uint32_t kKeptBits = ~0U << (23 - 13);
+  Operand aScales = getScales(a), bScales = getScales(b);
+  for (unsigned row : seq(a.rows)) {
+    for (unsigned column : seq(b.rows)) {
+      uint32_t &bits = sums[row * stride + column];
+      double sum = Single().decode(bits), exact = sum,
+             largest = getScale(sum, kLeastSingleExponent);
+      for (unsigned k = 0; k < a.depth; ++k) {
+        exact += a.at(row, k) * b.at(column, k);
+        largest = std::max(largest, aScales.at(row, k) * bScales.at(column, k));
+      }
+      if (largest == 0 || !std::isfinite(exact)) {
+        bits = Single().encode(exact);
+        continue;
+      }
+      double factor = kSteps / largest;
+      auto steps = int64_t(sum * factor);
+      for (unsigned k = 0; k < a.depth; ++k)
+        steps += int64_t(a.at(row, k) * b.at(column, k) * factor);
+      bits = Single().encode(double(steps) / factor) & kKeptBits;
+    }
+  }
+}
+
+void sim::addProduct(const Operand &a, const Operand &b, Summing summing,
+                     uint32_t *sums, size_t stride) {
+  auto toInteger = [](uint32_t bits) { return int32_t(bits); };
+  HalfFormat half = {&APFloat::IEEEhalf()};
+  switch (summing) {
+  case Summing::Single:
+    return addWide(
+        a, b, sums, stride, [](uint32_t bits) { return Single().decode(bits); },
+        [](double total) { return Single().encode(total); });
+  case Summing::Half:
+    return addWide(
+        a, b, sums, stride, [&](uint16_t bits) { return half.decode(bits); },
+        [&](double total) { return half.encode(total); });
+  case Summing::Wrapping:
+    return addWide(a, b, sums, stride, toInteger,
+                   [](double total) { return uint32_t(int64_t(total)); });
+  case Summing::Saturating:
+    return addWide(a, b, sums, stride, toInteger, [](double total) {
+      return uint32_t(
+          std::clamp<int64_t>(int64_t(total), INT32_MIN, INT32_MAX));
+    });
+  case Summing::Flushing:
+    return addWide(
+        flush(a), flush(b), sums, stride,
+        [](uint32_t bits) {
+          return flush(Single().decode(bits), kLeastSingleExponent);
+        },
+        [](double total) {
+          return Single().encode(flush(total, kLeastSingleExponent));
+        });
+  case Summing::Short:
+    return addShort(a, b, sums, stride);
   }
 }
 

@@ -16,42 +16,98 @@ struct ElementFormat {
   /// By its name in PTX, or `e4m3fnuz` or `e5m2fnuz`. Null for any other.
   static const ElementFormat *find(llvm::StringRef name);
 
-  float decode(const char *bits) const;
+  float decode(const char *bits) const {
+    return values[uint8_t(bits[0]) | (bytes == 2 ? uint8_t(bits[1]) << 8 : 0)];
+  }
 
   unsigned bytes;
   bool isInteger;
+  /// The exponent of the least normal number, and of all subnormal ones.
+  int leastExponent;
   std::vector<float> values;
 };
 
 /// A[M,K] or B[N,K].
-class Operand {
-public:
-  Operand(unsigned rows, unsigned depth)
-      : depth(depth), values(size_t(rows) * depth) {}
+struct Operand {
+  Operand(const ElementFormat &format, unsigned rows, unsigned depth)
+      : format(format), rows(rows), depth(depth) {
+    values.resize_for_overwrite(size_t(rows) * depth);
+  }
+
+  double &at(unsigned row, unsigned k) { return values[k * rows + row]; }
+  const double &at(unsigned row, unsigned k) const {
+    return values[k * rows + row];
+  }
 
   /// Takes the elements that the lanes hold in `cells` of `cellBytes` each.
-  void
-  gather(const Wave &wave, llvm::ArrayRef<Cell> cells, unsigned cellBytes,
-         const ElementFormat &format,
-         llvm::function_ref<Position(unsigned lane, unsigned value)> locate);
-  float &at(unsigned row, unsigned k) {
-    return values[size_t(row) * depth + k];
+  /// `locate(lane, value)` gives the position of each.
+  template <typename Locate>
+  void gather(const Wave &wave, llvm::ArrayRef<Cell> cells, unsigned cellBytes,
+              Locate locate) {
+    unsigned packed = cellBytes / format.bytes, value = 0;
+    for (Cell cell : cells) {
+      wave.require(cell, "an operand of a multiply");
+      for (unsigned own = 0; own < packed; ++own, ++value) {
+        const char *bits =
+            reinterpret_cast<const char *>(wave[cell]) + own * format.bytes;
+        for (unsigned lane = 0; lane < wave.size; ++lane) {
+          auto [row, k] = locate(lane, value);
+          at(row, k) = format.decode(bits + lane * sizeof(Word));
+        }
+      }
+    }
   }
-  /// The bits of `sum`, an f32 or an i32, after element `at` of the product of
-  /// this and `other` is added.
-  Word addProduct(const Operand &other, Position at, Word sum,
-                  bool isInteger) const;
 
-private:
-  unsigned depth;
-  std::vector<float> values;
+  const ElementFormat &format;
+  const unsigned rows, depth;
+  llvm::SmallVector<double, 512> values;
 };
 
-/// Each lane adds its share of the product to `in`, giving `out`.
-void multiplyInRegisters(
-    Wave &wave, const Operand &a, const Operand &b, bool isInteger,
-    llvm::ArrayRef<Cell> in, llvm::ArrayRef<Cell> out,
-    llvm::function_ref<Position(unsigned lane, unsigned value)> locate);
+/// How a unit adds products to a sum.
+enum class Summing : uint8_t {
+  /// In f32 or f16, rounded once for each instruction.
+  Single,
+  Half,
+  /// In i32.
+  Wrapping,
+  Saturating,
+  /// As `Single`, but subnormal operands, sums and results count as zero.
+  Flushing,
+  /// Each term, and the result, is cut off 13 bits below the first bit of the
+  /// largest.
+  Short,
+};
+
+/// Adds A times B to `sums`, the bits of a matrix whose rows are `stride`
+/// apart.
+void addProduct(const Operand &a, const Operand &b, Summing summing,
+                uint32_t *sums, size_t stride);
+
+/// Each lane adds its share of the product to `in`, giving `out`. An empty `in`
+/// is zero. A cell holds two sums of f16, or else one. No taint changes.
+template <typename Locate>
+void multiplyInRegisters(const Wave &wave, const Operand &a, const Operand &b,
+                         Summing summing, llvm::ArrayRef<Cell> in,
+                         llvm::ArrayRef<Cell> out, Locate locate) {
+  unsigned packed = summing == Summing::Half ? 2 : 1;
+  llvm::SmallVector<uint32_t, 1024> sums(size_t(a.rows) * b.rows);
+  auto visit = [&](llvm::ArrayRef<Cell> cells, auto move) {
+    for (unsigned value = 0; value < cells.size() * packed; ++value) {
+      Word *words = wave[cells[value / packed]];
+      for (unsigned lane = 0, shift = value % packed * 16, size = wave.size;
+           lane < size; ++lane) {
+        auto [row, column] = locate(lane, value);
+        move(words[lane], shift, sums[row * b.rows + column]);
+      }
+    }
+  };
+  visit(in,
+        [](Word word, unsigned shift, uint32_t &sum) { sum = word >> shift; });
+  addProduct(a, b, summing, sums.data(), b.rows);
+  visit(out, [](Word &word, unsigned shift, uint32_t sum) {
+    word = shift ? word | sum << shift : sum;
+  });
+}
 
 /// Faults unless the whole subgroup is here.
 void requireAllLanes(const Wave &wave);

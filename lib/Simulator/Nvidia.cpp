@@ -11,6 +11,7 @@
 
 #include "Simulator/Exchange.h"
 #include "Simulator/Floats.h"
+#include "Simulator/Workgroup.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace llvm;
@@ -167,6 +168,32 @@ static void decodeTranspose(Decoder &d, Cell out, Cell in) {
              {rows[0], rows[1]});
 }
 
+static bool decodeClusterRegister(Decoder &d, StringRef name, Cell out) {
+  size_t axis = 0;
+  for (auto [number, suffix] : enumerate(std::array{".x", ".y", ".z"}))
+    axis = name.consume_back(suffix) ? number : axis;
+#define READ(NAME, RESULT)                                                     \
+  Case(NAME, [](const Workgroup &own, [[maybe_unused]] size_t at) -> Word {    \
+    return RESULT;                                                             \
+  })
+  auto *read =
+      StringSwitch<Word (*)(const Workgroup &, size_t)>(name)
+          .READ("cluster.ctaid",
+                own.dispatch.workgroup[at] % own.team.shape[at])
+          .READ("cluster.nctaid", own.team.shape[at])
+          .READ("clusterid", own.dispatch.workgroup[at] / own.team.shape[at])
+          .READ("nclusterid", own.dispatch.grid[at] / own.team.shape[at])
+          .READ("cluster.ctarank", own.rank)
+          .READ("cluster.nctarank", own.team.members.size())
+          .Default(nullptr);
+#undef READ
+  if (read)
+    d.generate(out, [=](Wave &wave, unsigned) {
+      return read(*wave.dispatch.shared, axis);
+    });
+  return read;
+}
+
 bool sim::decodeNvidia(Decoder &d, CallInst &call) {
   StringRef name = getCalleeName(call);
   Cells out = d.get(&call), in;
@@ -177,6 +204,8 @@ bool sim::decodeNvidia(Decoder &d, CallInst &call) {
     return decodeTranspose(d, out[0], in[0]), true;
   if (!name.consume_front("llvm.nvvm."))
     return false;
+  if (name.consume_front("read.ptx.sreg."))
+    return decodeClusterRegister(d, name, out[0]);
   if (name.consume_front("shfl.sync."))
     return decodeShuffle(d, name.front(), out, in), true;
   if (name.consume_front("redux.sync."))

@@ -10,8 +10,6 @@
 
 using namespace mlir::lane::sim;
 
-constexpr uint64_t kGranule = 16;
-
 void Clock::add(Epoch epoch) {
   times.resize(std::max<size_t>(times.size(), epoch.agent + 1));
   times[epoch.agent] = std::max(times[epoch.agent], epoch.time);
@@ -19,81 +17,142 @@ void Clock::add(Epoch epoch) {
 
 void Clock::join(const Clock &other) {
   times.resize(std::max(times.size(), other.times.size()));
-  for (auto [own, theirs] : llvm::zip(times, other.times))
-    own = std::max(own, theirs);
+  std::transform(other.times.begin(), other.times.end(), times.begin(),
+                 times.begin(),
+                 [](unsigned a, unsigned b) { return std::max(a, b); });
+}
+
+void Knowledge::join(const Knowledge &other) {
+  seen.join(other.seen);
+  passed.join(other.passed);
+  fencedShared.join(other.fencedShared);
+  fencedGlobal.join(other.fencedGlobal);
 }
 
 void Timeline::wait(Queue queue, uint64_t pending) {
-  if (Epoch open = now(queue); open.time - 1 > pending)
-    known.seen.add({open.agent, unsigned(open.time - 1 - pending)});
+  auto &open = groups[unsigned(queue)];
+  if (open.size() <= pending)
+    return;
+  known.seen.add({now(queue).agent, open[open.size() - 1 - pending]});
+  open.erase(open.begin(), open.end() - pending);
 }
 
 const Knowledge &Timeline::release() {
-  commit(Queue::Own);
-  wait(Queue::Own, 0);
+  Epoch epoch = cut(Queue::Own);
+  known.seen.add(epoch);
+  known.passed.add(epoch);
   return known;
 }
 
-static bool precedes(const Access &old, const Access &next,
-                     const Timeline &by) {
-  unsigned agent = old.epoch.agent;
-  return by.known.seen.has(old.epoch) || agent == by.now(Queue::Own).agent ||
-         (agent == by.now(Queue::Multiplies).agent &&
-          agent == next.epoch.agent);
+void Timeline::signal(Knowledge &to, bool isRelaxed) {
+  release();
+  to.join(isRelaxed ? atFence : known);
+  if (isRelaxed)
+    to.passed.join(known.passed);
 }
 
-static bool conflicts(const Access &old, const Access &next) {
+void Timeline::learn(const Knowledge &from, bool isRelaxed) {
+  (isRelaxed ? sinceFence : known).join(from);
+  if (isRelaxed)
+    known.passed.join(from.passed);
+}
+
+void Timeline::fence() {
+  known.join(sinceFence);
+  atFence = release();
+}
+
+/// The multiplies of one subgroup run in order.
+static bool precedes(const Access &old, const Access &next,
+                     const Timeline &by) {
+  return by.follows(old.epoch) ||
+         (old.epoch.agent == by.now(Queue::Multiplies).agent &&
+          old.epoch.agent == next.epoch.agent);
+}
+
+bool History::conflicts(const Access &old, const Access &next) const {
+  if (isGlobal && !old.usesProxy && !next.usesProxy)
+    return false;
   if (!old.writes || !next.writes)
-    return old.writes || next.writes;
+    return true;
   // Threads may all write the same thing, and subgroups all copy it.
   return (old.isAsynchronous || next.isAsynchronous) &&
          (old.where != next.where || old.epoch.time != next.epoch.time);
 }
 
+History::Granule &History::find(uint64_t granule) {
+  if (uint64_t number = granule / kPageGranules;
+      !recent.second || recent.first != number) {
+    std::unique_ptr<Page> &page = pages[number];
+    if (!page)
+      page = std::make_unique<Page>();
+    recent = {number, page.get()};
+  }
+  return (*recent.second)[granule % kPageGranules];
+}
+
 std::optional<History::Race> History::record(const Timeline &by,
                                              const Access &access,
                                              uint64_t address, uint64_t bytes) {
+  const Clock &fenced =
+      isGlobal ? by.known.fencedGlobal : by.known.fencedShared;
   for (uint64_t end = address + bytes; address < end;) {
-    uint64_t first = address % kGranule,
-             count = std::min(end - address, kGranule - first);
+    uint64_t first = address % kGranuleBytes,
+             count = std::min(end - address, kGranuleBytes - first);
     unsigned mask = ((1U << count) - 1) << first;
-    auto &entries = granules[address / kGranule];
+    Granule &entries = find(address / kGranuleBytes);
     address += count;
 
-    Entry *same = nullptr;
+    Entry *same = nullptr, *spare = nullptr;
     for (Entry &entry : entries) {
       const Access &old = entry.access;
       bool isSameAgent = old.epoch.agent == access.epoch.agent;
+      if (!isSameAgent && !old.writes && !access.writes && entry.bytes)
+        continue;
       if (isSameAgent && old.epoch.time == access.epoch.time &&
           old.where == access.where && old.writes == access.writes) {
         same = &entry;
+        continue;
+      }
+      if (!old.writes && !access.writes) {
+        entry.bytes &= ~mask;
       } else if (entry.bytes & mask) {
         bool isOrdered = precedes(old, access, by);
         if (!isOrdered && conflicts(old, access))
           return Race{old, false};
-        if (old.writes && !old.usesProxy && access.usesProxy &&
-            !access.writes && !by.known.fenced.has(old.epoch))
+        if (!old.usesProxy && access.usesProxy && !fenced.has(old.epoch))
           return Race{old, true};
-        if (access.writes ? isOrdered : isSameAgent && !old.writes)
+        if (access.writes && isOrdered)
           entry.bytes &= ~mask;
       }
+      if (!entry.bytes)
+        spare = &entry;
     }
     if (same)
       same->bytes |= mask;
     else
-      entries.push_back({access, mask});
-    llvm::erase_if(entries,
-                   [](const Entry &entry) { return entry.bytes == 0; });
+      (spare ? *spare : entries.emplace_back()) = {access, mask};
   }
   return std::nullopt;
 }
 
 std::optional<Access> History::findUnfinished(const Clock &clock) const {
   std::optional<Access> found;
-  for (const auto &[granule, entries] : granules)
-    for (const Entry &entry : entries)
-      if (entry.access.isAsynchronous && !clock.has(entry.access.epoch) &&
-          (!found || entry.access.epoch.agent < found->epoch.agent))
-        found = entry.access;
+  for (const auto &[number, page] : pages)
+    for (const Granule &entries : *page)
+      for (const auto &[access, bytes] : entries)
+        if (bytes && access.isAsynchronous && !clock.has(access.epoch) &&
+            (!found || access.epoch.agent < found->epoch.agent))
+          found = access;
   return found;
+}
+
+void History::clear() {
+  // The next workgroup uses the same workgroup memory, but other global memory.
+  if (isGlobal)
+    pages.clear();
+  for (auto &[number, page] : pages)
+    for (Granule &entries : *page)
+      entries.clear();
+  recent = {};
 }

@@ -1,11 +1,12 @@
-//===- Ptx.h - Inline PTX ---------------------------------------*- C++ -*-===//
+//===- Ptx.h - PTX instructions ---------------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
 // The instructions are written from the PTX manual, and work from the encoded
-// bits of their operands.
+// bits of their operands. An NVVM intrinsic is first spelled as the text that
+// it stands for, so both forms run the same code.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,45 +20,70 @@ namespace mlir::lane::sim {
 
 /// One instruction, with its operands in the order of its text.
 struct Ptx {
-  bool has(llvm::StringRef modifier) const {
-    return llvm::is_contained(words, modifier);
+  enum class Kind : uint8_t { Plain, Address, Predicate };
+
+  bool has(llvm::StringRef word) const {
+    return llvm::is_contained(words, word);
   }
   Word get(const Wave &wave, size_t operand, unsigned lane) const {
-    wave.require(in[operand], "an operand", Lanes(1) << lane);
+    if (wave.taint(in[operand]).lanes)
+      wave.require(in[operand], "an operand", Lanes(1) << lane);
     return wave[in[operand]][lane];
   }
 
-  /// The opcode, cut at its dots.
-  llvm::SmallVector<llvm::StringRef> words;
-  /// The cells from which each operand is read, and to which it is written.
-  Cells in, out;
-  /// Registers that are tied to the instruction, but are not its operands.
-  Cells keptIn, keptOut;
+  std::string opcode;
+  /// The opcode, cut at each `.`, `::` and `_`, which the names of intrinsics
+  /// do not tell apart.
+  llvm::SmallVector<std::string> words;
+  /// Each operand's register, whether it is read or written.
+  Cells in;
+  llvm::SmallVector<Kind> kinds;
+  /// For a multiply: its shape, and the formats that the opcode names.
+  unsigned m = 0, n = 0, k = 0;
+  llvm::SmallVector<const ElementFormat *> formats;
+  /// Whether the text around it repeats it until its result is true.
+  bool repeats = false;
 };
 
 struct PtxRow {
-  /// The start of the opcode. Of the rows that fit, the first is used.
+  /// The first words of the opcode, with dots between them.
   llvm::StringLiteral opcode;
-  Feature feature;
+  /// A regular expression for each further word that `run` knows. Of the rows
+  /// that fit, the first is used.
+  llvm::StringLiteral modifiers;
+  std::optional<Feature> feature;
   unsigned fewestOperands;
   void (*run)(Wave &, const Ptx &);
 };
 
 llvm::ArrayRef<PtxRow> getBarrierRows();
 llvm::ArrayRef<PtxRow> getCopyRows();
+llvm::ArrayRef<PtxRow> getMathRows();
+llvm::ArrayRef<PtxRow> getMbarrierRows();
 llvm::ArrayRef<PtxRow> getMultiplyRows();
+llvm::ArrayRef<PtxRow> getTensorCopyRows();
 llvm::ArrayRef<PtxRow> getTensorMemoryRows();
+
+/// The text of the instruction that an NVVM intrinsic stands for. Its result
+/// has the first registers, and argument i those from `starts[i]` to `starts[i
+/// + 1]`.
+std::string spellIntrinsic(const llvm::CallInst &call,
+                           llvm::ArrayRef<unsigned> starts);
 
 /// Faults because the simulator does not know this form of an instruction.
 [[noreturn]] void refuseForm(const Wave &wave, const Ptx &ptx);
+inline void ignore(Wave &, const Ptx &) {}
+/// Gives `value`, or faults if it is no multiple of `bytes`.
+Word requireAligned(const Wave &wave, unsigned lane, Word value, Word bytes,
+                    const char *what);
+/// Faults unless `wave` is whole, and one of four.
+void requireWarpgroup(const Wave &wave);
 
-/// The workgroup that an address from `mapa`, or a plain one, lies in.
-Workgroup &findOwner(const Wave &wave, unsigned lane, Word address);
-Mbarrier &findMbarrier(Workgroup &owner, const Wave &wave, unsigned lane,
+Mbarrier &findMbarrier(Workgroup &owner, Wave &wave, unsigned lane,
                        Word address);
 /// Counts `arrivals` and `bytes` off, and ends the phase if none are left.
-void signal(const Wave &wave, unsigned lane, Mbarrier &barrier,
-            int64_t arrivals, int64_t bytes);
+void signal(Wave &wave, unsigned lane, Mbarrier &barrier, int64_t arrivals,
+            int64_t bytes);
 
 /// What NVIDIA's swizzle of `width` bytes, 16 for none, makes of an address.
 inline Word swizzle(Word address, unsigned width) {

@@ -1,125 +1,164 @@
-//===- PtxBarriers.cpp - mbarriers, fences and clusters -------------------===//
+//===- PtxBarriers.cpp - Barriers, fences and what groups do together -----===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
+#include "Simulator/Barriers.h"
+#include "Simulator/Grid.h"
 #include "Simulator/Ptx.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
 using namespace mlir::lane;
 using namespace mlir::lane::sim;
 
-Workgroup &sim::findOwner(const Wave &wave, unsigned lane, Word address) {
-  Workgroup &own = *wave.dispatch.shared;
-  Word mark = uint32_t(address ^ own.widen(0)) / kWindowBytes;
-  if (mark > own.team.members.size())
-    wave.fail(lane, "this address lies in no workgroup of the cluster");
-  return mark == 0 ? own : own.team.members[mark - 1];
-}
-
-Mbarrier &sim::findMbarrier(Workgroup &owner, const Wave &wave, unsigned lane,
-                            Word address) {
-  auto found = owner.mbarriers.find(owner.widen(address));
-  if (owner.hasEnded())
-    wave.fail(lane, "this signals a workgroup of the cluster that has ended");
-  if (found == owner.mbarriers.end())
-    wave.fail(lane, "no mbarrier has been initialised at this address");
-  return found->second;
-}
-
-void sim::signal(const Wave &wave, unsigned lane, Mbarrier &barrier,
-                 int64_t arrivals, int64_t bytes) {
-  ++wave.dispatch.shared->team.events;
-  barrier.pending -= arrivals;
-  barrier.bytes -= bytes;
-  if (barrier.pending < 0)
-    wave.fail(lane, "an mbarrier gets more arrivals than the " +
-                        Twine(barrier.expected) + " of its phase");
-  if (barrier.pending != 0 || barrier.bytes != 0)
-    return;
-  barrier.pending = barrier.expected;
-  barrier.gathered.seen.add({barrier.agent, ++barrier.phase});
-  barrier.published = barrier.gathered;
-}
-
-static void initialise(Wave &wave, const Ptx &ptx) {
-  Workgroup &own = *wave.dispatch.shared;
-  wave.forEach([&](unsigned lane) {
-    Word address = ptx.get(wave, 0, lane);
-    auto count = int64_t(ptx.get(wave, 1, lane));
-    own.touch(wave, lane, getPlainAccess(wave, /*writes=*/true), address,
-              sizeof(Word));
-    own.mbarriers[own.widen(address)] = {own.team.agents++, count, count};
-  });
-}
-
-static void arrive(Wave &wave, const Ptx &ptx) {
-  if (ptx.in.size() != (ptx.has("expect_tx") ? 2 : 1))
+/// The operands are a reduction's result, the barrier, perhaps a count of
+/// threads, and a reduction's predicate.
+static void meet(Wave &wave, const Ptx &ptx) {
+  bool reduces = ptx.has("red");
+  ArrayRef<Cell> in = ptx.in;
+  if (in.size() < (reduces ? 3 : ptx.has("arrive") ? 2 : 1))
     refuseForm(wave, ptx);
-  wave.forEach([&](unsigned lane) {
-    Word address = ptx.get(wave, 0, lane);
-    Mbarrier &barrier =
-        findMbarrier(findOwner(wave, lane, address), wave, lane, address);
-    barrier.gathered.join(wave.timeline.release());
-    signal(wave, lane, barrier, 1,
-           ptx.has("expect_tx") ? -int64_t(ptx.get(wave, 1, lane)) : 0);
-  });
+  in = in.drop_front(reduces).drop_back(reduces);
+  if (!wave.workgroupRound) {
+    arriveInWorkgroup(wave, getUniform(wave, in[0]),
+                      in.size() == 1 ? std::nullopt
+                                     : std::optional(getUniform(wave, in[1])),
+                      ptx.words.front() == "bar" || ptx.has("aligned"));
+    if (reduces) {
+      wave.require(ptx.in.back(), "a barrier's predicate");
+      wave.workgroupRound->voters += popcount(wave.active);
+      wave.workgroupRound->votes += popcount(wave.test(ptx.in.back()));
+    }
+  }
+  if (ptx.has("arrive")) {
+    wave.workgroupRound = nullptr;
+    return;
+  }
+  auto round = waitAtBarrier(wave, wave.workgroupRound);
+  if (!round || !reduces)
+    return;
+  Word result = ptx.has("popc")  ? round->votes
+                : ptx.has("and") ? round->votes == round->voters
+                                 : round->votes != 0;
+  wave.forEach([&](unsigned lane) { wave[ptx.in[0]][lane] = result; });
 }
 
-static void tryWait(Wave &wave, const Ptx &ptx) {
-  Workgroup &own = *wave.dispatch.shared;
+/// The lanes of a member mask, which must be the active ones.
+static Lanes getMembers(const Wave &wave, Cell cell) {
+  Lanes members = getUniform(wave, cell) & wave.existing & ~wave.exited;
+  if (Lanes missing = members & ~wave.active)
+    wave.fail(wave.getFirstLane(), "this op waits for lane " +
+                                       Twine(countr_zero(missing)) +
+                                       ", which is inactive");
+  if (Lanes outside = wave.active & ~members)
+    wave.fail(countr_zero(outside), "a lane is not in its own member mask");
+  return members;
+}
+
+static void elect(Wave &wave, const Ptx &ptx) {
+  unsigned leader = countr_zero(getMembers(wave, ptx.in[2]));
   wave.forEach([&](unsigned lane) {
-    Word address = ptx.get(wave, 1, lane);
-    Mbarrier &barrier = findMbarrier(own, wave, lane, address);
-    bool isDone = barrier.phase % 2 != ptx.get(wave, 2, lane) % 2;
-    wave[ptx.out[0]][lane] = isDone;
-    if (!isDone) {
-      wave.state = Wave::State::Polling;
-    } else if (lane == wave.getFirstLane() ||
-               address != wave[ptx.in[1]][lane - 1]) {
-      own.note(wave, lane, getPlainAccess(wave, /*writes=*/false),
-               own.widen(address), 1);
-      wave.timeline.known.join(barrier.published);
-      ++own.team.events;
-    }
+    wave[ptx.in[0]][lane] = leader;
+    wave[ptx.in[1]][lane] = lane == leader;
   });
 }
 
 static void mapToPeer(Wave &wave, const Ptx &ptx) {
+  const Team &team = wave.dispatch.shared->team;
+  wave.inherit(ptx.in[0], {});
   wave.forEach([&](unsigned lane) {
-    wave[ptx.out[0]][lane] = uint32_t(
-        ptx.get(wave, 1, lane) ^ (ptx.get(wave, 2, lane) + 1) * kWindowBytes);
+    Word rank = ptx.get(wave, 2, lane);
+    wave[ptx.in[0]][lane] = team.mapToPeer(ptx.get(wave, 1, lane), rank);
+    if (rank >= team.members.size())
+      wave.spoil(ptx.in[0], Lanes(1) << lane,
+                 wave.because("an address in no workgroup of the cluster"));
   });
 }
 
-static void elect(Wave &wave, const Ptx &ptx) {
-  if (ptx.in.size() != 2)
-    refuseForm(wave, ptx);
-  requireAllLanes(wave);
-  wave.forEach([&](unsigned lane) { wave[ptx.out[0]][lane] = lane == 0; });
+static void fenceProxy(Wave &wave, const Ptx &ptx) {
+  Knowledge &known = wave.timeline.known;
+  wave.timeline.release();
+  if (!ptx.has("global"))
+    known.fencedShared.join(known.seen);
+  if (!ptx.has("shared") && !ptx.has("restrict"))
+    known.fencedGlobal.join(known.seen);
 }
 
-static void waitForCluster(Wave &wave, const Ptx &) {
-  requireAllLanes(wave);
-  wave.state = Wave::State::AtClusterBarrier;
+static void fence(Wave &wave, const Ptx &) { wave.timeline.fence(); }
+
+constexpr Word kFewestRegisters = 24, kMostRegisters = 256, kRegisterStep = 8;
+
+/// What the assembler gives each thread of a kernel that uses `setmaxnreg`.
+static Word getFirstRegisters(const Wave &wave) {
+  constexpr Word kAllRegisters = 65536;
+  const Function &kernel = *wave.getInstruction()->getFunction();
+  if (std::optional<Dim3> given = getSizes(kernel, "nvvm.maxnreg"))
+    return alignTo(given->front(), kRegisterStep);
+  std::optional<Dim3> block = getSizes(kernel, "nvvm.reqntid");
+  block = block ? block : getSizes(kernel, "nvvm.maxntid");
+  if (!block)
+    wave.fail(0, "setmaxnreg needs a kernel whose registers are bounded; give "
+                 "it nvvm.maxnreg or a known block size");
+  Word threads = alignTo((*block)[0] * (*block)[1] * (*block)[2],
+                         kWarpgroupSize * wave.size),
+       residents = getSizes(kernel, "nvvm.minctasm").value_or(Dim3{1}).front();
+  return std::min(
+      kMostRegisters,
+      alignDown(kAllRegisters / std::max<Word>(threads * residents, 1),
+                kRegisterStep));
+}
+
+static void setRegisters(Wave &wave, const Ptx &ptx) {
+  requireWarpgroup(wave);
+  Workgroup &own = *wave.dispatch.shared;
+  RegisterPool &pool = own.registers;
+  pool.changes.resize(alignTo(own.waves.size(), kWarpgroupSize));
+  auto &changes = pool.changes[wave.getNumber()];
+  Word count = getUniform(wave, ptx.in[0]),
+       before =
+           changes.empty() ? getFirstRegisters(wave) : changes.back().count;
+  if (count < kFewestRegisters || count > kMostRegisters ||
+      count % kRegisterStep != 0)
+    wave.fail(0, formatv("setmaxnreg takes a multiple of 8 from 24 to 256, "
+                         "not {0}",
+                         count));
+  if (ptx.has("inc") ? count < before : count > before)
+    wave.fail(0, formatv("setmaxnreg.{0} cannot go from {1} registers to {2}",
+                         ptx.has("inc") ? "inc" : "dec", before, count));
+  if (count > before + pool.spare)
+    return wave.block({[=, &pool] { return count <= before + pool.spare; },
+                       [=]() -> std::string {
+                         return formatv("{0} more registers, which no other "
+                                        "subgroup has given up",
+                                        count - before);
+                       }});
+  pool.spare += before - count;
+  changes.push_back({count, wave.getInstruction()});
 }
 
 ArrayRef<PtxRow> sim::getBarrierRows() {
-  constexpr auto kAllLanes = [](Wave &wave, const Ptx &) {
-    requireAllLanes(wave);
-  };
+  constexpr StringLiteral kMeeting = "arrive|red|popc|and|or|all|count";
   static constexpr PtxRow rows[] = {
-      {"bar.warp.sync", Feature::Shfl, 1, kAllLanes},
-      {"barrier.cluster.arrive.relaxed", Feature::Tma, 0, kAllLanes},
-      {"barrier.cluster.wait", Feature::Tma, 0, waitForCluster},
-      {"elect.sync", Feature::Tma, 2, elect},
-      {"fence.mbarrier_init", Feature::Tma, 0, [](Wave &, const Ptx &) {}},
-      {"fence.proxy.async", Feature::Tma, 0,
-       [](Wave &wave, const Ptx &) { wave.timeline.fenceProxy(); }},
-      {"mapa.shared::cluster.u32", Feature::Tma, 3, mapToPeer},
-      {"mbarrier.arrive.", Feature::Tma, 1, arrive},
-      {"mbarrier.init", Feature::CpAsync, 2, initialise},
-      {"mbarrier.try_wait.parity", Feature::Tma, 3, tryWait}};
+      {"bar.warp.sync", "", Feature::Shfl, 1,
+       [](Wave &wave, const Ptx &ptx) { getMembers(wave, ptx.in[0]); }},
+      {"barrier.cluster.arrive", "relaxed", Feature::Tma, 0,
+       [](Wave &wave, const Ptx &ptx) {
+         arriveInCluster(wave, ptx.has("relaxed"));
+       }},
+      {"barrier.cluster.wait", "", Feature::Tma, 0,
+       [](Wave &wave, const Ptx &) { waitAtBarrier(wave, wave.clusterRound); }},
+      {"bar", kMeeting, std::nullopt, 1, meet},
+      {"barrier", kMeeting, std::nullopt, 1, meet},
+      {"elect.sync", "", Feature::Tma, 3, elect},
+      {"fence.proxy.alias", "", std::nullopt, 0, ignore},
+      {"fence.proxy.async", "generic|restrict", Feature::Tma, 0, fenceProxy},
+      {"fence", "sc|acq|rel|restrict", std::nullopt, 0, fence},
+      {"mapa", "", Feature::Tma, 3, mapToPeer},
+      {"membar", "gl", std::nullopt, 0, fence},
+      {"nanosleep", "", std::nullopt, 1, ignore},
+      {"setmaxnreg", "inc|dec", Feature::Tma, 1, setRegisters}};
   return rows;
 }

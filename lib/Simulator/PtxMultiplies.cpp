@@ -21,15 +21,19 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
   auto getBytes = [&](unsigned bit) {
     return (descriptor >> bit & 0x3FFF) << 4;
   };
-  Word start = getBytes(0), leading = getBytes(16), stride = getBytes(32),
-       version = own.team.target.has(Feature::Tcgen05);
+  // A descriptor has too few bits to tell buffers apart, so it is the largest.
+  Word window = own.team.buffers.empty()
+                    ? 0
+                    : alignDown(own.team.buffers.front().address, kWindowBytes);
+  Word start = window + getBytes(0), leading = getBytes(16),
+       stride = getBytes(32), version = own.team.target.has(Feature::Tcgen05);
   constexpr Word kKnownBits = 0xC000'3FFF'3FFF'3FFF;
   unsigned lane = wave.getFirstLane();
   if ((descriptor & ~kKnownBits) != version << 46)
     wave.fail(lane, "this matrix descriptor has the wrong version, or a base "
                     "offset or mode that the simulator does not know");
   constexpr unsigned widths[] = {16, 128, 64, 32};
-  unsigned width = widths[descriptor >> 62];
+  unsigned width = widths[descriptor >> 62], widthBits = Log2_32(width);
 
   auto locate = [&](unsigned mn, unsigned k) -> Word {
     unsigned byte = (isMNMajor ? mn : k) * format.bytes,
@@ -37,8 +41,8 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
     bool swapsOffsets = isMNMajor && width == kChunk;
     return swizzle(start + line / 8 * (swapsOffsets ? leading : stride) +
                        line % 8 * width +
-                       byte / width * (swapsOffsets ? stride : leading) +
-                       byte % width,
+                       (byte >> widthBits) * (swapsOffsets ? stride : leading) +
+                       (byte & (width - 1)),
                    width);
   };
   Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
@@ -46,7 +50,7 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
   unsigned depth = kDepthBytes / format.bytes, run = kChunk / format.bytes;
   if (isMNMajor && rows % run != 0)
     wave.fail(lane, "an MN-major operand must be a multiple of 16 bytes wide");
-  Operand operand(rows, depth);
+  Operand operand(format, rows, depth);
   // The hardware reads eight lines of 16 bytes at once.
   for (unsigned mn = 0; mn < rows; mn += isMNMajor ? run : 8) {
     for (unsigned k = 0; k < depth; k += isMNMajor ? 8 : run) {
@@ -68,100 +72,194 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
 }
 
 namespace {
-/// What follows the shape in an opcode: the types of the result, A and B.
+/// The types in the opcode of a multiply: those of the result, A, B, and for
+/// `mma.sync` the sum.
 struct Form {
-  Form(const Wave &wave, const Ptx &ptx, unsigned wantedM);
+  Form(const Wave &wave, const Ptx &ptx);
 
-  unsigned m = 0, n = 0, k = 0;
   const ElementFormat *a = nullptr, *b = nullptr;
+  Summing summing = Summing::Single;
+  /// The registers that each lane has of 16 rows of the result.
+  unsigned sums;
 };
 } // namespace
 
-Form::Form(const Wave &wave, const Ptx &ptx, unsigned wantedM) {
+Form::Form(const Wave &wave, const Ptx &ptx) : sums(ptx.n / 2) {
   requireAllLanes(wave);
-  for (StringRef word : ptx.words) {
-    if (const ElementFormat *format = ElementFormat::find(word))
-      (a ? b : a) = format;
-    else if (word.consume_front("m") && !word.consumeInteger(10, m) &&
-             word.consume_front("n") && !word.consumeInteger(10, n) &&
-             word.consume_front("k"))
-      word.consumeInteger(10, k);
+  ArrayRef<const ElementFormat *> formats = ptx.formats;
+  if (formats.size() > 2) {
+    formats = formats.slice(1, 2);
+    summing = Summing::Half;
+    sums /= 2;
   }
-  if (!a || !b || m != wantedM || k * a->bytes != kDepthBytes ||
-      a->bytes != b->bytes || !ptx.has(a->isInteger ? "s32" : "f32") ||
-      n == 0 || n % 8 != 0 || n > 256)
+  if (formats.size() != 2 || formats[0]->bytes != formats[1]->bytes ||
+      (summing == Summing::Half
+           ? ptx.has("f32")
+           : !ptx.has(formats[0]->isInteger ? "s32" : "f32")) ||
+      ptx.n == 0 || ptx.n % 8 != 0 || ptx.n > 256)
     refuseForm(wave, ptx);
+  a = formats[0];
+  b = formats[1];
+  if (a->isInteger)
+    summing = ptx.has("satfinite") ? Summing::Saturating : Summing::Wrapping;
 }
+
+/// With a constant number of values in a register, this needs no division.
+template <Position (*locate)(unsigned, unsigned, unsigned)>
+static void gather(Operand &operand, const Wave &wave, ArrayRef<Cell> cells) {
+  if (operand.format.bytes == 2)
+    operand.gather(wave, cells, 4, [](unsigned lane, unsigned value) {
+      return locate(lane, value, 2);
+    });
+  else
+    operand.gather(wave, cells, 4, [](unsigned lane, unsigned value) {
+      return locate(lane, value, 4);
+    });
+}
+
+constexpr auto kLocateSum = [](unsigned lane, unsigned value) {
+  return locateNvidiaSum(lane, value);
+};
 
 static void multiplyInWarp(Wave &wave, const Ptx &ptx) {
-  Form form(wave, ptx, 16);
-  if (form.n != 8)
+  Form form(wave, ptx);
+  // Each register of A or B holds 8 rows of 16 bytes.
+  unsigned bytes = ptx.k * form.a->bytes, bRegisters = bytes / kChunk,
+           aRegisters = ptx.m / 8 * bRegisters, sums = form.sums * ptx.m / 16;
+  if (ptx.n != 8 || (ptx.m != 8 && ptx.m != 16) ||
+      (bytes != kChunk && bytes != kDepthBytes) ||
+      (ptx.m == 8 && bytes != kChunk) ||
+      ptx.in.size() != 2 * sums + aRegisters + bRegisters)
     refuseForm(wave, ptx);
-  unsigned packed = 4 / form.a->bytes;
-  ArrayRef<Cell> in = ptx.in;
-  Operand a(form.m, form.k), b(form.n, form.k);
-  a.gather(wave, in.slice(4, 4), 4, *form.a,
-           [&](unsigned lane, unsigned value) {
-             return locateMmaSyncA(lane, value, packed);
-           });
-  b.gather(wave, in.slice(8, 2), 4, *form.b,
-           [&](unsigned lane, unsigned value) {
-             return locateMmaSyncB(lane, value, packed);
-           });
-  multiplyInRegisters(wave, a, b, form.a->isInteger, in.slice(10, 4),
-                      ArrayRef(ptx.out).take_front(4), locateNvidiaSum);
+  const Target &target = wave.dispatch.shared->team.target;
+  if (form.a->bytes == 1 && !form.a->isInteger &&
+      !target.has(Feature::MmaSyncF8))
+    wave.fail(0, target.getName() + " has no " + stringify(Feature::MmaSyncF8));
+  ArrayRef<Cell> all = ptx.in, in = all.take_back(sums),
+                 out = all.take_front(sums);
+  Operand a(*form.a, ptx.m, ptx.k), b(*form.b, ptx.n, ptx.k);
+  gather<locateMmaSyncA>(a, wave, all.slice(sums, aRegisters));
+  gather<locateMmaSyncB>(b, wave, all.slice(sums + aRegisters, bRegisters));
+  multiplyInRegisters(wave, a, b, form.summing, in, out, kLocateSum);
+  for (auto [from, to] : zip(in, out))
+    if (from != to)
+      wave.inherit(to, from);
 }
 
-static void multiplyInWarpgroup(Wave &wave, const Ptx &ptx) {
-  // After the sums: two descriptors, whether to add, two signs, and two majors.
-  Form form(wave, ptx, 64);
-  unsigned sums = form.n / 2, flags = form.a->isInteger ? 1 : 3,
-           majors = form.a->bytes == 2 ? 2 : 0;
-  auto get = [&](unsigned number) {
-    return getUniform(wave, ptx.in[sums + number]);
-  };
-  if (ptx.in.size() != sums + 2 + flags + majors ||
-      any_of(seq(flags), [&](unsigned flag) { return get(2 + flag) != 1; }))
-    refuseForm(wave, ptx);
+static void requireFenced(const Wave &wave, ArrayRef<Cell> registers) {
   if (!wave.hasFencedMultiplies)
     wave.fail(0, "no wgmma.fence comes before this multiply");
-  Operand a = readOperand(wave, get(0), *form.a, majors && get(5),
-                          wave.getNumber() % 4 * 16, 16),
-          b = readOperand(wave, get(1), *form.b, majors && get(6), 0, form.n);
-  ArrayRef<Cell> out = ArrayRef(ptx.out).take_front(sums);
-  multiplyInRegisters(wave, a, b, form.a->isInteger,
-                      ArrayRef(ptx.in).take_front(sums), out, locateNvidiaSum);
-  for (Cell cell : out)
-    if (const Taint &taint = wave.taint(cell);
-        !taint.lanes || taint.cause.what == kInFlight)
-      wave.spoil(cell, wave.active,
-                 {kInFlight, wave.getInstruction(),
-                  wave.timeline.now(Queue::Multiplies).time});
+  for (Cell cell : registers)
+    if (wave.taint(cell).written == wave.multiplyFences)
+      wave.fail(0, "this multiply uses a register that was written after the "
+                   "last wgmma.fence");
 }
 
+/// After the sums come A, as a descriptor or four registers; B's descriptor;
+/// whether to add; for floats two signs; and for 16 bits each descriptor's
+/// major.
+static void multiplyInWarpgroup(Wave &wave, const Ptx &ptx) {
+  Form form(wave, ptx);
+  requireWarpgroup(wave);
+  bool hasMajors = form.a->bytes == 2;
+  size_t signs = form.a->isInteger ? 0 : 2,
+         fewest = form.sums + 3 + signs + (hasMajors ? 2 : 0);
+  bool isInRegisters = ptx.in.size() == fewest + 3 - hasMajors;
+  if ((!isInRegisters && ptx.in.size() != fewest) || ptx.m != 64 ||
+      ptx.k * form.a->bytes != kDepthBytes ||
+      (form.a->isInteger && ptx.n > 32 && ptx.n % 16 != 0))
+    refuseForm(wave, ptx);
+  ArrayRef<Cell> all = ptx.in, sums = all.take_front(form.sums),
+                 lhs = all.slice(form.sums, isInRegisters ? 4 : 1),
+                 rest = all.drop_front(form.sums + lhs.size());
+  auto get = [&](Cell cell) { return getUniform(wave, cell); };
+  requireFenced(wave, all.take_front(form.sums + (isInRegisters ? 4 : 0)));
+  Cause flight = {kInFlight, wave.getInstruction(),
+                  wave.timeline.now(Queue::Multiplies)};
+
+  Operand a = isInRegisters
+                  ? Operand(*form.a, 16, ptx.k)
+                  : readOperand(wave, get(lhs[0]), *form.a,
+                                hasMajors && get(rest[4]),
+                                wave.getNumber() % kWarpgroupSize * 16, 16),
+          b = readOperand(wave, get(rest[0]), *form.b,
+                          hasMajors && get(rest.back()), 0, ptx.n);
+  if (isInRegisters) {
+    gather<locateMmaSyncA>(a, wave, lhs);
+    for (Cell cell : lhs) {
+      Wave::Loan &loan = wave.loans.emplace_back(Wave::Loan{cell, flight});
+      std::copy_n(wave[cell], loan.words.size(), loan.words.begin());
+    }
+  }
+  for (Cell sign : rest.slice(2, signs)) {
+    if (auto factor = int32_t(get(sign)); factor == -1)
+      for (double &value : a.values)
+        value = -value;
+    else if (factor != 1)
+      refuseForm(wave, ptx);
+  }
+  bool adds = get(rest[1]),
+       isShort = form.a->bytes == 1 && form.summing == Summing::Single;
+  multiplyInRegisters(wave, a, b, isShort ? Summing::Short : form.summing,
+                      adds ? sums : ArrayRef<Cell>(), sums, kLocateSum);
+  for (Cell cell : sums)
+    if (Taint &taint = wave.taint(cell);
+        !adds || !taint.lanes || taint.cause.until.time)
+      taint = {wave.active, flight};
+}
+
+/// A multiply is one operation of the whole warpgroup. So it is complete for
+/// all four subgroups at once, and not before each has issued it.
 static void waitForWarpgroup(Wave &wave, const Ptx &ptx) {
-  requireAllLanes(wave);
-  Word pending = getUniform(wave, ptx.in[0]);
-  wave.timeline.wait(Queue::Multiplies, pending);
-  wave.hasFencedMultiplies &= pending != 0;
-  unsigned agent = wave.timeline.now(Queue::Multiplies).agent;
-  for (Cell cell : ptx.keptOut)
-    if (Cause cause = wave.taint(cell).cause;
-        cause.what == kInFlight &&
-        wave.timeline.known.seen.has({agent, cause.time}))
-      wave.inherit(cell, {});
+  requireWarpgroup(wave);
+  ArrayRef<Wave> group =
+      ArrayRef(wave.dispatch.shared->waves)
+          .slice(alignDown(wave.getNumber(), kWarpgroupSize), kWarpgroupSize);
+  Word pending = getUniform(wave, ptx.in[0]),
+       open = wave.timeline.now(Queue::Multiplies).time;
+  if (open <= pending + 1)
+    return;
+  auto isIssued = [group, open = open - pending] {
+    return all_of(group, [=](const Wave &peer) {
+      return peer.timeline.now(Queue::Multiplies).time >= open;
+    });
+  };
+  if (!isIssued())
+    return wave.block({isIssued, [] {
+                         return "multiplies that not all four subgroups of the "
+                                "warpgroup have committed";
+                       }});
+  for (const Wave &peer : group)
+    wave.timeline.known.seen.add({peer.timeline.now(Queue::Multiplies).agent,
+                                  unsigned(open - pending - 1)});
+  for (const Wave::Loan &loan : wave.loans)
+    if (!std::equal(loan.words.begin(), loan.words.end(), wave[loan.cell]))
+      wave.fail(0,
+                "a register of operand A was written before this wait, while "
+                "its multiply was in flight",
+                loan.borrower, "the multiply is here");
+  erase_if(wave.loans, [&](const Wave::Loan &loan) {
+    return wave.hasLanded(loan.borrower);
+  });
 }
 
 ArrayRef<PtxRow> sim::getMultiplyRows() {
+  constexpr StringLiteral kForms =
+      "m[0-9]+n[0-9]+k[0-9]+|satfinite|f32|s32|b?f16|[su]8|e4m3|e5m2|row|col";
   static constexpr PtxRow rows[] = {
-      {"mma.sync.aligned", Feature::MmaSync, 14, multiplyInWarp},
-      {"wgmma.commit_group", Feature::Wgmma, 0,
+      {"mma.sync", kForms, Feature::MmaSync, 4, multiplyInWarp},
+      {"wgmma.commit.group", "", Feature::Wgmma, 0,
        [](Wave &wave, const Ptx &) {
-         wave.timeline.commit(Queue::Multiplies);
+         requireAllLanes(wave);
+         wave.timeline.cut(Queue::Multiplies);
        }},
-      {"wgmma.fence", Feature::Wgmma, 0,
-       [](Wave &wave, const Ptx &) { wave.hasFencedMultiplies = true; }},
-      {"wgmma.mma_async.sync", Feature::Wgmma, 7, multiplyInWarpgroup},
-      {"wgmma.wait_group", Feature::Wgmma, 1, waitForWarpgroup}};
+      {"wgmma.fence", "", Feature::Wgmma, 0,
+       [](Wave &wave, const Ptx &) {
+         requireAllLanes(wave);
+         ++wave.multiplyFences;
+         wave.hasFencedMultiplies = true;
+       }},
+      {"wgmma.mma.async", kForms, Feature::Wgmma, 5, multiplyInWarpgroup},
+      {"wgmma.wait.group", "", Feature::Wgmma, 1, waitForWarpgroup}};
   return rows;
 }

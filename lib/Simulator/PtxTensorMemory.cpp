@@ -16,14 +16,13 @@ constexpr unsigned kRows = TensorMemory::kRows,
                    kColumns = TensorMemory::kColumns;
 /// A subgroup reaches one band of rows.
 constexpr unsigned kBand = 32;
-static constexpr char kInFlight[] = "a tcgen05.ld that is still in flight";
 
 /// The first of `columns` words of one band, whose rows are `kColumns` apart.
 static uint32_t *touchBand(const Wave &wave, const Access &access, Word address,
                            Word columns) {
   Workgroup &own = *wave.dispatch.shared;
   TensorMemory &memory = own.tensorMemory;
-  Word row = address >> 16, column = address & 0xFFFF;
+  Word row = uint32_t(address) >> 16, column = address & 0xFFFF;
   unsigned lane = wave.getFirstLane();
   if (row >= kRows || column + columns > kColumns ||
       memory.allocated.find_first_unset_in(column, column + columns) >= 0)
@@ -68,49 +67,68 @@ static void transfer(Wave &wave, const Ptx &ptx) {
   size_t count = ptx.in.size() - 1;
   if (!ptx.has("32x32b") || !ptx.has("x" + std::to_string(count)))
     refuseForm(wave, ptx);
-  Word address = getUniform(wave, stores ? ptx.in.front() : ptx.in.back());
+  uint32_t address = getUniform(wave, stores ? ptx.in.front() : ptx.in.back());
   if (unsigned row = wave.getNumber() % 4 * kBand; address >> 16 != row)
     wave.fail(0, "this subgroup reaches tensor memory only from row " +
                      Twine(row) + ", not from row " + Twine(address >> 16));
+  Epoch epoch =
+      wave.timeline.now(stores ? Queue::TensorStores : Queue::TensorLoads);
   uint32_t *words = touchBand(
-      wave,
-      {stores ? "tcgen05.st" : "tcgen05.ld", stores,
-       wave.timeline.now(stores ? Queue::TensorStores : Queue::Own), stores},
+      wave, {stores ? "tcgen05.st" : "tcgen05.ld", stores, epoch, true},
       address, count);
   for (size_t column : seq(count)) {
     for (unsigned lane : seq(kBand)) {
       if (uint32_t &word = words[lane * kColumns + column]; stores)
         word = ptx.get(wave, 1 + column, lane);
       else
-        wave[ptx.out[column]][lane] = word;
+        wave[ptx.in[column]][lane] = word;
     }
     if (!stores)
-      wave.spoil(ptx.out[column], wave.active, wave.because(kInFlight));
+      wave.taint(ptx.in[column]) = {wave.active,
+                                    {"a tcgen05.ld that is still in flight",
+                                     wave.getInstruction(), epoch}};
   }
 }
 
-static void waitForLoads(Wave &wave, const Ptx &ptx) {
-  for (Cell cell : ptx.keptOut)
-    if (wave.taint(cell).cause.what == kInFlight)
-      wave.inherit(cell, {});
-}
-
-static void waitForStores(Wave &wave, const Ptx &) {
-  wave.timeline.commit(Queue::TensorStores);
-  wave.timeline.wait(Queue::TensorStores, 0);
+template <Queue queue>
+static void drain(Wave &wave, const Ptx &) {
+  requireAllLanes(wave);
+  wave.timeline.drain(queue);
 }
 
 static const ElementFormat *findFormat(const Ptx &ptx, Word number) {
-  constexpr const char *kinds[][3] = {{"kind::f16", "f16", "bf16"},
-                                      {"kind::f8f6f4", "e4m3", "e5m2"},
-                                      {"kind::i8", "u8", "s8"}};
+  // Each kind has a name, and a number in the intrinsics.
+  constexpr const char *kinds[][4] = {{"f16", "kind0", "f16", "bf16"},
+                                      {"f8f6f4", "kind2", "e4m3", "e5m2"},
+                                      {"i8", "kind3", "u8", "s8"}};
   for (const auto &kind : kinds)
-    if (ptx.has(kind[0]) && number < 2)
-      return ElementFormat::find(kind[1 + number]);
+    if ((ptx.has(kind[0]) || ptx.has(kind[1])) && number < 2)
+      return ElementFormat::find(kind[2 + number]);
   return nullptr;
 }
 
+/// Row m of A is row m of tensor memory, and a column holds four bytes of it.
+static Operand readTensorOperand(const Wave &wave, Word address,
+                                 const ElementFormat &format) {
+  constexpr unsigned kWords = 8;
+  Operand a(format, kRows, kWords * sizeof(uint32_t) / format.bytes);
+  Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
+                   true};
+  for (unsigned first = 0; first < kRows; first += kBand) {
+    uint32_t *words = touchBand(wave, access, address + (first << 16), kWords);
+    for (unsigned row : seq(kBand))
+      for (unsigned k : seq(a.depth))
+        a.at(first + row, k) = format.decode(
+            reinterpret_cast<char *>(words + size_t(row) * kColumns) +
+            size_t(k) * format.bytes);
+  }
+  return a;
+}
+
+/// The operands are the sums, A, B, the instruction's descriptor, perhaps masks
+/// of rows to leave alone, and whether to add.
 static void multiply(Wave &wave, const Ptx &ptx) {
+  bool isInTensorMemory = ptx.kinds[1] == Ptx::Kind::Address;
   wave.forEach([&](unsigned lane) {
     Word bits = ptx.get(wave, 3, lane);
     auto field = [&](unsigned first, unsigned width) {
@@ -122,57 +140,76 @@ static void multiply(Wave &wave, const Ptx &ptx) {
     constexpr Word kKnownBits = 0x1F7F'9FB0;
     if (!lhs || !rhs || (bits & ~kKnownBits) ||
         field(4, 2) != (lhs->isInteger ? 2 : 1) || field(24, 5) << 4 != kRows ||
-        n == 0 || n > 256 || !ptx.has("cta_group::1"))
+        n == 0 || n > 256 || (isInTensorMemory && field(15, 1)) ||
+        (ptx.in.size() != 5 && ptx.in.size() != 9) ||
+        any_of(seq<size_t>(4, ptx.in.size() - 1),
+               [&](size_t mask) { return ptx.get(wave, mask, lane); }))
       refuseForm(wave, ptx);
     if (lhs->isInteger &&
         !wave.dispatch.shared->team.target.has(Feature::Tcgen05I8))
       wave.fail(lane, "this chip has no tcgen05 on integers");
 
-    Operand a = readOperand(wave, ptx.get(wave, 1, lane), *lhs, field(15, 1), 0,
-                            kRows),
+    Operand a = isInTensorMemory
+                    ? readTensorOperand(wave, ptx.get(wave, 1, lane), *lhs)
+                    : readOperand(wave, ptx.get(wave, 1, lane), *lhs,
+                                  field(15, 1), 0, kRows),
             b = readOperand(wave, ptx.get(wave, 2, lane), *rhs, field(16, 1), 0,
                             n);
     Access access = {"a multiply", true, wave.timeline.now(Queue::Multiplies),
                      true};
-    bool adds = ptx.get(wave, 4, lane);
-    for (unsigned first = 0; first < kRows; first += kBand) {
-      uint32_t *words =
-          touchBand(wave, access, ptx.get(wave, 0, lane) + (first << 16), n);
-      for (unsigned row : seq(kBand)) {
-        for (unsigned column : seq(n)) {
-          uint32_t &sum = words[row * kColumns + column];
-          sum = a.addProduct(b, {first + row, column}, adds ? sum : 0,
-                             lhs->isInteger);
-        }
-      }
+    uint32_t *sums = touchBand(wave, access, ptx.get(wave, 0, lane), n);
+    for (unsigned first = kBand; first < kRows; first += kBand)
+      touchBand(wave, access, ptx.get(wave, 0, lane) + (first << 16), n);
+    if (!ptx.get(wave, ptx.in.size() - 1, lane))
+      for (size_t row : seq(kRows))
+        std::fill_n(sums + row * kColumns, n, 0);
+    addProduct(a, b, lhs->isInteger ? Summing::Wrapping : Summing::Single, sums,
+               kColumns);
+  });
+}
+
+/// The arrival comes once the thread's multiplies so far are complete, and so
+/// after those of its earlier commits.
+static void commit(Wave &wave, const Ptx &ptx) {
+  Workgroup &own = *wave.dispatch.shared;
+  Epoch multiplies = wave.timeline.cut(Queue::Multiplies);
+  wave.forEach([&](unsigned lane) {
+    Word address = ptx.get(wave, 0, lane),
+         ranks = ptx.in.size() > 1 ? ptx.get(wave, 1, lane)
+                                   : Word(1) << own.findOwner(address).rank;
+    for (Workgroup &owner : own.team.members) {
+      if (!has(ranks, owner.rank))
+        continue;
+      Mbarrier &barrier = findMbarrier(owner, wave, lane, address);
+      Knowledge &gathered = barrier.gathered;
+      gathered.join(wave.timeline.known);
+      gathered.seen.add(multiplies);
+      gathered.passed.join(wave.committedPhases);
+      wave.timeline.signal(gathered, /*isRelaxed=*/true);
+      signal(wave, lane, barrier, 1, 0);
+      if (barrier.expected == 1)
+        wave.committedPhases.add({barrier.agent, barrier.phase});
     }
   });
 }
 
-static void commit(Wave &wave, const Ptx &ptx) {
-  wave.forEach([&](unsigned lane) {
-    Mbarrier &barrier =
-        findMbarrier(*wave.dispatch.shared, wave, lane, ptx.get(wave, 0, lane));
-    barrier.gathered.seen.add(wave.timeline.now(Queue::Multiplies));
-    wave.timeline.commit(Queue::Multiplies);
-    signal(wave, lane, barrier, 1, 0);
-  });
-}
-
 ArrayRef<PtxRow> sim::getTensorMemoryRows() {
+  constexpr StringLiteral kShapes = "32x32b|x[0-9]+";
   static constexpr PtxRow rows[] = {
-      {"tcgen05.alloc", Feature::Tcgen05, 2, allocate},
-      {"tcgen05.commit", Feature::Tcgen05, 1, commit},
-      {"tcgen05.dealloc", Feature::Tcgen05, 2, deallocate},
-      {"tcgen05.fence", Feature::Tcgen05, 0, [](Wave &, const Ptx &) {}},
-      {"tcgen05.ld.", Feature::Tcgen05, 2, transfer},
-      {"tcgen05.mma.cta_group", Feature::Tcgen05, 5, multiply},
-      {"tcgen05.relinquish_alloc_permit", Feature::Tcgen05, 0,
+      {"tcgen05.alloc", "", Feature::Tcgen05, 2, allocate},
+      {"tcgen05.commit", "mbarrier|arrive|one|multicast|mc", Feature::Tcgen05,
+       1, commit},
+      {"tcgen05.dealloc", "", Feature::Tcgen05, 2, deallocate},
+      {"tcgen05.fence", "before|after|thread", Feature::Tcgen05, 0, ignore},
+      {"tcgen05.ld", kShapes, Feature::Tcgen05, 2, transfer},
+      {"tcgen05.mma", "kind[0-3]?|f16|f8f6f4|i8", Feature::Tcgen05, 5,
+       multiply},
+      {"tcgen05.relinquish.alloc.permit", "", Feature::Tcgen05, 0,
        [](Wave &wave, const Ptx &) {
          wave.dispatch.shared->tensorMemory.mayAllocate = false;
        }},
-      {"tcgen05.st.", Feature::Tcgen05, 2, transfer},
-      {"tcgen05.wait::ld", Feature::Tcgen05, 0, waitForLoads},
-      {"tcgen05.wait::st", Feature::Tcgen05, 0, waitForStores}};
+      {"tcgen05.st", kShapes, Feature::Tcgen05, 2, transfer},
+      {"tcgen05.wait.ld", "", Feature::Tcgen05, 0, drain<Queue::TensorLoads>},
+      {"tcgen05.wait.st", "", Feature::Tcgen05, 0, drain<Queue::TensorStores>}};
   return rows;
 }

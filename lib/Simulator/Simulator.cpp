@@ -103,6 +103,7 @@ Word Simulator::launchKernel(Wave &wave, Arguments in) {
       launch.arguments.push_back(word & lowBits(leaf.bits));
     }
   }
+  launch.seed = options.seed;
   runGrid(launch, wave, options.maxSteps,
           options.countsBanks ? &banks : nullptr);
   return 0;

@@ -24,6 +24,8 @@ struct Options {
   uint64_t maxSteps = kDefaultMaxSteps;
   /// Whether to report bank conflicts on standard error.
   bool countsBanks = false;
+  /// Picks the order in which subgroups run.
+  uint64_t seed = 0;
 };
 
 /// A device that interprets `host`, and the bitcode that is embedded in it. A

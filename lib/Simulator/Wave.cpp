@@ -52,6 +52,7 @@ Frame &Wave::push(const Code &code) {
 void Wave::enter(Frame &frame) {
   words = frame.words.data();
   taints = frame.taints.data();
+  loans.clear();
 }
 
 void Wave::start(const Code &code, llvm::ArrayRef<Word> arguments) {
@@ -61,7 +62,10 @@ void Wave::start(const Code &code, llvm::ArrayRef<Word> arguments) {
   current = next = code.ops.data();
   active = existing;
   exited = 0;
+  ++multiplyFences;
   hasFencedMultiplies = false;
+  workgroupRound = clusterRound = nullptr;
+  committedPhases = {};
   state = State::Running;
 }
 
@@ -138,8 +142,22 @@ uint64_t Wave::allocatePrivate(uint64_t bytes) {
   return frames[depth - 1]->allocations.emplace_back(address);
 }
 
+void Wave::rename(Cell out, Cell in) const {
+  forEach([from = (*this)[in], to = (*this)[out]](unsigned lane) {
+    to[lane] = from[lane];
+  });
+  Taint &to = taints[out], from = taints[in];
+  to.lanes = hasLanded(to.cause) ? 0 : to.lanes & ~active;
+  to.written = from.written;
+  if ((from.lanes & active) && !hasLanded(from.cause)) {
+    to.lanes |= from.lanes & active;
+    to.cause = from.cause;
+  }
+}
+
 void Wave::require(Cell cell, const char *use, Lanes lanes) const {
-  if (Lanes undefined = taints[cell].lanes & active & lanes)
+  if (Lanes undefined = taints[cell].lanes & active & lanes;
+      undefined && !hasLanded(taints[cell].cause))
     fail(llvm::countr_zero(undefined),
          use + llvm::Twine(" depends on ") + taints[cell].cause.what,
          taints[cell].cause);
@@ -156,17 +174,23 @@ std::string mlir::lane::sim::locate(const llvm::Instruction *instruction) {
                        location->getColumn());
 }
 
-void Wave::fail(unsigned lane, const llvm::Twine &message, Cause cause,
-                const char *note) const {
-  auto spell = [](const Dim3 &id) {
-    return llvm::formatv("({0}, {1}, {2})", id[0], id[1], id[2]).str();
-  };
+std::string mlir::lane::sim::spell(const Dim3 &id) {
+  return llvm::formatv("({0}, {1}, {2})", id[0], id[1], id[2]);
+}
+
+std::string Wave::report(unsigned lane, const llvm::Twine &message) const {
   std::string text = locate(current->source) + "error: " + message.str();
   if (!dispatch.isHost())
     text += llvm::formatv(", in lane {0}: thread {1} of workgroup {2} of '{3}'",
                           lane, spell(getThread(lane)),
                           spell(dispatch.workgroup), dispatch.kernel);
+  return text;
+}
+
+void Wave::fail(unsigned lane, const llvm::Twine &message, Cause cause,
+                const llvm::Twine &note) const {
+  std::string text = report(lane, message);
   if (std::string origin = locate(cause.where); !origin.empty())
-    text += "\n" + origin + "note: " + note;
+    text += "\n" + origin + "note: " + note.str();
   throw Fault(text);
 }

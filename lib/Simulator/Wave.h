@@ -52,9 +52,12 @@ inline bool has(Lanes lanes, unsigned lane) { return lanes >> lane & 1; }
 struct Cause {
   const char *what = nullptr;
   const llvm::Instruction *where = nullptr;
-  /// For a result that is in flight, the group that it is part of.
-  unsigned time = 0;
+  /// For a result that is in flight, the epoch with whose end it is defined.
+  Epoch until;
 };
+
+/// `(x, y, z)`.
+std::string spell(const Dim3 &id);
 
 /// `file:line:column: `, or nothing.
 std::string locate(const llvm::Instruction *instruction);
@@ -63,6 +66,8 @@ std::string locate(const llvm::Instruction *instruction);
 struct Taint {
   Lanes lanes = 0;
   Cause cause;
+  /// `Wave::multiplyFences` when ordinary code last wrote the cell.
+  uint64_t written = 0;
 };
 
 class Wave;
@@ -98,6 +103,7 @@ struct Frame {
   Cells results;
 };
 
+struct BarrierRound;
 struct Workgroup;
 
 /// Where the waves of one workgroup run.
@@ -116,12 +122,14 @@ struct Dispatch {
 
 class Wave {
 public:
-  enum class State : uint8_t {
-    Running,
-    Polling,
-    AtBarrier,
-    AtClusterBarrier,
-    Done
+  /// A wave that polls could go on, but probably only to poll again.
+  enum class State : uint8_t { Running, Yielding, Polling, Blocked, Done };
+
+  /// What a wave polls or is blocked for.
+  struct Wait {
+    std::function<bool()> isOver;
+    /// As in "barrier 1".
+    std::function<std::string()> describe;
   };
 
   Wave(Dispatch &dispatch, unsigned number);
@@ -129,8 +137,14 @@ public:
   /// Gets ready to run `code` from its start, in all the lanes that exist.
   void start(const Code &code, llvm::ArrayRef<Word> arguments);
 
-  /// Runs until a barrier, the end, or `steps` ops. Gives the number it ran.
+  /// Runs until a wait, the end, or `steps` ops. Gives the number it ran.
   uint64_t run(uint64_t steps);
+  /// Stops, and runs the current op again once `reason` is over.
+  void block(Wait reason) {
+    state = State::Blocked;
+    wait = std::move(reason);
+    next = current;
+  }
 
   Word *operator[](Cell cell) const { return words + size_t(cell) * size; }
   Taint &taint(Cell cell) const { return taints[cell]; }
@@ -158,22 +172,34 @@ public:
   /// Makes `out` undefined in those active lanes in which one of `inputs` is.
   void inherit(Cell out, llvm::ArrayRef<Cell> inputs) const {
     taints[out].lanes &= ~active;
+    taints[out].written = multiplyFences;
     for (Cell input : inputs)
-      spoil(out, taints[input].lanes, taints[input].cause);
+      if (taints[input].lanes)
+        spoil(out, taints[input].lanes, taints[input].cause);
   }
+  /// What is computed from a result in flight stays undefined after the wait.
   void spoil(Cell out, Lanes lanes, Cause cause) const {
     lanes &= active;
-    if (lanes)
-      taints[out] = {taints[out].lanes | lanes, cause};
+    if (!lanes || hasLanded(cause))
+      return;
+    taints[out].lanes |= lanes;
+    taints[out].cause = {cause.what, cause.where};
+  }
+  /// Makes `out` the same register as `in`, which may be in flight.
+  void rename(Cell out, Cell in) const;
+  bool hasLanded(const Cause &cause) const {
+    return cause.until.time && timeline.known.seen.has(cause.until);
   }
   Cause because(const char *what) const { return {what, current->source}; }
 
   /// Faults if `cell` is undefined in one of `lanes`, saying that `use` needs
   /// it.
   void require(Cell cell, const char *use, Lanes lanes = ~Lanes(0)) const;
-  [[noreturn]] void fail(unsigned lane, const llvm::Twine &message,
-                         Cause cause = {},
-                         const char *note = "the value comes from here") const;
+  [[noreturn]] void
+  fail(unsigned lane, const llvm::Twine &message, Cause cause = {},
+       const llvm::Twine &note = "the value comes from here") const;
+  /// The first line of a fault.
+  std::string report(unsigned lane, const llvm::Twine &message) const;
   unsigned getFirstLane() const { return llvm::countr_zero(active); }
 
   /// Sends `lanes` to wait at `place`; `resume` then picks who runs.
@@ -193,7 +219,22 @@ public:
   State state = State::Done;
   Lanes active = 0, existing = 0, exited = 0;
   Timeline timeline;
+  Wait wait;
+  /// The rounds of the barriers at which it has arrived, and has yet to wait.
+  std::shared_ptr<BarrierRound> workgroupRound, clusterRound;
+
+  /// Counts each start and each `wgmma.fence`.
+  uint64_t multiplyFences = 0;
   bool hasFencedMultiplies = false;
+  /// A register of the running function that a multiply in flight reads.
+  struct Loan {
+    Cell cell;
+    Cause borrower;
+    std::array<Word, 32> words;
+  };
+  std::vector<Loan> loans;
+  /// The phases of mbarriers that its `tcgen05.commit`s have ended.
+  Clock committedPhases;
 
 private:
   Frame &push(const Code &code);
