@@ -11,6 +11,8 @@
 #include "Dialect/Kinds.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "lanewise/Dialect/Layout.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -41,6 +43,16 @@ static LogicalResult verifyIndices(Operation *op, Value descriptor,
                            << rank;
 }
 
+/// Both vendors number generic addresses 0, and global ones 1.
+static bool isGlobal(Attribute space) {
+  if (auto named = dyn_cast_if_present<gpu::AddressSpaceAttr>(space))
+    return named.getValue() == gpu::AddressSpace::Global;
+  if (auto own = dyn_cast_if_present<LLVM::LLVMAddrSpaceAttrInterface>(space))
+    return own.getAddressSpace() <= 1;
+  auto number = dyn_cast_if_present<IntegerAttr>(space);
+  return !number || number.getValue().ule(1);
+}
+
 LogicalResult DescriptorOp::verify() {
   MemRefType source = getSource().getType();
   DescriptorType type = getType();
@@ -48,6 +60,9 @@ LogicalResult DescriptorOp::verify() {
   if (failed(verifySizes(*this, getSizes(), type.getShape())) ||
       failed(verifyHasLayout([&] { return emitOpError(); }, source)))
     return failure();
+  if (!isGlobal(source.getMemorySpace()))
+    return emitOpError() << "needs a memref in global memory, but has one in "
+                         << source.getMemorySpace();
   if (source.getElementType() != element)
     return emitOpError() << "has tiles of " << element << ", but " << source
                          << " has other elements; make them the same";
