@@ -177,6 +177,14 @@ static FailureOr<unsigned> choosePeers(const TileKernel &tiles,
                                 {1, peers}, evaluateConstant(other.getPeers())))
       return op.emitOpError("has other 'peers' than another descriptor; use 1 "
                             "or the same number");
+  if (auto cluster =
+          kernel->getAttrOfType<DenseI32ArrayAttr>("nvvm.cluster_dim");
+      cluster && (cluster.empty() || cluster[0] != peers ||
+                  llvm::product_of(cluster.asArrayRef()) != peers))
+    return op.emitOpError()
+           << "has " << peers
+           << " 'peers' along x, but the kernel's nvvm.cluster_dim is "
+           << cluster << "; make them agree, or drop the attribute";
   if (isa<gpu::GPUFuncOp>(kernel) && part.layout.outer >= 8 * peers)
     return unsigned(peers);
   emitRemark(op.getLoc())

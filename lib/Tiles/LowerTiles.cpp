@@ -9,6 +9,7 @@
 #include "Tiles/Accumulators.h"
 #include "Tiles/Choices.h"
 #include "Tiles/Multiplier.h"
+#include "Tiles/Ptx.h"
 #include "Tiles/Store.h"
 #include "Tiles/TileTypes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -23,7 +24,8 @@ class TileLowering {
 public:
   TileLowering(const Kernel &kernel, const EngineChoice &choice,
                std::vector<Trace> *traces)
-      : tiles(kernel, choice.engine, choice.layout), maps(tiles),
+      : barriers(kernel.collect<gpu::BarrierOp>()),
+        tiles(kernel, choice.engine, choice.layout), maps(tiles),
         traces(traces) {}
 
   LogicalResult run();
@@ -35,6 +37,8 @@ private:
   Value lowerMultiply(TileBuilder &b, MmaOp op);
   void explain(Operation *op, std::string text);
 
+  /// The user's own.
+  SmallVector<gpu::BarrierOp> barriers;
   TileKernel tiles;
   TensorMaps maps;
   std::vector<Trace> *traces;
@@ -135,6 +139,12 @@ LogicalResult TileLowering::lower(Operation *op) {
 
 LogicalResult TileLowering::run() {
   SmallVector<TileOpInterface> ops = tiles.kernel.collect<TileOpInterface>();
+  // What the user's barriers order in global memory, they order for TMA too.
+  if (tiles.has(Feature::Tma))
+    for (gpu::BarrierOp barrier : barriers) {
+      TileBuilder b(tiles, barrier);
+      ptx(b, "fence.proxy.async.global");
+    }
   multiplier = createMultiplier();
   if (!multiplier ||
       llvm::any_of(ops, [&](Operation *op) { return failed(lower(op)); }))

@@ -9,6 +9,7 @@
 #include "Tiles/TensorMaps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -102,8 +103,6 @@ static unsigned getBoxRows(const Part &part) {
 static void formCluster(TileKernel &tiles, unsigned peers) {
   Operation *kernel = tiles.kernel.getOp();
   StringRef name = NVVM::NVVMDialect::getClusterDimAttrName();
-  if (kernel->hasAttr(name))
-    return;
   kernel->setAttr(name, DenseI32ArrayAttr::get(kernel->getContext(),
                                                {int32_t(peers), 1, 1}));
   for (TileBuilder b : {tiles.afterStart(), tiles.afterEnd()}) {
@@ -119,8 +118,11 @@ TmaRing::TmaRing(TileKernel &tiles, RingPlan ringPlan, TensorMaps &maps)
       full(tiles, plan.stages, 1),
       empty(tiles, plan.stages, tiles.getNumSubgroups() * peers) {
   for (const Part &part : plan.parts)
-    partMaps.push_back(maps.get(part.tensor, part.layout, getBoxRows(part)));
-  if (peers != 1)
+    partMaps.push_back(
+        matchPattern(part.tensor.isRegular, m_Zero())
+            ? Value()
+            : maps.get(part.tensor, part.layout, getBoxRows(part)));
+  if (peers != 1 && !std::exchange(maps.hasCluster, true))
     formCluster(tiles, peers);
   TileBuilder b = tiles.beforeEnd();
   b.loop(waits.get(b), loads.get(b), 1,
@@ -128,6 +130,10 @@ TmaRing::TmaRing(TileKernel &tiles, RingPlan ringPlan, TensorMaps &maps)
 }
 
 void TmaRing::release(TileBuilder &b, Value step) {
+  // Only the asynchronous multiplies read a stage through TMA's own proxy.
+  if (!llvm::is_contained({plan::Engine::Wgmma, plan::Engine::Tcgen05},
+                          b.tiles.engine))
+    ptx(b, "fence.proxy.async.shared::cta");
   if (b.tiles.engine != plan::Engine::Wgmma)
     ptx(b, "bar.warp.sync -1");
   b.when(b.isBelow(b.tiles.lane, peers), [&] {
@@ -144,6 +150,8 @@ void TmaRing::release(TileBuilder &b, Value step) {
 
 void TmaRing::copy(TileBuilder &b, size_t number, const Window &window,
                    Value step) {
+  if (!partMaps[number])
+    return;
   const Part &part = plan.parts[number];
   const plan::SharedLayout &layout = part.layout;
   unsigned rank = window.coordinates.size(), rows = getBoxRows(part),

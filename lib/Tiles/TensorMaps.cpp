@@ -18,9 +18,15 @@ using namespace mlir::lane;
 
 constexpr unsigned kMapBytes = 128;
 
-/// If more workgroups than this run at once, some wait for a slot. The pool has
-/// a lock for each slot, then each slot's first map, and so on.
-constexpr unsigned kSlots = 1024;
+/// The pool has a slot for every workgroup that can be resident at once, so
+/// none waits for another to end. It has a lock for each slot, then each slot's
+/// first map, and so on.
+static unsigned countSlots(const TileKernel &tiles) {
+  // No GPU has more multiprocessors, nor one of those room for more.
+  constexpr unsigned kMultiprocessors = 256, kWorkgroups = 32, kThreads = 2048;
+  return kMultiprocessors *
+         std::min(kWorkgroups, kThreads / tiles.getNumThreads());
+}
 
 /// Before this version, ptxas took a stride in other units.
 constexpr StringLiteral kPtxVersion = "+ptx86";
@@ -59,7 +65,7 @@ void TensorMaps::lockSlot() {
     auto search = scf::WhileOp::create(
         b, first.getType(), first,
         [&](OpBuilder &, Location, ValueRange tried) {
-          Value slot = b.rem(tried.front(), kSlots);
+          Value slot = b.rem(tried.front(), countSlots(tiles));
           scf::ConditionOp::create(b, b.isEqual(exchange(b, slot, 1), 1), slot);
         },
         [&](OpBuilder &, Location, ValueRange taken) {
@@ -135,8 +141,9 @@ Value TensorMaps::get(const Tensor &tensor, const plan::SharedLayout &layout,
   unsigned number = maps.size();
   TileBuilder b(tiles, tensor.op);
   Value slot = b.read(b.i32(slotOffset), b.getI32Type());
-  map = b.add(getPool(b),
-              b.toI64(b.mul(b.add(slot, number * kSlots), kMapBytes)));
+  map =
+      b.add(getPool(b),
+            b.toI64(b.mul(b.add(slot, number * countSlots(tiles)), kMapBytes)));
 
   // Each map has a subgroup of its own, if there are enough.
   Value offset = b.i32(tiles.allocate(kMapBytes, kMapBytes));
@@ -161,7 +168,8 @@ void TensorMaps::finish() {
     return;
   auto global = cast<LLVM::GlobalOp>(pool);
   global.setGlobalType(LLVM::LLVMArrayType::get(
-      global.getGlobalType(), (maps.size() + 1) * kSlots * kMapBytes));
+      global.getGlobalType(),
+      (maps.size() + 1) * countSlots(tiles) * kMapBytes));
   ImplicitLocOpBuilder b(global.getLoc(), global.getContext());
   b.createBlock(&global.getInitializerRegion());
   LLVM::ReturnOp::create(b, LLVM::ZeroOp::create(b, global.getGlobalType()));

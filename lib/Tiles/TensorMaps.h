@@ -29,6 +29,9 @@ public:
   /// Sizes the pool.
   void finish();
 
+  /// Whether a ring has made the kernel's workgroups a cluster.
+  bool hasCluster = false;
+
 private:
   void lockSlot();
   Value getPool(TileBuilder &b);
