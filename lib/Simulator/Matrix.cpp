@@ -97,7 +97,7 @@ static Operand getScales(Operand operand) {
 /// A product is aligned by the sum of its factors' exponents, and not
 /// normalized.
 static void addShort(const Operand &a, const Operand &b, uint32_t *sums,
-                     size_t stride) {
+                     size_t stride, unsigned first, unsigned end) {
   constexpr double kSteps = 1 << 13;
   constexpr uint32_t kKeptBits = ~0U << (23 - 13);
   Operand aScales = getScales(a), bScales = getScales(b);
@@ -106,7 +106,7 @@ static void addShort(const Operand &a, const Operand &b, uint32_t *sums,
       uint32_t &bits = sums[row * stride + column];
       double sum = Single().decode(bits), exact = sum,
              largest = getScale(sum, kLeastSingleExponent);
-      for (unsigned k = 0; k < a.depth; ++k) {
+      for (unsigned k = first; k < end; ++k) {
         exact += a.at(row, k) * b.at(column, k);
         largest = std::max(largest, aScales.at(row, k) * bScales.at(column, k));
       }
@@ -116,7 +116,7 @@ static void addShort(const Operand &a, const Operand &b, uint32_t *sums,
       }
       double factor = kSteps / largest;
       auto steps = int64_t(sum * factor);
-      for (unsigned k = 0; k < a.depth; ++k)
+      for (unsigned k = first; k < end; ++k)
         steps += int64_t(a.at(row, k) * b.at(column, k) * factor);
       bits = Single().encode(double(steps) / factor) & kKeptBits;
     }
@@ -154,7 +154,10 @@ void sim::addProduct(const Operand &a, const Operand &b, Summing summing,
           return Single().encode(flush(total, kLeastSingleExponent));
         });
   case Summing::Short:
-    return addShort(a, b, sums, stride);
+    return addShort(a, b, sums, stride, 0, a.depth);
+  case Summing::ShortBy16:
+    for (unsigned first = 0; first < a.depth; first += 16)
+      addShort(a, b, sums, stride, first, first + 16);
   }
 }
 

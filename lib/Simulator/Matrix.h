@@ -76,6 +76,8 @@ enum class Summing : uint8_t {
   /// Each term, and the result, is cut off 13 bits below the first bit of the
   /// largest.
   Short,
+  /// The same, for 16 products at a time.
+  ShortBy16,
 };
 
 /// Adds A times B to `sums`, the bits of a matrix whose rows are `stride`

@@ -159,6 +159,6 @@ ArrayRef<PtxRow> sim::getBarrierRows() {
       {"mapa", "", Feature::Tma, 3, mapToPeer},
       {"membar", "gl", std::nullopt, 0, fence},
       {"nanosleep", "", std::nullopt, 1, ignore},
-      {"setmaxnreg", "inc|dec", Feature::Tma, 1, setRegisters}};
+      {"setmaxnreg", "inc|dec", Feature::SetMaxNReg, 1, setRegisters}};
   return rows;
 }

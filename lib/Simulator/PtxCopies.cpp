@@ -86,8 +86,8 @@ ArrayRef<PtxRow> sim::getCopyRows() {
        [](Wave &wave, const Ptx &ptx) {
          wave.timeline.wait(Queue::Copies, getUniform(wave, ptx.in[0]));
        }},
-      {"ldmatrix", kMatrices, Feature::MmaSync, 2, moveMatrices},
+      {"ldmatrix", kMatrices, Feature::LdMatrix, 2, moveMatrices},
       {"prefetch", ".*", std::nullopt, 1, ignore},
-      {"stmatrix", kMatrices, Feature::Tma, 2, moveMatrices}};
+      {"stmatrix", kMatrices, Feature::StMatrix, 2, moveMatrices}};
   return rows;
 }

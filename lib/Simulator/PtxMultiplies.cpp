@@ -132,9 +132,16 @@ static void multiplyInWarp(Wave &wave, const Ptx &ptx) {
       ptx.in.size() != 2 * sums + aRegisters + bRegisters)
     refuseForm(wave, ptx);
   const Target &target = wave.dispatch.shared->team.target;
-  if (form.a->bytes == 1 && !form.a->isInteger &&
-      !target.has(Feature::MmaSyncF8))
-    wave.fail(0, target.getName() + " has no " + stringify(Feature::MmaSyncF8));
+  bool isF8 = form.a->bytes == 1 && !form.a->isInteger,
+       isSmall = ptx.m == 8 || (ptx.k == 8 && !ptx.has("bf16"));
+  if (Feature needed = isF8      ? Feature::MmaSyncF8
+                       : isSmall ? Feature::MmaSyncK8
+                                 : Feature::MmaSync;
+      !target.has(needed))
+    wave.fail(0, target.getName() + " has no " + stringify(needed));
+  // Of the chips that have this form, only those before stmatrix cut it short.
+  if (isF8 && form.summing == Summing::Single && !target.has(Feature::StMatrix))
+    form.summing = Summing::ShortBy16;
   ArrayRef<Cell> all = ptx.in, in = all.take_back(sums),
                  out = all.take_front(sums);
   Operand a(*form.a, ptx.m, ptx.k), b(*form.b, ptx.n, ptx.k);
@@ -247,7 +254,7 @@ ArrayRef<PtxRow> sim::getMultiplyRows() {
   constexpr StringLiteral kForms =
       "m[0-9]+n[0-9]+k[0-9]+|satfinite|f32|s32|b?f16|[su]8|e4m3|e5m2|row|col";
   static constexpr PtxRow rows[] = {
-      {"mma.sync", kForms, Feature::MmaSync, 4, multiplyInWarp},
+      {"mma.sync", kForms, Feature::MmaSyncK8, 4, multiplyInWarp},
       {"wgmma.commit.group", "", Feature::Wgmma, 0,
        [](Wave &wave, const Ptx &) {
          requireAllLanes(wave);

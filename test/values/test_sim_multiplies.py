@@ -146,8 +146,9 @@ class WarpTest(RawTest):
             ("sm80", 16, 16, "f16", "f16"),
             ("sm80", 16, 16, "bf16", "f32"),
             ("sm80", 16, 32, "i8", "i32"),
-            ("sm80", 16, 8, "f16", "f32"),
-            ("sm80", 8, 16, "i8", "i32"),
+            ("sm75", 16, 8, "f16", "f32"),
+            ("sm75", 8, 16, "i8", "i32"),
+            ("sm89", 16, 32, "f8E4M3FN", "f32"),
             ("sm90", 16, 32, "f8E4M3FN", "f32"),
         ]:
             with self.subTest(m=m, depth=depth, element=element, of=of):
