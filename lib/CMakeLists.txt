@@ -101,9 +101,13 @@ lanewise_library(Math
 lanewise_library(Backend
   Backend/AmdFaults.cpp
   Backend/Backend.cpp
+  Backend/CodeObject.cpp
+  Backend/Crowding.cpp
   Backend/DeviceChecks.cpp
   Backend/DeviceLibraries.cpp
   Backend/ExternalTools.cpp
+  Backend/LineTables.cpp
+  Backend/Ptxas.cpp
   Backend/SimulatorChecks.cpp
   Backend/Suffixes.cpp
   Backend/ToLLVM.cpp

@@ -7,8 +7,11 @@
 #include "Backend/Backend.h"
 
 #include "Backend/AmdFaults.h"
+#include "Backend/CodeObject.h"
+#include "Backend/Crowding.h"
 #include "Backend/DeviceLibraries.h"
 #include "Backend/ExternalTools.h"
+#include "Backend/Ptxas.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/IR/Diagnostics.h"
@@ -22,7 +25,6 @@
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -86,7 +88,8 @@ static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
 
 static Expected<std::string> emit(llvm::Module &module,
                                   llvm::TargetMachine &machine,
-                                  llvm::CodeGenFileType type) {
+                                  llvm::CodeGenFileType type,
+                                  bool isCrowded = false) {
   // Without a handler, an error in the back end ends the process.
   std::string errors;
   module.getContext().setDiagnosticHandlerCallBack(
@@ -100,11 +103,12 @@ static Expected<std::string> emit(llvm::Module &module,
       &errors);
   SmallString<0> output;
   llvm::raw_svector_ostream os(output);
-  llvm::legacy::PassManager passes;
-  if (machine.addPassesToEmitFile(passes, os, nullptr, type))
+  auto passes = isCrowded ? std::make_unique<CrowdedPassManager>()
+                          : std::make_unique<llvm::legacy::PassManager>();
+  if (machine.addPassesToEmitFile(*passes, os, nullptr, type))
     return createStringError(
         "LLVM cannot write this kind of file for the target");
-  passes.run(module);
+  passes->run(module);
   module.getContext().setDiagnosticHandlerCallBack(nullptr);
   if (!errors.empty())
     return createStringError(errors);
@@ -147,24 +151,58 @@ static void configureSymbols(llvm::Module &module,
   }
 }
 
-static Expected<std::string> assemblePtx(StringRef ptx, const Target &target,
-                                         bool fat) {
-  std::string processor = target.getLLVMProcessor();
-  Expected<std::string> cubin =
-      runTool(kPtxas, {"-arch=" + processor, "{0}", "-o", "{out}"}, {ptx});
-  if (!cubin || !fat)
-    return cubin;
-  std::string image = "--image3=sm=" + processor.substr(3);
-  return runTool(kFatbinary,
-                 {"-64", "--create={out}", image + ",kind=elf,file={0}",
-                  image + ",kind=ptx,file={1}"},
-                 {*cubin, ptx});
+/// Gives GCN text, an hsaco or bitcode of the optimised `module`.
+static Expected<std::string> generateForAmd(llvm::Module &module,
+                                            llvm::TargetMachine &machine,
+                                            const ObjectRequest &request) {
+  hideElementsOf24Bits(module);
+  bool isText = request.format == CompilationTarget::Assembly,
+       isBitcode = request.format == CompilationTarget::Offload;
+  const llvm::Function *crowded = findCrowdedFunction(module);
+  if (crowded && !isBitcode) {
+    Operation *function =
+        SymbolTable::lookupSymbolIn(request.source, crowded->getName());
+    emitRemark((function ? function : request.source)->getLoc())
+        << "this function holds far more values than there are registers, so "
+           "its whole module gets LLVM's basic register allocator; use shorter "
+           "vectors in a loop, or give the function a module of its own";
+  }
+
+  // From RDNA 3 on, LLVM folds DPP into instructions of every encoding.
+  if (request.target.has(Feature::Permlane64) && hasDppMoves(module)) {
+    Expected<std::string> trial =
+        emit(*llvm::CloneModule(module), machine,
+             llvm::CodeGenFileType::AssemblyFile, crowded);
+    if (!trial)
+      return trial;
+    if (hasIllegalDpp(*trial, machine)) {
+      emitRemark(request.source->getLoc())
+          << "LLVM folded a DPP move into an instruction that "
+          << request.target.getLLVMProcessor()
+          << " lacks, so each move of this module stays an instruction of "
+             "its own";
+      hideDppMoves(module);
+    } else if (isText) {
+      return trial;
+    }
+  }
+
+  if (isBitcode)
+    return writeBitcode(module);
+  Expected<std::string> code = emit(module, machine,
+                                    isText ? llvm::CodeGenFileType::AssemblyFile
+                                           : llvm::CodeGenFileType::ObjectFile,
+                                    crowded);
+  if (!code || isText)
+    return code;
+  return runTool(kLld, {"-shared", "--no-undefined", "{0}", "-o", "{out}"},
+                 {*code});
 }
 
-Expected<std::string> lane::generateObject(llvm::Module &module, Location loc,
-                                           const Target &target,
-                                           Attribute upstream,
-                                           CompilationTarget format) {
+Expected<Object> lane::generateObject(llvm::Module &module,
+                                      const ObjectRequest &request) {
+  const Target &target = request.target;
+  Attribute upstream = request.upstream;
   if (!upstream)
     return createStringError(
         "the generic target has no machine code; name a chip, or use "
@@ -182,10 +220,9 @@ Expected<std::string> lane::generateObject(llvm::Module &module, Location loc,
     return machine.takeError();
   module.setTargetTriple(triple);
   module.setDataLayout((*machine)->createDataLayout());
-  unsigned abi = 0;
-  if (amd && !amd.getAbi().getAsInteger(10, abi))
-    module.addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version",
-                         abi);
+  if (amd)
+    if (llvm::Error error = setCodeObjectVersion(module, target, amd.getAbi()))
+      return error;
 
   SmallVector<std::string> libraries;
   if (ArrayAttr link = amd ? amd.getLink() : nvidia.getLink())
@@ -195,40 +232,17 @@ Expected<std::string> lane::generateObject(llvm::Module &module, Location loc,
     return error;
   configureSymbols(module, **machine);
   optimise(module, **machine);
-  if (amd)
-    hideElementsOf24Bits(module);
 
-  bool isText = format == CompilationTarget::Assembly;
-  // From RDNA 3 on, LLVM folds DPP into instructions of every encoding.
-  if (target.has(Feature::Permlane64) && hasDppMoves(module)) {
-    Expected<std::string> trial = emit(*llvm::CloneModule(module), **machine,
-                                       llvm::CodeGenFileType::AssemblyFile);
-    if (!trial)
-      return trial;
-    if (hasIllegalDpp(*trial, **machine)) {
-      emitRemark(loc)
-          << "LLVM folded a DPP move into an instruction that "
-          << target.getLLVMProcessor()
-          << " lacks, so each move of this module stays an instruction of "
-             "its own";
-      hideDppMoves(module);
-    } else if (isText) {
-      return trial;
-    }
-  }
-
-  if (format == CompilationTarget::Offload)
-    return writeBitcode(module);
+  if (nvidia && request.format == CompilationTarget::Offload)
+    return Object{writeBitcode(module), request.format};
   Expected<std::string> code =
-      emit(module, **machine,
-           amd && !isText ? llvm::CodeGenFileType::ObjectFile
-                          : llvm::CodeGenFileType::AssemblyFile);
-  if (!code || isText)
-    return code;
-  if (amd)
-    return runTool(kLld, {"-shared", "--no-undefined", "{0}", "-o", "{out}"},
-                   {*code});
-  return assemblePtx(*code, target, format == CompilationTarget::Fatbin);
+      amd ? generateForAmd(module, **machine, request)
+          : emit(module, **machine, llvm::CodeGenFileType::AssemblyFile);
+  if (!code)
+    return code.takeError();
+  if (amd || request.format == CompilationTarget::Assembly)
+    return Object{std::move(*code), request.format};
+  return assemblePtx(*code, request);
 }
 
 Expected<std::string> lane::generateHostObject(llvm::Module &module) {

@@ -15,13 +15,27 @@ class Module;
 
 namespace mlir::lane {
 
-/// Optimises `module` and gives it in `format`. `upstream` is the
-/// `#nvvm.target` or `#rocdl.target` that holds further settings. Remarks go to
-/// `loc`.
-llvm::Expected<std::string> generateObject(llvm::Module &module, Location loc,
-                                           const Target &target,
-                                           Attribute upstream,
-                                           CompilationTarget format);
+struct ObjectRequest {
+  /// The `gpu.module`, at which and at whose functions diagnostics are located.
+  Operation *source;
+  Target target;
+  /// The `#nvvm.target` or `#rocdl.target` that holds further settings.
+  Attribute upstream;
+  CompilationTarget format;
+  /// Whether the driver loads the object. Then a cubin comes with its PTX, for
+  /// newer GPUs, and PTX alone will do.
+  bool allowsPtx;
+  bool hasLineTables;
+};
+
+struct Object {
+  std::string bytes;
+  CompilationTarget format;
+};
+
+/// Optimises `module`, and gives it as `request` says.
+llvm::Expected<Object> generateObject(llvm::Module &module,
+                                      const ObjectRequest &request);
 
 /// Optimises `module` for this machine, and gives an object file.
 llvm::Expected<std::string> generateHostObject(llvm::Module &module);

@@ -6,6 +6,7 @@
 
 #include "Backend/DeviceLibraries.h"
 
+#include "Backend/CodeObject.h"
 #include "Backend/ExternalTools.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/Constants.h"
@@ -98,7 +99,7 @@ static void defineRocmSettings(Module &module, const Target &target) {
       {"__oclc_wavefrontsize64", target.getWaveSize() == 64},
       {"__oclc_correctly_rounded_sqrt32", 1},
       {"__oclc_ISA_version", isa.Major * 1000 + isa.Minor * 100 + isa.Stepping},
-      {"__oclc_ABI_version", 600}};
+      {"__oclc_ABI_version", getCodeObjectVersion(module)}};
   for (GlobalVariable &global : module.globals()) {
     if (!global.isDeclaration() || !global.getName().starts_with("__oclc_"))
       continue;
@@ -125,7 +126,8 @@ Error mlir::lane::linkDeviceLibraries(Module &module, const Target &target,
     if (findUndefined(module, target) && sys::fs::exists(path))
       if (Error error = linkFile(module, path))
         return error;
-  defineRocmSettings(module, target);
+  if (isAmd)
+    defineRocmSettings(module, target);
 
   const Function *missing = findUndefined(module, target);
   if (!missing)

@@ -47,7 +47,8 @@ static Expected<std::string> readFile(const Twine &path) {
 
 Expected<std::string> lane::runTool(const Tool &tool,
                                     ArrayRef<std::string> arguments,
-                                    ArrayRef<StringRef> inputs) {
+                                    ArrayRef<StringRef> inputs,
+                                    std::string *messages) {
   StringRef name = StringRef(tool.names).split(' ').first;
   std::optional<std::string> program = findTool(tool);
   if (!program)
@@ -70,10 +71,12 @@ Expected<std::string> lane::runTool(const Tool &tool,
                                              : argument.str());
   }
   std::string log = getPath("log");
-  if (sys::ExecuteAndWait(*program, to_vector_of<StringRef>(command),
-                          std::nullopt, {StringRef(""), log, log}) == 0)
+  int status = sys::ExecuteAndWait(*program, to_vector_of<StringRef>(command),
+                                   std::nullopt, {StringRef(""), log, log});
+  std::string printed = expectedToOptional(readFile(log)).value_or("");
+  if (messages)
+    *messages = printed;
+  if (status == 0)
     return readFile(getPath("out"));
-  return createStringError(
-      name + " failed: " +
-      StringRef(expectedToOptional(readFile(log)).value_or("")).trim());
+  return createStringError(name + " failed: " + StringRef(printed).trim());
 }

@@ -37,10 +37,12 @@ llvm::Error writeFile(llvm::StringRef path, llvm::StringRef bytes);
 std::optional<std::string> findTool(const Tool &tool);
 
 /// Runs `tool`, with no shell, and gives its output file. In `arguments`, `{N}`
-/// is a file that holds `inputs[N]`, and `{out}` the output.
+/// is a file that holds `inputs[N]`, and `{out}` the output. What the tool
+/// prints goes to `messages`, if that is given.
 llvm::Expected<std::string> runTool(const Tool &tool,
                                     llvm::ArrayRef<std::string> arguments,
-                                    llvm::ArrayRef<llvm::StringRef> inputs);
+                                    llvm::ArrayRef<llvm::StringRef> inputs,
+                                    std::string *messages = nullptr);
 
 } // namespace mlir::lane
 

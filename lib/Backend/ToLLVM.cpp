@@ -7,6 +7,7 @@
 #include "Backend/ToLLVM.h"
 
 #include "Backend/DeviceChecks.h"
+#include "Backend/LineTables.h"
 #include "Backend/SimulatorChecks.h"
 #include "Math/MathExpansion.h"
 #include "Math/SmallFloats.h"
@@ -25,7 +26,6 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -120,28 +120,19 @@ static LogicalResult decompose(Operation *root, RewritePatternSet patterns) {
           GreedySimplifyRegionLevel::Normal));
 }
 
-/// LLVM wants a line on each call in a function that has any. Line 0 is none.
-static void fillLocations(ModuleOp module) {
-  Location nowhere = FileLineColLoc::get(module.getContext(), "-", 0, 0);
-  module.walk([&](Operation *op) {
-    if (!op->getLoc()->findInstanceOf<FileLineColLoc>())
-      op->setLoc(nowhere);
-  });
-}
-
 static LogicalResult convert(ModuleOp module, bool withLocations,
                              function_ref<void(PassManager &)> addConversion) {
-  if (withLocations)
-    fillLocations(module);
   PassManager passes(module.getContext());
   passes.enableVerifier(false);
   passes.addPass(createLowerAffinePass());
   passes.addPass(createSCFToControlFlowPass());
   addConversion(passes);
   passes.addPass(createReconcileUnrealizedCastsPass());
+  if (failed(passes.run(module)))
+    return failure();
   if (withLocations)
-    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
-  return passes.run(module);
+    addLineTables(module, /*isPtx=*/false);
+  return success();
 }
 
 /// Runs `pass`, if `root` holds an op for which `isInput` holds.
@@ -192,9 +183,11 @@ static std::unique_ptr<llvm::Module> translate(Operation *module,
   return translateModuleToLLVMIR(module, context, "lanewise");
 }
 
-std::unique_ptr<llvm::Module>
-lane::translateDevice(ModuleOp container, const Target &target,
-                      bool forSimulator, llvm::LLVMContext &context) {
+std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
+                                                    const Target &target,
+                                                    bool forSimulator,
+                                                    llvm::LLVMContext &context,
+                                                    bool withLineTables) {
   auto module = cast<gpu::GPUModuleOp>(container.getBody()->front());
   bool isGeneric = target.getVendor() == Vendor::Generic;
   bool isAmd = isGeneric ? target.getWaveSize() == 64
@@ -231,6 +224,8 @@ lane::translateDevice(ModuleOp container, const Target &target,
     return nullptr;
   if (failed(runIfNeeded(container, createConvertNVVMToLLVMPass(), isPtxOp)))
     return nullptr;
+  if (withLineTables)
+    addLineTables(container, /*isPtx=*/!isAmd);
   return translate(module, context);
 }
 

@@ -22,10 +22,9 @@ void registerTranslationDialects(DialectRegistry &registry);
 /// Converts and translates the one `gpu.module` in `container`, which has been
 /// through `lane-lower`. Null after an error. With `forSimulator`, the result
 /// has source locations and checks of each index.
-std::unique_ptr<llvm::Module> translateDevice(ModuleOp container,
-                                              const Target &target,
-                                              bool forSimulator,
-                                              llvm::LLVMContext &context);
+std::unique_ptr<llvm::Module>
+translateDevice(ModuleOp container, const Target &target, bool forSimulator,
+                llvm::LLVMContext &context, bool withLineTables);
 
 /// The same for host code, whose kernels have become `gpu.binary` ops.
 std::unique_ptr<llvm::Module> translateHost(ModuleOp module, bool forSimulator,

@@ -64,6 +64,25 @@ std::optional<Target> lane::getAttachedChip(Attribute attached) {
       Target::parse(amd ? amd.getChip() : nvidia.getChip()));
 }
 
+void lane::warnOfIgnoredSettings(Attribute attached, Location location) {
+  auto check = [&](auto target) {
+    // Upstream's default is 2, which says nothing of what the user wants.
+    if (target.getO() < 2)
+      emitWarning(location) << "O = " << target.getO()
+                            << " is ignored, as kernels are always optimised";
+    for (NamedAttribute flag : NamedAttrList(target.getFlags()))
+      if (!flag.getName().getValue().ends_with("wave64"))
+        emitWarning(location)
+            << "the target's flag '" << flag.getName().getValue()
+            << "' is ignored; use fastmath on the ops, or lane-lower and "
+               "upstream's gpu-module-to-binary";
+  };
+  if (auto amd = dyn_cast_if_present<ROCDL::ROCDLTargetAttr>(attached))
+    check(amd);
+  if (auto nvidia = dyn_cast_if_present<NVVM::NVVMTargetAttr>(attached))
+    check(nvidia);
+}
+
 void lane::attachTarget(Operation *root, Operation *op, const Target &target) {
   auto module = op->getParentOfType<gpu::GPUModuleOp>();
   if (!module || !root->isAncestor(module) ||

@@ -8,7 +8,7 @@
 #define LANEWISE_LIB_BACKEND_UPSTREAMTARGET_H
 
 #include "lanewise/Target/Target.h"
-#include "mlir/IR/Attributes.h"
+#include "mlir/IR/Location.h"
 
 namespace mlir::lane {
 
@@ -19,6 +19,10 @@ Attribute getUpstreamTarget(MLIRContext *context, const Target &target,
 
 /// The chip that an `#nvvm.target` or `#rocdl.target` names, if it is one.
 std::optional<Target> getAttachedChip(Attribute attached);
+
+/// Warns of each setting of `attached` that would change the code in upstream's
+/// compiler, but does not in ours.
+void warnOfIgnoredSettings(Attribute attached, Location location);
 
 /// Records `target` on the `gpu.module` around `op`, if that is within `root`,
 /// for the rest of the pipeline.

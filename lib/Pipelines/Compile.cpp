@@ -8,7 +8,6 @@
 
 #include "Backend/Backend.h"
 #include "Backend/DeviceChecks.h"
-#include "Backend/ExternalTools.h"
 #include "Backend/SimulatorChecks.h"
 #include "Backend/Suffixes.h"
 #include "Backend/ToLLVM.h"
@@ -190,7 +189,8 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
 
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> code =
-      translateDevice(*container, target, options.forSimulator, llvmContext);
+      translateDevice(*container, target, options.forSimulator, llvmContext,
+                      options.lineTables);
   if (!code)
     return {};
   Attribute upstream = getUpstreamTarget(context, target, attached);
@@ -201,29 +201,18 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
                         target.getWaveSize());
     upstream = NVVM::NVVMTargetAttr::get(context);
   }
-  CompilationTarget format = options.format;
-  if (options.allowsPtx && format == CompilationTarget::Binary &&
-      target.getVendor() == Vendor::NVIDIA) {
-    if (!findTool(kPtxas)) {
-      emitRemark(original.getLoc(),
-                 "there is no ptxas, so the driver will "
-                 "compile these kernels when they first run");
-      format = CompilationTarget::Assembly;
-    } else if (findTool(kFatbinary)) {
-      format = CompilationTarget::Fatbin;
-    }
-  }
-  llvm::Expected<std::string> bytes =
+  llvm::Expected<Object> object =
       options.forSimulator
-          ? writeBitcode(*code)
-          : generateObject(*code, original.getLoc(), target, upstream, format);
-  if (!bytes) {
-    emitError(original.getLoc(), toString(bytes.takeError()));
+          ? Object{writeBitcode(*code), options.format}
+          : generateObject(*code, {original, target, upstream, options.format,
+                                   options.allowsPtx, options.lineTables});
+  if (!object) {
+    emitError(original.getLoc(), toString(object.takeError()));
     return {};
   }
-  objects.push_back({original.getName().str(), target, *bytes});
-  return gpu::ObjectAttr::get(upstream, gpu::CompilationTarget(format),
-                              StringAttr::get(context, *bytes), nullptr,
+  objects.push_back({original.getName().str(), target, object->bytes});
+  return gpu::ObjectAttr::get(upstream, gpu::CompilationTarget(object->format),
+                              StringAttr::get(context, object->bytes), nullptr,
                               nullptr);
 }
 
@@ -238,6 +227,8 @@ LogicalResult Compiler::run(ModuleOp module) {
         return emitError(device.getLoc())
                << "cannot compile for " << attached
                << "; attach an #nvvm.target or #rocdl.target";
+      if (!options.forSimulator)
+        warnOfIgnoredSettings(attached, device.getLoc());
       binaries.push_back(compileFor(device, attached));
       if (!binaries.back())
         return failure();
@@ -277,7 +268,8 @@ struct CompilePass : lane::impl::LaneCompilePassBase<CompilePass> {
   void runOnOperation() override {
     if (failed(outlineKernels(getOperation())) ||
         failed(compileKernels(
-            getOperation(), {{target, wave}, "", format, explain, explainSvg})))
+            getOperation(),
+            {{target, wave}, "", format, explain, explainSvg, lineTables})))
       signalPassFailure();
   }
 };

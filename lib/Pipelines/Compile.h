@@ -19,6 +19,7 @@ struct CompileOptions {
   CompilationTarget format = CompilationTarget::Binary;
   bool explain = false;
   std::string explainSvg;
+  bool lineTables = false;
   /// Makes each object the simulator's input: bitcode as it was translated.
   bool forSimulator = false;
   /// Whether the driver loads the objects. Then a cubin comes with its PTX, for

@@ -88,8 +88,12 @@ LogicalResult Inliner::inlineCall(CallOpInterface call,
   OpBuilder builder(call);
   IRMapping mapping;
   mapping.map(body.getArguments(), call.getArgOperands());
+  // Line tables and messages then tell one call of a function from another.
+  auto addCallSite = [&](Operation *copy) {
+    copy->setLoc(CallSiteLoc::get(copy->getLoc(), call.getLoc()));
+  };
   for (Operation &op : body.front().without_terminator())
-    builder.clone(op, mapping);
+    builder.clone(op, mapping)->walk(addCallSite);
   for (auto [result, returned] : llvm::zip(
            call->getResults(), body.front().getTerminator()->getOperands()))
     result.replaceAllUsesWith(mapping.lookup(returned));

@@ -56,7 +56,9 @@ def LaneCompilePass : Pass<"lane-compile", "::mlir::ModuleOp"> {
         clEnumValN(CompilationTarget::Assembly, "assembly", "GCN or PTX text"),
         clEnumValN(CompilationTarget::Binary, "bin", "An hsaco or cubin"),
         clEnumValN(CompilationTarget::Fatbin, "fatbin", "A cubin with its PTX"))
-    }]>
+    }]>,
+    Option<"lineTables", "line-tables", "bool", "false",
+           "Give each object the source lines of its instructions, as -g does">
   ];
 }
 
