@@ -168,6 +168,7 @@ lanewise_library(Simulator
 # headers, which stand alone.
 lanewise_library(Launch
   Launch/Argument.cpp
+  Launch/Files.cpp
   Launch/Launch.cpp
   Launch/Npy.cpp
   Launch/SharedLibrary.cpp

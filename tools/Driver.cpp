@@ -55,6 +55,8 @@ LogicalResult Driver::write(StringRef path, StringRef bytes) {
 
 CompileOptions Driver::getCompileOptions() const { return {{chip, wave}}; }
 
+const std::string &Driver::getInputPath() { return inputPath; }
+
 int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
   if (!chip.empty())
     if (llvm::Error error = Target::parse(chip, wave).takeError())

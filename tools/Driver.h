@@ -26,6 +26,7 @@ public:
   int run(function_ref<LogicalResult(ModuleOp)> action);
 
   CompileOptions getCompileOptions() const;
+  static const std::string &getInputPath();
 
   /// A shared library of `module`, with machine code if it can be made.
   FailureOr<std::string> compileSharedLibrary(ModuleOp module,

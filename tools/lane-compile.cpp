@@ -5,7 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
+#include "Launch/Files.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -37,6 +39,9 @@ static cl::opt<std::string>
             cl::cat(getOptionCategory()),
             cl::desc("Remark on the instructions chosen for each op, and draw "
                      "them if a file is named"));
+static cl::opt<bool>
+    lineTables("g", cl::cat(getOptionCategory()),
+               cl::desc("Give the kernels line tables, for a profiler"));
 static cl::opt<bool> listTargets("list-targets",
                                  cl::desc("Print the chips and their features"),
                                  cl::cat(getOptionCategory()));
@@ -65,23 +70,48 @@ static std::string disassemble(StringRef bitcode) {
   return text;
 }
 
-/// Several objects go to `STEM.MODULE.CHIP.EXTENSION`, or to standard output.
+/// Refuses `paths` for the objects if a file would be lost.
+static LogicalResult checkOutputs(ArrayRef<std::string> paths) {
+  std::vector<launch::FileUse> outputs = {{explain, "--explain"}};
+  for (const std::string &path : paths)
+    outputs.push_back({path, "-o"});
+  std::string problem =
+      launch::findOverwrite(outputs, {{Driver::getInputPath(), "the input"}});
+  return problem.empty() ? success() : Driver::fail(problem);
+}
+
+/// Several objects go to `STEM.MODULE.CHIP.EXTENSION`, or to standard output. A
+/// name that comes again has `CHIP-2`, and so on.
+static std::vector<std::string> nameFiles(ArrayRef<CompiledObject> objects) {
+  if (objects.size() == 1 || outputPath == "-")
+    return {objects.size(), outputPath};
+  std::vector<std::string> paths;
+  llvm::StringMap<unsigned> counts;
+  for (const CompiledObject &object : objects) {
+    std::string name = object.module + "." + object.target.getName().str();
+    llvm::replace(name, '/', '_');
+    if (unsigned count = ++counts[name]; count > 1)
+      name += "-" + std::to_string(count);
+    SmallString<128> path(outputPath);
+    llvm::sys::path::replace_extension(
+        path, name + llvm::sys::path::extension(outputPath));
+    paths.emplace_back(path);
+  }
+  return paths;
+}
+
 static LogicalResult writeObjects(ArrayRef<CompiledObject> objects) {
   if (objects.empty())
     return Driver::fail(
         "the input has no kernel; put one in a gpu.module, or use gpu.launch");
   if (objects.size() > 1 && outputPath == "-" && emit == Emit::Bin)
     return Driver::fail("there are several binaries; name a file with -o");
-  for (const CompiledObject &object : objects) {
-    SmallString<128> path(outputPath);
-    if (objects.size() > 1 && outputPath != "-") {
-      std::string module = object.module;
-      llvm::replace(module, '/', '_');
-      llvm::sys::path::replace_extension(
-          path, module + "." + object.target.getName() +
-                    llvm::sys::path::extension(outputPath));
+  std::vector<std::string> paths = nameFiles(objects);
+  if (failed(checkOutputs(paths)))
+    return failure();
+  for (auto [object, path] : llvm::zip_equal(objects, paths)) {
+    if (path != outputPath)
       llvm::errs() << "writing " << path << '\n';
-    }
     if (failed(Driver::write(path, emit == Emit::LLVM
                                        ? disassemble(object.bytes)
                                        : object.bytes)))
@@ -95,10 +125,13 @@ int main(int argc, char **argv) {
   Driver driver(argc, argv, "Compiles MLIR kernels for an NVIDIA or AMD chip");
   if (listTargets)
     return printTargets(), 0;
+  if (failed(checkOutputs({outputPath})))
+    return 1;
   return driver.run([&](ModuleOp module) -> LogicalResult {
     CompileOptions options = driver.getCompileOptions();
     options.explain = explain.getNumOccurrences() != 0;
     options.explainSvg = explain;
+    options.lineTables = lineTables;
     if (emit == Emit::Shared) {
       std::optional<std::string> library =
           driver.compileSharedLibrary(module, options);

@@ -62,6 +62,7 @@ int main(int argc, char **argv) {
   if (optind + 1 != argc)
     return std::cerr << kUsage, 1;
   try {
+    checkOutputs(request, argv[optind]);
     runSharedLibrary(argv[optind], request);
   } catch (const std::exception &error) {
     std::cerr << "error: " << error.what() << '\n';

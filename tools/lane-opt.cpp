@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Backend/ExternalTools.h"
+#include "Launch/Files.h"
 #include "Tool.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/InitAllDialects.h"
@@ -14,6 +15,7 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/WithColor.h"
 
 constexpr const char *kUsage = R"(Usage: lane-opt [options] <input.mlir, or ->
@@ -28,6 +30,7 @@ Is mlir-opt, with the lane dialect and two more passes:
       explain           Remark on the instructions chosen for each op
       explain-svg=FILE  Draw them
       format=offload|assembly|bin|fatbin  What lane-compile makes
+      line-tables       Give what it makes the source lines
 
   -o FILE               Where to write the result
   --emit-bytecode       Write bytecode in place of text
@@ -35,6 +38,19 @@ Is mlir-opt, with the lane dialect and two more passes:
   --help-hidden         List all of upstream's passes and options too
   --version             Print the version
 )";
+
+/// `output`, and the pictures that the passes in `words` are to draw.
+static std::vector<mlir::lane::launch::FileUse>
+listOutputs(const std::string &output, llvm::ArrayRef<char *> words) {
+  std::vector<mlir::lane::launch::FileUse> outputs = {{output, "-o"}};
+  llvm::Regex option(R"re(explain-svg=("([^"]*)"|'([^']*)'|([^ }]*)))re");
+  llvm::SmallVector<llvm::StringRef> groups;
+  for (llvm::StringRef word : words)
+    if (option.match(word, &groups))
+      outputs.push_back(
+          {(groups[2] + groups[3] + groups[4]).str(), "explain-svg"});
+  return outputs;
+}
 
 int main(int argc, char **argv) {
   mlir::lane::setUpTool();
@@ -49,12 +65,16 @@ int main(int argc, char **argv) {
   std::string input, output;
   std::tie(input, output) = mlir::registerAndParseCLIOptions(
       argc, argv, "Lanewise optimiser\n", registry);
+  std::string problem = mlir::lane::launch::findOverwrite(
+      listOutputs(output, {argv, argv + argc}), {{input, "the input"}});
+  if (!problem.empty())
+    return llvm::WithColor::error() << problem << '\n', 1;
   if (output == "-")
     return failed(mlir::MlirOptMain(argc, argv, input, output, registry));
 
   // Given the file itself, a failing MlirOptMain would delete it.
   llvm::InitLLVM init(argc, argv);
-  std::string problem, result;
+  std::string result;
   std::unique_ptr<llvm::MemoryBuffer> buffer =
       mlir::openInputFile(input, &problem);
   if (!buffer)

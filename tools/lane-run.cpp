@@ -100,6 +100,7 @@ int main(int argc, char **argv) {
   launch::Request request = {entry, grid, block, arguments, outputs};
   return driver.run([&](ModuleOp module) {
     try {
+      launch::checkOutputs(request, Driver::getInputPath());
       return (device == Device::Cuda ? runOnGpu : simulate)(driver, module,
                                                             request);
     } catch (const launch::Error &error) {

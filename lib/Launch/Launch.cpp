@@ -6,6 +6,8 @@
 
 #include "Launch/Launch.h"
 
+#include "Launch/Files.h"
+
 #include <algorithm>
 #include <iostream>
 #include <regex>
@@ -62,18 +64,43 @@ static std::vector<uint64_t> getLaunchSizes(const Signature &entry,
   return {grid.begin(), grid.end()};
 }
 
-static std::pair<size_t, std::string>
-parseOutput(const std::string &text, const std::vector<Parameter> &parameters) {
+static std::pair<size_t, std::string> splitOutput(const std::string &text) {
   size_t equals = text.find('=');
   if (equals == 0 || equals > 6 || equals + 1 == text.size() ||
       text.find_first_not_of("0123456789") != equals)
     throw Error("--out is '" + text + "'; write N=FILE, such as 1=y.npy");
-  size_t number = std::stoul(text);
+  return {std::stoul(text), text.substr(equals + 1)};
+}
+
+static std::pair<size_t, std::string>
+parseOutput(const std::string &text, const std::vector<Parameter> &parameters) {
+  auto [number, path] = splitOutput(text);
   if (number >= parameters.size() || !parameters[number].isMemRef)
     throw Error("--out names argument " + std::to_string(number) +
                 ", which is not a memref; the " +
                 std::to_string(parameters.size()) + " arguments count from 0");
-  return {number, text.substr(equals + 1)};
+  return {number, path};
+}
+
+void launch::checkOutputs(const Request &request, const std::string &program) {
+  const std::vector<std::string> &arguments = request.arguments;
+  std::vector<FileUse> outputs, inputs = {{program, "the program"}};
+  for (size_t number = 0; number < arguments.size(); ++number)
+    inputs.push_back(
+        {arguments[number], "the file of argument " + std::to_string(number)});
+  for (const std::string &text : request.outputs) {
+    auto [number, path] = splitOutput(text);
+    // Here `-` is a file like any other.
+    outputs.push_back(
+        {path == "-" ? "./-" : path, "--out " + std::to_string(number)});
+    if (number >= arguments.size() || !isSameFile(path, arguments[number]))
+      continue;
+    for (size_t other = 1; other < inputs.size(); ++other)
+      if (isSameFile(path, inputs[other].path))
+        inputs[other].path.clear();
+  }
+  if (std::string problem = findOverwrite(outputs, inputs); !problem.empty())
+    throw Error(problem);
 }
 
 void launch::run(Device &device, const Request &request) {

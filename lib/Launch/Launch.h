@@ -32,6 +32,10 @@ public:
                     const std::vector<uint64_t> &words) = 0;
 };
 
+/// Throws if an output would replace the file `program`, another output, or the
+/// file of an argument other than its own.
+void checkOutputs(const Request &request, const std::string &program);
+
 /// Runs `request`, and then saves its outputs or prints its memrefs.
 void run(Device &device, const Request &request);
 

@@ -9,6 +9,7 @@
 #include "Backend/Suffixes.h"
 #include "Backend/UpstreamTarget.h"
 #include "Conversion/Printers.h"
+#include "Launch/Files.h"
 #include "Transforms/LowerKernel.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
@@ -36,6 +37,10 @@ LogicalResult Lowering::report(Location location) const {
       emitRemark(trace.location) << trace.str();
   if (svgPath.empty())
     return success();
+  if (auto source = location->findInstanceOf<FileLineColLoc>();
+      source && launch::isSameFile(svgPath, source.getFilename().str()))
+    return emitError(location) << "the picture would replace the source '"
+                               << svgPath << "'; name another file";
   llvm::Error error = llvm::writeToOutput(svgPath, [&](raw_ostream &os) {
     drawSvg(traces, os);
     return llvm::Error::success();
