@@ -45,6 +45,8 @@ def write_reference() -> None:
         if name == "ops.md":
             parts.append(tablegen(source, "-gen-dialect-doc").split("[TOC]")[0].split("\n", 2)[2])
         parts += [tablegen(source, generator) for generator in generators]
+        # The tables of attributes are HTML, in which the end of a spelling would pass for a tag.
+        parts[-1] = re.sub(r"<(\w+)></td>", r"&lt;\1&gt;</td>", parts[-1])
         if name == "types.md":
             # These show the C++ parameters; each description has the spelling.
             parts[-1] = re.sub(r"Syntax:\s*```[^`]*```|#### Parameters:\s*(\|.*\n)*", "", parts[-1])

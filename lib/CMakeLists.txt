@@ -110,6 +110,7 @@ lanewise_library(Backend
   Backend/Ptxas.cpp
   Backend/SimulatorChecks.cpp
   Backend/Suffixes.cpp
+  Backend/TileChecks.cpp
   Backend/ToLLVM.cpp
   Backend/UpstreamTarget.cpp
   PRECOMPILED Mlir
@@ -159,6 +160,9 @@ lanewise_library(Simulator
   Simulator/PtxTensorMemory.cpp
   Simulator/Schedule.cpp
   Simulator/Simulator.cpp
+  Simulator/TileChecker.cpp
+  Simulator/TileMemory.cpp
+  Simulator/TileProtocol.cpp
   Simulator/Wave.cpp
   Simulator/Workgroup.cpp
   PRECOMPILED Llvm

@@ -17,8 +17,8 @@
 using namespace mlir;
 using namespace mlir::lane;
 
-static void insertMarker(ImplicitLocOpBuilder &b, StringRef name,
-                         ArrayRef<OpFoldResult> arguments) {
+void lane::insertMarker(ImplicitLocOpBuilder &b, StringRef name,
+                        ArrayRef<OpFoldResult> arguments) {
   SmallVector<Value> operands;
   for (OpFoldResult argument : arguments) {
     auto value = dyn_cast<Value>(argument);

@@ -13,9 +13,13 @@
 #define LANEWISE_LIB_BACKEND_SIMULATORCHECKS_H
 
 #include "lanewise/Target/Target.h"
-#include "mlir/IR/Operation.h"
+#include "mlir/IR/Builders.h"
 
 namespace mlir::lane {
+
+/// A marker of `Simulator/Markers.h`, whose arguments are indices.
+void insertMarker(ImplicitLocOpBuilder &b, StringRef name,
+                  ArrayRef<OpFoldResult> arguments);
 
 /// Marks each cluster that a lane op in `root` needs complete.
 void insertClusterChecks(Operation *root, const Target &target);

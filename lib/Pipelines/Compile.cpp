@@ -10,6 +10,7 @@
 #include "Backend/DeviceChecks.h"
 #include "Backend/SimulatorChecks.h"
 #include "Backend/Suffixes.h"
+#include "Backend/TileChecks.h"
 #include "Backend/ToLLVM.h"
 #include "Backend/UpstreamTarget.h"
 #include "Pipelines/Lower.h"
@@ -70,6 +71,8 @@ public:
   explicit Compiler(const CompileOptions &options)
       : options(options), lowering({}, options.explainSvg) {
     lowering.options.explain = options.explain;
+    if (options.forSimulator)
+      lowering.onTilesSettled = insertTileChecks;
   }
 
   LogicalResult run(ModuleOp module);

@@ -150,7 +150,7 @@ LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
       failed(forEachKernel([&](const Kernel &kernel) {
         attachTarget(scope, kernel.getOp(), kernel.getTarget());
         if (llvm::any_of(kernel.collect(), needsTarget) &&
-            (failed(lowerTiles(kernel, wanted)) ||
+            (failed(lowerTiles(kernel, wanted, onTilesSettled)) ||
              failed(
                  lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted))))
           return failure();

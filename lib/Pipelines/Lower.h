@@ -27,6 +27,8 @@ public:
   LogicalResult report(Location location) const;
 
   LoweringOptions options;
+  /// Sees the tile ops of each kernel, once their types are final.
+  function_ref<void(const Kernel &)> onTilesSettled;
 
 private:
   LogicalResult runStages(Operation *root, Operation *scope);

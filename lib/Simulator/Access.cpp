@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Simulator/Decoder.h"
+#include "Simulator/TileChecker.h"
 #include "Simulator/Workgroup.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -89,6 +90,9 @@ void Transfer::operator()(Wave &wave) const {
     shared->signalled.join(wave.timeline.release());
     wave.timeline.known = shared->signalled;
   }
+  if (shared && shared->team.tileChecker)
+    checkAgainstTiles(*shared->team.tileChecker, wave, pointer, first, bytes,
+                      isStore, signals);
   Allocation recent;
   Lanes inWorkgroup = 0;
   wave.forEach([&](unsigned lane) {

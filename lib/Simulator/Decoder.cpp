@@ -6,6 +6,7 @@
 
 #include "Simulator/Decoder.h"
 
+#include "Simulator/TileChecker.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
@@ -236,7 +237,7 @@ bool Decoder::decodeAggregate(Instruction &instruction) {
 bool Decoder::decodeCall(CallInst &call) {
   Function *callee = call.getCalledFunction();
   if (!callee || callee->isDeclaration())
-    return decodeEnvironment(*this, call) ||
+    return decodeTileMarker(*this, call) || decodeEnvironment(*this, call) ||
            (image.target &&
             (decodeAmdTiles(*this, call) || decodeAmd(*this, call) ||
              decodeNvidia(*this, call))) ||

@@ -7,6 +7,7 @@
 #include "Simulator/Grid.h"
 
 #include "Simulator/Schedule.h"
+#include "Simulator/TileChecker.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -145,6 +146,7 @@ void sim::runGrid(const KernelLaunch &launch, const Wave &host,
               "the simulator cannot run a gpu.binary; give it the gpu.module");
   Team team = {*image.target, findBuffers(launch), banks};
   checkLaunch(launch, team, host);
+  team.tileChecker = startTileChecks(launch.kernel, launch.grid);
   Dispatch dispatch = {host.dispatch.memory, team.target.getWaveSize(),
                        launch.kernel.getName().str(), launch.grid,
                        launch.block};

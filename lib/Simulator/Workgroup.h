@@ -60,6 +60,7 @@ struct RegisterPool {
   Word spare = 0;
 };
 
+class TileChecker;
 struct Workgroup;
 
 /// The workgroups that run together: one, unless the kernel asks for a cluster.
@@ -89,6 +90,8 @@ struct Team {
   Dim3 shape = {1, 1, 1};
   /// Whether the asynchronous proxy can reach global memory.
   bool tracksGlobal = false;
+  /// Null if the kernel has no tile ops.
+  std::shared_ptr<TileChecker> tileChecker;
 
   std::deque<Workgroup> members;
   std::vector<Wave *> waves;

@@ -158,8 +158,8 @@ LogicalResult TileLowering::run() {
   return tiles.finish();
 }
 
-LogicalResult lane::lowerTiles(const Kernel &kernel,
-                               std::vector<Trace> *traces) {
+LogicalResult lane::lowerTiles(const Kernel &kernel, std::vector<Trace> *traces,
+                               function_ref<void(const Kernel &)> onSettled) {
   SmallVector<TileOpInterface> ops = kernel.collect<TileOpInterface>();
   if (ops.empty())
     return success();
@@ -178,6 +178,8 @@ LogicalResult lane::lowerTiles(const Kernel &kernel,
            << kernel.getWaveSize() << " on " << kernel.getTarget().getName();
   if (failed(settleTileTypes(kernel)))
     return failure();
+  if (onSettled)
+    onSettled(kernel);
   std::optional<EngineChoice> choice = chooseEngine(kernel);
   return choice ? TileLowering(kernel, *choice, traces).run() : failure();
 }

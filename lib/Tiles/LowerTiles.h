@@ -16,7 +16,9 @@ namespace mlir::lane {
 constexpr StringLiteral kDynamicBytesAttrName = "lanewise.dynamic_bytes";
 
 /// Leaves lane ops behind, for `lowerKernel`.
-LogicalResult lowerTiles(const Kernel &kernel, std::vector<Trace> *traces);
+/// `onSettled`, if given, sees the tile ops once their types are final.
+LogicalResult lowerTiles(const Kernel &kernel, std::vector<Trace> *traces,
+                         function_ref<void(const Kernel &)> onSettled);
 
 /// Makes the launches in `host` ask for what the kernels in `kernels` need.
 void reserveDynamicMemory(Operation *kernels, Operation *host);

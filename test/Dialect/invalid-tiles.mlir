@@ -112,3 +112,11 @@ func.func @f(%c: !lane.acc<64x64xi32>, %d: !lane.descriptor<64x64xi8>, %i: index
   lane.acc_store %c, %d(%i, %i) : !lane.acc<64x64xi32>, !lane.descriptor<64x64xi8>
   return
 }
+
+// -----
+
+func.func @f(%a: !lane.tile<64x64xf16>, %c: !lane.acc<64x64xf32>) {
+  // expected-error @+1 {{written as in #lane.mat_transpose_mode<TRANSPOSE>}}
+  %r = lane.mma %a, %a, %c {transpose_b} : !lane.tile<64x64xf16>, !lane.tile<64x64xf16>, !lane.acc<64x64xf32>
+  return
+}

@@ -16,8 +16,13 @@ class Lane_TileOp<string mnemonic, list<Trait> traits = []>
 
 def Lane_ReadsActiveLanes : MemoryEffects<[MemRead<Lane_ActiveLanes>]>;
 
-class Lane_Option<Attr attr, string value>
-    : DefaultValuedAttr<attr, "::mlir::lane::" # value>;
+// A value of the wrong kind is refused with the summary, so that spells one.
+class Lane_Spelled<EnumAttr attr, string example> : ConfinedAttr<attr, []> {
+  let summary = attr.summary # ", written as in #lane." # attr.mnemonic # "<" # example # ">";
+}
+
+class Lane_Option<EnumAttr attr, string value, string example>
+    : DefaultValuedAttr<Lane_Spelled<attr, example>, "::mlir::lane::" # value>;
 
 def Lane_DescriptorOp : Lane_TileOp<"descriptor",
     [AttrSizedOperandSegments, Lane_ReadsActiveLanes]> {
@@ -47,12 +52,12 @@ def Lane_DescriptorOp : Lane_TileOp<"descriptor",
   }];
   let arguments = (ins AnyStridedMemRef:$source, Variadic<Index>:$sizes,
       Optional<Index>:$peers,
-      OptionalAttr<Lane_TensorMapSwizzleKindAttr>:$swizzle,
+      OptionalAttr<Lane_Spelled<Lane_TensorMapSwizzleKindAttr, "swizzle_64b">>:$swizzle,
       Lane_Option<Lane_TensorMapL2PromoKindAttr,
-                  "TensorMapL2PromoKind::L2PROMO_NONE">:$l2promo,
-      Lane_Option<Lane_TensorMapOOBKindAttr, "TensorMapOOBKind::OOB_ZERO">:$oob,
+                  "TensorMapL2PromoKind::L2PROMO_NONE", "l2promo_128b">:$l2promo,
+      Lane_Option<Lane_TensorMapOOBKindAttr, "TensorMapOOBKind::OOB_ZERO", "nan">:$oob,
       Lane_Option<Lane_TensorMapInterleaveKindAttr,
-                  "TensorMapInterleaveKind::INTERLEAVE_NONE">:$interleave);
+                  "TensorMapInterleaveKind::INTERLEAVE_NONE", "none">:$interleave);
   let results = (outs Lane_DescriptorType:$result);
   let assemblyFormat = [{
     $source (`tile` `[` $sizes^ `]`)? (`peers` $peers^)? attr-dict
@@ -152,7 +157,7 @@ def Lane_RingWaitOp : Lane_TileOp<"ring_wait", [InferTypeOpAdaptor]> {
 }
 
 defvar Lane_Transposition = Lane_Option<Lane_TransposeModeAttr,
-                                        "TransposeMode::NON_TRANSPOSE">;
+                                        "TransposeMode::NON_TRANSPOSE", "TRANSPOSE">;
 
 def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
   let summary = "Starts to add the product of two tiles to an accumulator";
