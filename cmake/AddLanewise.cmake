@@ -65,11 +65,13 @@ function(lanewise_tablegen input output)
   get_filename_component(path ${output} ABSOLUTE BASE_DIR ${PROJECT_BINARY_DIR}/include/lanewise)
   get_filename_component(folder ${path} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
-  file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${root}/*.td)
+  get_filename_component(source ${input} ABSOLUTE BASE_DIR ${root}/lanewise)
+  get_filename_component(beside ${source} DIRECTORY)
+  file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${root}/*.td ${beside}/*.td)
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   add_custom_command(OUTPUT ${path}
-    COMMAND mlir-tblgen ${ARGN} ${includes} -I${root}
-            ${root}/lanewise/${input} --write-if-changed -o ${path}
+    COMMAND mlir-tblgen ${ARGN} ${includes} -I${root} -I${PROJECT_SOURCE_DIR}/lib
+            ${source} --write-if-changed -o ${path}
     DEPENDS ${inputs} COMMENT "Generating ${output}" VERBATIM)
   set_property(DIRECTORY APPEND PROPERTY LANEWISE_GENERATED ${path})
 endfunction()

@@ -74,62 +74,34 @@ module attributes {gpu.container_module} {
       %down = arith.muli %teams, %peers : index
       %across = arith.ceildivui %columns, %bn : index
       %tiles = arith.muli %down, %across : index
-      %needed = arith.ceildivui %depth, %bk : index
-      %ahead = arith.subi %stages, %c1 : index
-      %steps = arith.maxui %needed, %ahead : index
+      %steps = arith.ceildivui %depth, %bk : index
+
+      // With TMA a workgroup stays for many tiles. Elsewhere there is one for each tile.
       %first = gpu.block_id x
       %grid = gpu.grid_dim x
-
-      %has_work = arith.cmpi ult, %first, %tiles : index
-      scf.if %has_work {
-        %i0, %j0 = func.call @place(%first, %down, %across) : (index, index, index) -> (index, index)
-        %m0 = arith.muli %i0, %bm : index
-        %n0 = arith.muli %j0, %bn : index
-        scf.for %step = %c0 to %ahead step %c1 {
+      %persists = lane.target_is feature "tma"
+      %second = arith.addi %first, %c1 : index
+      %end = arith.select %persists, %tiles, %second : index
+      %stride = arith.select %persists, %grid, %c1 : index
+      scf.for %t = %first to %end step %stride {
+        %i, %j = func.call @place(%t, %down, %across) : (index, index, index) -> (index, index)
+        %m = arith.muli %i, %bm : index
+        %n = arith.muli %j, %bn : index
+        %operands = lane.ring_stream %steps of %ring : !ring {
+        ^bb0(%step: index):
           %k = arith.muli %step, %bk : index
-          lane.ring_load %ring (%m0, %k), (%n0, %k) : !ring
+          lane.yield %m, %k, %n, %k : index, index, index, index
         }
-        %turn = arith.subi %steps, %ahead : index
-
-        // With TMA a workgroup stays for many tiles, and starts to load the next before it
-        // stores one. Elsewhere there is a workgroup for each tile.
-        %persists = lane.target_is feature "tma"
-        %second = arith.addi %first, %c1 : index
-        %end = arith.select %persists, %tiles, %second : index
-        %stride = arith.select %persists, %grid, %c1 : index
-        scf.for %t = %first to %end step %stride iter_args(%m = %m0, %n = %n0) -> (index, index) {
-          %later = arith.addi %t, %stride : index
-          %is_left = arith.cmpi ult, %later, %tiles : index
-          %goes_on = arith.andi %persists, %is_left : i1
-          %next = arith.select %goes_on, %later, %t : index
-          %i, %j = func.call @place(%next, %down, %across) : (index, index, index) -> (index, index)
-          %next_m = arith.muli %i, %bm : index
-          %next_n = arith.muli %j, %bn : index
-
-          %empty = lane.acc_splat %zero [%bm, %bn] : !acc
-          %sum = scf.for %step = %c0 to %steps step %c1 iter_args(%so_far = %empty) -> !acc {
-            %ta, %tb = lane.ring_wait %ring : !ring
-            %started = lane.mma %ta, %tb, %so_far : !tile, !tile, !acc
-            // The multiply before this one is now done, so its stage can be loaded again.
-            %more = lane.mma_wait %started pending 1 : !acc
-
-            %stays = arith.cmpi ult, %step, %turn : index
-            %loads = arith.ori %stays, %goes_on : i1
-            scf.if %loads {
-              %in_this = arith.addi %step, %ahead : index
-              %in_next = arith.subi %step, %turn : index
-              %number = arith.select %stays, %in_this, %in_next : index
-              %k = arith.muli %number, %bk : index
-              %load_m = arith.select %stays, %m, %next_m : index
-              %load_n = arith.select %stays, %n, %next_n : index
-              lane.ring_load %ring (%load_m, %k), (%load_n, %k) : !ring
-            }
-            scf.yield %more : !acc
-          }
-          %done = lane.mma_wait %sum pending 0 : !acc
-          lane.acc_store %done, %dc(%m, %n) : !acc, !target
-          scf.yield %next_m, %next_n : index, index
+        %empty = lane.acc_splat %zero [%bm, %bn] : !acc
+        %sum = scf.for %step = %c0 to %steps step %c1 iter_args(%so_far = %empty) -> !acc {
+          %ta, %tb = lane.ring_wait %operands : !ring
+          %started = lane.mma %ta, %tb, %so_far : !tile, !tile, !acc
+          // This multiply stays in flight while the next is started.
+          %more = lane.mma_wait %started pending 1 : !acc
+          scf.yield %more : !acc
         }
+        %done = lane.mma_wait %sum pending 0 : !acc
+        lane.acc_store %done, %dc(%m, %n) : !acc, !target
       }
       return
     }

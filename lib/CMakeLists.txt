@@ -19,18 +19,22 @@ lanewise_library(Dialect
   LINK LanewiseTarget)
 
 lanewise_library(Plan
+  Plan/AccessPlan.cpp
+  Plan/ConversionPlan.cpp
   Plan/Fit.cpp
   Plan/Gather.cpp
   Plan/Instructions.cpp
   Plan/LaneFormula.cpp
   Plan/MatrixPlan.cpp
   Plan/MovePlan.cpp
+  Plan/Packing.cpp
+  Plan/Panels.cpp
   Plan/ReducePlan.cpp
   Plan/RelayoutPlan.cpp
   Plan/ScanPlan.cpp
   Plan/Search.cpp
   Plan/SearchPairs.cpp
-  Plan/SharedLayout.cpp
+  Plan/TileLayout.cpp
   LINK LanewiseTarget)
 
 lanewise_library(Transforms
@@ -63,34 +67,55 @@ lanewise_library(Transforms
   PRECOMPILED Mlir
   LINK LanewiseDialect LanewisePlan)
 
+add_subdirectory(Tiles/IR)
+lanewise_library(Tiles
+  Tiles/AssignLayouts.cpp
+  Tiles/Barriers.cpp
+  Tiles/Chains.cpp
+  Tiles/Expand/Accumulators.cpp
+  Tiles/Expand/CopyRings.cpp
+  Tiles/Expand/Expand.cpp
+  Tiles/Expand/GlobalMatrix.cpp
+  Tiles/Expand/MapRing.cpp
+  Tiles/Expand/MapStore.cpp
+  Tiles/Expand/Multiplies.cpp
+  Tiles/Expand/RegisterRing.cpp
+  Tiles/Expand/Ring.cpp
+  Tiles/Expand/Share.cpp
+  Tiles/Expand/TensorMaps.cpp
+  Tiles/Expand/TensorMemory.cpp
+  Tiles/Expand/TileBuilder.cpp
+  Tiles/Flow.cpp
+  Tiles/IR/TileDialect.cpp
+  Tiles/InFlight.cpp
+  Tiles/Launches.cpp
+  Tiles/MemoryLayouts.cpp
+  Tiles/Notes.cpp
+  Tiles/PlanMemory.cpp
+  Tiles/Products.cpp
+  Tiles/Rules.cpp
+  Tiles/Settle.cpp
+  Tiles/Slice.cpp
+  Tiles/SplitRoles.cpp
+  Tiles/Streams.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseTransforms)
+target_include_directories(LanewiseTiles SYSTEM
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
+add_dependencies(LanewiseTiles lanewise-tile-tablegen)
+
 lanewise_library(Conversion
+  Conversion/Approximations.cpp
+  Conversion/Assembly.cpp
   Conversion/DppFolds.cpp
   Conversion/LaneToGPU.cpp
   Conversion/LaneToNVVM.cpp
   Conversion/LaneToROCDL.cpp
+  Conversion/TileConversion.cpp
+  Conversion/TilesToNVVM.cpp
+  Conversion/TilesToROCDL.cpp
   PRECOMPILED Mlir
-  LINK LanewiseTransforms)
-
-lanewise_library(Tiles
-  Tiles/Accumulators.cpp
-  Tiles/AmdRings.cpp
-  Tiles/Choices.cpp
-  Tiles/Fragments.cpp
-  Tiles/LowerTiles.cpp
-  Tiles/NvidiaRings.cpp
-  Tiles/Ptx.cpp
-  Tiles/Ring.cpp
-  Tiles/Store.cpp
-  Tiles/Tcgen05.cpp
-  Tiles/Tensor.cpp
-  Tiles/TensorMaps.cpp
-  Tiles/TileBuilder.cpp
-  Tiles/TileKernel.cpp
-  Tiles/TileTypes.cpp
-  Tiles/TmaStore.cpp
-  Tiles/Wgmma.cpp
-  PRECOMPILED Mlir
-  LINK LanewiseTransforms)
+  LINK LanewiseTiles)
 
 lanewise_library(Math
   Math/MathExpansion.cpp
@@ -122,11 +147,12 @@ lanewise_library(Pipelines
   Pipelines/Compile.cpp
   Pipelines/Distribution.cpp
   Pipelines/Lower.cpp
+  Pipelines/LowerPasses.cpp
   Pipelines/Patterns.cpp
   Pipelines/Program.cpp
   Pipelines/RuntimeCalls.cpp
   PRECOMPILED Mlir
-  LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseTiles)
+  LINK LanewiseBackend LanewiseConversion LanewiseLaunch)
 
 lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
   PRECOMPILED Mlir

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "lanewise/Pipelines/Lowering.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
@@ -37,7 +38,7 @@ extern "C" DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
   checkHostVersion();
   return {MLIR_PLUGIN_API_VERSION, "Lanewise", LANEWISE_VERSION,
           [](DialectRegistry *registry) {
-            registry->insert<lane::LaneDialect>();
+            lane::registerLoweringDialects(*registry);
             lane::registerLanePasses();
           }};
 }

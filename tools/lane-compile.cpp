@@ -140,7 +140,7 @@ int main(int argc, char **argv) {
     if (emit != Emit::Bin)
       options.format = emit == Emit::LLVM ? CompilationTarget::Offload
                                           : CompilationTarget::Assembly;
-    if (failed(outlineKernels(module)))
+    if (failed(outlineKernels(module, options.request)))
       return failure();
     std::optional<std::vector<CompiledObject>> objects =
         compileKernels(module, options);

@@ -7,6 +7,7 @@
 #include "Backend/ExternalTools.h"
 #include "Launch/Files.h"
 #include "Tool.h"
+#include "lanewise/Pipelines/Lowering.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -60,7 +61,7 @@ int main(int argc, char **argv) {
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
-  registry.insert<mlir::lane::LaneDialect>();
+  mlir::lane::registerLoweringDialects(registry);
   mlir::lane::registerLanePasses();
   std::string input, output;
   std::tie(input, output) = mlir::registerAndParseCLIOptions(

@@ -9,6 +9,7 @@
 #include "Backend/DeviceChecks.h"
 #include "Backend/LineTables.h"
 #include "Backend/SimulatorChecks.h"
+#include "Conversion/Approximations.h"
 #include "Math/MathExpansion.h"
 #include "Math/SmallFloats.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -196,6 +197,7 @@ std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
     insertIndexChecks(module);
   RewritePatternSet patterns(container.getContext());
   populateMathExpansionPatterns(patterns);
+  populateApproximationPatterns(patterns, target);
   if (isAmd)
     patterns.add(lowerAssertToTrap);
 

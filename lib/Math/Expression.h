@@ -15,39 +15,68 @@
 namespace mlir::lane {
 
 /// A float or integer, or a vector of them. Numbers take the type of the other
-/// operand, and integers compare as signed.
+/// operand. Integers divide, shift and compare as signed, unless the left
+/// operand comes from `ofUnsigned`. Ops on constants are folded.
 class Expression {
 public:
+  Expression() = default;
   Expression(ImplicitLocOpBuilder &builder, Value value)
       : builder(&builder), value(value) {}
 
+  static Expression ofUnsigned(ImplicitLocOpBuilder &builder, Value value) {
+    Expression result(builder, value);
+    result.isSigned = false;
+    return result;
+  }
+
   operator Value() const { return value; }
 
-  Expression of(Expression other) const { return other; }
-  Expression of(double number) const {
+  Expression of(Value other) const {
+    Expression result = *this;
+    result.value = other;
+    return result;
+  }
+  template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Expression of(T number) const {
     Type element = getElementTypeOrSelf(value);
     TypedAttr attr =
         isFloat()
-            ? TypedAttr(builder->getFloatAttr(element, number))
+            ? TypedAttr(builder->getFloatAttr(element, double(number)))
             : builder->getIntegerAttr(
-                  element, APInt(64, int64_t(number))
-                               .sextOrTrunc(element.getIntOrFloatBitWidth()));
+                  element,
+                  APInt(64, int64_t(number)).sextOrTrunc(getWidth(element)));
     if (auto vector = dyn_cast<VectorType>(value.getType()))
       attr = DenseElementsAttr::get(vector, Attribute(attr));
-    return {*builder, arith::ConstantOp::create(*builder, attr)};
+    return of(arith::ConstantOp::create(*builder, attr));
   }
 
   template <typename OpT, typename... Operands>
   Expression apply(Operands... others) const {
-    return {*builder, OpT::create(*builder, value, Value(of(others))...)};
+    return of(builder->createOrFold<OpT>(value, Value(of(others))...));
   }
 
   /// Applies a cast to `element`, in this value's shape.
   template <typename OpT>
   Expression cast(Type element) const {
-    Type type = withElement(value.getType(), element);
-    return {*builder, OpT::create(*builder, type, value)};
+    return of(builder->createOrFold<OpT>(withElement(value.getType(), element),
+                                         value));
   }
+  /// Extends, truncates or casts between integers and indices.
+  Expression resize(Type element) const {
+    Type own = getElementTypeOrSelf(value);
+    if (own == element)
+      return *this;
+    if (own.isIndex() || element.isIndex())
+      return isSigned ? cast<arith::IndexCastOp>(element)
+                      : cast<arith::IndexCastUIOp>(element);
+    if (getWidth(element) < getWidth(own))
+      return cast<arith::TruncIOp>(element);
+    return isSigned ? cast<arith::ExtSIOp>(element)
+                    : cast<arith::ExtUIOp>(element);
+  }
+  Expression toI32() const { return resize(builder->getI32Type()); }
+  Expression toI64() const { return resize(builder->getI64Type()); }
+  Expression toIndex() const { return resize(builder->getIndexType()); }
   Expression toBits() const {
     return cast<arith::BitcastOp>(builder->getI32Type());
   }
@@ -55,38 +84,47 @@ public:
     return cast<arith::BitcastOp>(builder->getF32Type());
   }
 
-#define LANEWISE_ARITHMETIC(SYMBOL, FLOAT, INTEGER)                            \
+#define LANEWISE_OPERATOR(SYMBOL, FLOAT, SIGNED, UNSIGNED)                     \
   template <typename T>                                                        \
   Expression operator SYMBOL(T rhs) const {                                    \
-    return isFloat() ? apply<arith::FLOAT>(rhs) : apply<arith::INTEGER>(rhs);  \
+    if (isFloat())                                                             \
+      return apply<arith::FLOAT>(rhs);                                         \
+    return isSigned ? apply<arith::SIGNED>(rhs) : apply<arith::UNSIGNED>(rhs); \
   }
-  LANEWISE_ARITHMETIC(+, AddFOp, AddIOp)
-  LANEWISE_ARITHMETIC(-, SubFOp, SubIOp)
-  LANEWISE_ARITHMETIC(*, MulFOp, MulIOp)
-  LANEWISE_ARITHMETIC(/, DivFOp, DivSIOp)
-#undef LANEWISE_ARITHMETIC
+  LANEWISE_OPERATOR(+, AddFOp, AddIOp, AddIOp)
+  LANEWISE_OPERATOR(-, SubFOp, SubIOp, SubIOp)
+  LANEWISE_OPERATOR(*, MulFOp, MulIOp, MulIOp)
+  LANEWISE_OPERATOR(/, DivFOp, DivSIOp, DivUIOp)
+  LANEWISE_OPERATOR(%, RemFOp, RemSIOp, RemUIOp)
+#undef LANEWISE_OPERATOR
 
-#define LANEWISE_BITWISE(SYMBOL, INTEGER)                                      \
+#define LANEWISE_BITWISE(SYMBOL, SIGNED, UNSIGNED)                             \
   template <typename T>                                                        \
   Expression operator SYMBOL(T rhs) const {                                    \
-    return apply<arith::INTEGER>(rhs);                                         \
+    return isSigned ? apply<arith::SIGNED>(rhs) : apply<arith::UNSIGNED>(rhs); \
   }
-  LANEWISE_BITWISE(&, AndIOp)
-  LANEWISE_BITWISE(|, OrIOp)
-  LANEWISE_BITWISE(<<, ShLIOp)
-  LANEWISE_BITWISE(>>, ShRSIOp)
+  LANEWISE_BITWISE(&, AndIOp, AndIOp)
+  LANEWISE_BITWISE(|, OrIOp, OrIOp)
+  LANEWISE_BITWISE(^, XOrIOp, XOrIOp)
+  LANEWISE_BITWISE(<<, ShLIOp, ShLIOp)
+  LANEWISE_BITWISE(>>, ShRSIOp, ShRUIOp)
 #undef LANEWISE_BITWISE
 
-#define LANEWISE_COMPARISON(SYMBOL, FLOAT, INTEGER)                            \
+  /// For an `i1`.
+  Expression operator!() const { return *this ^ 1; }
+
+#define LANEWISE_COMPARISON(SYMBOL, FLOAT, SIGNED, UNSIGNED)                   \
   template <typename T>                                                        \
   Expression operator SYMBOL(T rhs) const {                                    \
-    return compare(arith::CmpFPredicate::FLOAT, arith::CmpIPredicate::INTEGER, \
+    return compare(arith::CmpFPredicate::FLOAT,                                \
+                   isSigned ? arith::CmpIPredicate::SIGNED                     \
+                            : arith::CmpIPredicate::UNSIGNED,                  \
                    of(rhs));                                                   \
   }
-  LANEWISE_COMPARISON(==, OEQ, eq)
-  LANEWISE_COMPARISON(!=, UNE, ne)
-  LANEWISE_COMPARISON(<, OLT, slt)
-  LANEWISE_COMPARISON(>, OGT, sgt)
+  LANEWISE_COMPARISON(==, OEQ, eq, eq)
+  LANEWISE_COMPARISON(!=, UNE, ne, ne)
+  LANEWISE_COMPARISON(<, OLT, slt, ult)
+  LANEWISE_COMPARISON(>, OGT, sgt, ugt)
 #undef LANEWISE_COMPARISON
 
   Expression abs() const { return apply<math::AbsFOp>(); }
@@ -100,8 +138,8 @@ public:
   /// `other` where `condition` holds, and this value elsewhere.
   template <typename T>
   Expression unless(Expression condition, T other) const {
-    return {*builder,
-            arith::SelectOp::create(*builder, condition, of(other), value)};
+    return of(
+        builder->createOrFold<arith::SelectOp>(condition, of(other), value));
   }
 
   /// The polynomial in this value with `coefficients`, the highest first.
@@ -118,12 +156,18 @@ private:
   Expression compare(arith::CmpFPredicate ofFloats,
                      arith::CmpIPredicate ofIntegers, Value rhs) const {
     if (isFloat())
-      return {*builder, arith::CmpFOp::create(*builder, ofFloats, value, rhs)};
-    return {*builder, arith::CmpIOp::create(*builder, ofIntegers, value, rhs)};
+      return of(builder->createOrFold<arith::CmpFOp>(ofFloats, value, rhs));
+    return of(builder->createOrFold<arith::CmpIOp>(ofIntegers, value, rhs));
   }
 
-  ImplicitLocOpBuilder *builder;
+  static unsigned getWidth(Type integer) {
+    return integer.isIndex() ? IndexType::kInternalStorageBitWidth
+                             : integer.getIntOrFloatBitWidth();
+  }
+
+  ImplicitLocOpBuilder *builder = nullptr;
   Value value;
+  bool isSigned = true;
 };
 
 } // namespace mlir::lane

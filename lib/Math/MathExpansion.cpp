@@ -224,8 +224,10 @@ struct ExpandFormula : RewritePattern {
     bool isRough = exponential && bitEnumContainsAll(exponential.getFastmath(),
                                                      arith::FastMathFlags::afn);
     rewriter.replaceOp(
-        op, Value(isRough ? (operands[0] * log2e).apply<math::Exp2Op>()
-                          : formula.build(operands)));
+        op, Value(isRough ? math::Exp2Op::create(builder, operands[0] * log2e,
+                                                 exponential.getFastmath())
+                                .getResult()
+                          : Value(formula.build(operands))));
     return success();
   }
 

@@ -15,6 +15,7 @@
 #include "Backend/UpstreamTarget.h"
 #include "Pipelines/Lower.h"
 #include "Simulator/Markers.h"
+#include "Transforms/Stages.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -48,7 +49,23 @@ static Attribute findNearestTarget(Operation *op) {
   return {};
 }
 
-LogicalResult lane::outlineKernels(ModuleOp module) {
+/// A launch whose block size follows from the target then has a constant one.
+static void answerQueries(Operation *host, const TargetRequest &request) {
+  if (std::optional<Target> target =
+          llvm::expectedToOptional(lookupTarget(host, request))
+              .value_or(std::nullopt))
+    resolveTargetQueries(Kernel(host, *target));
+}
+
+LogicalResult lane::outlineKernels(ModuleOp module,
+                                   const TargetRequest &request) {
+  llvm::SetVector<Operation *> hosts;
+  module.walk([&](gpu::LaunchOp launch) {
+    if (auto host = launch->getParentOfType<FunctionOpInterface>())
+      hosts.insert(host);
+  });
+  for (Operation *host : hosts)
+    answerQueries(host, request);
   DenseSet<Operation *> written;
   module.walk([&](gpu::LaunchFuncOp launch) { written.insert(launch); });
   PassManager passes(module.getContext());
@@ -181,7 +198,7 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   if (failed(checkWorkgroupMemory(module, target)) ||
       failed(checkDeclaredMemory(module, target, options.forSimulator)))
     return {};
-  reserveDynamicMemory(module, original->getParentOp());
+  adjustLaunches(module, original->getParentOp());
   // A launch with another block would break what the lowering has assumed.
   module.walk([&](gpu::GPUFuncOp function) {
     if (function.isKernel() && function.getKnownBlockSizeAttr() &&
@@ -269,7 +286,7 @@ struct CompilePass : lane::impl::LaneCompilePassBase<CompilePass> {
   }
 
   void runOnOperation() override {
-    if (failed(outlineKernels(getOperation())) ||
+    if (failed(outlineKernels(getOperation(), {target, wave})) ||
         failed(compileKernels(
             getOperation(),
             {{target, wave}, "", format, explain, explainSvg, lineTables})))

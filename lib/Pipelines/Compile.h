@@ -39,7 +39,7 @@ void registerCompilerDialects(DialectRegistry &registry);
 void loadCompilerDialects(MLIRContext &context);
 
 /// Moves the body of each `gpu.launch` into a `gpu.module` with its target.
-LogicalResult outlineKernels(ModuleOp module);
+LogicalResult outlineKernels(ModuleOp module, const TargetRequest &request);
 
 /// The rest of what `lane-compile` does. Gives the objects that it embeds.
 FailureOr<std::vector<CompiledObject>>

@@ -9,11 +9,12 @@
 #include "Backend/Suffixes.h"
 #include "Backend/UpstreamTarget.h"
 #include "Conversion/Printers.h"
+#include "Conversion/TileConversion.h"
 #include "Launch/Files.h"
+#include "Tiles/Notes.h"
 #include "Transforms/LowerKernel.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
-#include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -22,11 +23,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-
-namespace mlir::lane {
-#define GEN_PASS_DEF_LANELOWERPASS
-#include "lanewise/Pipelines/Passes.h.inc"
-} // namespace mlir::lane
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -119,19 +115,8 @@ Lowering::findKernels(Operation *root, Operation *scope) const {
   return kernels;
 }
 
-LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
-  std::vector<Trace> *wanted =
-      options.explain || !svgPath.empty() ? &traces : nullptr;
+LogicalResult Lowering::inlineAndAnswer(Operation *root, Operation *scope) {
   resolveLayoutQueries(root);
-  // Each stage can erase kernels, so they are looked up afresh.
-  auto forEachKernel = [&](function_ref<LogicalResult(const Kernel &)> stage) {
-    std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
-    bool anyFailed = !kernels;
-    for (const Kernel &kernel : kernels.value_or(SmallVector<Kernel, 0>()))
-      anyFailed |= failed(stage(kernel));
-    return failure(anyFailed);
-  };
-
   std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
   if (!kernels)
     return failure();
@@ -141,25 +126,87 @@ LogicalResult Lowering::runStages(Operation *root, Operation *scope) {
     resolveTargetQueries(kernel);
   }
 
+  kernels = findKernels(root, scope);
   DenseMap<Operation *, CallerUse> uses;
-  (void)forEachKernel([&](const Kernel &kernel) {
+  for (const Kernel &kernel : kernels.value_or(SmallVector<Kernel, 0>()))
     uses[kernel.getOp()] = findCallerUse(kernel);
+  return inlineCallees(root, uses);
+}
+
+LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
+                                Operation *scope, bool hasTiles) {
+  constexpr StringLiteral passes[] = {
+      "lane-settle",      "lane-assign-layouts", "lane-split-roles",
+      "lane-plan-memory", "lane-expand-tiles",   "lane-convert-tiles"};
+  Operation *op = kernel.getOp();
+  std::vector<Trace> *wanted =
+      options.explain || !svgPath.empty() ? &traces : nullptr;
+
+  // A kernel with tile ops counts its steps, so that each gets what it expects.
+  unsigned done = notes::kSteps.get(op);
+  if (done > unsigned(step))
     return success();
-  });
-  if (failed(inlineCallees(root, uses)) ||
-      failed(forEachKernel([&](const Kernel &kernel) {
-        attachTarget(scope, kernel.getOp(), kernel.getTarget());
-        if (llvm::any_of(kernel.collect(), needsTarget) &&
-            (failed(lowerTiles(kernel, wanted, onTilesSettled)) ||
-             failed(
-                 lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted))))
-          return failure();
-        raiseSuffix(scope, kernel);
-        return success();
-      })))
-    return failure();
-  eraseLaneAttributes(root);
+  if (hasTiles && done < unsigned(step))
+    return emitError(op->getLoc())
+           << "the tile ops of this kernel are not ready for this pass; run "
+           << passes[std::min<size_t>(done, std::size(passes) - 1)] << " first";
+  notes::kSteps.set(op, done + 1);
+
+  switch (step) {
+  case Step::Settle:
+    if (failed(settleTiles(kernel)))
+      return failure();
+    if (onTilesSettled)
+      onTilesSettled(kernel);
+    return success();
+  case Step::AssignLayouts:
+    return assignLayouts(kernel, wanted);
+  case Step::SplitRoles:
+    return splitRoles(kernel, wanted);
+  case Step::PlanMemory:
+    return planMemory(kernel);
+  case Step::ExpandTiles:
+    return expandTiles(kernel);
+  case Step::ConvertTiles:
+    return convertTiles(kernel), success();
+  case Step::LowerCollectives:
+    notes::kSteps.take(op);
+    if ((hasTiles || llvm::any_of(kernel.collect(), needsTarget)) &&
+        failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))
+      return failure();
+    raiseSuffix(scope, kernel);
+  }
   return success();
+}
+
+LogicalResult Lowering::runSteps(Operation *root, Operation *scope) {
+  Step first = only.value_or(Step::Settle),
+       last = only.value_or(Step::LowerCollectives);
+  if (first == Step::Settle && failed(inlineAndAnswer(root, scope)))
+    return failure();
+  std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
+  if (!kernels)
+    return failure();
+  bool anyFailed = false;
+  for (Kernel &kernel : *kernels) {
+    bool hasTiles = notes::kSteps.isOn(kernel.getOp()) ||
+                    !kernel.collect<TileOpInterface>().empty();
+    if (first == Step::Settle)
+      attachTarget(scope, kernel.getOp(), kernel.getTarget());
+    anyFailed |=
+        llvm::any_of(llvm::seq_inclusive(unsigned(first), unsigned(last)),
+                     [&](unsigned number) {
+                       auto step = Step(number);
+                       if (!hasTiles && step != Step::LowerCollectives)
+                         return false;
+                       // Loaders change the size of the block.
+                       kernel.readBlockSize();
+                       return failed(runStep(step, kernel, scope, hasTiles));
+                     });
+  }
+  if (!anyFailed && last == Step::LowerCollectives)
+    eraseLaneAttributes(root);
+  return failure(anyFailed);
 }
 
 /// States `size` on each public function outside the gpu dialect, and gives
@@ -208,16 +255,17 @@ LogicalResult Lowering::run(Operation *root, Operation *scope) {
   StringRef mark = gpu::GPUDialect::getKernelFuncAttrName();
   for (Operation *entry : *entries)
     entry->setAttr(mark, UnitAttr::get(root->getContext()));
-  LogicalResult result = runStages(root, scope ? scope : root);
+  LogicalResult result = runSteps(root, scope ? scope : root);
   for (Operation *entry : *entries)
     entry->removeAttr(mark);
   return result;
 }
 
-static LogicalResult lowerAndReport(Operation *root, Lowering lowering) {
+LogicalResult lane::lowerAndReport(Operation *root, Lowering lowering) {
   if (failed(lowering.run(root)) || failed(lowering.report(root->getLoc())))
     return failure();
-  reserveDynamicMemory(root, root);
+  if (lowering.only.value_or(Step::LowerCollectives) == Step::LowerCollectives)
+    adjustLaunches(root, root);
   return success();
 }
 
@@ -239,34 +287,6 @@ void lane::registerLoweringDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect,
                   LaneDialect, LLVM::LLVMDialect, math::MathDialect,
                   memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
-                  ROCDL::ROCDLDialect, scf::SCFDialect, ub::UBDialect,
-                  vector::VectorDialect>();
-}
-
-namespace {
-struct LowerPass : lane::impl::LaneLowerPassBase<LowerPass> {
-  using Base::Base;
-
-  explicit LowerPass(LoweringOptions options)
-      : Base({options.target.chip, options.target.waveSize, options.explain}),
-        settings(std::move(options)) {}
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registerLoweringDialects(registry);
-  }
-
-  void runOnOperation() override {
-    settings.target = {target, wave};
-    settings.explain = explain;
-    if (failed(lowerAndReport(getOperation(), Lowering(settings, explainSvg))))
-      signalPassFailure();
-  }
-
-  LoweringOptions settings;
-};
-
-} // namespace
-
-std::unique_ptr<Pass> lane::createLoweringPass(LoweringOptions options) {
-  return std::make_unique<LowerPass>(std::move(options));
+                  ROCDL::ROCDLDialect, scf::SCFDialect, tile::TileDialect,
+                  ub::UBDialect, vector::VectorDialect>();
 }

@@ -38,7 +38,7 @@ struct LowerFunction : OpInterfaceRewritePattern<FunctionOpInterface> {
     bool isLowered = succeeded(lowering.run(draft, function->getParentOp())) &&
                      succeeded(lowering.report(function.getLoc()));
     if (isLowered) {
-      reserveDynamicMemory(draft, draft);
+      adjustLaunches(draft, draft);
       rewriter.replaceOp(function, rewriter.clone(*draft));
     }
     draft->erase();

@@ -119,7 +119,7 @@ FailureOr<Program> lane::compileProgram(ModuleOp module,
                                         const CompileOptions &options,
                                         llvm::LLVMContext &context) {
   std::vector<launch::Signature> signatures = addEntryPoints(module);
-  if (failed(outlineKernels(module)))
+  if (failed(outlineKernels(module, options.request)))
     return failure();
   std::optional<std::vector<CompiledObject>> objects =
       compileKernels(module, options);

@@ -1,4 +1,4 @@
-//===- MatrixPlan.cpp - Matrix instructions, and who holds what -----------===//
+//===- MatrixPlan.cpp - Matrix instructions and their layouts -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -6,7 +6,7 @@
 
 #include "Plan/MatrixPlan.h"
 
-#include "llvm/ADT/Sequence.h"
+#include <tuple>
 
 using namespace mlir::lane;
 using namespace mlir::lane::plan;
@@ -18,41 +18,43 @@ using F = Feature;
 // Of the rows that fit, the first is used.
 // clang-format off
 constexpr MatrixInstruction kInstructions[] = {
-  {Engine::Tcgen05, F::Tcgen05, E::F16, 32, "f16", 0},
-  {Engine::Tcgen05, F::Tcgen05, E::BF16, 32, "f16", 1},
-  {Engine::Tcgen05, F::Tcgen05, E::E4M3, 32, "f8f6f4", 0},
-  {Engine::Tcgen05, F::Tcgen05, E::E5M2, 32, "f8f6f4", 1},
-  {Engine::Tcgen05, F::Tcgen05I8, E::I8, 32, "i8", 1},
+  {Engine::Tcgen05, F::Tcgen05, E::F16, 32, 16, 16, "tcgen05.mma.f16", 0},
+  {Engine::Tcgen05, F::Tcgen05, E::BF16, 32, 16, 16, "tcgen05.mma.f16", 1},
+  {Engine::Tcgen05, F::Tcgen05, E::E4M3, 32, 16, 32, "tcgen05.mma.f8f6f4", 0},
+  {Engine::Tcgen05, F::Tcgen05, E::E5M2, 32, 16, 32, "tcgen05.mma.f8f6f4", 1},
+  {Engine::Tcgen05, F::Tcgen05I8, E::I8, 32, 16, 32, "tcgen05.mma.i8", 1},
 
-  {Engine::Wgmma, F::Wgmma, E::F16, 32, "f32.f16.f16"},
-  {Engine::Wgmma, F::Wgmma, E::BF16, 32, "f32.bf16.bf16"},
-  {Engine::Wgmma, F::Wgmma, E::I8, 32, "s32.s8.s8"},
-  {Engine::Wgmma, F::Wgmma, E::E4M3, 32, "f32.e4m3.e4m3"},
-  {Engine::Wgmma, F::Wgmma, E::E5M2, 32, "f32.e5m2.e5m2"},
+  {Engine::Wgmma, F::Wgmma, E::F16, 16, 16, 16, "wgmma.k16"},
+  {Engine::Wgmma, F::Wgmma, E::BF16, 16, 16, 16, "wgmma.k16"},
+  {Engine::Wgmma, F::Wgmma, E::I8, 16, 16, 32, "wgmma.k32"},
+  {Engine::Wgmma, F::Wgmma, E::E4M3, 16, 16, 32, "wgmma.k32"},
+  {Engine::Wgmma, F::Wgmma, E::E5M2, 16, 16, 32, "wgmma.k32"},
 
-  {Engine::MmaSync, F::MmaSync, E::F16, 32, "f32.f16.f16.f32"},
-  {Engine::MmaSync, F::MmaSync, E::BF16, 32, "f32.bf16.bf16.f32"},
-  {Engine::MmaSync, F::MmaSync, E::I8, 32, "s32.s8.s8.s32"},
-  {Engine::MmaSync, F::MmaSyncF8, E::E4M3, 32, "f32.e4m3.e4m3.f32"},
-  {Engine::MmaSync, F::MmaSyncF8, E::E5M2, 32, "f32.e5m2.e5m2.f32"},
+  {Engine::MmaSync, F::MmaSync, E::F16, 16, 8, 16, "mma.sync.m16n8k16"},
+  {Engine::MmaSync, F::MmaSync, E::BF16, 16, 8, 16, "mma.sync.m16n8k16"},
+  {Engine::MmaSync, F::MmaSync, E::I8, 16, 8, 32, "mma.sync.m16n8k32"},
+  {Engine::MmaSync, F::MmaSyncF8, E::E4M3, 16, 8, 32, "mma.sync.m16n8k32"},
+  {Engine::MmaSync, F::MmaSyncF8, E::E5M2, 16, 8, 32, "mma.sync.m16n8k32"},
+  {Engine::MmaSync, F::MmaSyncK8, E::F16, 16, 8, 8, "mma.sync.m16n8k8"},
+  {Engine::MmaSync, F::MmaSyncK8, E::I8, 8, 8, 16, "mma.sync.m8n8k16"},
 
-  {Engine::Mfma, F::MfmaCdna4, E::F16, 64, "mfma.f32.16x16x32.f16"},
-  {Engine::Mfma, F::MfmaCdna4, E::BF16, 64, "mfma.f32.16x16x32.bf16"},
-  {Engine::Mfma, F::MfmaCdna4, E::I8, 64, "mfma.i32.16x16x64.i8"},
-  {Engine::Mfma, F::MfmaCdna4, E::E4M3, 32, "mfma.f32.16x16x32.fp8.fp8"},
-  {Engine::Mfma, F::MfmaCdna4, E::E5M2, 32, "mfma.f32.16x16x32.bf8.bf8"},
-  {Engine::Mfma, F::MfmaFnuz, E::E4M3Fnuz, 32, "mfma.f32.16x16x32.fp8.fp8"},
-  {Engine::Mfma, F::MfmaFnuz, E::E5M2Fnuz, 32, "mfma.f32.16x16x32.bf8.bf8"},
-  {Engine::Mfma, F::MfmaCdna3, E::I8, 32, "mfma.i32.16x16x32.i8"},
-  {Engine::Mfma, F::MfmaCdna2, E::BF16, 32, "mfma.f32.16x16x16bf16.1k"},
-  {Engine::Mfma, F::Mfma, E::F16, 32, "mfma.f32.16x16x16f16"},
-  {Engine::Mfma, F::Mfma, E::I8, 16, "mfma.i32.16x16x16i8"},
+  {Engine::Mfma, F::MfmaCdna4, E::F16, 16, 16, 32, "mfma.f32.16x16x32.f16"},
+  {Engine::Mfma, F::MfmaCdna4, E::BF16, 16, 16, 32, "mfma.f32.16x16x32.bf16"},
+  {Engine::Mfma, F::MfmaCdna4, E::I8, 16, 16, 64, "mfma.i32.16x16x64.i8"},
+  {Engine::Mfma, F::MfmaCdna4, E::E4M3, 16, 16, 32, "mfma.f32.16x16x32.fp8.fp8"},
+  {Engine::Mfma, F::MfmaCdna4, E::E5M2, 16, 16, 32, "mfma.f32.16x16x32.bf8.bf8"},
+  {Engine::Mfma, F::MfmaFnuz, E::E4M3Fnuz, 16, 16, 32, "mfma.f32.16x16x32.fp8.fp8"},
+  {Engine::Mfma, F::MfmaFnuz, E::E5M2Fnuz, 16, 16, 32, "mfma.f32.16x16x32.bf8.bf8"},
+  {Engine::Mfma, F::MfmaCdna3, E::I8, 16, 16, 32, "mfma.i32.16x16x32.i8"},
+  {Engine::Mfma, F::MfmaCdna2, E::BF16, 16, 16, 16, "mfma.f32.16x16x16bf16.1k"},
+  {Engine::Mfma, F::Mfma, E::F16, 16, 16, 16, "mfma.f32.16x16x16f16"},
+  {Engine::Mfma, F::Mfma, E::I8, 16, 16, 16, "mfma.i32.16x16x16i8"},
 
-  {Engine::Wmma, F::WmmaWide, E::F16, 64, "wmma.f32.16x16x32.f16"},
-  {Engine::Wmma, F::WmmaWide, E::BF16, 64, "wmma.f32.16x16x32.bf16"},
-  {Engine::Wmma, F::WmmaWide, E::I8, 64, "wmma.i32.16x16x64.iu8"},
-  {Engine::Wmma, F::WmmaWide, E::E4M3, 64, "wmma.f32.16x16x64.fp8.fp8"},
-  {Engine::Wmma, F::WmmaWide, E::E5M2, 64, "wmma.f32.16x16x64.bf8.bf8"},
+  {Engine::Wmma, F::WmmaWide, E::F16, 16, 16, 32, "wmma.f32.16x16x32.f16"},
+  {Engine::Wmma, F::WmmaWide, E::BF16, 16, 16, 32, "wmma.f32.16x16x32.bf16"},
+  {Engine::Wmma, F::WmmaWide, E::I8, 16, 16, 64, "wmma.i32.16x16x64.iu8"},
+  {Engine::Wmma, F::WmmaWide, E::E4M3, 16, 16, 64, "wmma.f32.16x16x64.fp8_fp8"},
+  {Engine::Wmma, F::WmmaWide, E::E5M2, 16, 16, 64, "wmma.f32.16x16x64.bf8_bf8"},
 };
 // clang-format on
 } // namespace
@@ -72,10 +74,12 @@ const MatrixInstruction *plan::findInstruction(const Target &target,
   return nullptr;
 }
 
-unsigned plan::getKStepBytes(Engine engine) {
-  if (engine == Engine::Plain)
-    return 1;
-  return engine == Engine::Mfma || engine == Engine::Wmma ? 64 : 32;
+const MatrixInstruction *plan::findInstruction(llvm::StringRef name,
+                                               Element element) {
+  for (const MatrixInstruction &row : kInstructions)
+    if (row.name == name && row.element == element)
+      return &row;
+  return nullptr;
 }
 
 uint32_t plan::encodeInstructionDescriptor(const MatrixInstruction &instruction,
@@ -87,121 +91,89 @@ uint32_t plan::encodeInstructionDescriptor(const MatrixInstruction &instruction,
          n >> 3 << 17 | m >> 4 << 24;
 }
 
-llvm::SmallVector<unsigned> Axis::getOffsets(unsigned extent) const {
-  if (extent == 1)
-    return {0};
-  llvm::SmallVector<unsigned> offsets;
-  unsigned atomStep = isBlocked ? atom : atom * subgroups.size;
-  for (unsigned number : llvm::seq(extent / atom / subgroups.size))
-    for (unsigned own : llvm::seq(getPerAtom()))
-      offsets.push_back(number * atomStep + own / run * run * lanes.size +
-                        own % run);
-  return offsets;
+/// The layout of `shape` in one subgroup, in which a lane has runs of `run`
+/// columns. Each family of instructions has one pattern for all its operands.
+static TileLayout getPattern(Engine engine, unsigned waveSize, Place shape,
+                             unsigned run) {
+  TileLayout layout;
+  layout.repeat(1, run);
+  if (engine == Engine::Tcgen05)
+    layout.append(0, {Source::Lane, 32, 1});
+  else if (engine == Engine::Wgmma || engine == Engine::MmaSync)
+    layout.append(0, {Source::Lane, 8, 4}).append(1, {Source::Lane, 4, 1});
+  else
+    layout.append(0, {Source::Lane, 16, 1})
+        .append(1, {Source::Lane, waveSize / 16, 16});
+  for (unsigned dim : {0, 1})
+    layout.repeat(dim, shape[dim] / layout.getSize(dim));
+  return layout;
 }
 
-/// On AMD the operands are swapped, so that a lane's results run along N.
-static AccLayout getAtom(Engine engine, unsigned waveSize) {
-  switch (engine) {
-  case Engine::Tcgen05:
-    return {{{32, 1, {32, 1}}, {16, 16, {1, 1}}}};
-  case Engine::Wgmma:
-  case Engine::MmaSync:
-    return {{{16, 1, {8, 4}}, {16, 2, {4, 1}}}};
-  case Engine::Mfma:
-  case Engine::Wmma:
-  case Engine::Plain:
-    return {{{16, 1, {16, 1}}, {16, 256 / waveSize, {waveSize / 16, 16}}}};
+/// AMD's instructions give a lane a run of rows. Their operands are swapped, so
+/// that it gets a run of columns.
+static unsigned getResultRun(Engine engine, unsigned waveSize) {
+  if (engine == Engine::Tcgen05)
+    return 16;
+  return engine <= Engine::MmaSync ? 2 : 256 / waveSize;
+}
+
+TileLayout MatrixInstruction::getFragment(unsigned operand,
+                                          unsigned waveSize) const {
+  if (operand == 2)
+    return getPattern(engine, waveSize, {m, n}, getResultRun(engine, waveSize));
+  return getPattern(engine, waveSize, {operand == 0 ? m : n, k},
+                    engine <= Engine::MmaSync ? 4 / getBytes(element)
+                                              : k * 16 / waveSize);
+}
+
+std::optional<TileLayout> plan::planResult(Engine engine, unsigned waveSize,
+                                           unsigned subgroups, Place shape,
+                                           bool keepsRows) {
+  // Four neighbouring subgroups run an asynchronous instruction together.
+  unsigned together = isAsynchronous(engine) ? 4 : 1,
+           height = engine == Engine::Tcgen05 ? 32 : 16;
+  if (subgroups % together != 0)
+    return std::nullopt;
+  // Whole rows also keep such an instruction wide.
+  keepsRows |= engine == Engine::Wgmma;
+  std::optional<std::tuple<unsigned, int, unsigned>> best;
+  for (unsigned down = together; down <= subgroups; down += together) {
+    for (unsigned across = 1; down * across <= subgroups; ++across) {
+      if (shape[0] % (down * height) != 0 || shape[1] % (across * 16) != 0)
+        continue;
+      int operandLines = int(shape[0] / down + shape[1] / across);
+      std::tuple merit(down * across, keepsRows ? 0 : -operandLines, down);
+      best = std::max(best.value_or(merit), merit);
+    }
   }
-  llvm_unreachable("unknown engine");
+  if (!best)
+    return std::nullopt;
+  unsigned down = std::get<2>(*best), across = std::get<0>(*best) / down;
+  return getPattern(engine, waveSize, {height, shape[1] / across},
+                    getResultRun(engine, waveSize))
+      .append(0, {Source::Subgroup, down, 1})
+      .append(1, {Source::Subgroup, across, down})
+      .repeat(0, shape[0] / height / down);
 }
 
-std::optional<AccLayout>
-plan::planAccumulators(Engine engine, unsigned waveSize, unsigned subgroups,
-                       unsigned rows, unsigned columns) {
-  AccLayout layout = getAtom(engine, waveSize);
-  std::optional<AccLayout> best;
-  unsigned leastRead = ~0U;
-  for (unsigned down = subgroups; down != 0; down /= 2) {
-    unsigned across = subgroups / down;
-    if (down * layout[0].atom > rows || across * layout[1].atom > columns ||
-        (engine == Engine::Wgmma && down < 4) ||
-        (engine == Engine::Tcgen05 && down != 4))
-      continue;
-    unsigned read = rows / down + columns / across;
-    if (read >= leastRead)
-      continue;
-    leastRead = read;
-    layout[0].subgroups = {down, 1};
-    layout[1].subgroups = {across, down};
-    layout[1].isBlocked = true;
-    best = layout;
-    // Whole rows in one subgroup keep an instruction wide.
-    if (engine == Engine::Wgmma)
-      break;
+TileLayout plan::planOperand(const MatrixInstruction &instruction,
+                             unsigned waveSize, const TileLayout &result,
+                             unsigned operand, unsigned k, bool followsResult) {
+  Engine engine = instruction.engine;
+  unsigned bytes = getBytes(instruction.element);
+  TileLayout layout;
+  if (engine <= Engine::MmaSync) {
+    // The four words that one ldmatrix reads come first.
+    layout = getPattern(
+        engine, waveSize,
+        {operand == 0 ? 16U : 8U, k % (32 / bytes) ? 16 : 32 / bytes},
+        4 / bytes);
+    layout.repeat(0, 16 / layout.getSize(0));
+  } else {
+    unsigned run = 16 / bytes;
+    if (followsResult || k % (run * waveSize / 16) != 0)
+      run = getResultRun(engine, waveSize);
+    layout = getPattern(engine, waveSize, {16, k}, run);
   }
-  return best;
-}
-
-bool plan::hasTransposingRead(const Target &target, Element element) {
-  return getBytes(element) == 2 &&
-         (target.has(F::MmaSync) || target.has(F::DsReadTr));
-}
-
-/// 16 x 32 bytes, as four words: for A, two halves of the rows at one half of K
-/// and then at the other; for B, both halves of K for each half of the rows.
-static FragmentPlan planLdMatrix(unsigned bytes, unsigned operand,
-                                 bool isKMajor) {
-  Place first = {8, 0}, second = {0, 16 / bytes};
-  if (operand == 1)
-    std::swap(first, second);
-  if (isKMajor)
-    return {FragmentPlan::Read::LdMatrix,
-            16,
-            {{1, 0}, {2, 0}, {4, 0}, first, second},
-            {{0, 0}}};
-  if (bytes == 2)
-    return {FragmentPlan::Read::Transposing,
-            16,
-            {{0, 1}, {0, 2}, {0, 4}, first, second},
-            {{0, 0}}};
-  FragmentPlan plan = {
-      FragmentPlan::Read::Plain, 1, {{0, 4}, {0, 8}, {1, 0}, {2, 0}, {4, 0}}};
-  for (unsigned byte : llvm::seq(16U)) {
-    unsigned low = byte / 4 % 2, high = byte / 8;
-    plan.reads.push_back({low * first.mn + high * second.mn,
-                          low * first.k + high * second.k + byte % 4});
-  }
-  return plan;
-}
-
-FragmentPlan plan::planFragment(const Target &target, Engine engine,
-                                Element element, unsigned operand,
-                                bool isKMajor) {
-  using Read = FragmentPlan::Read;
-  unsigned bytes = getBytes(element), run = 16 / bytes;
-  if (engine == Engine::MmaSync)
-    return planLdMatrix(bytes, operand, isKMajor);
-  bool isMfma = engine == Engine::Mfma;
-  if (!isKMajor && hasTransposingRead(target, element)) {
-    if (isMfma)
-      return {Read::Transposing,
-              8,
-              {{4, 0}, {8, 0}, {0, 1}, {0, 2}, {0, 8}, {0, 16}},
-              {{0, 0}, {0, 4}}};
-    return {Read::Transposing,
-            16,
-            {{0, 1}, {0, 2}, {0, 4}, {8, 0}, {0, 8}},
-            {{0, 0}, {0, 16}}};
-  }
-  // Any order of K serves if A and B share it, so a lane takes 16 bytes in a
-  // row even where they feed several instructions.
-  FragmentPlan plan = {Read::Plain,
-                       isKMajor ? 16 : bytes,
-                       {{1, 0}, {2, 0}, {4, 0}, {8, 0}, {0, run}}};
-  if (isMfma)
-    plan.laneBits.push_back({0, 2 * run});
-  for (unsigned half : llvm::seq(isMfma ? 1U : 2U))
-    for (unsigned k : llvm::seq(isKMajor ? 1 : run))
-      plan.reads.push_back({0, 2 * run * half + k});
-  return plan;
+  return layout.repeat(1, k / layout.getSize(1)).continueAs(0, result, operand);
 }

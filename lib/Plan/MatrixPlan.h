@@ -1,4 +1,4 @@
-//===- MatrixPlan.h - Matrix instructions, and who holds what ---*- C++ -*-===//
+//===- MatrixPlan.h - Matrix instructions and their layouts -----*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,10 +7,10 @@
 #ifndef LANEWISE_LIB_PLAN_MATRIXPLAN_H
 #define LANEWISE_LIB_PLAN_MATRIXPLAN_H
 
-#include "lanewise/Target/Cluster.h"
+#include "Plan/TileLayout.h"
 #include "lanewise/Target/Target.h"
 
-#include <array>
+#include <optional>
 
 namespace mlir::lane::plan {
 
@@ -25,81 +25,51 @@ enum class Engine : uint8_t { Tcgen05, Wgmma, MmaSync, Mfma, Wmma, Plain };
 
 llvm::StringRef stringify(Engine engine);
 
+/// Whether the engine reads workgroup memory by itself, while threads go on.
+inline bool isAsynchronous(Engine engine) { return engine <= Engine::Wgmma; }
+
 struct MatrixInstruction {
+  /// The layouts of A[M,K], B[N,K] and the result in one subgroup, with the
+  /// registers in the order in which the instruction takes them.
+  TileLayout getFragment(unsigned operand, unsigned waveSize) const;
+
   Engine engine;
   Feature feature;
   Element element;
-  /// The bytes of K that one instruction takes.
-  unsigned kBytes;
-  /// The types as PTX spells them, tcgen05's kind, or AMD's intrinsic.
-  const char *spelling;
+  /// What one subgroup computes. An asynchronous engine takes several subgroups
+  /// at once, and any multiple of `n`.
+  unsigned m, n, k;
+  llvm::StringRef name;
   /// tcgen05's number for the element.
   unsigned format = 0;
 };
 
+/// Null if the chip has none, and for plain arithmetic.
 const MatrixInstruction *findInstruction(const Target &target, Engine engine,
                                          Element element);
-
-/// The bytes of K that a subgroup reads from a tile at once.
-unsigned getKStepBytes(Engine engine);
+const MatrixInstruction *findInstruction(llvm::StringRef name, Element element);
 
 /// tcgen05's instruction descriptor.
 uint32_t encodeInstructionDescriptor(const MatrixInstruction &instruction,
                                      unsigned m, unsigned n,
                                      std::array<bool, 2> isKMajor);
 
-/// How the rows, or the columns, of every accumulator of a kernel are shared
-/// out. Within an atom, `lanes` take turns, `run` places at a time.
-struct Axis {
-  unsigned getPerAtom() const { return atom / lanes.size; }
+/// Shares a result of `engine` out among as many of `subgroups` as it can. With
+/// `keepsRows`, a row is split only if subgroups would otherwise be idle. Empty
+/// if the shape or the subgroups are too few for the engine.
+std::optional<TileLayout> planResult(Engine engine, unsigned waveSize,
+                                     unsigned subgroups, Place shape,
+                                     bool keepsRows);
 
-  /// The places that a thread holds, counted from its first.
-  llvm::SmallVector<unsigned> getOffsets(unsigned extent) const;
-
-  /// How far apart the first places of neighbouring subgroups are.
-  unsigned getSubgroupStep(unsigned extent) const {
-    return isBlocked ? extent / subgroups.size : atom;
-  }
-
-  unsigned atom, run;
-  Cluster lanes, subgroups;
-  /// Whether a subgroup's atoms are neighbours, or subgroups take turns.
-  bool isBlocked = false;
-};
-
-/// Rows, then columns. As these are independent, a reduced accumulator lies
-/// with the rows or the columns that it came from.
-using AccLayout = std::array<Axis, 2>;
-
-/// The layout for accumulators of at least this size. Empty if they are too
-/// small to give every subgroup a share.
-std::optional<AccLayout> planAccumulators(Engine engine, unsigned waveSize,
-                                          unsigned subgroups, unsigned rows,
-                                          unsigned columns);
-
-/// A place in an operand: along M or N, and along K.
-struct Place {
-  unsigned mn, k;
-};
-
-/// How a subgroup reads the operand for one atom and one step along K.
-struct FragmentPlan {
-  enum class Read : uint8_t { Plain, LdMatrix, Transposing };
-
-  Read read;
-  /// What each read gives a lane.
-  unsigned bytes;
-  /// What each bit of the lane's number adds to the place that it addresses.
-  llvm::SmallVector<Place, 6> laneBits;
-  /// Where each read starts; their results are joined in this order.
-  llvm::SmallVector<Place> reads;
-};
-
-bool hasTransposingRead(const Target &target, Element element);
-
-/// For `MmaSync`, `Mfma` and `Wmma`. `operand` is 0 for A and 1 for B.
-FragmentPlan planFragment(const Target &target, Engine engine, Element element,
-                          unsigned operand, bool isKMajor);
+/// The layout in which registers hold all of operand 0, A[M,K], or 1, B[N,K],
+/// for a product in the layout `result`.
+///
+/// Any order of K serves if A and B share it. On AMD a lane takes 16 bytes in a
+/// row, even where they feed several instructions, unless A `followsResult` of
+/// another product. Then both take the order of that result's columns.
+TileLayout planOperand(const MatrixInstruction &instruction, unsigned waveSize,
+                       const TileLayout &result, unsigned operand, unsigned k,
+                       bool followsResult);
 
 } // namespace mlir::lane::plan
 

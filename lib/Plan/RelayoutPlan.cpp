@@ -60,12 +60,11 @@ namespace {
 struct BitLayout {
   SmallVector<unsigned> position, slot;
 
-  static BitLayout get(const RelayoutRequest &request, bool striped) {
-    unsigned lanes = llvm::Log2_32(request.cluster.size);
-    unsigned slots = llvm::Log2_32(request.numSlots);
-    unsigned firstLane = striped ? 0 : slots, firstSlot = striped ? lanes : 0;
-    return {llvm::to_vector(llvm::seq(firstLane, firstLane + lanes)),
-            llvm::to_vector(llvm::seq(firstSlot, firstSlot + slots))};
+  explicit BitLayout(const TileLayout &layout) {
+    for (auto [source, bits] : {std::pair(Source::Lane, &position),
+                                std::pair(Source::Register, &slot)})
+      for (unsigned id = 1; id < layout.count(source); id *= 2)
+        bits->push_back(llvm::Log2_32(layout.locate(source, id)[1]));
   }
 
   /// What movmatrix does, with `slotBit` choosing the half of each word.
@@ -104,7 +103,7 @@ SmallVector<unsigned> findLeaving(llvm::ArrayRef<unsigned> bits,
 class Builder {
 public:
   Builder(const RelayoutRequest &request, unsigned waveSize)
-      : cluster(request.cluster), numSlots(request.numSlots),
+      : cluster(request.cluster), numSlots(request.getNumSlots()),
         waveSize(waveSize) {}
 
   void addRotationScheme();
@@ -279,9 +278,10 @@ static RelayoutPlan invert(const RelayoutPlan &plan) {
   return inverse;
 }
 
-static std::pair<int, int> getCost(const RelayoutPlan &plan,
-                                   const RelayoutRequest &request,
-                                   const Target &target) {
+/// The time of the busiest unit, where units overlap, and the issue slots.
+static std::pair<int, int> weigh(const RelayoutPlan &plan,
+                                 const RelayoutRequest &request,
+                                 const Target &target) {
   // NVIDIA shuffles at half the rate of selects, in a unit of its own. With so
   // many independent slots, the busier of the two sets the pace.
   bool overlaps = target.has(Feature::Shfl);
@@ -309,17 +309,33 @@ static std::pair<int, int> getCost(const RelayoutPlan &plan,
   return {overlaps ? std::max(selects, 2 * shuffles) : 0, cost};
 }
 
-/// The candidates from blocked to striped.
+int plan::getCost(const RelayoutPlan &plan, const RelayoutRequest &request,
+                  const Target &target) {
+  return weigh(plan, request, target).second;
+}
+
+RelayoutRequest RelayoutRequest::get(Cluster cluster, unsigned numSlots,
+                                     unsigned elementBits, bool toStriped) {
+  Digit lanes = {Source::Lane, cluster.size, 1};
+  RelayoutRequest request = {cluster, elementBits};
+  request.from.repeat(1, numSlots).append(1, lanes);
+  request.to.append(1, lanes).repeat(1, numSlots);
+  if (!toStriped)
+    std::swap(request.from, request.to);
+  return request;
+}
+
+/// For a `from` whose first digit is one of the slots.
 static SmallVector<RelayoutPlan> getCandidates(const Target &target,
                                                const RelayoutRequest &request) {
   SmallVector<RelayoutPlan> candidates;
   Builder empty(request, target.getWaveSize());
-  if (!llvm::isPowerOf2_32(request.numSlots)) {
+  if (!llvm::isPowerOf2_32(request.getNumSlots())) {
     empty.addRotationScheme();
     return {empty.steps};
   }
   auto addSchemes = [&](const Builder &prefix, const BitLayout &from) {
-    BitLayout to = BitLayout::get(request, /*striped=*/true);
+    BitLayout to(request.to);
     SmallVector<decltype(&Builder::addSkew)> schemes = {&Builder::addButterfly,
                                                         &Builder::addSkew};
     // Slots that share a word would part and meet again, which costs more than
@@ -334,10 +350,10 @@ static SmallVector<RelayoutPlan> getCandidates(const Target &target,
       candidates.push_back(std::move(builder.steps));
     }
   };
-  BitLayout from = BitLayout::get(request, /*striped=*/false);
+  BitLayout from(request.from);
   addSchemes(empty, from);
   if (target.has(Feature::MovMatrix) && request.elementBits == 16 &&
-      request.cluster.size == 32 && request.numSlots > 1) {
+      request.cluster.size == 32 && request.getNumSlots() > 1) {
     empty.addPairs(Kind::Transpose, 0, 0);
     from.transpose(0);
     addSchemes(empty, from);
@@ -348,14 +364,18 @@ static SmallVector<RelayoutPlan> getCandidates(const Target &target,
 std::shared_ptr<const RelayoutPlan>
 plan::planRelayout(const Target &target, const RelayoutRequest &request) {
   static Memo<RelayoutPlan> plans;
-  std::string key = makeKey(target, request.cluster, request.numSlots,
-                            request.elementBits, uint8_t(request.toStriped));
+  std::string key = makeKey(target, request.cluster, request.elementBits) +
+                    request.from.str() + request.to.str();
   return plans.get(key, [&] {
-    SmallVector<RelayoutPlan> candidates = getCandidates(target, request);
-    if (!request.toStriped)
+    bool isBackwards = request.from.getRun(1) < request.to.getRun(1);
+    RelayoutRequest forwards = request;
+    if (isBackwards)
+      std::swap(forwards.from, forwards.to);
+    SmallVector<RelayoutPlan> candidates = getCandidates(target, forwards);
+    if (isBackwards)
       llvm::transform(candidates, candidates.begin(), invert);
     return *llvm::min_element(candidates, [&](const auto &a, const auto &b) {
-      return getCost(a, request, target) < getCost(b, request, target);
+      return weigh(a, request, target) < weigh(b, request, target);
     });
   });
 }
@@ -386,20 +406,20 @@ static std::pair<unsigned, unsigned> traceBack(const RelayoutStep &step,
 bool plan::realises(const RelayoutPlan &plan, const RelayoutRequest &request,
                     unsigned waveSize) {
   Cluster cluster = request.cluster;
-  auto getElement = [&](std::pair<unsigned, unsigned> place, bool striped) {
+  auto getElement = [&](std::pair<unsigned, unsigned> place,
+                        const TileLayout &layout) {
     auto [lane, slot] = place;
-    unsigned position = cluster.getPosition(lane);
     return std::pair(cluster.getLane(lane, 0),
-                     striped ? slot * cluster.size + position
-                             : position * request.numSlots + slot);
+                     layout.locate(Source::Lane, cluster.getPosition(lane)) +
+                         layout.locate(Source::Register, slot));
   };
   for (unsigned lane = 0; lane < waveSize; ++lane) {
-    for (unsigned slot = 0; slot < request.numSlots; ++slot) {
+    for (unsigned slot = 0; slot < request.getNumSlots(); ++slot) {
       std::pair origin(lane, slot);
       for (const RelayoutStep &step : llvm::reverse(plan))
         origin = traceBack(step, origin.first, origin.second);
-      if (getElement(origin, !request.toStriped) !=
-          getElement({lane, slot}, request.toStriped))
+      if (getElement(origin, request.from) !=
+          getElement({lane, slot}, request.to))
         return false;
     }
   }

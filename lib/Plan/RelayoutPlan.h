@@ -13,6 +13,7 @@
 #define LANEWISE_LIB_PLAN_RELAYOUTPLAN_H
 
 #include "Plan/MovePlan.h"
+#include "Plan/TileLayout.h"
 
 namespace mlir::lane::plan {
 
@@ -55,17 +56,27 @@ MoveRequest getHalfExchange(unsigned waveSize, Cluster cluster, unsigned bit,
                             bool upper);
 
 struct RelayoutRequest {
-  Cluster cluster;
-  unsigned numSlots;
-  unsigned elementBits;
   /// From row_major to col_major, or the other way.
-  bool toStriped;
+  static RelayoutRequest get(Cluster cluster, unsigned numSlots,
+                             unsigned elementBits, bool toStriped);
+
+  unsigned getNumSlots() const { return from.getNumRegisters(); }
+
+  Cluster cluster;
+  unsigned elementBits;
+  /// Layouts of one row, whose lanes are the positions of the cluster. Unless
+  /// they come from `get`, each of their digits is a power of two.
+  TileLayout from, to;
 };
 
 using RelayoutPlan = llvm::SmallVector<RelayoutStep, 0>;
 
 std::shared_ptr<const RelayoutPlan>
 planRelayout(const Target &target, const RelayoutRequest &request);
+
+/// In issue slots.
+int getCost(const RelayoutPlan &plan, const RelayoutRequest &request,
+            const Target &target);
 
 /// Whether replaying `plan` on numbered elements gives the layout asked for.
 bool realises(const RelayoutPlan &plan, const RelayoutRequest &request,

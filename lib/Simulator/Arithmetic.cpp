@@ -195,7 +195,7 @@ static bool decodeComparison(Decoder &d, CmpInst &comparison, Type *type,
 /// `sin` for `llvm.sin`, `__nv_sinf`, `__ocml_sin_f32` and `sinf`.
 static StringRef getMathName(CallInst &call) {
   StringRef name = getCalleeName(call);
-  if (name.consume_front("llvm."))
+  if (name.consume_front("llvm.amdgcn.") || name.consume_front("llvm."))
     return name;
   if (name.consume_front("__ocml_"))
     return name.rsplit('_').first;

@@ -180,7 +180,10 @@ static void multiplyInWarpgroup(Wave &wave, const Ptx &ptx) {
                  lhs = all.slice(form.sums, isInRegisters ? 4 : 1),
                  rest = all.drop_front(form.sums + lhs.size());
   auto get = [&](Cell cell) { return getUniform(wave, cell); };
-  requireFenced(wave, all.take_front(form.sums + (isInRegisters ? 4 : 0)));
+  // A multiply that does not add reads no sums.
+  bool adds = get(rest[1]);
+  requireFenced(wave, all.take_front(form.sums + (isInRegisters ? 4 : 0))
+                          .drop_front(adds ? 0 : form.sums));
   Cause flight = {kInFlight, wave.getInstruction(),
                   wave.timeline.now(Queue::Multiplies)};
 
@@ -205,8 +208,7 @@ static void multiplyInWarpgroup(Wave &wave, const Ptx &ptx) {
     else if (factor != 1)
       refuseForm(wave, ptx);
   }
-  bool adds = get(rest[1]),
-       isShort = form.a->bytes == 1 && form.summing == Summing::Single;
+  bool isShort = form.a->bytes == 1 && form.summing == Summing::Single;
   multiplyInRegisters(wave, a, b, isShort ? Summing::Short : form.summing,
                       adds ? sums : ArrayRef<Cell>(), sums, kLocateSum);
   for (Cell cell : sums)

@@ -33,6 +33,10 @@ Kernel::Kernel(Operation *op, Target target, Operation *root,
     : op(op), target(std::move(target)), root(root), allocator(allocator),
       entry(isa<gpu::LaunchOp>(op) || op->hasAttr("gpu.kernel") ||
             op->hasAttr("nvvm.kernel") || op->hasAttr("rocdl.kernel")) {
+  readBlockSize();
+}
+
+void Kernel::readBlockSize() {
   SmallVector<int64_t> sizes = findBlockSize(op);
   auto isPossible = [](int64_t size) {
     return size > 0 && size <= kMaxThreads;

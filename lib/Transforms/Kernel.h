@@ -51,6 +51,9 @@ public:
     return blockSize;
   }
 
+  /// Takes the block size from the IR again, after that has changed.
+  void readBlockSize();
+
   /// The threads of a workgroup, or 0 if that is not known.
   unsigned getNumThreads() const;
 

@@ -147,9 +147,9 @@ static void applyStep(Emitter &e, const RelayoutStep &step, Tuple &slots) {
 }
 
 Tuple lane::relayout(Emitter &e, Tuple slots, bool toStriped) {
-  RelayoutRequest request = {e.getCluster(), unsigned(slots.size()),
-                             countValueBits(e, slots.front().getType()),
-                             toStriped};
+  auto request = RelayoutRequest::get(
+      e.getCluster(), unsigned(slots.size()),
+      countValueBits(e, slots.front().getType()), toStriped);
   if (request.elementBits == 0)
     return slots;
   std::shared_ptr<const RelayoutPlan> plan =

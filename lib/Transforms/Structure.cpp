@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -63,6 +64,7 @@ public:
   void eraseUnusedCallees();
 
 private:
+  LogicalResult inlineHelpers(Operation *function);
   LogicalResult inlineCall(CallOpInterface call, FunctionOpInterface callee);
 
   Operation *root;
@@ -102,6 +104,42 @@ LogicalResult Inliner::inlineCall(CallOpInterface call,
   return success();
 }
 
+/// A tile program's sizes, and what its loaders repeat, may come from any
+/// function, also from one that is passed as an argument.
+LogicalResult Inliner::inlineHelpers(Operation *function) {
+  // Only a function that is passed to itself gets deeper than this.
+  constexpr unsigned kDeepest = 16;
+  bool changed = true;
+  for (unsigned depth = 0; depth < kDeepest && std::exchange(changed, false);
+       ++depth) {
+    for (Operation *op : Kernel::collectOps(function)) {
+      auto call = dyn_cast<CallOpInterface>(op);
+      if (!call)
+        continue;
+      CallInterfaceCallable callable = call.getCallableForCallee();
+      auto name = dyn_cast<SymbolRefAttr>(callable);
+      if (!name && !matchPattern(cast<Value>(callable), m_Constant(&name)))
+        continue;
+      auto callee = symbols.lookupNearestSymbolFrom<func::FuncOp>(op, name);
+      if (!callee || !root->isAncestor(callee) ||
+          !callee.getBody().hasOneBlock())
+        continue;
+      if (failed(visit(callee)))
+        return failure();
+      if (recursive.contains(callee))
+        continue;
+      if (failed(inlineCall(call, callee)))
+        return failure();
+      changed = true;
+    }
+  }
+  function->walk([](func::ConstantOp op) {
+    if (op.use_empty())
+      op.erase();
+  });
+  return success();
+}
+
 FailureOr<bool> Inliner::visit(Operation *function) {
   if (auto [known, isNew] = results.try_emplace(function); !isNew) {
     if (!known->second)
@@ -123,6 +161,10 @@ FailureOr<bool> Inliner::visit(Operation *function) {
       return failure();
     sensitive |= *needed;
   }
+  if (llvm::any_of(Kernel::collectOps(function),
+                   llvm::IsaPred<TileOpInterface>) &&
+      failed(inlineHelpers(function)))
+    return failure();
   // Outlining leaves the host a copy of each function that a launch called.
   if (sensitive && isa<FunctionOpInterface>(function) &&
       llvm::any_of(Kernel::collectOps(function),
@@ -137,10 +179,17 @@ FailureOr<bool> Inliner::visit(Operation *function) {
 }
 
 void Inliner::eraseUnusedCallees() {
-  for (Operation *callee : llvm::reverse(inlined))
-    if (callee != root && cast<SymbolOpInterface>(callee).isPrivate() &&
-        SymbolTable::symbolKnownUseEmpty(callee, callee->getParentOp()))
-      callee->erase();
+  auto eraseIfUnused = [&](Operation *callee) {
+    if (callee == root || !cast<SymbolOpInterface>(callee).isPrivate() ||
+        !SymbolTable::symbolKnownUseEmpty(callee, callee->getParentOp()))
+      return false;
+    callee->erase();
+    return true;
+  };
+  // One of them may be all that names another.
+  SmallVector<Operation *> left(llvm::reverse(inlined));
+  for (size_t before = 0; std::exchange(before, left.size()) != left.size();)
+    llvm::erase_if(left, eraseIfUnused);
 }
 
 LogicalResult

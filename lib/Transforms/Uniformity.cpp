@@ -112,6 +112,11 @@ Agreement Uniformity::ofResults(Operation *op) const {
     return Agreement::Subgroup;
   if (auto collective = dyn_cast<CrossLaneOpInterface>(op)) {
     unsigned waveSize = kernel.getWaveSize();
+    if (auto shuffle = dyn_cast<ShuffleOp>(op);
+        shuffle && shuffle.getMode() == ShuffleMode::IDX &&
+        !collective.getPartial() &&
+        collective.getLaneCluster(waveSize).size == waveSize)
+      return std::max(Agreement::Subgroup, ofValue(shuffle.getOffset()));
     if (!isa<ReduceOp, ArgReduceOp, BallotOp, AnyOp, AllOp>(op) ||
         collective.getLaneCluster(waveSize).size != waveSize)
       return Agreement::None;

@@ -18,8 +18,8 @@ TEST(RelayoutPlanTest, EveryShapeReplays) {
     for (unsigned size = 1; size <= target.getWaveSize(); size *= 2)
       for (unsigned slots = 1; slots <= 66; ++slots)
         for (unsigned form = 0; form < 4; ++form) {
-          RelayoutRequest request = {
-              {size, 1}, slots, form % 2 ? 16U : 32U, form >= 2};
+          auto request = RelayoutRequest::get({size, 1}, slots,
+                                              form % 2 ? 16U : 32U, form >= 2);
           ASSERT_TRUE(realises(*planRelayout(target, request), request,
                                target.getWaveSize()))
               << chip << ": " << size << " x " << slots;
@@ -29,7 +29,8 @@ TEST(RelayoutPlanTest, EveryShapeReplays) {
 
 TEST(RelayoutPlanTest, ReplayRefusesTheOtherDirection) {
   Target target = llvm::cantFail(Target::parse("sm90"));
-  EXPECT_FALSE(realises(*planRelayout(target, {{8, 1}, 4, 32, true}),
-                        {{8, 1}, 4, 32, false}, 32));
+  EXPECT_FALSE(
+      realises(*planRelayout(target, RelayoutRequest::get({8, 1}, 4, 32, true)),
+               RelayoutRequest::get({8, 1}, 4, 32, false), 32));
 }
 } // namespace

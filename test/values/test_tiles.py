@@ -3,10 +3,11 @@
 import unittest
 
 import numpy as np
-from harness import BUNDLE, ROOT, assemble, run
+from harness import BUNDLE, ROOT, assemble, run, split_by_target
 from tiles import MAJORS, TILE_TARGETS, Matmul, draw, encode
 
 
+@split_by_target
 class TileTest(unittest.TestCase):
     def each_target(self, check, **details):
         for target in TILE_TARGETS:

@@ -34,9 +34,65 @@ def LaneLowerPass : Pass<"lane-lower"> {
     target comes from the nearest `lane.target`, the module's attached target or
     the `target` option; they must agree. On AMD the wave size is written into
     the features of the module's `#rocdl.target`.
+
+    It runs these passes, which can also be run one by one, in this order:
+    `lane-settle`, `lane-assign-layouts`, `lane-split-roles`,
+    `lane-plan-memory`, `lane-expand-tiles`, `lane-convert-tiles` and
+    `lane-lower-collectives`. The IR between them is for reading and debugging.
+    It has ops and attributes of the internal `lane_tile` dialect, which any
+    release may change.
   }];
   let options = Lane_TargetOptions;
 }
+
+class Lane_Step<string name, string what, string details> : Pass<name> {
+  let summary = what;
+  let description = details;
+  let options = Lane_TargetOptions;
+}
+
+def LaneSettlePass : Lane_Step<"lane-settle",
+    "Step 1 of lane-lower: inline calls, answer queries and fix sizes", [{
+  Afterwards no tile type has a `?` or an open layout. Misuse of the tile ops
+  that shows without a run is reported here.
+}]>;
+
+def LaneAssignLayoutsPass : Lane_Step<"lane-assign-layouts",
+    "Step 2 of lane-lower: choose matrix instructions and layouts", [{
+  Afterwards each product names its instruction, and each op that makes a tile
+  value names its layout. A change of layout is a `lane_tile.convert`.
+}]>;
+
+def LaneSplitRolesPass : Lane_Step<"lane-split-roles",
+    "Step 3 of lane-lower: turn streams into loads", [{
+  On a chip with TMA, each ring's loads go to a region of `lane_tile.roles`, for
+  subgroups of their own, and the other subgroups release each stage. Elsewhere
+  each wait starts a later load.
+}]>;
+
+def LanePlanMemoryPass : Lane_Step<"lane-plan-memory",
+    "Step 4 of lane-lower: place buffers, barriers and fences", [{
+  Afterwards each op that needs workgroup memory has its offset. Scratch is
+  reused once its op is done, and the barriers and fences for that are ops.
+}]>;
+
+def LaneExpandTilesPass : Lane_Step<"lane-expand-tiles",
+    "Step 5 of lane-lower: make the code of each thread", [{
+  Afterwards an accumulator is a vector in each thread, and there is an op of
+  `lane_tile` for each matrix, copy or barrier instruction.
+}]>;
+
+def LaneConvertTilesPass : Lane_Step<"lane-convert-tiles",
+    "Step 6 of lane-lower: make NVVM or ROCDL ops of tile instructions", [{
+  Afterwards nothing of `lane_tile` is left but what the launches must add.
+}]>;
+
+def LaneLowerCollectivesPass : Lane_Step<"lane-lower-collectives",
+    "Step 7 of lane-lower: lower the cross-lane ops", [{
+  Lowers shuffles, reductions, scans and sorts, those that the steps before have
+  made among them. Then it gives each launch the dynamic workgroup memory and
+  the loaders that its kernel needs.
+}]>;
 
 def LaneCompilePass : Pass<"lane-compile", "::mlir::ModuleOp"> {
   let summary = "Compile kernels all the way to gpu.binary";

@@ -1,0 +1,42 @@
+//===- Assembly.h - The instructions that stay inline assembly --*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Everything else that tiles need is an NVVM or ROCDL op, or a call of an
+// intrinsic. Each function here says why it is not.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_CONVERSION_ASSEMBLY_H
+#define LANEWISE_LIB_CONVERSION_ASSEMBLY_H
+
+#include "Transforms/ValueBuilder.h"
+
+namespace mlir::lane {
+
+/// Gives `values` as if an instruction had made them here. No op ties a value
+/// to a place in the program, which a wait that makes registers readable needs.
+Tuple pinRegisters(ValueBuilder &b, ValueRange values);
+
+/// `nvvm.wgmma.mma_async` takes no A from registers. It also becomes assembly
+/// that clobbers no memory, and only in a pass that stock pipelines may lack.
+/// `a` is a descriptor or four words. With no `sums`, it starts from zero.
+Tuple wgmma(ValueBuilder &b, Type element, ValueRange a, Value descriptorOfB,
+            ValueRange sums, VectorType result, ArrayRef<bool> isKMajor);
+
+/// `nvvm.mma.sync` takes no 8-bit floats.
+Tuple mmaSyncOfFloats8(ValueBuilder &b, Type element, ValueRange lhs,
+                       ValueRange rhs, ValueRange sums);
+
+/// `nvvm.cp.async.shared.global` cannot say how much the L2 cache is to fetch.
+void copyAndPromote(ValueBuilder &b, Value to, Value from, Value bytes,
+                    unsigned fetchedBytes);
+
+/// No op or intrinsic stands for `tensormap.cp_fenceproxy`.
+void publishTensorMap(ValueBuilder &b, Value address, Value draft);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_CONVERSION_ASSEMBLY_H

@@ -1,0 +1,194 @@
+//===- Accumulators.cpp - Maps, reductions and conversions ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiles/Expand/Accumulators.h"
+
+#include "Plan/ConversionPlan.h"
+#include "lanewise/Dialect/UpstreamEnums.h"
+#include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::plan;
+
+Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
+  Share result = {getLayout(op)};
+  Spot first = b.locate(result.layout);
+  std::map<unsigned, Value> places[2];
+  for (unsigned dim : {0, 1})
+    for (unsigned step : result.layout.getRegisterSteps(dim))
+      places[dim][step] = (first[dim] + step).toIndex();
+  Block &body = op.getBody().front();
+  for (unsigned number : llvm::seq(result.layout.getNumRegisters())) {
+    Place step = result.layout.locate(Source::Register, number);
+    Tuple arguments = llvm::map_to_vector<2>(
+        operands, [&](const Share &operand) { return operand.at(step); });
+    arguments.append({places[0][step[0]], places[1][step[1]]});
+    IRMapping mapping;
+    mapping.map(body.getArguments(), arguments);
+    for (Operation &inner : body.without_terminator())
+      b.clone(inner, mapping);
+    result.values.push_back(
+        mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
+  }
+  return result;
+}
+
+/// With too little memory for all rows, a loop takes them band by band.
+static Share exchangeInBands(TileBuilder &b, const Share &source,
+                             const Exchange &exchange, unsigned offset,
+                             unsigned bytes) {
+  Type element = source.values.front().getType();
+  unsigned allRows = source.layout.getSize(0),
+           rows = bytes / (exchange.panels.getBytes() / allRows);
+  Tuple none(exchange.to.getNumRegisters(), b.zero(element));
+  auto pass = [&](Expression band, Tuple old) {
+    SharedTile tile = {exchange.panels, b.number(offset) - band * bytes};
+    // An address is made where it is used, as that is a branch of its own.
+    auto forEachAccess = [&](const TileLayout &layout, bool writes,
+                             auto visit) {
+      SharedAccess access(b, layout, tile, writes);
+      for (unsigned first = 0; first < layout.getNumRegisters();
+           first += access.getWidth())
+        visit(SharedAccess(access), first, access.getRow(first) / rows == band);
+    };
+    Expression writes = b.holdsOriginal(source.layout, Source::Subgroup);
+    b.barrier();
+    forEachAccess(
+        source.layout, true,
+        [&](SharedAccess access, unsigned first, Expression isDue) {
+          b.when(isDue & writes, [&] {
+            access.write(
+                first, ArrayRef(source.values).slice(first, access.getWidth()));
+          });
+        });
+    b.barrier();
+    Tuple next;
+    forEachAccess(
+        exchange.to, false,
+        [&](SharedAccess access, unsigned first, Expression isDue) {
+          next.append(b.choose(
+              isDue, [&] { return b.regroup(access.read(first), element); },
+              [&] {
+                return Tuple(ArrayRef(old).slice(first, access.getWidth()));
+              }));
+        });
+    return next;
+  };
+  return {exchange.to, b.fold(llvm::divideCeil(allRows, rows), none, pass)};
+}
+
+static Share passThroughMemory(TileBuilder &b, Operation *op,
+                               const Share &source, const Exchange &exchange) {
+  unsigned offset = notes::kOffset.get(op), bytes = notes::kBytes.get(op);
+  if (bytes < exchange.panels.getBytes())
+    return exchangeInBands(b, source, exchange, offset, bytes);
+  SharedTile tile = {exchange.panels, b.number(offset)};
+  writeShare(b, source, tile);
+  b.barrier();
+  return readShare(b, exchange.to, tile, source.values.front().getType());
+}
+
+/// Combines the registers that differ only along the dimension of `op`.
+static Share reduceRegisters(TileBuilder &b, AccReduceOp op,
+                             const Share &source) {
+  Share result = {getLayout(op)};
+  result.values.resize(result.layout.getNumRegisters());
+  for (auto [number, own] : llvm::enumerate(source.values)) {
+    Value &total = result.values[result.layout.find(
+        Source::Register, source.layout.locate(Source::Register, number))];
+    total = !total ? own
+                   : vector::makeArithReduction(
+                         b, b.getLoc(),
+                         gpu::convertReductionKind(toUpstream(op.getKind())),
+                         total, own);
+  }
+  return result;
+}
+
+Share lane::expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
+                         const std::optional<Exchange> &exchange) {
+  Share result = reduceRegisters(b, op, source);
+  for (Digit digit : source.layout.dims[op.getDim() == MatrixDim::N])
+    if (digit.source == Source::Lane)
+      for (Value &total : result.values)
+        total =
+            ReduceOp::create(b, op.getKindAttr(), total,
+                             b.getAttr<ClusterAttr>(digit.size, digit.stride))
+                .getResult(0);
+  if (!exchange)
+    return result;
+  return reduceRegisters(
+      b, op,
+      passThroughMemory(b, op, {exchange->from, result.values}, *exchange));
+}
+
+static Value permute(TileBuilder &b, Value word, const LaneMap &map,
+                     Value fill = {}) {
+  auto table = llvm::map_to_vector(llvm::seq(map.size()), [&](unsigned lane) {
+    return std::max(map[lane], -1);
+  });
+  return PermuteOp::create(b, word, b.getDenseI32ArrayAttr(table), fill,
+                           nullptr);
+}
+
+/// Spells the step with lane ops, which pick the chip's instructions.
+static void applyStep(TileBuilder &b, const RelayoutStep &step, Tuple &slots) {
+  if (step.kind == RelayoutStep::Kind::Reorder) {
+    slots =
+        b.select(b.isLaneIn(step.lanes),
+                 llvm::map_to_vector<2>(
+                     step.slots, [&](unsigned slot) { return slots[slot]; }),
+                 slots);
+    return;
+  }
+  for (auto [number, slot] : llvm::enumerate(step.slots)) {
+    if (step.kind == RelayoutStep::Kind::Move) {
+      slots[slot] = permute(b, slots[slot], step.map);
+      continue;
+    }
+    Value &partner = slots[step.partners[number]];
+    Tuple pair = b.split(RelayoutOp::create(
+        b, b.toVector({slots[slot], partner}), Layout::RowMajor,
+        Layout::ColMajor, b.getAttr<ClusterAttr>(2, step.bit)));
+    slots[slot] = pair[0];
+    partner = pair[1];
+  }
+}
+
+Share lane::expandConvert(TileBuilder &b, tile::ConvertOp op,
+                          const Share &source,
+                          const std::optional<Exchange> &exchange) {
+  if (exchange)
+    return passThroughMemory(b, op, source, *exchange);
+  Type element = getElementType(op);
+  TileLayout layout = getLayout(op);
+  ConversionPlan plan = planConversion(b.getTarget(), source.layout, layout,
+                                       8 * getBytes(element));
+  if (plan.means != ConversionPlan::Means::Moves)
+    return {layout, source.gather(layout)};
+
+  Tuple given = b.regroup(source.values,
+                          b.getIntegerType(8 * getBytes(element) * plan.run)),
+        words(layout.getNumRegisters() / plan.run);
+  for (const ConversionPlan::Gather &gather : plan.gathers) {
+    Value &word = words[gather.target / plan.run];
+    word = permute(b, given[gather.source / plan.run], gather.map, word);
+  }
+  for (const ConversionPlan::Batch &batch : plan.batches) {
+    Tuple slots = llvm::map_to_vector<2>(
+        batch.sources, [&](unsigned first) { return given[first / plan.run]; });
+    for (const RelayoutStep &step : plan.steps)
+      applyStep(b, step, slots);
+    for (auto [first, slot] : llvm::zip_equal(batch.targets, slots))
+      words[first / plan.run] = slot;
+  }
+  return {layout, b.regroup(words, element)};
+}

@@ -1,0 +1,25 @@
+//===- Accumulators.h - Maps, reductions and conversions --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TILES_EXPAND_ACCUMULATORS_H
+#define LANEWISE_LIB_TILES_EXPAND_ACCUMULATORS_H
+
+#include "Tiles/Expand/Share.h"
+#include "Tiles/Scratch.h"
+
+namespace mlir::lane {
+
+Share expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands);
+
+/// These have an `exchange` if they pass through workgroup memory.
+Share expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
+                   const std::optional<Exchange> &exchange);
+Share expandConvert(TileBuilder &b, tile::ConvertOp op, const Share &source,
+                    const std::optional<Exchange> &exchange);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TILES_EXPAND_ACCUMULATORS_H

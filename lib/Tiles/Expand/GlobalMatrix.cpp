@@ -1,0 +1,266 @@
+//===- GlobalMatrix.cpp - The memref behind a descriptor ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiles/Expand/GlobalMatrix.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::plan;
+
+constexpr size_t kMostMapDimensions = 5;
+/// Sizes and coordinates are 32-bit numbers.
+constexpr int64_t kSizeLimit = int64_t(1) << 31;
+/// A tensor map's limit on a stride in bytes, and one that keeps the positions
+/// in a buffer within 31 bits.
+constexpr int64_t kStrideLimit = int64_t(1) << 40, kBufferStrideLimit = 1 << 23;
+/// What TMA fills with, which is a NaN in both f16 and bf16.
+constexpr int64_t kNaNBits = 0x7FF7;
+
+/// Puts a list in memref order into that of a `GlobalMatrix`, or back.
+template <typename List>
+static List reorder(List list, unsigned innerDim, bool back = false) {
+  if (!back)
+    std::reverse(list.begin(), list.end());
+  if (innerDim == 0)
+    std::swap(list[0], list[1]);
+  if (back)
+    std::reverse(list.begin(), list.end());
+  return list;
+}
+
+static Expression isAligned(Expression elements, unsigned elementBytes) {
+  return elements % (kChunkBytes / elementBytes) == 0;
+}
+
+GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOp op)
+    : op(op), element(getElementType(op)), elementBytes(getBytes(element)),
+      innerDim(op.getType().getLayout() == Layout::RowMajor),
+      lines(getShape(op)[1 - innerDim]), length(getShape(op)[innerDim]) {
+  auto parts = memref::ExtractStridedMetadataOp::create(b, op.getSource());
+  auto materialise = [&](OpFoldResult value) {
+    return b.of(getValueOrCreateConstantIndexOp(b, b.getLoc(), value));
+  };
+  for (auto [size, stride] :
+       llvm::zip_equal(reorder(parts.getConstifiedMixedSizes(), innerDim),
+                       reorder(parts.getConstifiedMixedStrides(), innerDim))) {
+    sizes.push_back(materialise(size).toI64());
+    strides.push_back(materialise(stride).toI64());
+  }
+  buffer = parts.getBaseBuffer();
+  offset = materialise(parts.getConstifiedMixedOffset());
+  address =
+      b.of(memref::ExtractAlignedPointerAsIndexOp::create(b, op.getSource()))
+          .toI64() +
+      offset.toI64() * elementBytes;
+
+  isRegular = (strides[0] == 1) & isAligned(address, 1);
+  if (matchPattern(Value(offset), m_Constant()))
+    isRegular = isRegular & isAligned(offset, elementBytes);
+  for (auto [dimension, size, stride] : llvm::enumerate(sizes, strides)) {
+    isRegular = isRegular & (size - 1 < kSizeLimit - 1);
+    if (dimension == 0)
+      continue;
+    int64_t limit = dimension == 1 && b.has(Feature::Mfma) ? kBufferStrideLimit
+                                                           : kStrideLimit;
+    isRegular = isRegular & isAligned(stride, elementBytes) &
+                (stride - 1 < limit / elementBytes - 1);
+  }
+  if (b.has(Feature::Tma) && sizes.size() > kMostMapDimensions)
+    isRegular = b.truth(false);
+}
+
+Value GlobalMatrix::getFill(TileBuilder &b) const {
+  return b.constant(b.getBitsType(element), fillsWithNaN() ? kNaNBits : 0);
+}
+
+Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
+    : matrix(matrix), first(b.number(0).toI64()) {
+  Expression bits = first, hasBatch = b.truth(true);
+  for (auto [dimension, index] :
+       llvm::enumerate(reorder(Tuple(indices), matrix.innerDim))) {
+    Expression coordinate = coordinates.emplace_back(
+        b.of(b.resize(index, b.getI64Type(), /*isSigned=*/true)));
+    bits = coordinate | bits;
+    first = coordinate * matrix.strides[dimension] + first;
+    if (dimension >= 2)
+      hasBatch = hasBatch & (coordinate < matrix.sizes[dimension]);
+  }
+  address = matrix.address + first * matrix.elementBytes;
+  isRegular = matrix.isRegular & (bits < kSizeLimit) &
+              isAligned(coordinates[0], matrix.elementBytes);
+  auto countInside = [&](unsigned dimension, unsigned extent) {
+    return (matrix.sizes[dimension].toI32() - coordinates[dimension].toI32())
+        .apply<arith::MaxSIOp>(0)
+        .apply<arith::MinSIOp>(extent);
+  };
+  length = countInside(0, matrix.length);
+  lines = b.number(0).unless(hasBatch, countInside(1, matrix.lines));
+
+  // A single row or column has a few elements for each thread.
+  if (matrix.lines == 1 || matrix.length == 1)
+    isRegular = b.truth(false);
+  else if (b.getTarget().getVendor() != Vendor::Generic &&
+           matchPattern(Value(isRegular), m_Zero()))
+    b.emitRemark() << "this tile is copied one element at a time; on "
+                   << b.getTarget().getName()
+                   << " a fast copy needs its first element and its strides to "
+                      "be multiples of 16 bytes, and at most 5 dimensions for "
+                      "TMA";
+}
+
+Expression Window::hasWholeChunks() const {
+  return isAligned(length, matrix.elementBytes);
+}
+
+Expression Window::isInside() const {
+  return (lines == matrix.lines) & (length == matrix.length);
+}
+
+std::pair<Tuple, Expression> Window::find(TileBuilder &b, Spot spot) const {
+  SmallVector<Expression> place = coordinates;
+  place[0] = place[0] + spot[matrix.innerDim].toI64();
+  place[1] = place[1] + spot[1 - matrix.innerDim].toI64();
+  Expression exists = b.truth(true);
+  Tuple indices;
+  for (auto [coordinate, size] : llvm::zip_equal(place, matrix.sizes)) {
+    exists = exists & (coordinate < size);
+    indices.push_back(coordinate.toIndex());
+  }
+  return {reorder(indices, matrix.innerDim, /*back=*/true), exists};
+}
+
+Value Window::loadBits(TileBuilder &b, Spot spot) const {
+  std::pair<Tuple, Expression> found = find(b, spot);
+  return b
+      .choose(
+          found.second,
+          [&] {
+            return Tuple{b.toBits(memref::LoadOp::create(
+                b, DescriptorOp(matrix.op).getSource(), found.first))};
+          },
+          [&] { return Tuple{matrix.getFill(b)}; })
+      .front();
+}
+
+void Window::store(TileBuilder &b, Spot spot, Value element) const {
+  std::pair<Tuple, Expression> found = find(b, spot);
+  b.when(found.second, [&] {
+    memref::StoreOp::create(b, b.toElement(element, matrix.element),
+                            DescriptorOp(matrix.op).getSource(), found.first);
+  });
+}
+
+Value Window::flatten(TileBuilder &b) const {
+  auto type = MemRefType::get(
+      ShapedType::kDynamic, matrix.element,
+      b.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, 1),
+      cast<MemRefType>(matrix.buffer.getType()).getMemorySpace());
+  return memref::ReinterpretCastOp::create(
+      b, type, matrix.buffer,
+      OpFoldResult(Value(matrix.offset + first.toIndex())),
+      OpFoldResult(Value(
+          (matrix.strides[1] * (matrix.lines + matrix.length)).toIndex())),
+      OpFoldResult(b.getIndexAttr(1)));
+}
+
+/// Calls `visit` with the first register, and the place, of each `run`.
+static void forEachRun(TileBuilder &b, const TileLayout &layout, unsigned run,
+                       function_ref<void(unsigned, Spot)> visit) {
+  Spot own = b.locate(layout);
+  own = {b.confine(own[0]), b.confine(own[1])};
+  for (unsigned first = 0; first < layout.getNumRegisters(); first += run) {
+    Place step = layout.locate(Source::Register, first);
+    visit(first, {own[0] + step[0], own[1] + step[1]});
+  }
+}
+
+/// The same for vectors, with their index in the flattened window.
+static void
+forEachVector(TileBuilder &b, const GlobalMatrix &matrix,
+              const TileLayout &layout,
+              function_ref<void(unsigned, VectorType, Value)> visit) {
+  unsigned run = std::gcd(layout.getRun(matrix.innerDim),
+                          kChunkBytes / matrix.elementBytes);
+  forEachRun(b, layout, run, [&](unsigned first, Spot spot) {
+    visit(first, VectorType::get(run, matrix.element),
+          (spot[1 - matrix.innerDim].toI64() * matrix.strides[1] +
+           spot[matrix.innerDim].toI64())
+              .toIndex());
+  });
+}
+
+Share lane::loadShare(TileBuilder &b, const Window &window,
+                      const TileLayout &layout, Type element) {
+  const GlobalMatrix &matrix = window.matrix;
+  auto loadVectors = [&] {
+    Tuple values;
+    Value flat = window.flatten(b);
+    forEachVector(
+        b, matrix, layout, [&](unsigned, VectorType type, Value index) {
+          values.append(b.split(vector::LoadOp::create(
+              b, type, flat, index, /*nontemporal=*/false,
+              llvm::Align(type.getNumElements() * matrix.elementBytes))));
+        });
+    return values;
+  };
+  auto loadElements = [&] {
+    Tuple values;
+    forEachRun(b, layout, 1, [&](unsigned, Spot spot) {
+      values.push_back(b.fromBits(window.loadBits(b, spot), matrix.element));
+    });
+    return values;
+  };
+  Share share = {layout,
+                 b.choose(b.likely(window.isRegular & window.isInside()),
+                          loadVectors, loadElements)};
+  for (Value &value : share.values)
+    value = b.toElement(value, element);
+  return share;
+}
+
+static Expression holdsOriginal(TileBuilder &b, const TileLayout &layout) {
+  return b.holdsOriginal(layout, Source::Subgroup) &
+         b.holdsOriginal(layout, Source::Lane);
+}
+
+void lane::storeElements(TileBuilder &b, const Window &window,
+                         const Share &share) {
+  b.when(holdsOriginal(b, share.layout), [&] {
+    forEachRun(b, share.layout, 1, [&](unsigned number, Spot spot) {
+      window.store(b, spot, share.values[number]);
+    });
+  });
+}
+
+void lane::storeShare(TileBuilder &b, const Window &window,
+                      const Share &share) {
+  const GlobalMatrix &matrix = window.matrix;
+  auto storeVectors = [&] {
+    Value flat = window.flatten(b);
+    forEachVector(
+        b, matrix, share.layout,
+        [&](unsigned first, VectorType type, Value index) {
+          unsigned run = type.getNumElements();
+          vector::StoreOp::create(
+              b,
+              b.toElement(b.toVector(ArrayRef(share.values).slice(first, run)),
+                          matrix.element),
+              flat, index, /*nontemporal=*/false,
+              llvm::Align(run * matrix.elementBytes));
+        });
+  };
+  b.when(
+      b.likely(window.isRegular & window.isInside()),
+      [&] { b.when(holdsOriginal(b, share.layout), storeVectors); },
+      [&] { storeElements(b, window, share); });
+}

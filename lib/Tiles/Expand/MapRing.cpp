@@ -1,0 +1,184 @@
+//===- MapRing.cpp - Rings that load by tensor maps -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiles/Expand/Ring.h"
+
+#include "Tiles/Scratch.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::plan;
+
+static unsigned findPeers(const RingPlan &plan) {
+  unsigned peers = 1;
+  for (const RingPlan::Tile &tile : plan.tiles)
+    peers = std::max(peers, tile.peers);
+  return peers;
+}
+
+/// A box is a panel, or a piece of one if that gives every peer as many boxes.
+static unsigned countPieces(const RingPlan::Tile &tile) {
+  return tile.peers / std::gcd(tile.peers, tile.panels.getNumPanels());
+}
+
+namespace {
+/// Each stage has two signals: that it is full, and that every worker is done
+/// with it. Without loaders, the workers say so at the load that overwrites it,
+/// and go on; only the subgroup that starts the copies waits for the others.
+class MapRing final : public Ring {
+public:
+  MapRing(TileBuilder &b, RingOp op, ArrayRef<const GlobalMatrix *> matrices,
+          TensorMaps &maps);
+
+  void load(ArrayRef<Window> windows) override;
+  void release(unsigned keep) override;
+
+private:
+  Expression waitForStage(RingWaitOp) override {
+    Expression step = waits.step();
+    held.step();
+    full.wait(step);
+    return step;
+  }
+  void arrive(Expression step);
+  void copy(size_t number, const Window &window, const SharedTile &tile,
+            Expression step);
+
+  bool hasLoaders;
+  unsigned peers;
+  Signals full, empty;
+  /// Null for a matrix that no map can describe.
+  Tuple tileMaps;
+  /// The stages that have been waited for and not released.
+  Variable held;
+};
+} // namespace
+
+MapRing::MapRing(TileBuilder &b, RingOp op,
+                 ArrayRef<const GlobalMatrix *> matrices, TensorMaps &maps)
+    : Ring(b, op), hasLoaders(notes::kLoaded.isOn(op)), peers(findPeers(plan)),
+      full(b, notes::kSignals.get(op), plan.stages),
+      empty(b, notes::kSignals.get(op) + plan.stages * kSignalBytes,
+            plan.stages),
+      held(b) {
+  bool isWorkers = b.role.first == 0;
+  if (isWorkers) {
+    full.initialize(1);
+    empty.initialize(b.role.subgroups * peers);
+  }
+  if (hasLoaders && isWorkers)
+    return;
+  for (auto [matrix, tile] : llvm::zip_equal(matrices, plan.tiles))
+    tileMaps.push_back(matchPattern(Value(matrix->isRegular), m_Zero())
+                           ? Value()
+                           : maps.get(*matrix, tile.panels.width,
+                                      tile.panels.lines / countPieces(tile)));
+  if (!hasLoaders)
+    b.beforeEnd([&] {
+      b.loop(waits.get(), loads.get(), 1,
+             [&](Expression step) { full.wait(step); });
+    });
+}
+
+void MapRing::arrive(Expression step) {
+  b.when(b.getLane() < peers, [&] {
+    tile::ArriveOp::create(b, b.arena, empty.getOffset(step),
+                           peers == 1 ? Value() : b.getLane());
+  });
+}
+
+void MapRing::release(unsigned keep) {
+  Expression count = held.get();
+  b.when(count > keep, [&] {
+    arrive(waits.get() - count);
+    held.set(count - 1);
+  });
+}
+
+void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
+                   Expression step) {
+  const Panels &panels = tile.panels;
+  unsigned sharers = plan.tiles[number].peers,
+           pieces = countPieces(plan.tiles[number]),
+           lines = panels.lines / pieces,
+           own = panels.getNumPanels() * pieces / sharers;
+  Expression peer =
+      b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() % sharers;
+  for (unsigned turn : llvm::seq(own)) {
+    Expression box = peer * own + turn;
+    tile::LoadBoxOp::create(
+        b, b.arena, tile.start + box * (lines * panels.getWidthBytes()),
+        full.getOffset(step), tileMaps[number],
+        getCoordinates(window.coordinates, box % pieces * lines,
+                       box / pieces * panels.width),
+        sharers);
+  }
+}
+
+void MapRing::load(ArrayRef<Window> windows) {
+  Expression step = loads.step(), areFast = b.truth(true), bytes = b.number(0);
+  SmallVector<SharedTile, 2> tiles = getTiles(step);
+  for (auto [window, tile] : llvm::zip_equal(windows, tiles)) {
+    areFast = areFast & window.isRegular;
+    bytes =
+        b.number(0).unless(window.isRegular, tile.panels.getBytes()) + bytes;
+  }
+  if (!hasLoaders)
+    arrive(step);
+  // Loaders wait for the use before, and a new signal has that phase complete.
+  auto waitForRoom = [&] {
+    empty.wait(hasLoaders ? step + plan.stages : step);
+  };
+  Expression leads =
+      b.role.subgroups == 1 ? b.truth(true) : b.getSubgroup() == 0;
+
+  b.when(!b.likely(areFast), [&] {
+    b.when(leads, waitForRoom);
+    b.barrier();
+    for (size_t number : llvm::seq(windows.size()))
+      b.when(!windows[number].isRegular,
+             [&] { copyElements(windows[number], tiles[number]); });
+    tile::FenceOp::create(b, tile::Fence::WorkgroupMemory);
+    b.barrier();
+  });
+  b.when(leads, [&] {
+    waitForRoom();
+    b.inOneLane([&] {
+      tile::ExpectOp::create(b, b.arena, full.getOffset(step), bytes);
+      for (size_t number : llvm::seq(windows.size()))
+        b.when(windows[number].isRegular,
+               [&] { copy(number, windows[number], tiles[number], step); });
+    });
+  });
+}
+
+std::unique_ptr<Ring>
+lane::createMapRing(TileBuilder &b, RingOp op,
+                    ArrayRef<const GlobalMatrix *> matrices, TensorMaps &maps) {
+  return std::make_unique<MapRing>(b, op, matrices, maps);
+}
+
+/// No peer may signal a workgroup that has not started, or that has ended.
+void lane::formCluster(TileBuilder &b) {
+  unsigned peers = 1;
+  for (auto ring : b.getKernel().collect<RingOp>())
+    peers = std::max(peers, findPeers(RingPlan::get(ring)));
+  if (peers == 1)
+    return;
+  notes::kCluster.set(b.getKernel().getOp(), peers);
+  auto meet = [&] {
+    tile::SyncOp::create(b, tile::Sync::ClusterArrive);
+    // The tensor maps are made meanwhile.
+    b.setInsertionPoint(findNextCopy(&*b.getInsertionPoint()));
+    tile::SyncOp::create(b, tile::Sync::ClusterWait);
+  };
+  b.afterStart(meet);
+  b.afterEnd(meet);
+}

@@ -1,0 +1,179 @@
+//===- Ring.cpp - A queue of stages in workgroup memory -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiles/Expand/Ring.h"
+
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::plan;
+
+Ring::Ring(TileBuilder &b, RingOp op)
+    : b(b), op(op), plan(RingPlan::get(op)), loads(b), waits(b) {}
+
+SmallVector<SharedTile, 2> Ring::getTiles(Expression step) const {
+  Expression stage =
+      step % plan.stages * plan.stageBytes + notes::kOffset.get(op);
+  return llvm::map_to_vector<2>(plan.tiles, [&](const RingPlan::Tile &tile) {
+    return SharedTile{tile.panels, stage + tile.offset};
+  });
+}
+
+void Ring::copyElements(const Window &window, const SharedTile &tile) const {
+  const GlobalMatrix &matrix = window.matrix;
+  b.loop(b.confine(b.getThread()), b.i32(matrix.lines * matrix.length),
+         b.getNumThreads(), [&](Expression number) {
+           Spot spot = {number / matrix.length, number % matrix.length};
+           if (matrix.innerDim == 0)
+             std::swap(spot[0], spot[1]);
+           b.write(tile.start + getOffsetBytes(b, tile.panels, spot),
+                   window.loadBits(b, spot));
+         });
+}
+
+/// The line, and the element in it, that come `linear` bytes into the tile.
+template <typename Number>
+static std::pair<Number, Number> findElement(const Panels &panels,
+                                             Number linear) {
+  return {linear / panels.getWidthBytes() % panels.lines,
+          linear / panels.getPanelBytes() * panels.width +
+              linear % panels.getWidthBytes() / panels.elementBytes};
+}
+
+Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
+                 unsigned round) {
+  unsigned threads = b.getNumThreads();
+  auto describe = [&](unsigned of) -> Chunk {
+    Expression offset = (b.getThread() + of * threads) % count * kChunkBytes;
+    auto [line, inner] = findElement(panels, swizzle(panels, offset));
+    return {offset, line, inner};
+  };
+  // If a round lies as far from the first in all threads, they keep just that.
+  auto getDistance = [&](unsigned thread) {
+    auto find = [&](unsigned number) {
+      unsigned elements = number % count * kChunkBytes / panels.elementBytes;
+      return findElement(panels,
+                         panels.layout.swizzle(elements) * panels.elementBytes);
+    };
+    auto first = find(thread), own = find(thread + round * threads);
+    return Place{own.first - first.first, own.second - first.second};
+  };
+  Place distance = getDistance(0);
+  if ((round + 1) * threads > count ||
+      llvm::any_of(llvm::seq(threads), [&](unsigned thread) {
+        return getDistance(thread) != distance;
+      }))
+    return describe(round);
+  Chunk first = describe(0);
+  return {first.offset + round * threads * kChunkBytes,
+          first.line + distance[0], first.inner + distance[1]};
+}
+
+Expression lane::getBufferPosition(const Window &window, Expression line,
+                                   Expression inner) {
+  const GlobalMatrix &matrix = window.matrix;
+  return line.of(kBufferBytes + 1)
+      .unless(window.contains(line, inner),
+              (line * matrix.strides[1].toI32() + inner) * matrix.elementBytes);
+}
+
+void CountedRing::link(ArrayRef<CountedRing *> rings) {
+  for (CountedRing *ring : rings)
+    for (CountedRing *other : rings)
+      if (other != ring && ring->plan.transport == other->plan.transport &&
+          other->getWeight() != 0)
+        ring->others.push_back(other);
+}
+
+void CountedRing::barrier() {
+  if (b.has(Feature::Mfma))
+    tile::SyncOp::create(b, tile::Sync::WorkgroupMemory);
+  else
+    b.barrier();
+}
+
+/// Whether a thread is done with one stage before it waits for the next.
+static bool readsInOrder(RingOp ring) {
+  auto waits =
+      llvm::make_filter_range(ring->getUsers(), llvm::IsaPred<RingWaitOp>);
+  return notes::kStreamed.isOn(ring) || llvm::hasSingleElement(waits);
+}
+
+void CountedRing::protect(Expression step) {
+  // The barrier of the last wait shows that all older stages have been read.
+  Expression isSafe = step < plan.stages;
+  if (readsInOrder(op))
+    isSafe = step + 1 < waits.get() + plan.stages | isSafe;
+  // A stream keeps that distance by itself.
+  if (!notes::kStreamed.isOn(op) || plan.stages == 1)
+    b.when(!isSafe, [&] { barrier(); });
+}
+
+void CountedRing::load(ArrayRef<Window> windows) {
+  Expression step = loads.step();
+  SmallVector<SharedTile, 2> tiles = getTiles(step);
+  protect(step);
+  b.when(
+      canCopyAll(windows),
+      [&] {
+        for (auto [window, tile] : llvm::zip_equal(windows, tiles))
+          copy(window, tile);
+      },
+      [&] {
+        // This stage will have fewer copies than the waits count on.
+        waitForCopies(0);
+        for (auto [window, tile] : llvm::zip_equal(windows, tiles))
+          copyElements(window, tile);
+      });
+  commit();
+  foreign.set(b.i32(0));
+  for (CountedRing *other : others)
+    other->foreign.set(other->foreign.get() + getWeight());
+}
+
+Expression CountedRing::canCopyAll(ArrayRef<Window> windows) const {
+  Expression all = b.truth(true);
+  for (const Window &window : windows)
+    all = all & canCopy(window);
+  return b.likely(all);
+}
+
+Expression CountedRing::canCopyChunks(const Window &window) {
+  return window.isRegular &
+         (window.matrix.fillsWithNaN() ? window.isInside()
+                                       : window.hasWholeChunks());
+}
+
+Expression CountedRing::waitForStage(RingWaitOp wait) {
+  Expression step = waits.step(), later = loads.get() - step - 1;
+  // The instructions take their count as an immediate.
+  std::function<void(unsigned, unsigned)> choose = [&](unsigned stages,
+                                                       unsigned extra) {
+    b.when(
+        stages == 0 ? b.truth(true) : later == stages,
+        [&] { waitForCopies(stages * getWeight() + extra); },
+        [&] { choose(stages - 1, extra); });
+  };
+  // As a rule, the other rings of the loop have each been loaded once since.
+  unsigned extra = 0;
+  if (auto loop = wait->getParentOfType<LoopLikeOpInterface>())
+    for (CountedRing *other : others)
+      if (llvm::any_of(other->op->getUsers(), [&](Operation *user) {
+            return isa<RingLoadOp>(user) &&
+                   user->getParentOfType<LoopLikeOpInterface>() == loop;
+          }))
+        extra += other->getWeight();
+  unsigned most = plan.stages - 1;
+  if (notes::kStreamed.isOn(op))
+    most = std::max(most, 1U) - 1;
+  if (getWeight() != 0)
+    b.when(
+        extra == 0 ? b.truth(true) : !(foreign.get() < extra),
+        [&] { choose(most, extra); }, [&] { choose(most, 0); });
+  barrier();
+  return step;
+}

@@ -1,0 +1,114 @@
+//===- TensorMaps.cpp - Tensor maps that a kernel makes -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiles/Expand/TensorMaps.h"
+
+#include "Tiles/Scratch.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+/// No chip with tensor maps has more multiprocessors, nor more workgroups or
+/// threads on each.
+constexpr unsigned kMostMultiprocessors = 256, kMostWorkgroups = 32,
+                   kMostThreads = 2048;
+
+static unsigned countResidentWorkgroups(const Kernel &kernel) {
+  unsigned bytes = notes::kBytes.get(kernel.getOp());
+  return kMostMultiprocessors *
+         std::min({kMostWorkgroups, kMostThreads / kernel.getNumThreads(),
+                   kernel.getTarget().getWorkgroupMemoryLimit() / bytes});
+}
+
+/// The pool has a lock for each slot, then each slot's first map, and so on.
+void TensorMaps::lockSlot() {
+  slots = countResidentWorkgroups(b.getKernel());
+  // The lock guards no data: its last holder has waited for all its copies.
+  auto exchange = [&](Expression slot, int64_t value) {
+    constexpr unsigned kGlobalMemory = 1;
+    Value lock = LLVM::IntToPtrOp::create(
+        b, LLVM::LLVMPointerType::get(b.getContext(), kGlobalMemory),
+        Value(b.of(pool) + (slot * kMapBytes).toI64()));
+    return b.of(LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::xchg, lock,
+                                          b.i32(value),
+                                          LLVM::AtomicOrdering::monotonic));
+  };
+  auto search = [&] {
+    Expression first = b.number(0);
+    for (auto dimension :
+         {gpu::Dimension::z, gpu::Dimension::y, gpu::Dimension::x})
+      first = first * b.of(gpu::GridDimOp::create(b, dimension)).toI32() +
+              b.of(gpu::BlockIdOp::create(b, dimension)).toI32();
+    auto loop = scf::WhileOp::create(
+        b, b.getI32Type(), Value(first),
+        [&](OpBuilder &, Location, ValueRange tried) {
+          Expression slot = b.of(tried.front()) % slots;
+          scf::ConditionOp::create(b, exchange(slot, 1) == 1, Value(slot));
+        },
+        [&](OpBuilder &, Location, ValueRange taken) {
+          scf::YieldOp::create(b, Value(b.of(taken.front()) + 1));
+        });
+    b.write(b.i32(drafts), loop.getResult(0));
+  };
+  b.beforeStart([&] {
+    pool = tile::MapPoolOp::create(b, b.getI64Type(), uint64_t(0));
+    b.when(b.getThread() == 0, search);
+  });
+  b.afterEnd([&] {
+    b.when(b.getThread() == 0,
+           [&] { exchange(b.of(b.read(b.i32(drafts), b.getI32Type())), 0); });
+  });
+}
+
+Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
+                      unsigned lines) {
+  if (!pool)
+    lockSlot();
+  Value &map = maps[{&matrix, width, lines}];
+  if (map)
+    return map;
+  unsigned number = maps.size();
+  b.before(matrix.op, [&] {
+    Expression slot = b.of(b.read(b.i32(drafts), b.getI32Type()));
+    map = b.of(pool) + ((slot + number * slots) * kMapBytes).toI64();
+    Tuple measures(matrix.sizes.begin(), matrix.sizes.end());
+    for (Expression stride : llvm::drop_begin(matrix.strides))
+      measures.push_back(stride * matrix.elementBytes);
+    // Each map has a subgroup of its own, if there are enough.
+    b.when(b.getSubgroup() == number % b.role.subgroups, [&] {
+      unsigned draft = drafts + number * kMapBytes;
+      b.write(b.getLane() * sizeof(uint32_t) + draft, b.i32(0));
+      tile::MakeMapOp::create(b, b.arena, b.i32(draft), map, matrix.address,
+                              measures, matrix.element, width, lines,
+                              matrix.fillsWithNaN());
+    });
+  });
+
+  // One barrier serves all the descriptors that precede a load or store.
+  Operation *user = findNextCopy(matrix.op), *&barrier = barriers[user];
+  if (!barrier) {
+    b.before(user, [&] { b.barrier(); });
+    barrier = user->getPrevNode();
+  }
+  b.before(barrier->getNextNode(), [&] { tile::AcquireMapOp::create(b, map); });
+  return map;
+}
+
+void TensorMaps::finish() {
+  if (pool)
+    pool.setBytes((maps.size() + 1) * slots * kMapBytes);
+}
+
+Tuple lane::getCoordinates(ArrayRef<Expression> first, Expression line,
+                           Expression inner) {
+  Tuple coordinates = {first[0].toI32() + inner, first[1].toI32() + line};
+  for (Expression coordinate : first.drop_front(2))
+    coordinates.push_back(coordinate.toI32());
+  return coordinates;
+}

@@ -1,0 +1,55 @@
+//===- TensorMaps.h - Tensor maps that a kernel makes -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A kernel builds its maps itself, so it keeps its signature, needs nothing of
+// the host, and can describe any view. The engine reads a map from global
+// memory. So a workgroup locks a slot of a pool there for as long as it runs.
+// The pool has a slot for each workgroup that can run at one time, so none ever
+// waits for one, and a cluster cannot be starved.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TILES_EXPAND_TENSORMAPS_H
+#define LANEWISE_LIB_TILES_EXPAND_TENSORMAPS_H
+
+#include "Tiles/Expand/GlobalMatrix.h"
+
+#include <map>
+
+namespace mlir::lane {
+
+class TensorMaps {
+public:
+  explicit TensorMaps(TileBuilder &b)
+      : b(b), drafts(notes::kDrafts.take(b.getKernel().getOp())) {}
+
+  /// The `i64` address of a map that copies `lines` lines of one panel that is
+  /// `width` wide. It is ready by the first load or store after the descriptor.
+  Value get(const GlobalMatrix &matrix, unsigned width, unsigned lines);
+
+  /// Sizes the pool.
+  void finish();
+
+private:
+  void lockSlot();
+
+  TileBuilder &b;
+  /// Where the number of the slot is, and after it the draft of each map.
+  unsigned drafts, slots = 0;
+  tile::MapPoolOp pool;
+  std::map<std::tuple<const GlobalMatrix *, unsigned, unsigned>, Value> maps;
+  /// The place after the barrier that comes before each op that copies.
+  DenseMap<Operation *, Operation *> barriers;
+};
+
+/// The coordinates of a place in the tile that starts at `first`, as a tensor
+/// map takes them.
+Tuple getCoordinates(ArrayRef<Expression> first, Expression line,
+                     Expression inner);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TILES_EXPAND_TENSORMAPS_H

@@ -1,0 +1,187 @@
+//===- MemoryLayouts.cpp - Tiles in workgroup memory ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tiles/Products.h"
+
+#include "Plan/AccessPlan.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::plan;
+using tile::Transport;
+
+constexpr unsigned kWidestSwizzle = 128;
+
+/// Whether `use` is by a multiply whose K does not run along `innerDim`.
+static bool isMNMajor(OpOperand *use, unsigned innerDim) {
+  auto multiply = dyn_cast<MmaOp>(use->getOwner());
+  return multiply &&
+         multiply.getKDimension(use->getOperandNumber()) != innerDim;
+}
+
+static Engine getEngine(OpOperand *use) {
+  auto multiply = dyn_cast<MmaOp>(use->getOwner());
+  return multiply ? getEngine(multiply) : Engine::Plain;
+}
+
+/// The hints speak of NVIDIA's copies.
+static bool takesHints(const Target &target) {
+  return target.has(Feature::CpAsync);
+}
+
+static void remarkOnHints(const Target &target, DescriptorOp op) {
+  auto ignore = [&](StringRef hint, const Twine &why) {
+    emitRemark(op.getLoc())
+        << hint << " is ignored on " << target.getName() << ", " << why;
+  };
+  if (std::optional<TensorMapSwizzleKind> swizzle = op.getSwizzle();
+      swizzle && !takesHints(target))
+    ignore(stringifyEnum(*swizzle), "which lays tiles out in its own way");
+  if (op.getL2promo() != TensorMapL2PromoKind::L2PROMO_NONE &&
+      (!takesHints(target) || target.has(Feature::Tma)))
+    ignore(stringifyEnum(op.getL2promo()),
+           target.has(Feature::Tma)
+               ? "as a kernel cannot set it in a tensor map"
+               : "which has no such setting");
+}
+
+/// The workgroups that will share each load of a tile.
+static FailureOr<unsigned> choosePeers(const Kernel &kernel, DescriptorOp op,
+                                       const Panels &panels) {
+  auto getPeers = [](DescriptorOp each) -> unsigned {
+    return each.getPeers() ? getConstantIntValue(each.getPeers()).value_or(1)
+                           : 1;
+  };
+  unsigned peers = getPeers(op);
+  for (auto other : kernel.collect<DescriptorOp>())
+    if (peers != 1 && !llvm::is_contained({1U, peers}, getPeers(other)))
+      return op.emitOpError("has other 'peers' than another descriptor; use 1 "
+                            "or the same number");
+  if (peers == 1 || !kernel.getTarget().has(Feature::Tma))
+    return 1U;
+  auto cluster =
+      kernel.getOp()->getAttrOfType<DenseI32ArrayAttr>("nvvm.cluster_dim");
+  if (cluster && (cluster.empty() || unsigned(cluster[0]) != peers ||
+                  llvm::product_of(cluster.asArrayRef()) != cluster[0]))
+    return op.emitOpError()
+           << "has " << peers
+           << " 'peers' along x, but the kernel's nvvm.cluster_dim is "
+           << cluster << "; make them agree, or drop the attribute";
+  unsigned pieces = peers / std::gcd(peers, panels.getNumPanels());
+  if (isa<gpu::GPUFuncOp>(kernel.getOp()) && panels.lines % (8 * pieces) == 0)
+    return peers;
+  emitRemark(op.getLoc())
+      << "each workgroup loads this tile for itself; sharing it needs a "
+         "gpu.func, and a multiple of 8 rows for each peer";
+  return 1U;
+}
+
+static FailureOr<Panels> planPanels(const Target &target, DescriptorOp op,
+                                    ArrayRef<OpOperand *> readers) {
+  Place shape = getShape(op);
+  unsigned bytes = getBytes(getElementType(op)),
+           innerDim = op.getType().getLayout() == Layout::RowMajor,
+           width = kWidestSwizzle;
+  if (std::optional<TensorMapSwizzleKind> swizzle = op.getSwizzle();
+      swizzle && takesHints(target)) {
+    width = kChunkBytes << unsigned(*swizzle);
+    if (width > shape[innerDim] * bytes)
+      return op.emitOpError()
+             << "has a swizzle of " << width
+             << " bytes, but a row of its tile has " << shape[innerDim] * bytes
+             << "; narrow it, or leave it out";
+  }
+
+  bool isAlwaysMNMajor =
+      !readers.empty() && llvm::all_of(readers, [&](OpOperand *use) {
+        return isMNMajor(use, innerDim);
+      });
+  if (target.has(Feature::Tdm))
+    return Panels::getPadded(shape, innerDim, bytes,
+                             kChunkBytes * (isAlwaysMNMajor ? 2 : 1),
+                             std::gcd(shape[innerDim], 256U));
+  if (isAlwaysMNMajor && getEngine(readers.front()) == Engine::Mfma) {
+    if (bytes != 2 || !target.has(Feature::DsReadTr))
+      return Panels::getSwizzled(shape, 1 - innerDim, bytes);
+    bool hasShortRuns =
+        staysAccumulator(readers.front()->getOwner()->getOpOperand(0)) ||
+        shape[1 - innerDim] % 32 != 0;
+    return Panels::getForTransposingRead(shape, innerDim, hasShortRuns ? 4 : 8);
+  }
+
+  // One instruction takes whole panels of B, or stays within one.
+  for (OpOperand *use : readers)
+    if (unsigned taken = notes::kWidth.get(use->getOwner()) * bytes;
+        taken && use->getOperandNumber() == 1 && isMNMajor(use, innerDim) &&
+        !llvm::isPowerOf2_32(taken))
+      width = std::gcd(width, taken);
+  return Panels::getSwizzled(shape, innerDim, bytes, width);
+}
+
+static Transport chooseTransport(const Target &target, bool turnsTiles) {
+  if (target.has(Feature::Tma))
+    return Transport::Maps;
+  if (target.has(Feature::CpAsync))
+    return Transport::Chunks;
+  if (target.has(Feature::Tdm))
+    return Transport::Windows;
+  if (target.has(Feature::LoadToLds) && !turnsTiles)
+    return Transport::Buffers;
+  return target.getVendor() == Vendor::Generic ? Transport::Plain
+                                               : Transport::Registers;
+}
+
+static void remarkOnReads(const Target &target, DescriptorOp op,
+                          const Panels &panels, ArrayRef<OpOperand *> readers) {
+  bool transposes =
+      panels.elementBytes == 2 &&
+      (target.has(Feature::LdMatrix) || target.has(Feature::DsReadTr));
+  if (!transposes && llvm::any_of(readers, [&](OpOperand *use) {
+        Engine engine = getEngine(use);
+        return !isAsynchronous(engine) && engine != Engine::Plain &&
+               isMNMajor(use, panels.innerDim);
+      }))
+    emitRemark(op.getLoc()) << "this MN-major operand of " << getElementType(op)
+                            << " is read one element at a time on "
+                            << target.getName() << "; a K-major one is faster";
+}
+
+LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
+  const Target &target = kernel.getTarget();
+  RingPlan plan = {};
+  bool turnsTiles = false;
+  for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
+    auto op = descriptor.getDefiningOp<DescriptorOp>();
+    remarkOnHints(target, op);
+    SmallVector<OpOperand *> readers = findReaders(ring, number);
+    std::optional<Panels> panels = planPanels(target, op, readers);
+    std::optional<unsigned> peers;
+    if (panels)
+      peers = choosePeers(kernel, op, *panels);
+    if (!panels || !peers)
+      return failure();
+    remarkOnReads(target, op, *panels, readers);
+    turnsTiles |=
+        panels->innerDim != (op.getType().getLayout() == Layout::RowMajor);
+    plan.tiles.push_back({*panels, *peers});
+  }
+  plan.transport = chooseTransport(target, turnsTiles);
+  plan.set(ring);
+  return success();
+}
+
+Panels lane::planStagedTile(AccToTileOp op) {
+  OpOperand &use = *op->use_begin();
+  auto multiply = dyn_cast<MmaOp>(use.getOwner());
+  return Panels::getSwizzled(
+      getShape(op),
+      multiply ? multiply.getKDimension(use.getOperandNumber()) : 1,
+      getBytes(getElementType(op)));
+}

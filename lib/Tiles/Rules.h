@@ -1,0 +1,23 @@
+//===- Rules.h - Misuse that shows without a run ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TILES_RULES_H
+#define LANEWISE_LIB_TILES_RULES_H
+
+#include "Transforms/Kernel.h"
+
+namespace mlir::lane {
+
+/// Reports a kernel that cannot hold tile ops, and each that stands where it
+/// cannot be lowered.
+LogicalResult checkTilePlaces(const Kernel &kernel);
+
+/// Reports broken promises and limits, in a kernel whose types are settled.
+LogicalResult checkTileUses(const Kernel &kernel);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TILES_RULES_H

@@ -1,0 +1,47 @@
+//===- Steps.h - The steps that lower tile ops ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// They run in this order, and each leaves all that it has decided in the IR: as
+// ops of the lane_tile dialect, and as the attributes of Notes.h. None of them
+// makes a vendor's op; that is left to lib/Conversion.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TILES_STEPS_H
+#define LANEWISE_LIB_TILES_STEPS_H
+
+#include "Transforms/Kernel.h"
+#include "Transforms/Trace.h"
+
+namespace mlir::lane {
+
+/// Leaves no `?` and no open layout in the tile types, spells each op in its
+/// simplest form, and reports the misuse that can be seen without a run.
+LogicalResult settleTiles(const Kernel &kernel);
+
+/// Gives each product an instruction, and each tile value a layout. Where a
+/// user needs another layout, it gets a `lane_tile.convert`.
+LogicalResult assignLayouts(const Kernel &kernel, std::vector<Trace> *traces);
+
+/// Replaces streams by loads: in subgroups of their own if that pays, and else
+/// ahead of each wait.
+LogicalResult splitRoles(const Kernel &kernel, std::vector<Trace> *traces);
+
+/// Gives each buffer an offset in workgroup memory, and places the barriers,
+/// fences and waits that its reuse needs.
+LogicalResult planMemory(const Kernel &kernel);
+
+/// Turns tiles into the values of each thread, and tile ops into arithmetic,
+/// cross-lane ops and the instructions of `lane_tile`.
+LogicalResult expandTiles(const Kernel &kernel);
+
+/// Makes the launches in `host` ask for the dynamic workgroup memory and the
+/// extra threads that the kernels in `kernels` need.
+void adjustLaunches(Operation *kernels, Operation *host);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TILES_STEPS_H
