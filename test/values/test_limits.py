@@ -79,6 +79,64 @@ class LimitTest(unittest.TestCase):
                 message, source, "lane-opt", "--mlir-disable-threading", "--lane-lower=target=sm90"
             )
 
+    def at_the_edge(self, op, of, x, chip):
+        """Compiles `op` on a value of `of` from each row of `x`, and gives the rows that result."""
+        words = f"vector<{x.shape[1]}xi32>"
+        flat = of if of.startswith("vector") else f"vector<1x{of}>"
+        body = f"""%t = gpu.thread_id x
+          %c0 = arith.constant 0 : index
+          %row = vector.load %m[%t, %c0] : memref<?x?xi32>, {words}
+          %v = vector.bitcast %row : {words} to {flat}
+          %r = {op} : {flat}
+          %back = vector.bitcast %r : {flat} to {words}
+          vector.store %back, %m[%t, %c0] : memref<?x?xi32>, {words}"""
+        source, target = kernel(body, of="memref<?x?xi32>"), f"--target={chip}"
+        np.save(self.folder / "x.npy", x)
+        flags = ["--entry=k", f"--block={len(x)}", "--arg=x.npy", "--out=0=x.npy"]
+        self.call("lane-run", target, *flags, source=source)
+        self.call("lane-compile", target, source=source)
+        return np.load(self.folder / "x.npy")
+
+    def test_values_at_the_edge(self):
+        rng, equal = np.random.default_rng(0), np.testing.assert_array_equal
+        x = rng.integers(-999, 999, (64, 1024), dtype=np.int32)
+        sums = self.at_the_edge("lane.reduce add %v", "vector<1024xi32>", x, "gfx942")
+        equal(sums, np.broadcast_to(x.sum(0), x.shape))
+
+        keys = x[:32, :64]
+        equal(
+            self.at_the_edge("lane.sort %v", "vector<64xi32>", keys, "sm90").ravel(),
+            np.sort(keys.ravel()),
+        )
+
+        wide = np.ascontiguousarray(x[:32, :32])
+        total = sum(int.from_bytes(row.tobytes(), "little") for row in wide) % 2**1024
+        self.assertEqual(
+            self.at_the_edge("lane.reduce add %v", "i1024", wide, "sm90").tobytes(),
+            total.to_bytes(128, "little") * 32,
+        )
+
+        column = x[:1].T
+        equal(
+            self.at_the_edge("lane.scan add %v workgroup", "i32", column, "gfx1100"),
+            column.cumsum(0),
+        )
+
+    def test_launches_at_the_edge(self):
+        last = """%y = gpu.block_id y
+          %c0 = arith.constant 0 : index
+          %end = arith.constant 12287 : index
+          %number = arith.index_cast %y : index to i32
+          memref.store %number, %own[%end] : memref<12288xi32, 3>
+          %same = memref.load %own[%end] : memref<12288xi32, 3>
+          %old = memref.atomic_rmw maxs %same, %m[%c0] : (i32, memref<1xi32>) -> i32"""
+        header = ") workgroup(%own: memref<12288xi32, 3>) kernel"
+        source = kernel(last, of="memref<1xi32>").replace(") kernel", header)
+        self.call("lane-compile", "--target=sm80", source=source)
+        flags = ["--target=sm80", "--entry=k", "--block=1", "--grid=1,65535", "--arg=1xi32"]
+        small = source.replace("12288", "1").replace("12287", "0")
+        self.assertIn("[65534]", self.call("lane-run", *flags, source=small))
+
     def test_launches(self):
         for message, *flags in [
             ("a block has 1 to 1024 threads", "--block=64,32", "--arg=64xf32"),
