@@ -147,24 +147,23 @@ static void readBuffer(const Wave &wave, unsigned lane, ArrayRef<Cell> in,
     wave.require(cell, "the address");
   Word offset = wave[in[2]][lane] + more;
   // Each word is checked on its own, and reads as zero past the end.
-  for (Word first = 0; first < bytes; first += 4) {
-    Word size = std::min<Word>(4, bytes - first),
-         address = wave[in[0]][lane] + wave[in[3]][lane] + offset + first;
-    if (offset + first + size <= wave[in[1]][lane])
-      std::memcpy(to + first, reach(wave, lane, address, size, "load"), size);
-    else
-      std::memset(to + first, 0, size);
-  }
+  Word left = wave[in[1]][lane] - std::min(offset, wave[in[1]][lane]),
+       real = left >= bytes ? bytes : alignDown(left, 4),
+       address = wave[in[0]][lane] + wave[in[3]][lane] + offset;
+  std::fill(std::copy_n(reach(wave, lane, address, real, "load"), real, to),
+            to + bytes, 0);
 }
 
 static void loadToRegisters(Wave &wave, const Cells &in, const Cells &out) {
-  for (auto [number, cell] : enumerate(out)) {
-    wave.forEach([&, first = 4 * number, words = wave[cell]](unsigned lane) {
-      readBuffer(wave, lane, ArrayRef(in).take_front(4), first,
-                 reinterpret_cast<char *>(&(words[lane] = 0)), 4);
-    });
+  SmallVector<uint32_t> words(out.size());
+  wave.forEach([&](unsigned lane) {
+    readBuffer(wave, lane, ArrayRef(in).take_front(4), 0,
+               reinterpret_cast<char *>(words.data()), words.size_in_bytes());
+    for (auto [cell, word] : zip(out, words))
+      wave[cell][lane] = word;
+  });
+  for (Cell cell : out)
     wave.inherit(cell, {});
-  }
   wave.timeline.commit(Queue::Copies);
 }
 

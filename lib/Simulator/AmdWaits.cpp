@@ -27,11 +27,20 @@ static void emitBarrier(Decoder &d, bool signals, bool waits) {
     d.emit([](Wave &wave) { waitAtBarrier(wave, wave.workgroupRound); });
 }
 
-/// The field of `s_waitcnt` that counts loads from global memory.
-static Word getVmcnt(const Target &target, Word bits) {
-  return AMDGPU::getIsaVersion(target.getName()).Major >= 11
-             ? bits >> 10 & 63
-             : (bits & 15) | (bits >> 14 & 3) << 4;
+/// The back end decides how many instructions an access to LDS is, so only a
+/// count of 0 says which are complete.
+static void emitLdsWait(Decoder &d, Word pending) {
+  if (pending == 0)
+    d.emit([](Wave &wave) { wave.timeline.drain(Queue::LdsStores); });
+}
+
+static void decodeCounts(Decoder &d, Word bits) {
+  unsigned major = AMDGPU::getIsaVersion(d.image.target->getName()).Major;
+  emitWait(d, Queue::Copies,
+           major >= 11 ? bits >> 10 & 63 : (bits & 15) | (bits >> 14 & 3) << 4);
+  emitLdsWait(d, major >= 11   ? bits >> 4 & 63
+                 : major == 10 ? bits >> 8 & 63
+                               : bits >> 8 & 15);
 }
 
 static bool decodeLine(Decoder &d, StringRef line) {
@@ -42,13 +51,19 @@ static bool decodeLine(Decoder &d, StringRef line) {
   if (opcode == "s_barrier_signal" || opcode == "s_barrier_wait")
     return emitBarrier(d, opcode.ends_with("signal"), opcode.ends_with("wait")),
            operands.trim() == "-1";
+  auto find = [&, text = operands](StringRef counter) {
+    return !text.split(counter).second.split(')').first.getAsInteger(0, count);
+  };
   if (opcode == "s_waitcnt" && operands.contains('(')) {
-    if (!operands.split("vmcnt(").second.split(')').first.getAsInteger(0,
-                                                                       count))
+    if (find("vmcnt("))
       emitWait(d, Queue::Copies, count);
+    if (find("lgkmcnt("))
+      emitLdsWait(d, count);
     return true;
   }
-  return is_contained({"", "s_wait_dscnt", "s_setprio", "s_nop"}, opcode);
+  if (opcode == "s_wait_dscnt" && !operands.trim().getAsInteger(0, count))
+    return emitLdsWait(d, count), true;
+  return is_contained({"", "s_setprio", "s_nop"}, opcode);
 }
 
 bool sim::decodeAmdWaits(Decoder &d, CallInst &call) {
@@ -71,8 +86,9 @@ bool sim::decodeAmdWaits(Decoder &d, CallInst &call) {
                 id == Intrinsic::amdgcn_s_barrier_wait);
     return getImmediate() == -1;
   case Intrinsic::amdgcn_s_waitcnt:
-    emitWait(d, Queue::Copies, getVmcnt(*d.image.target, getImmediate()));
-    return true;
+    return decodeCounts(d, getImmediate()), true;
+  case Intrinsic::amdgcn_s_wait_dscnt:
+    return emitLdsWait(d, getImmediate()), true;
   case Intrinsic::amdgcn_s_wait_loadcnt:
     return emitWait(d, Queue::Copies, getImmediate()), true;
   case Intrinsic::amdgcn_s_wait_tensorcnt:
@@ -83,7 +99,6 @@ bool sim::decodeAmdWaits(Decoder &d, CallInst &call) {
   case Intrinsic::amdgcn_s_nop:
   case Intrinsic::amdgcn_s_setprio:
   case Intrinsic::amdgcn_s_sleep:
-  case Intrinsic::amdgcn_s_wait_dscnt:
   case Intrinsic::amdgcn_s_wait_expcnt:
   case Intrinsic::amdgcn_s_wait_storecnt:
   case Intrinsic::amdgcn_sched_barrier:

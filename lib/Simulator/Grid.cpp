@@ -154,6 +154,9 @@ void sim::runGrid(const KernelLaunch &launch, const Wave &host,
     dispatch.memory.limit(image.dynamicBuffer, launch.dynamicSharedBytes);
 
   auto [width, height, depth] = team.shape = getClusterShape(launch, host);
+  // From CDNA 2 and RDNA on, the compiler puts no wait before an s_barrier.
+  if (team.target.has(Feature::MfmaCdna2) || team.target.has(Feature::Dpp8))
+    team.storeQueue = Queue::LdsStores;
   team.tracksGlobal =
       team.target.has(Feature::Tma) && usesBulkCopies(*image.module);
   while (team.members.size() < width * height * depth)

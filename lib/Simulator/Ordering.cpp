@@ -37,15 +37,20 @@ void Timeline::wait(Queue queue, uint64_t pending) {
   open.erase(open.begin(), open.end() - pending);
 }
 
-const Knowledge &Timeline::release() {
+void Timeline::advance() {
   Epoch epoch = cut(Queue::Own);
   known.seen.add(epoch);
   known.passed.add(epoch);
+}
+
+const Knowledge &Timeline::release() {
+  advance();
+  drain(Queue::LdsStores);
   return known;
 }
 
 void Timeline::signal(Knowledge &to, bool isRelaxed) {
-  release();
+  advance();
   to.join(isRelaxed ? atFence : known);
   if (isRelaxed)
     to.passed.join(known.passed);

@@ -41,9 +41,11 @@ enum class Queue : uint8_t {
   StoreReads,
   StoreWrites,
   TensorLoads,
-  TensorStores
+  TensorStores,
+  /// Stores to LDS, on the AMD chips whose barrier does not wait for them.
+  LdsStores
 };
-constexpr unsigned kNumQueues = 7;
+constexpr unsigned kNumQueues = 8;
 
 /// A group of work of one agent, which is a queue or an mbarrier.
 struct Epoch {
@@ -97,7 +99,8 @@ public:
 
   /// What others learn from a signal of this subgroup.
   const Knowledge &release();
-  /// A relaxed signal passes on only the accesses before the last fence.
+  /// The same, less the stores to LDS that have not been waited for. A relaxed
+  /// signal passes on only the accesses before the last fence.
   void signal(Knowledge &to, bool isRelaxed);
   /// What a relaxed wait learns of memory counts from the next fence on.
   void learn(const Knowledge &from, bool isRelaxed);
@@ -105,12 +108,15 @@ public:
 
   /// Whether `epoch` is ordered before what this subgroup does next.
   bool follows(Epoch epoch) const {
-    return epoch.agent == first || known.seen.has(epoch);
+    return epoch.agent == first || epoch.agent == now(Queue::LdsStores).agent ||
+           known.seen.has(epoch);
   }
 
   Knowledge known;
 
 private:
+  void advance();
+
   unsigned first;
   std::array<unsigned, kNumQueues> closed = {};
   /// The last epoch of each group that has not been waited for.

@@ -73,7 +73,9 @@ void Team::note(History &history, const Wave &wave, unsigned lane,
   const char *missing =
       race->needsFence         ? "no fence.proxy.async comes between them"
       : earlier.isAsynchronous ? "a wait, or a barrier after it, is missing"
-                               : "a barrier is missing";
+      : earlier.writes && storeQueue == Queue::LdsStores
+          ? "a barrier is missing, or a wait for LDS before it"
+          : "a barrier is missing";
   wave.fail(lane,
             access.what + Twine(access.writes ? " writes " : " reads ") +
                 memory + "memory that " + earlier.what + " may still be " +

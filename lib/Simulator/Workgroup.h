@@ -92,6 +92,7 @@ struct Team {
   bool tracksGlobal = false;
   /// Null if the kernel has no tile ops.
   std::shared_ptr<TileChecker> tileChecker;
+  Queue storeQueue = Queue::Own;
 
   std::deque<Workgroup> members;
   std::vector<Wave *> waves;
@@ -155,7 +156,9 @@ private:
 };
 
 inline Access getPlainAccess(const Wave &wave, bool writes) {
-  return {writes ? "a store" : "a load", writes, wave.timeline.now(Queue::Own)};
+  return {writes ? "a store" : "a load", writes,
+          wave.timeline.now(writes ? wave.dispatch.shared->team.storeQueue
+                                   : Queue::Own)};
 }
 
 } // namespace mlir::lane::sim

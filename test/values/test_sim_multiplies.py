@@ -127,12 +127,12 @@ class Warpgroup(RawKernel):
 
 class LayoutTest(RawTest):
     def test_the_layouts_of_these_tests_match_the_tables(self):
-        for row in read("nvidia_fragments.tsv"):
+        for row in read("oracles/nvidia_fragments.tsv"):
             _, m, n, k, operand, thread, value, *place = map(int, row.values())
             if operand != 1 or m == 16:
                 layout = nvidia_operand((m, n)[operand], k, 2) if operand < 2 else nvidia_sums(m, n)
                 self.assertEqual([axis[thread, value] for axis in layout], place)
-        for row in read("mfma_layout.tsv"):
+        for row in read("oracles/mfma_layout.tsv"):
             _, m, _, k, _, operand, *place, lane, register, bit = map(int, row.values())
             value = register if operand == 2 else 2 * register + bit // 16
             layout = amd_layouts(m, k, 64)[operand == 2]
@@ -205,7 +205,7 @@ class WarpTest(RawTest):
         x = np.linspace(-3, 4.75, 32, dtype=np.float32)
         x[:3] = -130, 1000, -1e6
         k = RawKernel("sm90", 32)
-        value, two = k.load("in", "t * 4", "f32"), k.get("arith.constant 2.0 : f32")
+        value = k.load("in", "t * 4", "f32")
         calls = [
             k.get(f'llvm.call_intrinsic "llvm.nvvm.{name}"({value}) : (f32) -> f32')
             for name in ("ex2.approx", "ex2.approx.ftz")
@@ -338,7 +338,7 @@ class WarpgroupTest(RawTest):
 
 class TensorMemoryTest(RawTest):
     def build(self, element, without=""):
-        """Twice A times B over ones, with A in tensor memory."""
+        """Twice A times B, with A in tensor memory."""
         k, depth, barrier = RawKernel("sm100", 128), 32 // size_of(element), 1024
         a, b = draw(128, depth, seed=1), draw(16, depth, seed=2)
         k.fill(512)

@@ -129,6 +129,13 @@ class RolesTest(RawTest):
         self.refuses(self.turns(64, starts=False), "a barrier is missing", "load")
         self.refuses(self.turns(100), "multiple of 32", "turn")
 
+    def test_votes(self):
+        k = RawKernel("sm90", 96)
+        for n, kind in enumerate(["any", "all"]):
+            vote = k.get(f"nvvm.vote.sync {kind} {k.int(-1)}, {k.is_below('t', 37)} -> i1")
+            k.store(k.get(f"arith.extui {vote} : i1 to i32"), "out", f"w * 8 + {4 * n}")
+        self.gives(k, np.int32([1, 1, 1, 0, 0, 0]))
+
     def test_barriers_that_reduce(self):
         k = RawKernel("sm90", 96)
         flag = k.get(f"arith.extui {k.is_below('t', 37)} : i1 to i32")
@@ -374,7 +381,6 @@ class AmdTest(RawTest):
         for chip, barrier in [
             ("gfx908", "amdgpu.lds_barrier"),
             ("gfx942", "amdgpu.lds_barrier"),
-            ("gfx942", "amdgpu.memory_counter_wait ds(0)\nrocdl.s.barrier"),
             ("gfx1201", "amdgpu.lds_barrier"),
             ("gfx1250", f"amdgpu.memory_counter_wait load(0) store(0) ds(0) tensor(0)\n{split}"),
         ]:
@@ -384,6 +390,18 @@ class AmdTest(RawTest):
                 k.do(f"rocdl.s.setprio 1\nrocdl.sched.barrier 0\n{barrier}")
                 k.store(k.load("shared", "508 - t * 4"), "out", "t * 4")
                 self.gives(k, np.arange(127, -1, -1, dtype=np.int32))
+
+    def test_a_bare_barrier_does_not_wait_for_stores(self):
+        for chip in ("gfx942", "gfx1030", "gfx1100"):
+            for counter in ("ds", "load"):
+                k = RawKernel(chip, 128)
+                k.store(k.int("t"), "shared", "t * 4", mark="store")
+                k.do(f"amdgpu.memory_counter_wait {counter}(0)\nrocdl.s.barrier")
+                k.store(k.load("shared", "508 - t * 4", mark="load"), "out", "t * 4")
+                if counter == "ds":
+                    self.gives(k, np.arange(127, -1, -1, dtype=np.int32))
+                else:
+                    self.refuses(k, "a wait for LDS", "store", "load")
 
     def test_a_store_after_the_signal_is_not_ordered(self):
         k = RawKernel("gfx1201", 64)
