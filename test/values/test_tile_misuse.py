@@ -6,7 +6,7 @@ import unittest
 from harness import TARGETS, tool
 
 # Synchronous and asynchronous multiplies, clusters, and both wave sizes.
-CHIPS = [t for t in TARGETS if t.chip in ("sm80", "sm90", "gfx942")] or TARGETS[:1]
+CHIPS = [t for t in TARGETS if t.chip in ("sm80", "sm90", "sm100", "gfx942")] or TARGETS[:1]
 ARGUMENTS = ["256x16xf16", "256x16xf32", "4xindex"]
 KERNEL = """
 !A = memref<256x16xf16>
@@ -70,6 +70,13 @@ def store(acc="%empty", row="%c0"):
     return f"lane.acc_store {acc}, %out({row}, %c0) : !acc, !out"
 
 
+def stream(name, count, row="%c0", before=""):
+    return (
+        f"{name} = lane.ring_stream {count} of %ring : !ring {{ ^bb0(%i: index): {before} "
+        f"lane.yield {row}, %c0 : index, index }}"
+    )
+
+
 def error(line):
     return f"{line} // error"
 
@@ -127,11 +134,11 @@ class MisuseTest(unittest.TestCase):
         def loop(pending):
             return [
                 LOAD, wait("%a"), "%other = lane.acc_splat %zero : !acc",
-                "%q, %p = scf.for %i = %c0 to %c1 step %c1 iter_args(%u = %empty, %v = %other)",
+                "%p, %q = scf.for %i = %c0 to %c1 step %c1 iter_args(%u = %empty, %v = %other)",
                 "    -> (!acc, !acc) {",
                 mma("%first", "%a", "%u"), note(mma("%second", "%a", "%v")),
                 mma_wait("%early", "%first", 1), mma_wait("%late", "%second", pending),
-                "scf.yield %early, %late : !acc, !acc }",
+                "scf.yield %late, %early : !acc, !acc }",
             ]  # fmt: skip
 
         finish = mma_wait("%done", "%p", 0)
@@ -195,3 +202,38 @@ class MisuseTest(unittest.TestCase):
     def test_a_store_to_an_operand(self):
         halves = "lane.acc_store %empty, %in(%c64, %c0) : !acc, !in"
         self.refuses("reads memory that a lane.acc_store", note(halves), error(LOAD))
+
+    def test_a_tile_of_a_stream(self):
+        start = [stream("%s", "%c2"), wait("%a", "%s")]
+        self.accepts(*start, mma("%p", "%a"), wait("%b", "%s"), mma_wait("%q", "%p", 0))
+        message = "after the ring's next wait or stream"
+        self.refuses(message, *start, note(wait("%b", "%s")), error(mma("%p", "%a")))
+        self.refuses(
+            message, *start, wait("%b", "%s"), note(stream("%none", "%c0")),
+            error("%v = lane.tile_to_acc %b : !tile -> !acc"),
+        )  # fmt: skip
+
+    def test_the_waits_of_a_stream(self):
+        first = wait("%a", "%s")
+        self.refuses("wait number 2", note(stream("%s", "%c1")), first, error(wait("%b", "%s")))
+        short = [error(stream("%s", "%c2")), first]
+        self.refuses("count of 2, but its waits number 1", *short, also="end")
+        self.refuses("count of 2, but its waits number 1", *short, note(stream("%next", "%c0")))
+
+    def test_memory_of_a_stream(self):
+        message, first = "writes memory that a stream loads", wait("%a", "%s")
+        write = "memref.store %half, %A[%t, %c0] : !A"
+        self.accepts(write, stream("%s", "%c1", "%c128"), first)
+        self.refuses(message, note(stream("%s", "%c1")), first, error(write))
+        read = "%n = memref.load %table[%c1] : !table"
+        write = error("memref.store %c0, %table[%c1] : !table")
+        self.refuses(message, note(stream("%s", "%c1", "%n", read)), first, write)
+        self.refuses(message, write, "gpu.barrier", note(read), stream("%s", "%n"))
+        lines = UNEVEN.replace("BOUND", "c128").split("\n")
+        lines[4] = error(lines[4])
+        self.refuses("workgroup or private memory", *lines, stream("%s", "%uneven"))
+
+    def test_a_load_after_a_store(self):
+        load = "%v = lane.acc_load %out(%c64, %c0) : !out -> !acc"
+        self.accepts(load, store("%v", "%c64"))
+        self.refuses("reads memory that a lane.acc_store", note(store()), error(load))
