@@ -7,18 +7,17 @@ passes around lane-lower. Batches of seeds take the targets in turn.
 
 import argparse
 import os
-import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from harness import BUNDLE, TARGETS, assemble, run, tool
 from random_kernel import RandomKernel
-from tiles import MAJORS, Matmul
+from random_tiles import check_program
 
 BATCH = 500
-# Seeds that are multiples of this give a tile multiply.
-MULTIPLY = 250
+# Seeds that are multiples of this give a tile program.
+TILES = 250
 CLEAN_UP = [
     "--canonicalize",
     "--cse",
@@ -70,34 +69,13 @@ def clean_up(source, target):
     return tool("lane-opt", *CLEAN_UP, lower, *after, stdin=source).stdout
 
 
-def check_multiply(target, seed):
-    rng = random.Random(seed)
-    element = rng.choice(["f16", "f16", "bf16", "i8", "f8E4M3FN", "f8E5M2"])
-    tile = rng.choice([16, 32, 64, 128, 128]), rng.choice([16, 32, 64]), rng.choice([16, 32, 64])
-    # Each subgroup has from 16 x 16 elements to 32 for each lane.
-    fewest, most = tile[0] * tile[1] // 32, tile[0] * tile[1] // 256 * target.wave
-    threads = max(target.wave, fewest, min(most, rng.choice([64, 128, 256])))
-    matmul = Matmul(
-        element,
-        rng.choice(MAJORS),
-        out="" if element == "i8" else rng.choice(["", "f16"]),
-        out_major=rng.choice(["row", "row", "col"]),
-        tile=tile,
-        stages=rng.randint(1, 4 if tile[2] < 64 else 1 + (target.chip != "generic")),
-        threads=threads,
-        transposed=(rng.random() < 0.2, rng.random() < 0.2),
-    )
-    unit = rng.choice([1, 16, 16])
-    matmul.check(target, *(unit * rng.randint(1, 2 * size // unit + 1) for size in tile))
-
-
 def check(target, seeds):
     """What goes wrong with these seeds, each on its own."""
     try:
         for seed in seeds:
-            if seed % MULTIPLY == 0:
-                check_multiply(target, seed)
-        if others := [seed for seed in seeds if seed % MULTIPLY]:
+            if seed % TILES == 0:
+                check_program(target, seed)
+        if others := [seed for seed in seeds if seed % TILES]:
             check_kernels(target, others)
     except AssertionError as problem:
         if len(seeds) == 1:
