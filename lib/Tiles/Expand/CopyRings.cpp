@@ -80,9 +80,10 @@ private:
     unsigned count = countChunks(tile.panels), threads = b.getNumThreads();
     for (unsigned round : llvm::seq(countRounds(tile.panels))) {
       Chunk chunk = Chunk::get(b, tile.panels, count, round);
-      Expression first = b.getSubgroup() * b.getWaveSize() + round * threads;
-      if ((round + 1) * threads > count)
-        first = first % count;
+      Expression first = b.getSubgroup() * b.getWaveSize();
+      if (unsigned left = count - round * threads; left < threads)
+        first = first % left;
+      first = first + round * threads;
       tile::CopyBufferOp::create(
           b, b.arena, tile.start + first * kChunkBytes, window.address,
           b.i32(kBufferBytes),

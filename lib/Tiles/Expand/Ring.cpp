@@ -48,7 +48,8 @@ Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
                  unsigned round) {
   unsigned threads = b.getNumThreads();
   auto describe = [&](unsigned of) -> Chunk {
-    Expression offset = (b.getThread() + of * threads) % count * kChunkBytes;
+    unsigned busy = std::min(threads, count - of * threads);
+    Expression offset = (b.getThread() % busy + of * threads) * kChunkBytes;
     auto [line, inner] = findElement(panels, swizzle(panels, offset));
     return {offset, line, inner};
   };

@@ -41,8 +41,9 @@ protected:
 
 /// The 16 bytes that a thread copies in one round.
 struct Chunk {
-  /// Spare threads repeat the work of others, so that all issue as many copies.
-  /// Rounds cover `count` chunks, of which those past the tile lie outside it.
+  /// Spare threads repeat others of their round, so that all issue as many
+  /// copies. Rounds cover `count` chunks, of which those past the tile lie
+  /// outside it.
   static Chunk get(TileBuilder &b, const plan::Panels &panels, unsigned count,
                    unsigned round);
 

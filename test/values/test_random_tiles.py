@@ -1,0 +1,28 @@
+"""A quick slice of random_tiles.py, and small forms of the programs that it has found wrong."""
+
+import unittest
+
+from harness import split_by_target
+from random_tiles import check_program
+from tiles import CHIPS, TILE_TARGETS, Matmul
+
+SEEDS = 6
+
+
+@split_by_target
+class RandomTileTest(unittest.TestCase):
+    def test_random_programs(self):
+        for target in TILE_TARGETS:
+            first = CHIPS.split().index(target.chip) * SEEDS
+            for seed in range(first, first + SEEDS):
+                with self.subTest(target=target, seed=seed):
+                    check_program(target, seed)
+
+
+class FoundTest(unittest.TestCase):
+    def on(self, *chips):
+        return [target for target in TILE_TARGETS if target.chip in chips]
+
+    def test_a_last_round_of_copies_with_spare_subgroups(self):
+        for target in self.on("sm80", "gfx942", "gfx950"):
+            Matmul(tile=(80, 48, 48), threads=320).check(target, 80, 48, 96, assembles=False)
