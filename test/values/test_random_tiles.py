@@ -2,9 +2,10 @@
 
 import unittest
 
-from harness import split_by_target
+import numpy as np
+from harness import run, split_by_target
 from random_tiles import check_program
-from tiles import CHIPS, TILE_TARGETS, Matmul
+from tiles import CHIPS, TILE_TARGETS, Matmul, draw, encode
 
 SEEDS = 6
 
@@ -26,3 +27,14 @@ class FoundTest(unittest.TestCase):
     def test_a_last_round_of_copies_with_spare_subgroups(self):
         for target in self.on("sm80", "gfx942", "gfx950"):
             Matmul(tile=(80, 48, 48), threads=320).check(target, 80, 48, 96, assembles=False)
+
+    def test_turns_with_no_stream(self):
+        source = Matmul().source()
+        source = source.replace(
+            "%started = lane.mma", "%started = lane.in_turn -> !acc { %own = lane.mma"
+        )
+        source = source.replace("%more =", "lane.yield %own : !acc }\n%more =")
+        a, b = draw(128, 96), draw(64, 96)
+        arguments = [encode(a, "f16"), encode(b, "f16"), "128x64xf32", "index=3"]
+        for target in self.on("sm90"):
+            np.testing.assert_array_equal(run(source, target, "k", arguments, [2])[0], a @ b.T)

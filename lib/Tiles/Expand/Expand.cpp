@@ -249,24 +249,19 @@ void Expander::waitForMultiplies(unsigned pending) {
 void Expander::passTurn(bool enters) {
   Expression group = b.getSubgroup() / kGroup;
   if (!enters)
-    group = (group + 1) % (b.role.subgroups / kGroup);
+    group = (group + 1) % (countWorkers(kernel) / kGroup);
   tile::NamedBarrierOp::create(b, group + TileBuilder::kFirstTurnBarrier,
                                2 * kGroup * b.getWaveSize(), /*waits=*/enters);
 }
 
 /// The last group gives the first its first turn, and that takes the last.
 void Expander::prepareTurns() {
-  unsigned workers = countWorkers(kernel);
-  for (auto roles : kernel.getBody().getOps<tile::RolesOp>()) {
-    b.beforeEnd(
-        [&] {
-          b.when(b.getSubgroup() < kGroup, [&] { passTurn(/*enters=*/true); });
-          b.setInsertionPointToStart(&roles.getRoles().front().front());
-          b.when(!(b.getSubgroup() < workers - kGroup),
-                 [&] { passTurn(/*enters=*/false); });
-        },
-        /*needsBarrier=*/false);
-  }
+  auto pass = [&](unsigned group, bool enters) {
+    b.when(b.getSubgroup() / kGroup == group, [&] { passTurn(enters); });
+  };
+  b.beforeStart([&] { pass(countWorkers(kernel) / kGroup - 1, false); },
+                /*needsBarrier=*/false);
+  b.beforeEnd([&] { pass(0, true); }, /*needsBarrier=*/false);
 }
 
 void Expander::expand(Operation *op) {
