@@ -55,7 +55,8 @@ constexpr MatrixRow kMatrixRows[] = {
 // clang-format on
 } // namespace
 
-static bool decodeMultiply(Decoder &d, CallInst &call, const MatrixRow &row) {
+static bool decodeMultiply(Decoder &d, const Target &target, CallInst &call,
+                           const MatrixRow &row) {
   // Of the modifiers, only the signs of WMMA's integers are known.
   const ElementFormat *format = ElementFormat::find(row.element),
                       *formats[] = {format, format};
@@ -74,7 +75,6 @@ static bool decodeMultiply(Decoder &d, CallInst &call, const MatrixRow &row) {
         sums = d.get(operands[2]), out = d.get(&call);
   unsigned cellBytes = operands[0]->getType()->getScalarSizeInBits() / 8,
            count = lhs.size() * cellBytes / format->bytes;
-  const Target &target = *d.image.target;
   bool flushes =
       target.has(Feature::MfmaCdna2) && !target.has(Feature::MfmaCdna3);
   Summing summing = format->isInteger ? Summing::Wrapping
@@ -227,7 +227,7 @@ bool sim::decodeAmdTiles(Decoder &d, CallInst &call) {
     return false;
   for (const MatrixRow &row : kMatrixRows)
     if (row.id == call.getIntrinsicID() && target->has(row.feature))
-      return decodeMultiply(d, call, row);
+      return decodeMultiply(d, *target, call, row);
 
   Cells in;
   for (Value *argument : call.args())

@@ -34,8 +34,8 @@ static void emitLdsWait(Decoder &d, Word pending) {
     d.emit([](Wave &wave) { wave.timeline.drain(Queue::LdsStores); });
 }
 
-static void decodeCounts(Decoder &d, Word bits) {
-  unsigned major = AMDGPU::getIsaVersion(d.image.target->getName()).Major;
+static void decodeCounts(Decoder &d, const Target &target, Word bits) {
+  unsigned major = AMDGPU::getIsaVersion(target.getName()).Major;
   emitWait(d, Queue::Copies,
            major >= 11 ? bits >> 10 & 63 : (bits & 15) | (bits >> 14 & 3) << 4);
   emitLdsWait(d, major >= 11   ? bits >> 4 & 63
@@ -67,10 +67,12 @@ static bool decodeLine(Decoder &d, StringRef line) {
 }
 
 bool sim::decodeAmdWaits(Decoder &d, CallInst &call) {
+  const std::optional<Target> &target = d.image.target;
+  if (!target || target->getVendor() == Vendor::NVIDIA)
+    return false;
   if (call.isInlineAsm()) {
     StringRef text = getCalleeName(call);
     return text.contains("s_") && call.getType()->isVoidTy() &&
-           d.image.target->getVendor() != Vendor::NVIDIA &&
            all_of(split(text, '\n'),
                   [&](StringRef line) { return decodeLine(d, line); });
   }
@@ -86,14 +88,14 @@ bool sim::decodeAmdWaits(Decoder &d, CallInst &call) {
                 id == Intrinsic::amdgcn_s_barrier_wait);
     return getImmediate() == -1;
   case Intrinsic::amdgcn_s_waitcnt:
-    return decodeCounts(d, getImmediate()), true;
+    return decodeCounts(d, *target, getImmediate()), true;
   case Intrinsic::amdgcn_s_wait_dscnt:
     return emitLdsWait(d, getImmediate()), true;
   case Intrinsic::amdgcn_s_wait_loadcnt:
     return emitWait(d, Queue::Copies, getImmediate()), true;
   case Intrinsic::amdgcn_s_wait_tensorcnt:
     emitWait(d, Queue::TensorLoads, getImmediate());
-    return d.image.target->has(Feature::Tdm);
+    return target->has(Feature::Tdm);
   // What these count or steer is done at once here.
   case Intrinsic::amdgcn_iglp_opt:
   case Intrinsic::amdgcn_s_nop:

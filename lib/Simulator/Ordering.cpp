@@ -6,7 +6,7 @@
 
 #include "Simulator/Ordering.h"
 
-#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 
 using namespace mlir::lane::sim;
 
@@ -17,9 +17,8 @@ void Clock::add(Epoch epoch) {
 
 void Clock::join(const Clock &other) {
   times.resize(std::max(times.size(), other.times.size()));
-  std::transform(other.times.begin(), other.times.end(), times.begin(),
-                 times.begin(),
-                 [](unsigned a, unsigned b) { return std::max(a, b); });
+  for (size_t agent : llvm::seq(other.times.size()))
+    times[agent] = std::max(times[agent], other.times[agent]);
 }
 
 void Knowledge::join(const Knowledge &other) {

@@ -66,7 +66,8 @@ namespace {
 /// The statements of one call, and the registers that they name.
 class Reader {
 public:
-  Reader(Decoder &d, CallInst &call) : d(d), call(call) {}
+  Reader(Decoder &d, const Target &target, CallInst &call)
+      : d(d), target(target), call(call) {}
 
   bool read();
 
@@ -87,6 +88,7 @@ private:
   bool decode(size_t number);
 
   Decoder &d;
+  const Target &target;
   CallInst &call;
   /// `$0` and so on, of which the first are the results.
   SmallVector<Register> numbered;
@@ -261,8 +263,8 @@ bool Reader::decode(size_t number) {
       guard.empty() ? std::nullopt : readOperand(guard);
   if (ptx.in.size() < row->fewestOperands || (!guard.empty() && !condition))
     return false;
-  if (row->feature && !d.image.target->has(*row->feature))
-    d.refuse(d.image.target->getName() + " has no " + stringify(*row->feature));
+  if (row->feature && !target.has(*row->feature))
+    d.refuse(target.getName() + " has no " + stringify(*row->feature));
   d.emit([ptx, condition, run = row->run](Wave &wave) {
     if (!condition)
       return run(wave, ptx);
@@ -348,7 +350,7 @@ bool sim::decodePtx(Decoder &d, CallInst &call) {
   StringRef name = getCalleeName(call);
   if (call.isInlineAsm() && name.trim().empty())
     return decodeEmpty(d, call), true;
-  return d.image.target &&
-         (call.isInlineAsm() || name.starts_with("llvm.nvvm.")) &&
-         Reader(d, call).read();
+  const std::optional<Target> &target = d.image.target;
+  return target && (call.isInlineAsm() || name.starts_with("llvm.nvvm.")) &&
+         Reader(d, *target, call).read();
 }
