@@ -214,6 +214,12 @@ Expected<Object> lane::generateObject(llvm::Module &module,
   std::string features =
       amd ? amd.getFeatures().str()
           : (nvidia.getFeatures() + "," + target.getLLVMFeatures()).str();
+  // `nvgpu.tma.fence.descriptor` is younger than the chips that have it.
+  if (llvm::any_of(module, [](const llvm::Function &function) {
+        return function.getName().starts_with(
+            "llvm.nvvm.fence.proxy.tensormap");
+      }))
+    features += ",+ptx83";
   auto machine = createMachine(triple, target.getLLVMProcessor(),
                                StringRef(features).trim(','));
   if (!machine)
