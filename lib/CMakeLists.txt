@@ -49,6 +49,7 @@ lanewise_library(Transforms
   Transforms/LaneValues.cpp
   Transforms/Limits.cpp
   Transforms/LowerKernel.cpp
+  Transforms/MemRefs.cpp
   Transforms/Moves.cpp
   Transforms/PresentLanes.cpp
   Transforms/Queries.cpp
@@ -123,6 +124,19 @@ lanewise_library(Math
   PRECOMPILED Mlir
   LINK LanewiseConversion)
 
+lanewise_library(Stock
+  Stock/Atomics.cpp
+  Stock/Buffers.cpp
+  Stock/Decompose.cpp
+  Stock/LaneZero.cpp
+  Stock/Printing.cpp
+  Stock/Refusals.cpp
+  Stock/Streams.cpp
+  Stock/Tasks.cpp
+  Stock/Vectors.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseMath)
+
 lanewise_library(Backend
   Backend/AmdFaults.cpp
   Backend/Backend.cpp
@@ -139,7 +153,7 @@ lanewise_library(Backend
   Backend/ToLLVM.cpp
   Backend/UpstreamTarget.cpp
   PRECOMPILED Mlir
-  LINK LanewiseMath)
+  LINK LanewiseStock)
 set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
@@ -161,6 +175,7 @@ lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
 lanewise_library(Simulator
   Simulator/Access.cpp
   Simulator/Amd.cpp
+  Simulator/AmdBuffers.cpp
   Simulator/AmdTiles.cpp
   Simulator/AmdWaits.cpp
   Simulator/Arithmetic.cpp
@@ -170,6 +185,7 @@ lanewise_library(Simulator
   Simulator/Decoder.cpp
   Simulator/Environment.cpp
   Simulator/Grid.cpp
+  Simulator/HostCalls.cpp
   Simulator/Image.cpp
   Simulator/Matrix.cpp
   Simulator/Memory.cpp
@@ -186,6 +202,7 @@ lanewise_library(Simulator
   Simulator/PtxTensorMemory.cpp
   Simulator/Schedule.cpp
   Simulator/Simulator.cpp
+  Simulator/Streams.cpp
   Simulator/TileChecker.cpp
   Simulator/TileMemory.cpp
   Simulator/TileProtocol.cpp

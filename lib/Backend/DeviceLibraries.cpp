@@ -8,6 +8,9 @@
 
 #include "Backend/CodeObject.h"
 #include "Backend/ExternalTools.h"
+#include "Transforms/Kernel.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
@@ -66,16 +69,47 @@ static Error linkFile(Module &module, StringRef path) {
   return Error::success();
 }
 
+static bool isFromDriver(StringRef name, const Target &target) {
+  return target.getVendor() == Vendor::NVIDIA &&
+         is_contained(
+             {"vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"},
+             name);
+}
+
+static bool isFromVendor(StringRef name) {
+  return name.starts_with("__nv_") || name.starts_with("__ocml_") ||
+         name.starts_with("__ockl_");
+}
+
+/// What to say of a function that is defined nowhere, after who needs it.
+static std::string explainMissing(StringRef name, const Target &target) {
+  if (name == "malloc" || name == "free")
+    return "needs a heap, which AMD kernels lack; use memref.alloca, or "
+           "allocate "
+           "on the host with gpu.alloc";
+  if (!isFromVendor(name))
+    return ("needs '" + name +
+            "', which is defined nowhere; define it in the gpu.module, or list "
+            "its bitcode in the target's 'link'")
+        .str();
+  return ("needs '" + name + "' from " +
+          (target.getVendor() == Vendor::AMD
+               ? "ROCm's device libraries (ocml, ockl); install them and set "
+                 "ROCM_PATH"
+               : "CUDA's libdevice; install the toolkit and set CUDA_HOME") +
+          (name.ends_with("f64") ||
+                   (name.starts_with("__nv_") && !name.ends_with("f"))
+               ? ", or compute in f32"
+               : ""))
+      .str();
+}
+
 /// A function that is called but is neither defined nor the driver's.
 static const Function *findUndefined(const Module &module,
                                      const Target &target) {
   for (const Function &function : module)
     if (function.isDeclaration() && !function.isIntrinsic() &&
-        !function.use_empty() &&
-        !(target.getVendor() == Vendor::NVIDIA &&
-          is_contained(
-              {"vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"},
-              function.getName())))
+        !function.use_empty() && !isFromDriver(function.getName(), target))
       return &function;
   return nullptr;
 }
@@ -132,17 +166,55 @@ Error mlir::lane::linkDeviceLibraries(Module &module, const Target &target,
   const Function *missing = findUndefined(module, target);
   if (!missing)
     return Error::success();
-  StringRef name = missing->getName();
-  if (!name.starts_with("__nv_") && !name.starts_with("__ocml_") &&
-      !name.starts_with("__ockl_"))
-    return createStringError(
-        "a kernel calls '" + name +
-        "', which is defined nowhere; define "
-        "it in the gpu.module, or list its bitcode in the target's 'link'");
-  return createStringError(
-      "a kernel needs '" + name + "' from " +
-      (isAmd ? "ROCm's device libraries (ocml, ockl); install them and set "
-               "ROCM_PATH"
-             : "CUDA's libdevice; install the toolkit and set CUDA_HOME") +
-      ", or keep to the usual f32 math ops");
+  return createStringError("a kernel " +
+                           explainMissing(missing->getName(), target));
+}
+
+static bool listsLibraries(mlir::gpu::GPUModuleOp module) {
+  return module.getTargetsAttr() &&
+         any_of(module.getTargetsAttr(), [](mlir::Attribute target) {
+           auto amd = dyn_cast<mlir::ROCDL::ROCDLTargetAttr>(target);
+           auto nvidia = dyn_cast<mlir::NVVM::NVVMTargetAttr>(target);
+           return (amd && amd.getLink()) || (nvidia && nvidia.getLink());
+         });
+}
+
+bool mlir::lane::mayLinkLibraries(gpu::GPUModuleOp module,
+                                  const Target &target) {
+  return listsLibraries(module) ||
+         all_of(getVendorLibraries(target),
+                [](const std::string &path) { return sys::fs::exists(path); });
+}
+
+void mlir::lane::markLibraryUsers(gpu::GPUModuleOp module) {
+  module.walk([](Operation *op) {
+    if (is_contained({"math", "complex"},
+                     op->getName().getDialectNamespace()) ||
+        is_contained({"arith.remf", "gpu.printf", "vector.print", "func.call",
+                      "memref.alloc", "memref.dealloc", "memref.realloc",
+                      "bufferization.clone", "bufferization.dealloc"},
+                     op->getName().getStringRef()))
+      op->setLoc(markImported(op));
+  });
+}
+
+LogicalResult mlir::lane::checkExternalCalls(gpu::GPUModuleOp module,
+                                             const Target &target) {
+  if (listsLibraries(module))
+    return success();
+  SymbolTable symbols(module);
+  DenseSet<Location> blamed;
+  module.walk([&](LLVM::CallOp call) {
+    StringRef name = call.getCallee().value_or("");
+    auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
+    if (!callee || !callee.isExternal() || name.starts_with("llvm.") ||
+        isFromDriver(name, target) ||
+        kLaunchSizes.contains(("@" + name + "(").str()) ||
+        (isFromVendor(name) && mayLinkLibraries(module, target)) ||
+        !blamed.insert(call.getLoc()).second)
+      return;
+    emitError(call.getLoc()) << "'" << getSourceName(call) << "' op "
+                             << explainMissing(name, target);
+  });
+  return success(blamed.empty());
 }

@@ -7,31 +7,30 @@
 #include "Backend/ToLLVM.h"
 
 #include "Backend/DeviceChecks.h"
+#include "Backend/DeviceLibraries.h"
 #include "Backend/LineTables.h"
 #include "Backend/SimulatorChecks.h"
-#include "Conversion/Approximations.h"
-#include "Math/MathExpansion.h"
-#include "Math/SmallFloats.h"
+#include "Conversion/LLVMCalls.h"
+#include "Simulator/Markers.h"
+#include "Stock/Decompose.h"
+#include "Stock/Refusals.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
-#include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/AMDGPU/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/Linalg/Passes.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
-#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -40,9 +39,8 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "mlir/Target/LLVMIR/LLVMTranslationInterface.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -77,48 +75,49 @@ static std::string getChipset(const Target &target) {
       .str();
 }
 
-/// Stock MLIR has no lowering of an assertion for AMD.
-static LogicalResult lowerAssertToTrap(cf::AssertOp op,
-                                       PatternRewriter &rewriter) {
-  auto branch = scf::IfOp::create(rewriter, op.getLoc(), op.getArg(),
-                                  /*withElseRegion=*/true);
-  rewriter.setInsertionPointToStart(branch.elseBlock());
-  LLVM::Trap::create(rewriter, op.getLoc());
-  rewriter.eraseOp(op);
-  return success();
+/// Replaces each `cf.assert` by a branch, in which `fail` builds what happens.
+static void expandAssertions(
+    Operation *root,
+    function_ref<void(ImplicitLocOpBuilder &, cf::AssertOp)> fail) {
+  root->walk([&](cf::AssertOp op) {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    auto branch = scf::IfOp::create(b, op.getArg(), /*withElseRegion=*/true);
+    b.setInsertionPointToStart(branch.elseBlock());
+    fail(b, op);
+    op.erase();
+  });
 }
 
-/// Breaks ops down into those that have a direct conversion to LLVM.
-static LogicalResult decompose(Operation *root, RewritePatternSet patterns) {
-  populateSmallFloatPatterns(patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  arith::populateExpandF8E8M0Patterns(patterns);
-  memref::populateExpandStridedMetadataPatterns(patterns);
-  populateVectorToSCFConversionPatterns(
-      patterns, VectorTransferToSCFOptions().enableFullUnroll());
-  vector::populateVectorTransferLoweringPatterns(patterns,
-                                                 /*maxTransferRank=*/1);
-  vector::populateVectorBitCastLoweringPatterns(patterns);
-  vector::populateVectorBroadcastLoweringPatterns(patterns);
-  vector::populateVectorContractLoweringPatterns(
-      patterns, vector::VectorContractLowering::Dot);
-  vector::populateVectorFromElementsUnrollPatterns(patterns);
-  vector::populateVectorToElementsUnrollPatterns(patterns);
-  vector::populateVectorMaskOpLoweringPatterns(patterns);
-  vector::populateVectorMaskMaterializationPatterns(
-      patterns, /*force32BitVectorIndices=*/false);
-  vector::populateVectorMultiReductionLoweringPatterns(
-      patterns, vector::VectorMultiReductionLowering::InnerReduction);
-  vector::populateVectorShapeCastLoweringPatterns(patterns);
-  vector::populateVectorInsertExtractStridedSliceTransforms(patterns);
-  vector::populateVectorStepLoweringPatterns(patterns);
-  vector::populateVectorTransposeLoweringPatterns(
-      patterns, vector::VectorTransposeLowering::EltWise);
-  // Merging blocks would change which lanes run an op together.
-  return applyPatternsGreedily(
-      root, std::move(patterns),
-      GreedyRewriteConfig().setRegionSimplificationLevel(
-          GreedySimplifyRegionLevel::Normal));
+/// Stock MLIR has no lowering of an assertion for AMD.
+static void trapOnAssertions(gpu::GPUModuleOp module, const Target &target) {
+  bool canPrint = mayLinkLibraries(module, target), isSaid = canPrint;
+  expandAssertions(module, [&](ImplicitLocOpBuilder &b, cf::AssertOp op) {
+    if (canPrint)
+      vector::PrintOp::create(
+          b, ("assertion failed: " + op.getMsg() + "\n").str());
+    if (!std::exchange(isSaid, true))
+      emitRemark(op.getLoc(),
+                 "a failed assertion will stop the kernel, but printing its "
+                 "message takes ROCm's device libraries; install them and set "
+                 "ROCM_PATH");
+    LLVM::Trap::create(b);
+  });
+}
+
+/// Leaves only ops that upstream converts to LLVM. `module` holds just one
+/// `gpu.module`, or is host code and has no `target`.
+static LogicalResult simplify(ModuleOp module, const Target *target,
+                              bool forSimulator) {
+  Operation *root = target ? &module.getBody()->front() : module.getOperation();
+  if (failed(expandStructuredOps(module, /*isHost=*/!target)))
+    return failure();
+  if (forSimulator) {
+    insertIndexChecks(root);
+    expandAssertions(root, [](ImplicitLocOpBuilder &b, cf::AssertOp op) {
+      callAssembly(b, sim::kAssertionMarker + op.getMsg(), "");
+    });
+  }
+  return decompose(root, target);
 }
 
 static LogicalResult convert(ModuleOp module, bool withLocations,
@@ -136,20 +135,27 @@ static LogicalResult convert(ModuleOp module, bool withLocations,
   return success();
 }
 
-/// Runs `pass`, if `root` holds an op for which `isInput` holds.
-static LogicalResult runIfNeeded(ModuleOp root, std::unique_ptr<Pass> pass,
-                                 function_ref<bool(Operation *)> isInput) {
-  auto stop = [&](Operation *op) { return WalkResult(failure(isInput(op))); };
-  if (!root.walk(stop).wasInterrupted())
+/// Upstream's pass leaves the type of a tensor map in the signature of a
+/// kernel.
+static LogicalResult convertNvgpu(ModuleOp module) {
+  auto isMap = llvm::IsaPred<nvgpu::TensorMapDescriptorType>;
+  if (failed(
+          runIfNeeded(module, createConvertNVGPUToNVVMPass, [](Operation *op) {
+            return isa_and_present<nvgpu::NVGPUDialect>(op->getDialect());
+          })))
+    return failure();
+  if (!holds(module, [&](Operation *op) {
+        return llvm::any_of(op->getOperandTypes(), isMap);
+      }))
     return success();
-  PassManager passes(root.getContext());
-  passes.enableVerifier(false);
-  passes.addPass(std::move(pass));
-  return passes.run(root);
-}
-
-static bool isNvgpuOp(Operation *op) {
-  return op->getName().getDialectNamespace() == "nvgpu";
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](nvgpu::TensorMapDescriptorType type) -> Type {
+    return LLVM::LLVMPointerType::get(type.getContext());
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  return success();
 }
 
 /// Whether `op` is an NVVM op that stands for inline assembly.
@@ -158,17 +164,29 @@ static bool isPtxOp(Operation *op) {
   return ptx && !ptx.hasIntrinsic();
 }
 
-/// Names an op that no conversion took. Translation would blame a cast near it.
-static LogicalResult checkConverted(Operation *module) {
-  WalkResult result =
-      module->walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult {
-        if (isa<UnrealizedConversionCastOp, ModuleOp>(op) ||
-            isa_and_present<LLVMTranslationDialectInterface>(op->getDialect()))
-          return success();
-        return op->emitOpError("has no lowering to LLVM here; first lower it "
-                               "to arith, math, memref, scf or vector ops");
-      });
-  return failure(result.wasInterrupted());
+static bool isBufferAtomic(Operation *op) {
+  return op->getName().getStringRef().starts_with("amdgpu.raw_buffer_atomic");
+}
+
+/// Blames the op that made invalid LLVM IR, or failing that its function.
+static void reportInvalid(Operation *module, const llvm::Module &code) {
+  std::optional<Location> place;
+  {
+    ScopedDiagnosticHandler quiet(module->getContext(), [&](Diagnostic &found) {
+      place = place.value_or(found.getLocation());
+    });
+    (void)verify(module);
+  }
+  for (const llvm::Function &function : code)
+    if (!place && !function.isDeclaration() && llvm::verifyFunction(function))
+      if (Operation *source =
+              SymbolTable::lookupSymbolIn(module, function.getName()))
+        place = source->getLoc();
+  emitError(
+      place.value_or(module->getLoc()),
+      "LLVM has no instruction for what is written here; check the types "
+      "of raw llvm, nvvm and rocdl ops, and write other ops on scalars of "
+      "the usual widths");
 }
 
 /// Each load and store gets its alignment here. By LLVM's default layout, an
@@ -181,7 +199,11 @@ static std::unique_ptr<llvm::Module> translate(Operation *module,
   if (!module->hasAttr(name))
     module->setAttr(name,
                     StringAttr::get(module->getContext(), "e-i64:64-i128:128"));
-  return translateModuleToLLVMIR(module, context, "lanewise");
+  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(
+      module, context, "lanewise", /*disableVerification=*/true);
+  if (code && llvm::verifyModule(*code))
+    return reportInvalid(module, *code), nullptr;
+  return code;
 }
 
 std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
@@ -193,13 +215,13 @@ std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
   bool isGeneric = target.getVendor() == Vendor::Generic;
   bool isAmd = isGeneric ? target.getWaveSize() == 64
                          : target.getVendor() == Vendor::AMD;
-  if (forSimulator)
-    insertIndexChecks(module);
-  RewritePatternSet patterns(container.getContext());
-  populateMathExpansionPatterns(patterns);
-  populateApproximationPatterns(patterns, target);
-  if (isAmd)
-    patterns.add(lowerAssertToTrap);
+  if (failed(checkStockOps(module, &target)))
+    return nullptr;
+  markLibraryUsers(module);
+  if (isAmd && !forSimulator)
+    trapOnAssertions(module, target);
+  // The buffer atomics that a chip lacks become loops of `cf` blocks.
+  bool hasBufferAtomics = holds(module, isBufferAtomic);
 
   auto addConversion = [&](PassManager &passes) {
     if (!isAmd)
@@ -209,71 +231,54 @@ std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
     options.chipset = isGeneric ? kPlainAmdChip.str() : getChipset(target);
     options.runtime =
         forSimulator ? gpu::amd::Runtime::OpenCL : gpu::amd::Runtime::HIP;
+    if (hasBufferAtomics)
+      passes.addPass(amdgpu::createAmdgpuEmulateAtomicsPass({options.chipset}));
     passes.addNestedPass<gpu::GPUModuleOp>(
         createConvertGpuOpsToROCDLOps(options));
   };
-  if (failed(decompose(module, std::move(patterns))) ||
-      failed(
-          runIfNeeded(container, createConvertNVGPUToNVVMPass(), isNvgpuOp)) ||
+  if (failed(simplify(container, &target, forSimulator)) ||
+      failed(convertNvgpu(container)) ||
       failed(convert(container, forSimulator, addConversion)))
     return nullptr;
+  repairConverted(module, isAmd);
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (function.isPrivate() && !function.isExternal() &&
         !function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))
       function.setLinkage(LLVM::Linkage::Internal);
   // The simulator has its own checks, which share nothing with these.
-  if (!forSimulator && !isGeneric && failed(checkDeviceCode(module, target)))
+  if (!forSimulator && !isGeneric &&
+      (failed(checkDeviceCode(module, target)) ||
+       failed(checkExternalCalls(module, target))))
     return nullptr;
-  if (failed(runIfNeeded(container, createConvertNVVMToLLVMPass(), isPtxOp)))
+  if (failed(runIfNeeded(container, createConvertNVVMToLLVMPass, isPtxOp)))
     return nullptr;
   if (withLineTables)
     addLineTables(container, /*isPtx=*/!isAmd);
   return translate(module, context);
 }
 
-/// Upstream converts these ops only in their asynchronous form.
-static void makeAsynchronous(gpu::AsyncOpInterface op) {
-  auto alloc = dyn_cast<gpu::AllocOp>(*op);
-  if (op.getAsyncToken() || (alloc && alloc.getHostShared()) ||
-      !isa<gpu::AllocOp, gpu::DeallocOp, gpu::MemcpyOp, gpu::MemsetOp>(op))
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Type token = b.getType<gpu::AsyncTokenType>();
-  op.addAsyncDependency(
-      gpu::WaitOp::create(b, token, ValueRange()).getAsyncToken());
-  SmallVector<Type> types(op->getResultTypes());
-  types.push_back(token);
-  Operation *copy = b.OpBuilder::create(
-      op.getLoc(), op->getName().getIdentifier(), op->getOperands(), types,
-      op->getAttrDictionary().getValue());
-  gpu::WaitOp::create(b, Type(), copy->getResults().back());
-  op->replaceAllUsesWith(copy->getResults().drop_back());
-  op.erase();
-}
-
 std::unique_ptr<llvm::Module> lane::translateHost(ModuleOp module,
                                                   bool forSimulator,
                                                   llvm::LLVMContext &context) {
+  if (failed(checkStockOps(module, /*target=*/nullptr)))
+    return nullptr;
   // To the host, all memory is alike.
   AttrTypeReplacer replacer;
   replacer.addReplacement([](MemRefType type) -> Type {
     return MemRefType::Builder(type).setMemorySpace({});
   });
+  replacer.addReplacement([](UnrankedMemRefType type) -> Type {
+    return UnrankedMemRefType::get(type.getElementType(), {});
+  });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
                                         /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
-  module.walk(makeAsynchronous);
-  PassManager toLoops(module.getContext());
-  toLoops.addPass(createConvertLinalgToLoopsPass());
-  if (failed(toLoops.run(module)))
-    return nullptr;
-  if (forSimulator)
-    insertIndexChecks(module);
-  if (failed(decompose(module, RewritePatternSet(module.getContext()))) ||
+  if (failed(simplify(module, /*target=*/nullptr, forSimulator)) ||
+      failed(convertNvgpu(module)) ||
       failed(convert(module, forSimulator, [](PassManager &passes) {
-        passes.addPass(createConvertMathToLibmPass());
         passes.addPass(createGpuToLLVMConversionPass());
       })))
     return nullptr;
+  repairConverted(module, /*isAmd=*/false);
   return translate(module, context);
 }

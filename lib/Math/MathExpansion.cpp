@@ -13,7 +13,9 @@
 #include "Conversion/LLVMCalls.h"
 #include "Math/Expression.h"
 #include "Math/SmallFloats.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -150,6 +152,39 @@ static Expression cosh(Expression x) {
   return half + x.of(0.25) / half;
 }
 
+/// ln(a + sqrt(a^2 + k)), of which `excess` is the argument less 1. Where a^2
+/// would overflow, k no longer counts.
+static Expression inverseHyperbolic(Expression a, Expression excess) {
+  Expression isLarge = a > 0x1p30;
+  return logOnePlus(excess.unless(isLarge, a)) + a.of(0).unless(isLarge, ln2);
+}
+
+static Expression asinh(Expression x) {
+  Expression a = x.abs(), root = a.fma(a, 1).apply<math::SqrtOp>() + 1;
+  return inverseHyperbolic(a, a.fma(a / root, a)).apply<math::CopySignOp>(x);
+}
+
+static Expression acosh(Expression x) {
+  Expression t = x - 1;
+  return inverseHyperbolic(x, t + t.fma(t, t * 2).apply<math::SqrtOp>())
+      .unless(x < 1, kNaN);
+}
+
+static Expression atanh(Expression x) {
+  Expression a = x.abs(), rest = a.fma(-1, 1);
+  return (logOnePlus(a * 2 / rest) * 0.5).apply<math::CopySignOp>(x);
+}
+
+/// An estimate through the logarithm, and one step of Newton's method.
+static Expression cubeRoot(Expression x) {
+  Expression a = x.abs();
+  Expression y = (logarithm(a, 1) * (1. / 3)).apply<math::Exp2Op>();
+  return (a / (y * y) - y)
+      .fma(1. / 3, y)
+      .unless((a == 0) | (a == kInfinity), a)
+      .apply<math::CopySignOp>(x);
+}
+
 namespace {
 struct Formula {
   StringLiteral name;
@@ -172,6 +207,10 @@ constexpr Formula kFormulas[] = {
   {"math.tanh", [](Operands x) { return tanh(x[0]); }},
   {"math.sinh", [](Operands x) { return sinh(x[0]); }},
   {"math.cosh", [](Operands x) { return cosh(x[0]); }},
+  {"math.asinh", [](Operands x) { return asinh(x[0]); }},
+  {"math.acosh", [](Operands x) { return acosh(x[0]); }},
+  {"math.atanh", [](Operands x) { return atanh(x[0]); }},
+  {"math.cbrt", [](Operands x) { return cubeRoot(x[0]); }},
   {"math.atan", [](Operands x) { return arctangent(x[0]); }},
   {"math.asin", [](Operands x) { return arcsine(x[0]); }},
   {"math.acos", [](Operands x) { return arccosine(x[0]); }},
@@ -268,6 +307,93 @@ struct CallIntrinsic : RewritePattern {
 };
 } // namespace
 
+/// Its answer depends on the type, so it comes before any widening.
+static LogicalResult expandIsNormal(math::IsNormalOp op,
+                                    PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  auto type = cast<FloatType>(getElementTypeOrSelf(op.getOperand()));
+  Expression x(b, op.getOperand());
+  Expression a =
+      (type.getWidth() < 32 ? x.cast<arith::ExtFOp>(b.getF32Type()) : x).abs();
+  Expression isSmall =
+      a < APFloat::getSmallestNormalized(type.getFloatSemantics())
+              .convertToDouble();
+  rewriter.replaceOp(op, Value((a < kInfinity).unless(isSmall, 0)));
+  return success();
+}
+
+static LogicalResult splitSincos(math::SincosOp op, PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value sin = math::SinOp::create(b, op.getOperand(), op.getFastmath()),
+        cos = math::CosOp::create(b, op.getOperand(), op.getFastmath());
+  rewriter.replaceOp(op, {sin, cos});
+  return success();
+}
+
+/// Squares and multiplies. A negative power of any base but 1 and -1 is 0.
+static LogicalResult expandIntegerPower(math::IPowIOp op,
+                                        PatternRewriter &rewriter) {
+  Type element = getElementTypeOrSelf(op.getType());
+  if (element.isIndex())
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Expression base(b, op.getLhs()), exponent(b, op.getRhs());
+  auto getIndex = [&](int64_t number) -> Value {
+    return arith::ConstantIndexOp::create(b, number);
+  };
+  SmallVector<Value> start = {base.of(1), base, exponent};
+  Value zero = getIndex(0), one = getIndex(1),
+        bits = getIndex(element.getIntOrFloatBitWidth());
+  auto loop = scf::ForOp::create(
+      b, zero, bits, one, start,
+      [&](OpBuilder &, Location, Value, ValueRange carried) {
+        Expression product(b, carried[0]), square(b, carried[1]),
+            rest(b, carried[2]);
+        Expression isSet = (rest & 1) != 0;
+        SmallVector<Value> next = {product.unless(isSet, product * square),
+                                   square * square, rest >> 1};
+        scf::YieldOp::create(b, next);
+      });
+  Expression isNegative = exponent < 0, isUnit = base == 1;
+  isUnit = isUnit | (base == -1);
+  Expression power(b, loop.getResult(0));
+  rewriter.replaceOp(op, Value(power.unless(isNegative.unless(isUnit, 0), 0)));
+  return success();
+}
+
+/// Runs an op on `index` in i64.
+template <typename OpT>
+static LogicalResult expandOnIndex(OpT op, PatternRewriter &rewriter) {
+  if (!getElementTypeOrSelf(op.getType()).isIndex())
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(
+        Expression(b, operand).cast<arith::IndexCastOp>(b.getI64Type()));
+  rewriter.replaceOpWithNewOp<arith::IndexCastOp>(op, op.getType(),
+                                                  OpT::create(b, operands));
+  return success();
+}
+
+static void populateCommonPatterns(RewritePatternSet &patterns) {
+  constexpr unsigned kFirst = 10;
+  patterns.add(expandIsNormal, kFirst);
+  patterns.add(splitSincos);
+  patterns.add(expandIntegerPower);
+  patterns.add(expandOnIndex<math::AbsIOp>);
+  patterns.add(expandOnIndex<math::CountLeadingZerosOp>);
+  patterns.add(expandOnIndex<math::CountTrailingZerosOp>);
+  patterns.add(expandOnIndex<math::CtPopOp>);
+  patterns.add(expandOnIndex<math::IPowIOp>);
+  math::populateExpansionPatterns(patterns, {"fpowi", "clampf"});
+  populateWideningPattern(patterns, [](Operation *op, FloatType type) {
+    return type.getWidth() < 32 &&
+           (isa<math::MathDialect>(op->getDialect()) ||
+            isa<arith::MaxNumFOp, arith::MinNumFOp, arith::RemFOp>(op));
+  });
+}
+
 void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
   for (const Formula &formula : kFormulas)
     patterns.add<ExpandFormula>(patterns.getContext(), formula);
@@ -276,10 +402,14 @@ void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
     return llvm::is_contained({"math.erf", "math.erfc", "math.atan2"}, name);
   });
-  math::populateExpansionPatterns(patterns, {"fpowi", "clampf"});
-  populateWideningPattern(patterns, [](Operation *op, FloatType type) {
-    return type.getWidth() < 32 &&
-           (isa<math::MathDialect>(op->getDialect()) ||
-            isa<arith::MaxNumFOp, arith::MinNumFOp>(op));
-  });
+  populateCommonPatterns(patterns);
+}
+
+void lane::populateHostMathPatterns(RewritePatternSet &patterns) {
+  // Upstream would call `rsqrtf`, which few C libraries have.
+  for (const Formula &formula : kFormulas)
+    if (formula.isExact)
+      patterns.add<ExpandFormula>(patterns.getContext(), formula);
+  populateMathToLibmConversionPatterns(patterns, /*benefit=*/0);
+  populateCommonPatterns(patterns);
 }

@@ -15,6 +15,10 @@ namespace mlir::lane {
 /// as arithmetic and intrinsics that both vendors' back ends select.
 void populateMathExpansionPatterns(RewritePatternSet &patterns);
 
+/// Rewrites `math` ops as calls of the C library, or as arithmetic where that
+/// has no such function.
+void populateHostMathPatterns(RewritePatternSet &patterns);
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_MATH_MATHEXPANSION_H

@@ -105,8 +105,66 @@ static LogicalResult expandExtension(ExtFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Rounds to nearest, ties to even. From f64 it would round twice, so it is not
-/// offered.
+/// The bits of `x` as a float of `type`, rounded toward zero. A float with one
+/// more in its bits is the next away from zero.
+static Expression getBitsTowardZero(Expression x, Type type) {
+  Expression nearest = x.cast<TruncFOp>(type);
+  Expression bits = nearest.cast<BitcastOp>(
+      IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth()));
+  Expression back = nearest.cast<ExtFOp>(getElementTypeOrSelf(Value(x))).abs();
+  return bits.unless(back > x.abs(), bits - 1);
+}
+
+/// How far the magnitude of `x` is above that of the float with `bits`.
+static Expression getExcess(Expression x, Expression bits, Type type) {
+  Expression other = bits.cast<BitcastOp>(type)
+                         .cast<ExtFOp>(getElementTypeOrSelf(Value(x)))
+                         .abs();
+  return x.abs() - other;
+}
+
+/// The back ends know only one rounding mode.
+static LogicalResult expandRounding(TruncFOp op, PatternRewriter &rewriter) {
+  std::optional<RoundingMode> mode = op.getRoundingmode();
+  if (!mode)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type type = getElementTypeOrSelf(op.getType());
+  Expression x(b, op.getIn()), result = x.cast<TruncFOp>(type);
+  if (mode != RoundingMode::to_nearest_even) {
+    Expression bits = getBitsTowardZero(x, type),
+               excess = getExcess(x, bits, type);
+    Expression isInexact = excess > 0, next = bits + 1;
+    if (mode == RoundingMode::upward || mode == RoundingMode::downward)
+      bits = bits.unless(
+          isInexact & (mode == RoundingMode::upward ? x > 0 : x < 0), next);
+    result = mode == RoundingMode::to_nearest_away
+                 ? result.unless(excess + getExcess(x, next, type) == 0,
+                                 next.cast<BitcastOp>(type))
+                 : bits.cast<BitcastOp>(type);
+  }
+  rewriter.replaceOp(op, Value(result));
+  return success();
+}
+
+/// From f64, the back ends can round only to f32 and f16. On the way through
+/// f32, a last bit that records what was lost keeps two roundings as good as
+/// one.
+static LogicalResult roundThroughF32(TruncFOp op, PatternRewriter &rewriter) {
+  Type type = getElementTypeOrSelf(op.getType());
+  if (!getElementTypeOrSelf(op.getIn()).isF64() || type.isF32() ||
+      type.isF16() || op.getRoundingmodeAttr())
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Expression x(b, op.getIn()), bits = getBitsTowardZero(x, b.getF32Type());
+  Expression isInexact = getExcess(x, bits, b.getF32Type()) > 0;
+  rewriter.replaceOp(
+      op,
+      Value(bits.unless(isInexact, bits | 1).toFloat().cast<TruncFOp>(type)));
+  return success();
+}
+
+/// Rounds to nearest, ties to even.
 static LogicalResult expandTruncation(TruncFOp op, PatternRewriter &rewriter) {
   std::optional<Format> format = Format::get(op.getType());
   unsigned width = getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth();
@@ -148,9 +206,12 @@ void lane::populateWideningPattern(RewritePatternSet &patterns,
 
 void lane::populateSmallFloatPatterns(RewritePatternSet &patterns) {
   patterns.add(expandExtension);
+  patterns.add(expandRounding);
+  patterns.add(roundThroughF32);
   patterns.add(expandTruncation);
   populateWideningPattern(patterns, [](Operation *op, FloatType type) {
     return type.getWidth() <= 8 && isa<ArithDialect>(op->getDialect()) &&
-           !isa<ExtFOp, TruncFOp, BitcastOp, SelectOp>(op);
+           !isa<ExtFOp, TruncFOp, ScalingExtFOp, ScalingTruncFOp, BitcastOp,
+                SelectOp>(op);
   });
 }

@@ -15,6 +15,7 @@
 #include "Backend/UpstreamTarget.h"
 #include "Pipelines/Lower.h"
 #include "Simulator/Markers.h"
+#include "Stock/Decompose.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
@@ -180,6 +181,8 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   if (!found)
     return {};
   Target target = *found;
+  if (failed(expandLaneZeroRegions(module)))
+    return {};
   if (options.forSimulator)
     insertClusterChecks(module, target);
   lowering.options.target = {target.getSpelling(), target.getWaveSize()};

@@ -11,16 +11,39 @@
 #include "Backend/ToLLVM.h"
 #include "Launch/Signature.h"
 #include "Pipelines/RuntimeCalls.h"
+#include "Stock/Decompose.h"
+#include "Stock/Refusals.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 
 constexpr unsigned kNumLaunchSizes = 6;
+
+/// LLVM rounds to bf16 by this call, which GCC's library has only from
+/// version 13 on.
+constexpr StringLiteral kRoundingFunctions = R"(
+define weak hidden bfloat @__truncsfbf2(float %x) {
+  %bits = bitcast float %x to i32
+  %high = lshr i32 %bits, 16
+  %odd = and i32 %high, 1
+  %bias = add i32 %odd, 32767
+  %sum = add i32 %bits, %bias
+  %rounded = lshr i32 %sum, 16
+  %quiet = or i32 %high, 64
+  %nan = fcmp uno float %x, %x
+  %wide = select i1 %nan, i32 %quiet, i32 %rounded
+  %narrow = trunc i32 %wide to i16
+  %result = bitcast i16 %narrow to bfloat
+  ret bfloat %result
+})";
 
 static std::string spell(Type type) {
   std::string text;
@@ -115,15 +138,64 @@ static void addPackedCaller(llvm::Function &function) {
   b.CreateRetVoid();
 }
 
+/// Outlining copies what a `gpu.launch` calls. This erases the originals that
+/// cannot run on the host, unless host code may call one.
+static LogicalResult
+eraseDeviceFunctions(ModuleOp module,
+                     std::vector<launch::Signature> &signatures) {
+  SetVector<Operation *> functions;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (holds(function, runsOnlyInKernels))
+      functions.insert(function);
+  for (size_t next = 0; next < functions.size(); ++next)
+    for (auto caller : module.getOps<func::FuncOp>())
+      if (!SymbolTable::symbolKnownUseEmpty(
+              SymbolTable::getSymbolName(functions[next]), caller))
+        functions.insert(caller);
+  for (Operation *op : functions) {
+    auto function = cast<func::FuncOp>(op);
+    auto hasCopy = [&](gpu::GPUModuleOp device) {
+      return device.lookupSymbol(function.getName());
+    };
+    if (function.isPublic() &&
+        llvm::none_of(module.getOps<gpu::GPUModuleOp>(), hasCopy))
+      return checkStockOps(module, /*target=*/nullptr);
+  }
+  for (Operation *function : functions) {
+    llvm::erase_if(signatures, [&](const launch::Signature &signature) {
+      return signature.symbol ==
+             SymbolTable::getSymbolName(function).getValue();
+    });
+    function->erase();
+  }
+  return success();
+}
+
+static LogicalResult checkClusters(ModuleOp module,
+                                   ArrayRef<CompiledObject> objects) {
+  WalkResult result = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
+    for (const CompiledObject &object : objects)
+      if (launch.hasClusterSize() && !object.target.has(Feature::Tma) &&
+          object.module == launch.getKernelModuleName())
+        return emitError(launch.getLoc())
+               << "this launch asks for clusters, which "
+               << object.target.getName()
+               << " lacks; leave them out, or choose by lane.target_is";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
 FailureOr<Program> lane::compileProgram(ModuleOp module,
                                         const CompileOptions &options,
                                         llvm::LLVMContext &context) {
   std::vector<launch::Signature> signatures = addEntryPoints(module);
-  if (failed(outlineKernels(module, options.request)))
+  if (failed(outlineKernels(module, options.request)) ||
+      failed(eraseDeviceFunctions(module, signatures)))
     return failure();
   std::optional<std::vector<CompiledObject>> objects =
       compileKernels(module, options);
-  if (!objects)
+  if (!objects || failed(checkClusters(module, *objects)))
     return failure();
   Program program = {translateHost(module, options.forSimulator, context),
                      launch::writeSignatures(signatures)};
@@ -147,6 +219,11 @@ llvm::Expected<std::string> lane::linkSharedLibrary(Program &program,
   table->setInitializer(text);
   table->setConstant(true);
   addRuntimeCalls(host);
+  llvm::SMDiagnostic unused;
+  std::unique_ptr<llvm::Module> rounding =
+      llvm::parseAssemblyString(kRoundingFunctions, unused, host.getContext());
+  rounding->setDataLayout(host.getDataLayout());
+  llvm::Linker::linkModules(host, std::move(rounding));
   llvm::Expected<std::string> object = generateHostObject(host);
   if (!object)
     return object;

@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Simulator/Decoder.h"
+#include "Simulator/Access.h"
+
 #include "Simulator/TileChecker.h"
 #include "Simulator/Workgroup.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
@@ -14,6 +15,11 @@ using namespace llvm;
 using namespace mlir::lane;
 using namespace mlir::lane::sim;
 
+void sim::warn(const Wave &wave, const Twine &message) {
+  if (wave.dispatch.memory.warned.insert(wave.getInstruction()).second)
+    errs() << locate(wave.getInstruction()) << "warning: " << message << '\n';
+}
+
 static const Allocation &findAllocation(const Wave &wave, unsigned lane,
                                         uint64_t address, uint64_t bytes,
                                         const char *access) {
@@ -21,6 +27,19 @@ static const Allocation &findAllocation(const Wave &wave, unsigned lane,
   if (!allocation)
     wave.fail(lane, "out-of-bounds " + Twine(access) + " of " + Twine(bytes) +
                         " bytes " + wave.dispatch.memory.describe(address));
+  bool isHost = wave.dispatch.isHost();
+  if (isHost && allocation->origin == Origin::Device)
+    warn(wave,
+         "this " + Twine(access) +
+             " in host code is of device memory, and would fault beside a "
+             "GPU; copy with gpu.memcpy, or allocate with gpu.alloc "
+             "host_shared");
+  if (!isHost && allocation->origin == Origin::Host &&
+      !allocation->isRegistered)
+    warn(wave, "this " + Twine(access) +
+                   " in a kernel is of host memory that is not registered, and "
+                   "would fault on a GPU; use gpu.host_register, or gpu.alloc "
+                   "and gpu.memcpy");
   return *allocation;
 }
 
@@ -125,9 +144,46 @@ static Transfer getTransfer(Decoder &d, bool isStore, Value *pointer,
           d.image.target ? alignment.value() : 1};
 }
 
-/// A vector of bits is packed in memory, which a transfer cannot express.
-static bool isTransferable(Type *type) {
-  return !type->isVectorTy() || type->getScalarSizeInBits() % 8 == 0;
+void sim::decodeTransfer(Decoder &d, bool isStore, Cell pointer, Cell cell,
+                         Leaf leaf) {
+  d.emit(Transfer{isStore, pointer, {cell}, {leaf}, 1});
+}
+
+void sim::decodeIf(Decoder &d, Cell mask, function_ref<void()> decode) {
+  d.emit([mask, ops = d.capture(decode)](Wave &wave) {
+    wave.require(mask, "the mask");
+    Lanes all = std::exchange(wave.active, wave.test(mask));
+    for (const Op &op : ops)
+      op.run(wave);
+    wave.active = all;
+  });
+}
+
+static void decodeLoadOrStore(Decoder &d, Instruction &instruction) {
+  bool isStore = isa<StoreInst>(instruction);
+  Value *value = isStore ? instruction.getOperand(0) : &instruction;
+  Transfer transfer =
+      getTransfer(d, isStore, getLoadStorePointerOperand(&instruction), value,
+                  getLoadStoreAlignment(&instruction));
+  transfer.signals = instruction.isAtomic() || instruction.isVolatile();
+  // Elements that do not fill their bytes are packed, as the bits of an
+  // integer.
+  Type *type = value->getType(), *packed = nullptr;
+  if (type->isVectorTy() && type->getScalarSizeInBits() % 8 != 0) {
+    packed = Type::getIntNTy(type->getContext(),
+                             d.getLayout().getTypeSizeInBits(type));
+    transfer.leaves = getLeaves(packed, d.getLayout());
+    transfer.cells = isStore ? reinterpret(d, transfer.cells, type, packed)
+                             : map_to_vector<2>(transfer.leaves, [&](Leaf) {
+                                 return d.createCell();
+                               });
+  }
+  if (transfer.signals && !isStore)
+    d.emit([](Wave &wave) { wave.dispatch.memory.notePoll(); });
+  if (!transfer.cells.empty())
+    d.emit(transfer);
+  if (packed && !isStore)
+    d.alias(value, reinterpret(d, transfer.cells, packed, type));
 }
 
 /// Masked loads and stores, gathers and scatters, one element at a time.
@@ -140,40 +196,33 @@ static bool decodeMasked(Decoder &d, CallInst &call, bool isStore) {
   if (masks.size() != whole.cells.size())
     return false;
   for (auto [number, mask] : enumerate(masks)) {
-    Transfer part = {isStore,
-                     pointers[number % pointers.size()],
-                     {whole.cells[number]},
-                     {whole.leaves[number]},
-                     1};
-    if (pointer->getType()->isVectorTy())
-      part.leaves.front().offset = 0;
+    Cell cell = whole.cells[number];
+    Leaf leaf = whole.leaves[number];
+    bool isScattered = pointer->getType()->isVectorTy();
+    Cell address = pointers[isScattered ? number : 0];
+    leaf.offset = isScattered ? 0 : leaf.offset;
     if (!isStore)
       d.map(
-          part.cells.front(), [](Word word) { return word; },
+          cell, [](Word word) { return word; },
           d.get(call.getArgOperand(2))[number]);
-    d.emit([part, mask = mask](Wave &wave) {
-      wave.require(mask, "the mask");
-      Lanes all = std::exchange(wave.active, wave.test(mask));
-      part(wave);
-      wave.active = all;
-    });
+    decodeIf(d, mask, [&] { decodeTransfer(d, isStore, address, cell, leaf); });
   }
   return true;
 }
 
 /// Runs the ops that `decodeUpdate` makes for one lane after another.
-static void decodeAtomic(Decoder &d, Value *pointer, Type *type, Cell old,
-                         function_ref<Cell()> decodeUpdate) {
-  Transfer transfer = {false, d.getScalar(pointer),
-                       {old}, getLeaves(type, d.getLayout()),
+static void decodeAtomic(Decoder &d, Cell pointer, Type *type, Cell old,
+                         function_ref<Cell()> decodeResult) {
+  Transfer transfer = {false, pointer, {old}, getLeaves(type, d.getLayout()),
                        1,     true};
   std::vector<Op> ops = d.capture([&] {
     d.emit(transfer);
-    transfer.cells = {decodeUpdate()};
+    transfer.cells = {decodeResult()};
     transfer.isStore = true;
     d.emit(transfer);
   });
   d.emit([=](Wave &wave) {
+    wave.dispatch.memory.notePoll();
     Lanes all = wave.active;
     for (Lanes left = all; left; left &= left - 1) {
       wave.active = left & -left;
@@ -184,7 +233,8 @@ static void decodeAtomic(Decoder &d, Value *pointer, Type *type, Cell old,
   });
 }
 
-static bool decodeReadModifyWrite(Decoder &d, AtomicRMWInst &atomic) {
+bool sim::decodeUpdate(Decoder &d, AtomicRMWInst::BinOp kind, Cell pointer,
+                       Type *type, Cell old, Cell operand) {
   using A = AtomicRMWInst;
   static const std::map<A::BinOp, std::pair<unsigned, Intrinsic::ID>> updates =
       {{A::Add, {Instruction::Add, 0}},
@@ -203,36 +253,27 @@ static bool decodeReadModifyWrite(Decoder &d, AtomicRMWInst &atomic) {
        {A::FMaximum, {0, Intrinsic::maximum}},
        {A::FMinimum, {0, Intrinsic::minimum}},
        {A::Xchg, {0, 0}}};
-  auto update = updates.find(atomic.getOperation());
-  if (update == updates.end() || d.get(&atomic).size() != 1)
+  auto update = updates.find(kind);
+  if (update == updates.end())
     return false;
-  Cell old = d.getScalar(&atomic),
-       operand = d.getScalar(atomic.getValOperand());
-  decodeAtomic(d, atomic.getPointerOperand(), atomic.getType(), old, [&] {
+  decodeAtomic(d, pointer, type, old, [&] {
     Cell result = d.createCell();
     auto [opcode, intrinsic] = update->second;
-    return decodeBinary(d, opcode, intrinsic, atomic.getType(), result, old,
-                        operand)
+    return decodeBinary(d, opcode, intrinsic, type, result, old, operand)
                ? result
                : operand;
   });
   return true;
 }
 
-static bool decodeCompareAndSwap(Decoder &d, AtomicCmpXchgInst &swap) {
-  Cells results = d.get(&swap);
-  if (results.size() != 2)
-    return false;
-  decodeAtomic(d, swap.getPointerOperand(), swap.getCompareOperand()->getType(),
-               results[0], [&] {
-                 Cell result = d.createCell();
-                 d.map(results[1], std::equal_to<Word>(), results[0],
-                       d.getScalar(swap.getCompareOperand()));
-                 d.select(result, results[1],
-                          d.getScalar(swap.getNewValOperand()), results[0]);
-                 return result;
-               });
-  return true;
+void sim::decodeSwap(Decoder &d, Cell pointer, Type *type, Cell old,
+                     Cell succeeded, Cell expected, Cell wanted) {
+  decodeAtomic(d, pointer, type, old, [&] {
+    Cell result = d.createCell();
+    d.map(succeeded, std::equal_to<Word>(), old, expected);
+    d.select(result, succeeded, wanted, old);
+    return result;
+  });
 }
 
 static void decodeAddress(Decoder &d, GetElementPtrInst &address) {
@@ -265,6 +306,9 @@ static void decodeAddress(Decoder &d, GetElementPtrInst &address) {
     }
     results.push_back(pointer);
   }
+  // A fat pointer keeps its buffer.
+  if (!vector)
+    append_range(results, drop_begin(d.get(address.getPointerOperand())));
   d.alias(&address, results);
 }
 
@@ -286,33 +330,39 @@ static void decodeBlockOperation(Decoder &d, MemIntrinsic &block) {
 }
 
 bool sim::decodeAccess(Decoder &d, Instruction &instruction) {
-  if (isa<LoadInst, StoreInst>(instruction)) {
-    bool isStore = isa<StoreInst>(instruction);
-    Value *value = isStore ? instruction.getOperand(0) : &instruction;
-    if (!isTransferable(value->getType()))
-      return false;
-    Transfer transfer =
-        getTransfer(d, isStore, getLoadStorePointerOperand(&instruction), value,
-                    getLoadStoreAlignment(&instruction));
-    transfer.signals = instruction.isAtomic() || instruction.isVolatile();
-    if (!transfer.cells.empty())
-      d.emit(transfer);
+  if (decodeAmdBuffers(d, instruction))
     return true;
-  }
+  if (isa<LoadInst, StoreInst>(instruction))
+    return decodeLoadOrStore(d, instruction), true;
   if (auto *address = dyn_cast<GetElementPtrInst>(&instruction))
     return decodeAddress(d, *address), true;
   if (auto *local = dyn_cast<AllocaInst>(&instruction)) {
     Word size = d.getLayout().getTypeAllocSize(local->getAllocatedType());
     Cell count = d.getScalar(local->getArraySize());
     d.generate(d.getScalar(local), [=](Wave &wave, unsigned lane) {
-      return wave.allocatePrivate(SaturatingMultiply(size, wave[count][lane]));
+      Word start =
+          wave.allocatePrivate(SaturatingMultiply(size, wave[count][lane]));
+      if (wave.dispatch.isHost())
+        wave.dispatch.memory.at(start).origin = Origin::Host;
+      return start;
     });
     return true;
   }
   if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
-    return decodeReadModifyWrite(d, *atomic);
-  if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction))
-    return decodeCompareAndSwap(d, *swap);
+    return d.get(atomic).size() == 1 &&
+           decodeUpdate(d, atomic->getOperation(),
+                        d.getScalar(atomic->getPointerOperand()),
+                        atomic->getType(), d.getScalar(atomic),
+                        d.getScalar(atomic->getValOperand()));
+  if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction)) {
+    Cells results = d.get(swap);
+    Value *expected = swap->getCompareOperand();
+    if (results.size() == 2)
+      decodeSwap(d, d.getScalar(swap->getPointerOperand()), expected->getType(),
+                 results[0], results[1], d.getScalar(expected),
+                 d.getScalar(swap->getNewValOperand()));
+    return results.size() == 2;
+  }
   if (auto *block = dyn_cast<MemIntrinsic>(&instruction))
     return decodeBlockOperation(d, *block), true;
   auto *call = dyn_cast<IntrinsicInst>(&instruction);

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Simulator/Decoder.h"
+#include "Simulator/Access.h"
 #include "Simulator/Floats.h"
+#include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/IR/IntrinsicInst.h"
 
@@ -19,6 +20,20 @@ static WideOperation getWideOperation(Instruction &instruction,
                                       Intrinsic::ID id) {
   unsigned width = instruction.getType()->getScalarSizeInBits();
   auto *comparison = dyn_cast<ICmpInst>(&instruction);
+  Type *from = instruction.getOperand(0)->getType()->getScalarType(),
+       *to = instruction.getType()->getScalarType();
+  auto toFloat = [=](const APInt &integer, bool isSigned) {
+    APFloat number(to->getFltSemantics());
+    number.convertFromAPInt(integer, isSigned, APFloat::rmNearestTiesToEven);
+    return number.bitcastToAPInt();
+  };
+  auto toInteger = [=](const APInt &bits, bool isSigned) {
+    APSInt integer(width, !isSigned);
+    bool isExact = false;
+    APFloat(from->getFltSemantics(), bits)
+        .convertToInteger(integer, APFloat::rmTowardZero, &isExact);
+    return APInt(integer);
+  };
 #define CASE(LABEL, RESULT)                                                    \
   case LABEL:                                                                  \
     return [=]([[maybe_unused]] const APInt &a,                                \
@@ -40,12 +55,19 @@ static WideOperation getWideOperation(Instruction &instruction,
     CASE(Instruction::Trunc, a.trunc(width));
     CASE(Instruction::ZExt, a.zext(width));
     CASE(Instruction::SExt, a.sext(width));
+    CASE(Instruction::SIToFP, toFloat(a, /*isSigned=*/true));
+    CASE(Instruction::UIToFP, toFloat(a, /*isSigned=*/false));
+    CASE(Instruction::FPToSI, toInteger(a, /*isSigned=*/true));
+    CASE(Instruction::FPToUI, toInteger(a, /*isSigned=*/false));
     CASE(Instruction::ICmp,
          APInt(1, ICmpInst::compare(a, b, comparison->getPredicate())));
   default:
     break;
   }
   switch (id) {
+    CASE(Intrinsic::ctpop, APInt(width, a.popcount()));
+    CASE(Intrinsic::ctlz, APInt(width, a.countl_zero()));
+    CASE(Intrinsic::cttz, APInt(width, a.countr_zero()));
     CASE(Intrinsic::umin, APIntOps::umin(a, b));
     CASE(Intrinsic::umax, APIntOps::umax(a, b));
     CASE(Intrinsic::smin, APIntOps::smin(a, b));
@@ -80,12 +102,11 @@ static bool decodeWide(Decoder &d, WideOperation fn, unsigned width,
 }
 
 /// Each output is the next bits of the inputs, taken as one stream.
-static void decodeBitcast(Decoder &d, Instruction &instruction) {
-  Value *input = instruction.getOperand(0);
-  SmallVector<Leaf> sources = getLeaves(input->getType(), d.getLayout());
-  Cells in = d.get(input), out;
+Cells sim::reinterpret(Decoder &d, const Cells &in, Type *from, Type *to) {
+  SmallVector<Leaf> sources = getLeaves(from, d.getLayout());
+  Cells out;
   unsigned source = 0, used = 0;
-  for (Leaf leaf : getLeaves(instruction.getType(), d.getLayout())) {
+  for (Leaf leaf : getLeaves(to, d.getLayout())) {
     Cell cell = in[source];
     for (unsigned filled = 0; filled < leaf.bits;) {
       unsigned count =
@@ -106,7 +127,7 @@ static void decodeBitcast(Decoder &d, Instruction &instruction) {
     }
     out.push_back(cell);
   }
-  d.alias(&instruction, out);
+  return out;
 }
 
 static bool decodeCast(Decoder &d, CastInst &cast, Cell out, Cell in) {
@@ -256,6 +277,7 @@ static bool decodeMath(Decoder &d, CallInst &call, Cell out,
                  .FUNCTION(tanh)
                  .FUNCTION(trunc)
                  .Case("roundeven", std::nearbyint)
+                 .Case("nvvm.rcp.approx.ftz.f", [](double x) { return 1 / x; })
                  .Default(nullptr);
 #undef FUNCTION
   return fn && in.size() == 1 && withFormat(type, [&](auto format) {
@@ -304,6 +326,31 @@ static bool decodeVectorReduction(Decoder &d, CallInst &call) {
   return true;
 }
 
+/// The result is the sums or products, and then whether each overflowed.
+static bool decodeWithOverflow(Decoder &d, WithOverflowInst &call) {
+  Type *type = call.getLHS()->getType()->getScalarType();
+  unsigned width = type->getIntegerBitWidth(), opcode = call.getBinaryOp();
+  if (width > 64)
+    return false;
+  auto overflows = [=, isSigned = call.isSigned()](Word lhs, Word rhs) -> Word {
+    auto widen = [&](Word word) {
+      return isSigned ? APInt(width, word).sext(128) : APInt(128, word);
+    };
+    APInt a = widen(lhs), b = widen(rhs);
+    APInt exact = opcode == Instruction::Add   ? a + b
+                  : opcode == Instruction::Sub ? a - b
+                                               : a * b;
+    return !(isSigned ? exact.isSignedIntN(width) : exact.isIntN(width));
+  };
+  Cells out = d.get(&call), lhs = d.get(call.getLHS()),
+        rhs = d.get(call.getRHS());
+  for (size_t number : seq(lhs.size())) {
+    decodeBinary(d, opcode, 0, type, out[number], lhs[number], rhs[number]);
+    d.map(out[lhs.size() + number], overflows, lhs[number], rhs[number]);
+  }
+  return true;
+}
+
 /// For one element of the result, and the matching element of each operand.
 static bool decodeElement(Decoder &d, Instruction &instruction,
                           const Cells &out, ArrayRef<Cells> in) {
@@ -336,8 +383,13 @@ static bool decodeElement(Decoder &d, Instruction &instruction,
 }
 
 bool sim::decodeArithmetic(Decoder &d, Instruction &instruction) {
-  if (isa<BitCastInst>(instruction))
-    return decodeBitcast(d, instruction), true;
+  if (auto *cast = dyn_cast<BitCastInst>(&instruction)) {
+    d.alias(cast, reinterpret(d, d.get(cast->getOperand(0)), cast->getSrcTy(),
+                              cast->getDestTy()));
+    return true;
+  }
+  if (auto *checked = dyn_cast<WithOverflowInst>(&instruction))
+    return decodeWithOverflow(d, *checked);
   if (isa<FreezeInst>(instruction)) {
     for (auto [out, in] :
          zip(d.get(&instruction), d.get(instruction.getOperand(0))))

@@ -11,6 +11,7 @@
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
 using namespace mlir::lane;
@@ -251,6 +252,33 @@ bool Decoder::decodeCall(CallInst &call) {
   return true;
 }
 
+static std::string explainUnknown(const Instruction &instruction) {
+  const auto *call = dyn_cast<CallInst>(&instruction);
+  if (!call)
+    return formatv("the simulator does not know '{0}' on these types; it has "
+                   "floats of up to 64 bits, and atomics on scalars",
+                   instruction.getOpcodeName());
+  if (call->isIndirectCall())
+    return "this calls a pointer that is to no function of this type";
+  // The first row that matches counts.
+  constexpr std::pair<StringLiteral, StringLiteral> advice[] = {
+      {"mfma", "multiply with lane.mma"},
+      {"mma", "multiply with lane.mma"},
+      {"amdgcn.cvt",
+       "convert with arith.extf and arith.truncf, or their scaling forms"},
+      {"lds", "move tiles with lane.ring_load and lane.store"},
+      {"amdgcn.ds", "read with vector.load, and transpose with lane.relayout"},
+      {"TensorMap", "describe the tensor with lane.descriptor"},
+      {"llvm.", "use lane, gpu, arith or math ops, or run on a GPU"}};
+  StringRef name = getCalleeName(*call);
+  const auto *row = find_if(
+      advice, [&](const auto &own) { return name.contains(own.first); });
+  return formatv("the simulator does not know '{0}'; {1}", name,
+                 row != std::end(advice) ? StringRef(row->second)
+                 : call->isInlineAsm() ? "use ops in its place, or run on a GPU"
+                                       : "define it in the module");
+}
+
 void Decoder::decode(Function &function) {
   for (Argument &argument : function.args())
     code.parameters.append(get(&argument));
@@ -271,10 +299,7 @@ void Decoder::decode(Function &function) {
           decodeAccess(*this, instruction) ||
           decodeArithmetic(*this, instruction) || (call && decodeCall(*call)))
         continue;
-      refuse("the simulator does not know " +
-             (call ? "'" + getCalleeName(*call) + "'"
-                   : "'" + Twine(instruction.getOpcodeName()) +
-                         "' on these types"));
+      refuse(explainUnknown(instruction));
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include "Simulator/Decoder.h"
 #include "Simulator/Floats.h"
+#include "Simulator/HostCalls.h"
 #include "Simulator/Markers.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -148,14 +149,37 @@ static void decodePrint(Decoder &d, CallInst &call, const Cells &in,
   });
 }
 
+/// NVIDIA's kernels have a heap.
+static bool decodeHeap(Decoder &d, CallInst &call, StringRef name) {
+  const std::optional<Target> &target = d.image.target;
+  if (!target || (name != "malloc" && name != "free") || call.arg_size() != 1)
+    return false;
+  Cell in = d.getScalar(call.getArgOperand(0));
+  if (target->getVendor() == Vendor::AMD)
+    d.refuse("this op needs a heap, which AMD kernels lack; use memref.alloca, "
+             "or allocate on the host with gpu.alloc");
+  else if (name == "malloc")
+    d.generate(d.getScalar(&call), [=](Wave &wave, unsigned lane) {
+      return allocate(wave, wave[in][lane], Origin::Device);
+    });
+  else
+    d.emit([=](Wave &wave) {
+      wave.forEach([&](unsigned lane) { release(wave, lane, wave[in][lane]); });
+    });
+  return true;
+}
+
 bool sim::decodeEnvironment(Decoder &d, CallInst &call) {
   StringRef name = getCalleeName(call);
   if (is_contained({"llvm.assume", "llvm.lifetime.start", "llvm.lifetime.end",
                     "llvm.stacksave", "llvm.stackrestore"},
                    name))
     return true;
-  if (decodeId(d, call, name))
+  if (name == "llvm.prefetch" || decodeId(d, call, name) ||
+      decodeHeap(d, call, name))
     return true;
+  if (name.consume_front(kAssertionMarker))
+    return d.refuse("assertion failed: " + name), true;
   Cells in;
   for (Value *argument : call.args())
     in.append(d.get(argument));

@@ -8,7 +8,9 @@
 #include "Simulator/Markers.h"
 #include "Simulator/Workgroup.h"
 #include "llvm/IR/Constants.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Operator.h"
+#include "llvm/Transforms/Utils/CallPromotionUtils.h"
 
 using namespace llvm;
 using namespace mlir::lane;
@@ -48,11 +50,32 @@ SmallVector<Leaf> sim::getLeaves(Type *type, const DataLayout &layout) {
   return leaves;
 }
 
+/// Tests the pointer against each function that it could be, so that lanes
+/// which call different functions part as at any branch.
+static void expandIndirectCalls(Module &module) {
+  SmallVector<CallInst *> calls;
+  SmallVector<Function *> callees;
+  for (Function &function : module) {
+    if (function.hasAddressTaken())
+      callees.push_back(&function);
+    for (Instruction &instruction : instructions(function))
+      if (auto *call = dyn_cast<CallInst>(&instruction);
+          call && call->isIndirectCall())
+        calls.push_back(call);
+  }
+  for (CallInst *call : calls)
+    for (Function *callee : callees)
+      if (callee->getFunctionType() == call->getFunctionType())
+        promoteCallWithIfThenElse(*call, callee);
+}
+
 Image::Image(std::unique_ptr<Module> source, Memory &memory,
              Externals externals)
     : module(std::move(source)), externals(std::move(externals)) {
   // Every pointer is one of the simulator's own, whatever its address space.
-  module->setDataLayout("e-i64:64-i128:128");
+  // Those to AMD's buffers have more cells, as AmdBuffers.cpp says.
+  module->setDataLayout("e-i64:64-i128:128-p7:192:64:64:64-p8:128:64:64:64");
+  expandIndirectCalls(*module);
   const DataLayout &layout = module->getDataLayout();
   if (auto *chip = cast_if_present<MDString>(module->getModuleFlag(kChipFlag)))
     target = cantFail(Target::parse(
@@ -79,6 +102,8 @@ Image::Image(std::unique_ptr<Module> source, Memory &memory,
       throw Fault("error: the simulator has no room for the global '" +
                   global.getName().str() + "'");
     addresses[&global] = address;
+    if (!target)
+      memory.at(address).origin = Origin::Host;
     if (isShared)
       workgroupBuffers[&global] = {address, size, Space::Workgroup};
   }
@@ -129,6 +154,8 @@ void Image::evaluate(Constant *constant,
     append(integer->getValue());
   } else if (auto *number = dyn_cast<ConstantFP>(constant)) {
     append(number->getValue().bitcastToAPInt());
+  } else if (isa<Function>(constant)) {
+    words.push_back(reinterpret_cast<uintptr_t>(constant));
   } else if (auto *global = dyn_cast<GlobalValue>(constant)) {
     words.push_back(addresses.lookup(global));
   } else {

@@ -18,6 +18,9 @@ constexpr llvm::StringLiteral kClusterMarker = "lanewise.cluster";
 /// size and number of its dimension.
 constexpr llvm::StringLiteral kIndexMarker = "lanewise.index";
 
+/// Inline assembly that reports a failed assertion, whose message follows this.
+constexpr llvm::StringLiteral kAssertionMarker = "lanewise.assertion ";
+
 /// Module flags with the chip's name and the wave size.
 constexpr llvm::StringLiteral kChipFlag = "lanewise.chip",
                               kWaveFlag = "lanewise.wave";

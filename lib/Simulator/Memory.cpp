@@ -32,7 +32,20 @@ bool Memory::release(uint64_t address) {
   if (found == blocks.end())
     return false;
   bytesInUse -= found->second.extent.size;
+  Block block = std::move(found->second);
   blocks.erase(found);
+  if (block.extent.space != Space::Global)
+    return true;
+  if (block.extent.size > kMostFreedBytes)
+    block.storage.reset();
+  auto getKept = [](const Block &old) {
+    return old.storage ? old.extent.size : 0;
+  };
+  bytesKept += getKept(freed.emplace_back(std::move(block)));
+  while (freed.size() > kMostFreedBlocks || bytesKept > kMostFreedBytes) {
+    bytesKept -= getKept(freed.front());
+    freed.pop_front();
+  }
   return true;
 }
 
@@ -52,5 +65,10 @@ std::string Memory::describe(uint64_t address) const {
                            int64_t(address - start),
                            spaces[unsigned(block.extent.space)],
                            block.extent.size);
+  for (const Block &block : freed)
+    if (block.extent.holds(address, 0))
+      return llvm::formatv(
+          "at offset {0} of a buffer of {1} bytes that has been freed",
+          address - block.extent.address, block.extent.size);
   return "far from any buffer";
 }

@@ -13,17 +13,27 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <deque>
+#include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 namespace mlir::lane::sim {
 
 enum class Space : uint8_t { Global, Workgroup, Private };
 
+/// Who made an allocation. Host code and kernels can both reach what is
+/// managed, and the arguments of the entry point, whose origin is unknown.
+enum class Origin : uint8_t { Unknown, Host, Device, Managed };
+
 struct Allocation {
   uint64_t address = 0, size = 0;
   Space space = Space::Global;
+  Origin origin = Origin::Unknown;
+  /// Whether the host has let kernels reach it.
+  bool isRegistered = false;
 
   bool holds(uint64_t at, uint64_t bytes) const {
     return at - address <= size && bytes <= size - (at - address);
@@ -59,11 +69,27 @@ public:
     blocks.at(address).extent.size = size;
   }
 
+  /// The allocation that starts at `address`, which must exist.
+  Allocation &at(uint64_t address) { return blocks.at(address).extent; }
+
+  /// Counts an access by which a program may be waiting for another, and now
+  /// and then calls `onPolling`.
+  void notePoll() {
+    if (++polls % kPollsInATurn == 0 && onPolling)
+      onPolling();
+  }
+  std::function<void()> onPolling;
+
+  /// The instructions that a warning has been about.
+  std::set<const void *> warned;
+
   static constexpr uint64_t kMaxBytes = uint64_t(1) << 34;
 
 private:
   /// Also the least gap between allocations, so that an overrun hits none.
   static constexpr uint64_t kAlignment = 256;
+  static constexpr uint64_t kPollsInATurn = 1024;
+  static constexpr uint64_t kMostFreedBlocks = 4096, kMostFreedBytes = 1 << 28;
 
   struct Free {
     void operator()(void *storage) const { std::free(storage); }
@@ -74,7 +100,10 @@ private:
   };
 
   std::map<uint64_t, Block> blocks;
-  uint64_t bytesInUse = 0;
+  /// The latest global blocks to be freed. Their storage is kept for a while,
+  /// so that a stale pointer reaches no new allocation.
+  std::deque<Block> freed;
+  uint64_t bytesInUse = 0, bytesKept = 0, polls = 0;
 };
 
 } // namespace mlir::lane::sim

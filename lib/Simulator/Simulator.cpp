@@ -6,10 +6,11 @@
 
 #include "Simulator/Simulator.h"
 
-#include "Runtime/Support.h"
 #include "Simulator/Grid.h"
+#include "Simulator/HostCalls.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"
+#include "llvm/IR/InstIterator.h"
 
 #include <deque>
 
@@ -26,7 +27,9 @@ public:
              [this](Decoder &decoder, CallInst &call) {
                return decodeExternal(decoder, call);
              }),
-        signatures(std::move(signatures)), options(options) {}
+        signatures(std::move(signatures)), options(options) {
+    memory.onPolling = [this] { streams.yield(); };
+  }
 
   std::string getSignatures() override { return signatures; }
 
@@ -41,15 +44,12 @@ public:
             const std::vector<uint64_t> &words) override;
 
 private:
-  using Arguments = ArrayRef<Word>;
-  using Handler = std::function<Word(Wave &, Arguments)>;
-
   void run(Function &function, Arguments arguments);
   Handler findHandler(CallInst &call);
   bool decodeExternal(Decoder &decoder, CallInst &call);
   Word loadModule(Wave &wave, Arguments in);
   Word findKernel(Wave &wave, Arguments in);
-  Word launchKernel(Wave &wave, Arguments in);
+  Word launchKernel(Wave &wave, Arguments in, std::optional<Dim3> cluster);
 
   Memory memory;
   Image host;
@@ -59,6 +59,10 @@ private:
   std::string signatures;
   Options options;
   BankCounts banks;
+  /// The images that hold an access by which a kernel could wait for another.
+  DenseSet<Image *> pollingImages;
+  /// Last, as a kernel that it abandons still uses the rest.
+  Streams streams;
 };
 } // namespace
 
@@ -70,7 +74,11 @@ Word Simulator::loadModule(Wave &wave, Arguments in) {
   if (errorToBool(module.takeError()))
     wave.fail(0,
               "the simulator cannot run a gpu.binary; give it the gpu.module");
-  images.emplace_back(std::move(*module), memory);
+  Image &image = images.emplace_back(std::move(*module), memory);
+  for (Function &function : *image.module)
+    for (Instruction &instruction : instructions(function))
+      if (instruction.isAtomic() || instruction.isVolatile())
+        pollingImages.insert(&image);
   return images.size() - 1;
 }
 
@@ -84,8 +92,10 @@ Word Simulator::findKernel(Wave &wave, Arguments in) {
   return find(kernels, kernel) - kernels.begin();
 }
 
-Word Simulator::launchKernel(Wave &wave, Arguments in) {
+Word Simulator::launchKernel(Wave &wave, Arguments in,
+                             std::optional<Dim3> cluster) {
   auto [image, kernel] = kernels.at(in[0]);
+  in = in.drop_front(cluster ? cluster->size() : 0);
   KernelLaunch launch = {
       *image, *kernel, {in[1], in[2], in[3]}, {in[4], in[5], in[6]}, in[7]};
   for (Argument &argument : kernel->args()) {
@@ -103,81 +113,49 @@ Word Simulator::launchKernel(Wave &wave, Arguments in) {
       launch.arguments.push_back(word & lowBits(leaf.bits));
     }
   }
+  launch.cluster = cluster;
   launch.seed = options.seed;
-  runGrid(launch, wave, options.maxSteps,
-          options.countsBanks ? &banks : nullptr);
+  streams.enqueue(
+      wave, in[8],
+      [this, launch = std::move(launch)](const Wave &caller) {
+        runGrid(launch, caller, options.maxSteps,
+                options.countsBanks ? &banks : nullptr);
+      },
+      pollingImages.contains(image) ? image : nullptr);
   return 0;
 }
 
-Simulator::Handler Simulator::findHandler(CallInst &call) {
+Handler Simulator::findHandler(CallInst &call) {
   StringRef name = getCalleeName(call);
-  auto bind = [this](Word (Simulator::*method)(Wave &, Arguments)) {
-    return [this, method](Wave &wave, Arguments in) {
-      return (this->*method)(wave, in);
+  if (name == "mgpuModuleLoad" || name == "mgpuModuleLoadJIT")
+    return [this](Wave &wave, Arguments in) { return loadModule(wave, in); };
+  if (name == "mgpuModuleGetFunction")
+    return [this](Wave &wave, Arguments in) { return findKernel(wave, in); };
+  if (name == "mgpuLaunchKernel")
+    return [this](Wave &wave, Arguments in) {
+      return launchKernel(wave, in, std::nullopt);
     };
-  };
-  Handler allocate = [this](Wave &wave, Arguments in) {
-    Word address = memory.allocate(in[0], Space::Global);
-    if (!address)
-      wave.fail(0, "the simulator has no room for " + Twine(in[0]) +
-                       " more bytes");
-    return address;
-  };
-  Handler release = [this](Wave &wave, Arguments in) {
-    if (in[0] && !memory.release(in[0]))
-      wave.fail(0, "this memory is not allocated, or has been freed before");
-    return 0;
-  };
-  Handler copy = [](Wave &wave, Arguments in) {
-    std::memmove(reach(wave, 0, in[0], in[2], "store"),
-                 reach(wave, 0, in[1], in[2], "load"), in[2]);
-    return 0;
-  };
-  auto fill = [](Word bytes) {
-    return [=](Wave &wave, Arguments in) {
-      char *start =
-          reach(wave, 0, in[0], SaturatingMultiply(in[2], bytes), "store");
-      for (Word number = 0; number < in[2]; ++number)
-        std::memcpy(start + number * bytes, &in[1], bytes);
-      return 0;
+  if (name == "mgpuLaunchClusterKernel")
+    return [this](Wave &wave, Arguments in) {
+      return launchKernel(wave, in, Dim3{in[1], in[2], in[3]});
     };
-  };
-  const std::map<StringRef, Handler> handlers = {
-      {"malloc", allocate},
-      {"mgpuMemAlloc", allocate},
-      {"free", release},
-      {"mgpuMemFree", release},
-      {"mgpuMemcpy", copy},
-      {"mgpuMemset16", fill(2)},
-      {"mgpuMemset32", fill(4)},
-      {"mgpuModuleLoad", bind(&Simulator::loadModule)},
-      {"mgpuModuleLoadJIT", bind(&Simulator::loadModule)},
-      {"mgpuModuleGetFunction", bind(&Simulator::findKernel)},
-      {"mgpuLaunchKernel", bind(&Simulator::launchKernel)}};
-  if (auto found = handlers.find(name); found != handlers.end())
-    return found->second;
-  // Work is done as it is queued, and kernels can reach all memory.
-  if (name.starts_with("mgpuStream") || name.starts_with("mgpuEvent") ||
-      name.starts_with("mgpuMemHost"))
-    return [](Wave &, Arguments) { return 0; };
-  if (SupportFunction function = findSupportFunction(name))
-    return [=](Wave &, Arguments in) {
-      function(in.data());
-      return 0;
-    };
-  return nullptr;
+  return findHostFunction(name, streams);
 }
 
 bool Simulator::decodeExternal(Decoder &decoder, CallInst &call) {
-  Handler handler = findHandler(call);
-  if (!handler)
-    return false;
   Cells in, out = decoder.get(&call);
   for (Value *argument : call.args())
     in.append(decoder.get(argument));
+  // A kernel reaches registered memory by the host's own addresses.
+  if (getCalleeName(call).starts_with("mgpuMemGetDeviceMemRef") &&
+      in.size() == out.size())
+    return decoder.alias(&call, in), true;
+  Handler handler = findHandler(call);
+  if (!handler)
+    return false;
   decoder.generate(out.empty() ? decoder.createCell() : out.front(),
                    [=](Wave &wave, unsigned) {
-                     constexpr size_t kMostArguments = 12;
+                     constexpr size_t kMostArguments = 16;
                      auto words = map_to_vector<kMostArguments>(
                          in, [&](Cell cell) { return *wave[cell]; });
                      words.resize(kMostArguments);
@@ -205,6 +183,7 @@ void Simulator::call(const std::string &symbol,
     for (Value *entry : constructors->getInitializer()->operands())
       run(*cast<Function>(cast<Constant>(entry)->getOperand(1)), {});
   run(*host.module->getFunction(symbol), words);
+  streams.synchronizeAll();
   banks.print(errs());
 }
 

@@ -6,7 +6,7 @@
 
 #include "Transforms/Kernel.h"
 
-#include "Transforms/Shapes.h"
+#include "Transforms/MemRefs.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -68,38 +68,35 @@ bool Kernel::canAddGlobals() const {
   return root && table && root->isAncestor(table);
 }
 
-static bool isInWorkgroupMemory(MemRefType type) {
-  // Both vendors' back ends give it this number.
-  constexpr unsigned kNumber = 3;
-  Attribute space = type.getMemorySpace();
-  if (auto own = dyn_cast_if_present<AddressSpaceAttr>(space))
-    return own.getValue() == AddressSpace::Workgroup;
-  if (auto number = dyn_cast_if_present<IntegerAttr>(space))
-    return number.getValue() == kNumber;
-  return gpu::GPUDialect::isWorkgroupMemoryAddressSpace(space);
-}
-
 uint64_t Kernel::getWorkgroupBytes() const {
   DenseMap<const void *, Type> buffers;
-  for (Value argument : getBody().getArguments())
-    buffers[argument.getAsOpaquePointer()] = argument.getType();
-  for (auto global : collect<memref::GetGlobalOp>())
-    buffers[global.getNameAttr().getAsOpaquePointer()] = global.getType();
-  DataLayout data = DataLayout::closest(op);
-  uint64_t bytes = 0;
-  for (Type type : llvm::make_second_range(buffers)) {
-    auto memref = dyn_cast<MemRefType>(type);
-    if (!memref || !memref.hasStaticShape() || !isInWorkgroupMemory(memref))
-      continue;
-    // DataLayout aborts on any other element, so that counts as a byte.
-    Type element = memref.getElementType();
-    bool hasSize =
-        element.isIntOrIndexOrFloat() ||
-        isa<VectorType, ComplexType, DataLayoutTypeInterface>(element);
-    bytes = llvm::SaturatingMultiplyAdd<uint64_t>(
-        countElements(memref),
-        hasSize ? data.getTypeSize(element).getKnownMinValue() : 1, bytes);
+  auto add = [&](ValueRange values) {
+    for (Value value : values)
+      buffers[value.getAsOpaquePointer()] = value.getType();
+  };
+  add(getBody().getArguments());
+  SymbolTableCollection symbols;
+  SetVector<Operation *> functions;
+  functions.insert(op);
+  for (size_t next = 0; next < functions.size(); ++next) {
+    if (auto function = dyn_cast<gpu::GPUFuncOp>(functions[next]))
+      add(function.getWorkgroupAttributions());
+    for (Operation *inner : collectOps(functions[next])) {
+      if (isa<memref::AllocOp, memref::AllocaOp>(inner))
+        add(inner->getResults());
+      else if (auto global = dyn_cast<memref::GetGlobalOp>(inner))
+        buffers[global.getNameAttr().getAsOpaquePointer()] = global.getType();
+      else if (auto call = dyn_cast<CallOpInterface>(inner))
+        if (Operation *callee = call.resolveCallableInTable(&symbols);
+            callee && isKernel(callee))
+          functions.insert(callee);
+    }
   }
+  uint64_t bytes = 0;
+  for (Type type : llvm::make_second_range(buffers))
+    if (auto memref = dyn_cast<MemRefType>(type);
+        memref && memref.hasStaticShape() && isInWorkgroupMemory(memref))
+      bytes = llvm::SaturatingAdd(bytes, getBufferBytes(op, memref));
   return std::min<uint64_t>(bytes, std::numeric_limits<int64_t>::max());
 }
 

@@ -1,0 +1,299 @@
+//===- Refusals.cpp - The upstream ops that we do not take ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// docs/stock-ops.md lists these, and test/values/test_dialects.py keeps it
+// true.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Stock/Refusals.h"
+
+#include "Transforms/MemRefs.h"
+#include "lanewise/Dialect/LaneOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Target/LLVMIR/LLVMTranslationInterface.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+
+namespace {
+enum class Place : uint8_t { Anywhere, Kernel, NvidiaKernel, Host };
+
+struct Refusal {
+  /// Names of ops, parted by spaces. A last `*` stands for any ending.
+  StringLiteral names;
+  Place place;
+  StringLiteral message;
+  /// Which forms of those ops it is about. Null for all.
+  bool (*applies)(Operation *) = nullptr;
+};
+
+struct TypeRefusal {
+  bool (*isRefused)(Type);
+  Place place;
+  StringLiteral advice;
+};
+
+struct Requirement {
+  StringLiteral names;
+  Vendor vendor;
+  std::optional<Feature> feature;
+  StringLiteral advice;
+};
+} // namespace
+
+static bool matches(StringRef name, StringRef patterns) {
+  return llvm::any_of(llvm::split(patterns, ' '), [&](StringRef pattern) {
+    return pattern.consume_back("*") ? name.starts_with(pattern)
+                                     : name == pattern;
+  });
+}
+
+/// Whether `test` holds for a type that `op` takes or gives.
+static bool hasType(Operation *op, function_ref<bool(Type)> test) {
+  return llvm::any_of(op->getResultTypes(), test) ||
+         llvm::any_of(op->getOperandTypes(), test);
+}
+
+static unsigned getBits(Type type) {
+  type = getElementTypeOrSelf(type);
+  return type.isIntOrFloat() ? type.getIntOrFloatBitWidth() : 0;
+}
+
+static bool isSmallFloat(Type type) {
+  return isa<FloatType>(getElementTypeOrSelf(type)) && getBits(type) <= 8;
+}
+
+static bool hasWideNumbers(Operation *op) {
+  return hasType(op, [](Type type) { return getBits(type) > 64; });
+}
+
+constexpr StringLiteral kHostOps =
+    "gpu.alloc gpu.dealloc gpu.memcpy gpu.memset gpu.wait gpu.host_* "
+    "gpu.set_default_device gpu.launch gpu.launch_func "
+    "nvgpu.tma.create.descriptor";
+
+bool lane::runsOnlyInKernels(Operation *op) {
+  StringRef name = op->getName().getStringRef();
+  return isa<CrossLaneOpInterface, TileOpInterface>(op) ||
+         (matches(name, "gpu.* nvgpu.* amdgpu.* nvvm.* rocdl.*") &&
+          !matches(name, kHostOps) &&
+          !matches(name, "gpu.binary gpu.module gpu.subgroup_size"));
+}
+
+/// The first row that matches counts.
+// clang-format off
+constexpr Refusal kRefusals[] = {
+  {"gpu.subgroup_mma_*", Place::Anywhere,
+   "is not supported; multiply tiles with lane.ring_load and lane.mma"},
+  {"gpu.create_* gpu.destroy_* gpu.sddmm* gpu.set_csr_pointers gpu.sp*", Place::Anywhere,
+   "calls a sparse library that the runtime does not wrap; run "
+   "sparse-gpu-codegen with num-threads above 0, which gives kernels"},
+  {"async.coro.* async.runtime.*", Place::Anywhere,
+   "needs MLIR's async runtime; keep to async.execute, and do not run "
+   "async-to-async-runtime",
+   [](Operation *op) { return !op->getName().getStringRef().ends_with("threads"); }},
+  {"async.*", Place::Kernel,
+   "runs only in host code; a kernel's tasks are its threads, so use gpu.thread_id"},
+  {"async.add_to_group", Place::Host,
+   "cannot give its rank; count the tasks with arith.addi",
+   [](Operation *op) { return !op->use_empty(); }},
+  {"affine.dma_* memref.dma_*", Place::Anywhere,
+   "has no engine to run on; use memref.copy, or lane.ring_load for a copy that "
+   "runs ahead"},
+  {"complex.bitcast", Place::Anywhere,
+   "has no lowering; use arith.bitcast on each part, with complex.re, complex.im "
+   "and complex.create"},
+  {"linalg.pack linalg.unpack linalg.softmax linalg.winograd_*", Place::Anywhere,
+   "is no loop nest; decompose it before bufferizing, with the "
+   "transform.structured ops, or write it as linalg.generic"},
+  {kHostOps, Place::Kernel,
+   "runs only in host code; move it out of the gpu.launch or gpu.func"},
+  {"gpu.printf", Place::Host, "runs only in a kernel; use vector.print"},
+  {"*", Place::Host,
+   "runs only in a kernel; move it into a gpu.launch or a gpu.func", runsOnlyInKernels},
+  {"memref.alloc memref.alloca gpu.alloc", Place::Host,
+   "cannot allocate workgroup memory from the host; allocate it in the "
+   "gpu.launch or gpu.func",
+   [](Operation *op) { return hasType(op, isInWorkgroupMemory); }},
+  {"gpu.alloc", Place::Host,
+   "takes no layout; allocate a dense memref, and use memref.subview",
+   [](Operation *op) {
+     return !cast<MemRefType>(op->getResult(0).getType()).getLayout().isIdentity();
+   }},
+  {"memref.copy", Place::Kernel,
+   "needs ranked memrefs in a kernel; give them a rank with memref.cast",
+   [](Operation *op) { return hasType(op, llvm::IsaPred<UnrankedMemRefType>); }},
+  {"memref.atomic_rmw memref.generic_atomic_rmw", Place::Anywhere,
+   "takes elements of 8, 16, 32 or 64 bits; keep the value in a memref of one "
+   "of those",
+   [](Operation *op) {
+     return !llvm::is_contained({8U, 16U, 32U, 64U}, getBits(op->getResult(0).getType()));
+   }},
+  {"vector.reduction vector.fma", Place::Anywhere,
+   "takes no floats of 8 bits or fewer; widen them with arith.extf",
+   [](Operation *op) { return hasType(op, isSmallFloat); }},
+  {"arith.truncf", Place::Anywhere,
+   "rounds to floats of 8 bits or fewer only to the nearest even; leave out the "
+   "rounding mode",
+   [](Operation *op) {
+     auto mode = cast<arith::TruncFOp>(op).getRoundingmode();
+     return mode && mode != arith::RoundingMode::to_nearest_even && hasType(op, isSmallFloat);
+   }},
+  {"arith.fptosi arith.fptoui arith.sitofp arith.uitofp", Place::NvidiaKernel,
+   "has no instruction on NVIDIA for integers of over 64 bits; go through i64, "
+   "with arith.trunci or arith.extsi",
+   hasWideNumbers},
+  {"vector.print gpu.printf", Place::Anywhere,
+   "prints only numbers of up to 64 bits; print the parts, with arith.trunci "
+   "and arith.shrui",
+   hasWideNumbers},
+  {"vector.vscale", Place::Anywhere,
+   "has no meaning, as vectors have fixed sizes here; use arith.constant"},
+};
+
+constexpr StringLiteral kChoose = "use a lane op, or choose by lane.target_is";
+constexpr StringLiteral kNoClusters = "use gpu.block_id, or choose by lane.target_is";
+
+constexpr Requirement kRequirements[] = {
+  {"gpu.cluster_*", Vendor::NVIDIA, Feature::Tma, kNoClusters},
+  {"nvgpu.warpgroup.mma", Vendor::NVIDIA, Feature::Wgmma, kChoose},
+  {"nvgpu.tma.* nvgpu.mbarrier.arrive.expect_tx nvgpu.mbarrier.try_wait.parity",
+   Vendor::NVIDIA, Feature::Tma, kChoose},
+  {"nvgpu.device_async_* nvgpu.mbarrier.* nvgpu.mma.sp.sync", Vendor::NVIDIA, Feature::CpAsync, kChoose},
+  {"nvgpu.ldmatrix nvgpu.mma.sync", Vendor::NVIDIA, Feature::LdMatrix, kChoose},
+  {"nvgpu.*", Vendor::NVIDIA, std::nullopt, kChoose},
+  {"amdgpu.mfma amdgpu.sparse_mfma", Vendor::AMD, Feature::Mfma, kChoose},
+  {"amdgpu.*", Vendor::AMD, std::nullopt, kChoose},
+};
+
+constexpr TypeRefusal kTypeRefusals[] = {
+  {[](Type type) { return isa<TensorType>(type); }, Place::Anywhere,
+   "tensors need buffers; first run "
+   "one-shot-bufferize{bufferize-function-boundaries}"},
+  {[](Type type) { return isa<VectorType>(type) && cast<VectorType>(type).isScalable(); },
+   Place::Anywhere, "vectors have fixed sizes here; vectorize without scalable sizes"},
+  {[](Type type) { return isa<MemRefType>(type) && !cast<MemRefType>(type).isStrided(); },
+   Place::Anywhere, "a layout must be strided; first run normalize-memrefs"},
+  {[](Type type) { return isa<Float80Type, Float128Type, FloatTF32Type>(getElementTypeOrSelf(type)); },
+   Place::Kernel, "a GPU has no such floats; use f32 or f64"},
+};
+// clang-format on
+
+static bool isAt(Place place, const Target *target) {
+  if (place == Place::NvidiaKernel)
+    return target && target->getVendor() == Vendor::NVIDIA;
+  return place == Place::Anywhere || (place == Place::Kernel) == bool(target);
+}
+
+static LogicalResult checkChip(Operation *op, const Target &target) {
+  const auto *row = llvm::find_if(kRequirements, [&](const Requirement &known) {
+    return matches(op->getName().getStringRef(), known.names);
+  });
+  if (row == std::end(kRequirements))
+    return success();
+  // The generic target stands for NVIDIA in wave 32, and for AMD in wave 64.
+  Vendor vendor = target.getVendor() != Vendor::Generic ? target.getVendor()
+                  : target.getWaveSize() == 32          ? Vendor::NVIDIA
+                                                        : Vendor::AMD;
+  if (vendor != row->vendor)
+    return op->emitOpError("is only for ")
+           << stringify(row->vendor) << " chips, but the target is "
+           << target.getName() << "; " << row->advice;
+  if (std::optional<Feature> feature = row->feature;
+      feature && !target.has(*feature))
+    return op->emitOpError("needs the feature '")
+           << stringify(*feature) << "', which " << target.getName()
+           << " lacks; " << row->advice;
+  return success();
+}
+
+/// Whether some row names `op`.
+static bool isListed(OperationName op, const Target *target) {
+  return llvm::any_of(kRefusals,
+                      [&](const Refusal &row) {
+                        return isAt(row.place, target) &&
+                               matches(op.getStringRef(), row.names);
+                      }) ||
+         llvm::any_of(kRequirements, [&](const Requirement &row) {
+           return matches(op.getStringRef(), row.names);
+         });
+}
+
+static LogicalResult checkOp(Operation *op, const Target *target) {
+  for (const Refusal &row : kRefusals)
+    if (isAt(row.place, target) &&
+        matches(op->getName().getStringRef(), row.names) &&
+        (!row.applies || row.applies(op)))
+      return op->emitOpError(row.message);
+  return target ? checkChip(op, *target) : success();
+}
+
+/// Blames a type where it is made, and not at each use.
+static LogicalResult checkTypes(Operation *op, const Target *target) {
+  SmallVector<Type> types(op->getResultTypes());
+  if (auto function = dyn_cast<FunctionOpInterface>(op))
+    llvm::append_range(types, function.getArgumentTypes());
+  for (const TypeRefusal &row : kTypeRefusals)
+    for (Type type : types)
+      if (isAt(row.place, target) && row.isRefused(type))
+        return op->emitOpError("has a value of type ")
+               << type << ", but " << row.advice;
+  return success();
+}
+
+LogicalResult lane::checkStockOps(Operation *root, const Target *target) {
+  bool anyFailed = false;
+  DenseMap<OperationName, bool> listed;
+  auto check = [&](Operation *op) -> WalkResult {
+    auto [entry, isNew] = listed.try_emplace(op->getName());
+    if (isNew)
+      entry->second = isListed(op->getName(), target);
+    return failure((entry->second && failed(checkOp(op, target))) ||
+                   failed(checkTypes(op, target)));
+  };
+  // What follows an error in a function is mostly the same error again.
+  for (Operation &member : root->getRegion(0).getOps())
+    if (!isa<gpu::GPUModuleOp>(member))
+      anyFailed |= member.walk<WalkOrder::PreOrder>(check).wasInterrupted();
+  return failure(anyFailed);
+}
+
+LogicalResult lane::checkConverted(Operation *root) {
+  Operation *cast = nullptr;
+  WalkResult result =
+      root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+        // A cast is mostly left for the sake of another op.
+        if (isa<UnrealizedConversionCastOp>(op) && !cast)
+          cast = op;
+        if (isa<UnrealizedConversionCastOp, ModuleOp>(op) ||
+            isa_and_present<LLVMTranslationDialectInterface>(op->getDialect()))
+          return success();
+        StringRef dialect = op->getName().getDialectNamespace();
+        if (!matches(dialect,
+                     "affine amdgpu arith bufferization cf complex func "
+                     "gpu index linalg math memref nvgpu scf ub vector"))
+          return op->emitOpError("is of a dialect that Lanewise does not take; "
+                                 "first lower '")
+                 << dialect << "' to linalg, scf, memref, vector and arith ops";
+        return op->emitOpError("has no lowering for the types (")
+               << op->getOperandTypes() << ") -> (" << op->getResultTypes()
+               << "); write it with scalars of builtin types, and memref.load "
+                  "and memref.store";
+      });
+  if (result.wasInterrupted())
+    return failure();
+  if (!cast)
+    return success();
+  return emitError(cast->getLoc())
+         << "a value of type " << cast->getOperandTypes()
+         << " is needed here as " << cast->getResultTypes()
+         << ", and nothing converts it; use a builtin type, or a cast of the "
+            "arith or memref dialect";
+}
