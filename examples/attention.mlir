@@ -3,30 +3,40 @@
 //
 //   lane-run examples/attention.mlir --target gfx942 --entry attention_causal \
 //       --arg q.npy --arg k.npy --arg v.npy --arg 1x4x100x64xf16 --out 3=out.npy
+//
+// The files of examples/attention/ each replace a few of these definitions, to make a variant.
 
 !in = f16
+#small = 64 : index
+#large = 128 : index
 !heads = memref<?x?x?x?x!in>
+// One more argument, which only variants use.
+!extra = index
 // Sizes are left open, and settled for each head size and chip.
 !source = !lane.descriptor<?x?x!in>
 !tile = !lane.tile<?x?x!in>
 !ring = !lane.ring<!tile>
 !acc = !lane.acc<?x?xf32>
+!weights = !lane.acc<?x?x!in>
 !rows = !lane.acc<?x1xf32>
+!view = memref<?x?x?x?x!in, strided<[?, ?, ?, 1], offset: ?>>
+!score = (!acc, f32, index, index, index, index, !extra) -> (!acc, f32)
+!stream = (!ring, index, index, index, index, index, !extra) -> !ring
+!attend = (!tile, !ring, !ring, index, index, index, index, index, !extra, index, index, index) -> (!acc, !rows, !rows)
+!launch = (!heads, !heads, !heads, !heads, i1, !extra) -> ()
 #transposed = #lane.mat_transpose_mode<TRANSPOSE>
-#product = affine_map<(a)[b] -> (a * b)>
 
-// One step of the online softmax, over the keys from %key on. Row i sees the keys up to
-// %horizon + i, and below %keys. Gives the weights, each row's new maximum and sum, and the
-// factor by which all that was added so far must shrink.
-func.func private @softmax(%raw: !acc, %max: !rows, %sum: !rows, %scale: f32, %key: index, %width: index,
-                           %horizon: index, %keys: index) -> (!acc, !rows, !rows, !rows) {
+//===--- The algorithm ------------------------------------------------------------------------===//
+
+// Hides what row i must not see of the %bn keys from %key on: those past %horizon + i, or %end.
+func.func private @mask(%scores: !acc, %key: index, %bn: index, %horizon: index, %end: index) -> !acc {
   %diagonal = arith.subi %horizon, %key : index
-  %edge = affine.apply affine_map<(keys, key) -> (keys - key - 1)>(%keys, %key)
+  %edge = affine.apply affine_map<(end, key) -> (end - key - 1)>(%end, %key)
   %nearest = arith.minsi %diagonal, %edge : index
-  %last = affine.apply affine_map<(width) -> (width - 1)>(%width)
+  %last = affine.apply affine_map<(bn) -> (bn - 1)>(%bn)
   %is_cut = arith.cmpi slt, %nearest, %last : index
-  %scores = scf.if %is_cut -> !acc {
-    %masked = lane.acc_map %raw : (!acc) -> !acc {
+  %seen = scf.if %is_cut -> !acc {
+    %masked = lane.acc_map %scores : (!acc) -> !acc {
     ^bb0(%score: f32, %i: index, %j: index):
       %own = arith.addi %diagonal, %i : index
       %limit = arith.minsi %own, %edge : index
@@ -37,9 +47,14 @@ func.func private @softmax(%raw: !acc, %max: !rows, %sum: !rows, %scale: f32, %k
     }
     scf.yield %masked : !acc
   } else {
-    scf.yield %raw : !acc
+    scf.yield %scores : !acc
   }
+  return %seen : !acc
+}
 
+// One step of the online softmax, in powers of 2. Gives the weights, each row's new maximum and
+// sum, and the factor by which all that was added so far must shrink.
+func.func private @softmax(%scores: !acc, %scale: f32, %max: !rows, %sum: !rows) -> (!acc, !rows, !rows, !rows) {
   %largest = lane.acc_reduce maxnumf %scores over n : !acc -> !rows
   %new_max = lane.acc_map %max, %largest : (!rows, !rows) -> !rows {
   ^bb0(%old: f32, %score: f32, %i: index, %j: index):
@@ -69,15 +84,24 @@ func.func private @softmax(%raw: !acc, %max: !rows, %sum: !rows, %scale: f32, %k
   return %weights, %new_max, %new_sum, %fade : !acc, !rows, !rows, !rows
 }
 
-// The result for the %bm queries of %tq, from %steps tiles of %bn keys and values.
-func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %steps: index, %horizon: index, %keys: index,
-                          %bm: index, %bn: index, %d: index) -> !acc {
-  %c0 = arith.constant 0 : index
+func.func private @narrow(%wide: !acc) -> !weights {
+  %narrow = lane.acc_map %wide : (!acc) -> !weights {
+  ^bb0(%weight: f32, %i: index, %j: index):
+    %rounded = arith.truncf %weight : f32 to !in
+    lane.yield %rounded : !in
+  }
+  return %narrow : !weights
+}
+
+// Takes the queries of %tq through %steps tiles of keys and values, from the key %start on. Gives
+// the result, and each row's maximum and sum.
+func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %start: index, %steps: index, %horizon: index,
+                          %end: index, %h: index, %extra: !extra, %bm: index, %bn: index, %d: index)
+    -> (!acc, !rows, !rows) {
   %c1 = arith.constant 1 : index
   %zero = arith.constant 0.0 : f32
   %one = arith.constant 1.0 : f32
   %lowest = arith.constant -1.0e30 : f32
-  // The exponentials are to the base 2.
   %log2e = arith.constant 1.44269504 : f32
   %whole = arith.index_cast %d : index to i32
   %size = arith.sitofp %whole : i32 to f32
@@ -90,14 +114,16 @@ func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %steps: index, %ho
 
   %k0 = lane.ring_wait %ks : !ring
   %started = lane.mma %tq, %k0, %no_scores : !tile, !tile, !acc
-  %s0 = lane.mma_wait %started pending 0 : !acc
-  %first:4 = call @softmax(%s0, %no_max, %no_sum, %scale, %c0, %bn, %horizon, %keys)
-      : (!acc, !rows, !rows, f32, index, index, index, index) -> (!acc, !rows, !rows, !rows)
+  %raw0 = lane.mma_wait %started pending 0 : !acc
+  %s0:2 = call @score(%raw0, %scale, %h, %start, %horizon, %bm, %extra) : !score
+  %seen0 = call @mask(%s0#0, %start, %bn, %horizon, %end) : (!acc, index, index, index, index) -> !acc
+  %first:4 = call @softmax(%seen0, %s0#1, %no_max, %no_sum) : (!acc, f32, !rows, !rows) -> (!acc, !rows, !rows, !rows)
+  %p0 = call @narrow(%first#0) : (!acc) -> !weights
 
   // Each step multiplies the values of the step before, while it takes its own softmax.
   %all:4 = scf.for %step = %c1 to %steps step %c1
-      iter_args(%p = %first#0, %max = %first#1, %sum = %first#2, %o = %no_result) -> (!acc, !rows, !rows, !acc) {
-    %tp = lane.acc_to_tile %p : !acc -> !tile
+      iter_args(%p = %p0, %max = %first#1, %sum = %first#2, %o = %no_result) -> (!weights, !rows, !rows, !acc) {
+    %tp = lane.acc_to_tile %p : !weights -> !tile
     %tk = lane.ring_wait %ks : !ring
     %products:2 = lane.in_turn -> !acc, !acc {
       %qk = lane.mma %tq, %tk, %no_scores : !tile, !tile, !acc
@@ -105,16 +131,19 @@ func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %steps: index, %ho
       %pv = lane.mma %tp, %tv, %o {transpose_b = #transposed} : !tile, !tile, !acc
       lane.yield %qk, %pv : !acc, !acc
     }
-    %s = lane.mma_wait %products#0 pending 1 : !acc
-    %key = arith.muli %step, %bn : index
-    %next:4 = func.call @softmax(%s, %max, %sum, %scale, %key, %bn, %horizon, %keys)
-        : (!acc, !rows, !rows, f32, index, index, index, index) -> (!acc, !rows, !rows, !rows)
+    %raw = lane.mma_wait %products#0 pending 1 : !acc
+    %skipped = arith.muli %step, %bn : index
+    %key = arith.addi %start, %skipped : index
+    %s:2 = func.call @score(%raw, %scale, %h, %key, %horizon, %bm, %extra) : !score
+    %seen = func.call @mask(%s#0, %key, %bn, %horizon, %end) : (!acc, index, index, index, index) -> !acc
+    %next:4 = func.call @softmax(%seen, %s#1, %max, %sum) : (!acc, f32, !rows, !rows) -> (!acc, !rows, !rows, !rows)
     %added = lane.mma_wait %products#1 pending 0 : !acc
     %fade = lane.acc_broadcast %next#3 [%bm, %d] : !rows -> !acc
     %faded = lane.acc_elementwise mulf %added, %fade : (!acc, !acc) -> !acc
-    scf.yield %next#0, %next#1, %next#2, %faded : !acc, !rows, !rows, !acc
+    %next_p = func.call @narrow(%next#0) : (!acc) -> !weights
+    scf.yield %next_p, %next#1, %next#2, %faded : !weights, !rows, !rows, !acc
   }
-  %tp = lane.acc_to_tile %all#0 : !acc -> !tile
+  %tp = lane.acc_to_tile %all#0 : !weights -> !tile
   %tv = lane.ring_wait %vs : !ring
   %last = lane.mma %tp, %tv, %all#3 {transpose_b = #transposed} : !tile, !tile, !acc
   %o = lane.mma_wait %last pending 0 : !acc
@@ -124,102 +153,174 @@ func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %steps: index, %ho
   ^bb0(%value: f32, %sum: f32, %i: index, %j: index):
     %is_empty = arith.cmpf oeq, %sum, %zero : f32
     %divisor = arith.select %is_empty, %one, %sum : f32
-    %share = arith.divf %one, %divisor : f32
+    %share = arith.divf %one, %divisor fastmath<afn> : f32
     %mean = arith.mulf %value, %share : f32
     lane.yield %mean : f32
   }
-  return %result : !acc
+  return %result, %all#1, %all#2 : !acc, !rows, !rows
 }
 
-// Query i sees the keys up to i + %shift. The workgroups share out `%per_head` tasks for each head.
-func.func private @kernel(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %shift: index, %per_head: index,
-                          %bm: index, %d: index) {
+//===--- What variants replace ----------------------------------------------------------------===//
+
+// Changes the scores of head %h, and the factor that makes them exponents.
+func.func private @score(%raw: !acc, %scale: f32, %h: index, %key: index, %horizon: index, %bm: index,
+                         %extra: !extra) -> (!acc, f32) {
+  return %raw, %scale : !acc, f32
+}
+
+// The first key that a block of queries needs, and how many keys its sequence has.
+func.func private @span(%k: !view, %b: index, %query: index, %queries: index, %extra: !extra) -> (index, index) {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %keys = memref.dim %k, %c2 : !view
+  return %c0, %keys : index, index
+}
+
+// Where a key of sequence %b is, along the first and the third dimension.
+func.func private @locate(%b: index, %key: index, %extra: !extra) -> (index, index) {
+  return %b, %key : index, index
+}
+
+func.func private @finish(%max: !rows, %sum: !rows, %b: index, %h: index, %query: index, %bm: index, %extra: !extra) {
+  return
+}
+
+// The part of an argument that this workgroup works on.
+func.func private @view(%all: !heads, %extra: !extra) -> !view {
+  %view = memref.cast %all : !heads to !view
+  return %view : !view
+}
+
+//===--- The schedule -------------------------------------------------------------------------===//
+
+// The queries and keys of a tile, and the stages of a ring, for the head size %d.
+func.func private @tiles(%d: index) -> (index, index, index) {
+  %c16 = arith.constant 16 : index
+  %c32 = arith.constant 32 : index
+  %c64 = arith.constant 64 : index
+  %c128 = arith.constant 128 : index
+  %c256 = arith.constant 256 : index
+  %tma = lane.target_is feature "tma"
+  %memory = lane.workgroup_memory_limit
+  %is_small = arith.cmpi ule, %d, %c64 : index
+  %is_tall = arith.andi %tma, %is_small : i1
+  %bm = arith.select %is_tall, %c256, %c128 : index
+  %mfma = lane.target_is feature "mfma"
+  %cp_async = lane.target_is feature "cp_async"
+  %is_roomy = arith.ori %mfma, %cp_async : i1
+  %fewest = arith.select %is_roomy, %c32, %c16 : index
+  %large = arith.select %tma, %c128, %fewest : index
+  %small = arith.select %is_roomy, %c64, %c32 : index
+  %bn = arith.select %is_small, %small, %large : index
+  %stages = affine.min affine_map<(bytes) -> (2, bytes floordiv 32768)>(%memory)
+  return %bm, %bn, %stages : index, index, index
+}
+
+// GPUs divide 64-bit numbers in a subroutine.
+func.func private @divide(%a: index, %b: index) -> (index, index) {
+  %x = arith.index_castui %a : index to i32
+  %y = arith.index_castui %b : index to i32
+  %q = arith.divui %x, %y : i32
+  %r = arith.remui %x, %y : i32
+  %quotient = arith.index_castui %q : i32 to index
+  %rest = arith.index_castui %r : i32 to index
+  return %quotient, %rest : index, index
+}
+
+func.func private @stream(%ring: !ring, %b: index, %g: index, %start: index, %steps: index, %bn: index,
+                          %extra: !extra) -> !ring {
+  %tiles = lane.ring_stream %steps of %ring : !ring {
+  ^bb0(%step: index):
+    %c0 = arith.constant 0 : index
+    %skipped = arith.muli %step, %bn : index
+    %key = arith.addi %start, %skipped : index
+    %at:2 = func.call @locate(%b, %key, %extra) : (index, index, !extra) -> (index, index)
+    lane.yield %at#0, %g, %at#1, %c0 : index, index, index, index
+  }
+  return %tiles : !ring
+}
+
+func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_out: !heads, %causal: i1,
+                          %extra: !extra, %d: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
-  %bn, %stages = call @key_tiles() : () -> (index, index)
-  %dq = lane.descriptor %q tile [%bm, %d] : !heads -> !source
-  %dk = lane.descriptor %k tile [%bn, %d] : !heads -> !source
-  %dv = lane.descriptor %v tile [%bn, %d] : !heads -> !source
-  %dout = lane.descriptor %out tile [%bm, %d] : !heads -> !source
+  %q = call @view(%all_q, %extra) : (!heads, !extra) -> !view
+  %k = call @view(%all_k, %extra) : (!heads, !extra) -> !view
+  %v = call @view(%all_v, %extra) : (!heads, !extra) -> !view
+  %out = call @view(%all_out, %extra) : (!heads, !extra) -> !view
+  %bm, %bn, %stages = call @tiles(%d) : (index) -> (index, index, index)
+  %dq = lane.descriptor %q tile [%bm, %d] : !view -> !source
+  %dk = lane.descriptor %k tile [%bn, %d] : !view -> !source
+  %dv = lane.descriptor %v tile [%bn, %d] : !view -> !source
+  %dout = lane.descriptor %out tile [%bm, %d] : !view -> !source
   %q_ring = lane.ring %c1 of %dq : !source
   %k_ring = lane.ring %stages of %dk : !source
   %v_ring = lane.ring %stages of %dv : !source
 
-  %batch = memref.dim %q, %c0 : !heads
-  %heads = memref.dim %q, %c1 : !heads
-  %queries = memref.dim %q, %c2 : !heads
-  %groups = memref.dim %k, %c1 : !heads
-  %keys = memref.dim %k, %c2 : !heads
-  %sharers = arith.divui %heads, %groups : index
+  %batch = memref.dim %q, %c0 : !view
+  %heads = memref.dim %q, %c1 : !view
+  %queries = memref.dim %q, %c2 : !view
+  %groups = memref.dim %k, %c1 : !view
+  %sharers:2 = call @divide(%heads, %groups) : (index, index) -> (index, index)
   %blocks = arith.ceildivui %queries, %bm : index
   %all_heads = arith.muli %batch, %heads : index
-  %tasks = arith.muli %all_heads, %per_head : index
+  %all_blocks = arith.muli %all_heads, %blocks : index
+  // A workgroup that stays for several blocks of queries takes them in pairs, one from the end
+  // and one from the start. Under a causal mask, all pairs take equally long.
   %workgroup = gpu.block_id x
   %workgroups = gpu.grid_dim x
+  %stays = arith.cmpi ult, %workgroups, %all_blocks : index
+  %pairs = arith.ceildivui %blocks, %c2 : index
+  %per_head = arith.select %stays, %pairs, %blocks : index
+  %tasks = arith.muli %all_heads, %per_head : index
   scf.for %task = %workgroup to %tasks step %workgroups {
-    %b, %h, %number = affine.delinearize_index %task into (%heads, %per_head) : index, index, index
-    %g = arith.divui %h, %sharers : index
-    // A task is a block of queries from the end, and with it, if there are fewer tasks than
-    // blocks, one from the start. Such pairs take equally long under a causal mask.
-    %late = affine.apply affine_map<(blocks, number) -> (blocks - 1 - number)>(%blocks, %number)
+    %head, %early = func.call @divide(%task, %per_head) : (index, index) -> (index, index)
+    %b, %h = func.call @divide(%head, %heads) : (index, index) -> (index, index)
+    %g:2 = func.call @divide(%h, %sharers#0) : (index, index) -> (index, index)
+    %late = affine.apply affine_map<(blocks, early) -> (blocks - 1 - early)>(%blocks, %early)
     %has_pair = arith.cmpi uge, %late, %per_head : index
     %parts = arith.select %has_pair, %c2, %c1 : index
     scf.for %part = %c0 to %parts step %c1 {
       %is_late = arith.cmpi eq, %part, %c0 : index
-      %block = arith.select %is_late, %late, %number : index
+      %block = arith.select %is_late, %late, %early : index
       %query = arith.muli %block, %bm : index
-      %horizon = arith.addi %query, %shift : index
-      %reach = arith.addi %horizon, %bm : index
-      %seen = arith.minsi %reach, %keys : index
-      %some = arith.maxsi %seen, %c1 : index
+      %start, %keys = func.call @span(%k, %b, %query, %queries, %extra) : (!view, index, index, index, !extra) -> (index, index)
+      %aligned = affine.apply affine_map<(query, keys, queries) -> (query + keys - queries)>(%query, %keys, %queries)
+      %horizon = arith.select %causal, %aligned, %keys : index
+      %reach = affine.min affine_map<(horizon, bm, keys, start) -> (horizon + bm - start, keys - start)>(%horizon, %bm, %keys, %start)
+      %some = arith.maxsi %reach, %c1 : index
       %steps = arith.ceildivui %some, %bn : index
 
       %qs = lane.ring_stream %c1 of %q_ring : !ring {
       ^bb0(%step: index):
         lane.yield %b, %h, %query, %c0 : index, index, index, index
       }
-      %ks = func.call @stream(%k_ring, %steps, %bn, %b, %g) : (!ring, index, index, index, index) -> !ring
-      %vs = func.call @stream(%v_ring, %steps, %bn, %b, %g) : (!ring, index, index, index, index) -> !ring
+      %ks = func.call @stream(%k_ring, %b, %g#0, %start, %steps, %bn, %extra) : !stream
+      %vs = func.call @stream(%v_ring, %b, %g#0, %start, %steps, %bn, %extra) : !stream
       %tq = lane.ring_wait %qs : !ring
-      %result = func.call @attend(%tq, %ks, %vs, %steps, %horizon, %keys, %bm, %bn, %d)
-          : (!tile, !ring, !ring, index, index, index, index, index, index) -> !acc
+      %result, %max, %sum = func.call @attend(%tq, %ks, %vs, %start, %steps, %horizon, %keys, %h, %extra, %bm, %bn, %d) : !attend
       lane.acc_store %result, %dout(%b, %h, %query, %c0) : !acc, !source
+      func.call @finish(%max, %sum, %b, %h, %query, %bm, %extra) : (!rows, !rows, index, index, index, index, !extra) -> ()
     }
   }
   return
 }
 
-func.func private @stream(%ring: !ring, %steps: index, %bn: index, %b: index, %g: index) -> !ring {
-  %tiles = lane.ring_stream %steps of %ring : !ring {
-  ^bb0(%step: index):
-    %c0 = arith.constant 0 : index
-    %key = arith.muli %step, %bn : index
-    lane.yield %b, %g, %key, %c0 : index, index, index, index
-  }
-  return %tiles : !ring
-}
-
-// The keys of a tile, and the stages of a ring, that the chip has room for.
-func.func private @key_tiles() -> (index, index) {
-  %c16 = arith.constant 16 : index
-  %c32 = arith.constant 32 : index
-  %c64 = arith.constant 64 : index
-  %c128 = arith.constant 128 : index
-  %memory = lane.workgroup_memory_limit
-  %enough = arith.constant 100000 : index
-  %roomy = arith.cmpi uge, %memory, %enough : index
-  %mfma = lane.target_is feature "mfma"
-  %tma = lane.target_is feature "tma"
-  %small = arith.select %mfma, %c32, %c16 : index
-  %middling = arith.select %roomy, %c64, %small : index
-  %bn = arith.select %tma, %c128, %middling : index
-  %stages = affine.min affine_map<(bytes) -> (2, bytes floordiv 32768)>(%memory)
-  return %bn, %stages : index, index
-}
-
 // With TMA, each multiprocessor has one workgroup, which stays for many tasks.
-func.func private @share_out(%q: !heads, %bm: index) -> (index, index) {
+func.func private @workgroups(%tasks: index) -> index {
+  %tma = lane.target_is feature "tma"
+  %hopper = lane.target_is family "hopper"
+  %on_h100 = arith.constant 132 : index
+  %on_b200 = arith.constant 148 : index
+  %multiprocessors = arith.select %hopper, %on_h100, %on_b200 : index
+  %most = arith.select %tma, %multiprocessors, %tasks : index
+  %workgroups = arith.minui %most, %tasks : index
+  return %workgroups : index
+}
+
+// The workgroups along x share the blocks of one view. There is a view for each along y.
+func.func private @grid(%q: !heads, %bm: index, %extra: !extra) -> (index, index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
@@ -229,66 +330,57 @@ func.func private @share_out(%q: !heads, %bm: index) -> (index, index) {
   %all_heads = arith.muli %batch, %heads : index
   %blocks = arith.ceildivui %queries, %bm : index
   %all_blocks = arith.muli %all_heads, %blocks : index
-  %tma = lane.target_is feature "tma"
-  %hopper = lane.target_is family "hopper"
-  %on_h100 = arith.constant 132 : index
-  %on_b200 = arith.constant 148 : index
-  %multiprocessors = arith.select %hopper, %on_h100, %on_b200 : index
-  %most = arith.select %tma, %multiprocessors, %all_blocks : index
-  %stays = arith.cmpi ult, %most, %all_blocks : index
-  %pairs = arith.ceildivui %blocks, %c2 : index
-  %per_head = arith.select %stays, %pairs, %blocks : index
-  %grid = arith.minui %most, %all_blocks : index
-  return %grid, %per_head : index, index
+  %workgroups = call @workgroups(%all_blocks) : (index) -> index
+  return %workgroups, %c1 : index, index
 }
 
-func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %shift: index) {
+func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %causal: i1, %extra: !extra) {
   %c1 = arith.constant 1 : index
   %c3 = arith.constant 3 : index
-  %bm = arith.constant 128 : index
-  %threads = arith.constant 256 : index
-  %grid, %per_head = call @share_out(%q, %bm) : (!heads, index) -> (index, index)
+  %c128 = arith.constant 128 : index
+  %c256 = arith.constant 256 : index
+  %c512 = arith.constant 512 : index
+  %small = arith.constant #small
+  %large = arith.constant #large
+  %tma = lane.target_is feature "tma"
+  %cp_async = lane.target_is feature "cp_async"
+  %few = arith.select %cp_async, %c128, %c256 : index
+  %for_small = arith.select %tma, %c512, %few : index
+  %for_large = arith.select %tma, %c256, %few : index
+
   %d = memref.dim %q, %c3 : !heads
-  scf.index_switch %d
-  case 64 {
-    gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
-               threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) {
-      %size = arith.constant 64 : index
-      func.call @kernel(%q, %k, %v, %out, %shift, %per_head, %bm, %size)
-          : (!heads, !heads, !heads, !heads, index, index, index, index) -> ()
+  %tiles:3 = call @tiles(%d) : (index) -> (index, index, index)
+  %grid:2 = call @grid(%q, %tiles#0, %extra) : (!heads, index, !extra) -> (index, index)
+  %is_small = arith.cmpi eq, %d, %small : index
+  scf.if %is_small {
+    gpu.launch blocks(%x, %y, %z) in (%gx = %grid#0, %gy = %grid#1, %gz = %c1)
+               threads(%tx, %ty, %tz) in (%sx = %for_small, %sy = %c1, %sz = %c1) module(@kernels) function(@small) {
+      func.call @kernel(%q, %k, %v, %out, %causal, %extra, %small) : (!heads, !heads, !heads, !heads, i1, !extra, index) -> ()
       gpu.terminator
     }
-    scf.yield
-  }
-  case 128 {
-    gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
-               threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) {
-      %size = arith.constant 128 : index
-      func.call @kernel(%q, %k, %v, %out, %shift, %per_head, %bm, %size)
-          : (!heads, !heads, !heads, !heads, index, index, index, index) -> ()
+  } else {
+    %is_large = arith.cmpi eq, %d, %large : index
+    cf.assert %is_large, "the head size must be one of the two that this program was compiled for"
+    gpu.launch blocks(%x, %y, %z) in (%gx = %grid#0, %gy = %grid#1, %gz = %c1)
+               threads(%tx, %ty, %tz) in (%sx = %for_large, %sy = %c1, %sz = %c1) module(@kernels) function(@large) {
+      func.call @kernel(%q, %k, %v, %out, %causal, %extra, %large) : (!heads, !heads, !heads, !heads, i1, !extra, index) -> ()
       gpu.terminator
     }
-    scf.yield
-  }
-  default {
-    %false = arith.constant false
-    cf.assert %false, "the head size must be 64 or 128"
   }
   return
 }
 
 func.func @attention(%q: !heads, %k: !heads, %v: !heads, %out: !heads) {
-  %c2 = arith.constant 2 : index
-  %keys = memref.dim %k, %c2 : !heads
-  call @launch(%q, %k, %v, %out, %keys) : (!heads, !heads, !heads, !heads, index) -> ()
+  %causal = arith.constant false
+  %none = arith.constant 0 : index
+  call @launch(%q, %k, %v, %out, %causal, %none) : !launch
   return
 }
 
+// Query i sees the keys up to i + T - S.
 func.func @attention_causal(%q: !heads, %k: !heads, %v: !heads, %out: !heads) {
-  %c2 = arith.constant 2 : index
-  %queries = memref.dim %q, %c2 : !heads
-  %keys = memref.dim %k, %c2 : !heads
-  %shift = arith.subi %keys, %queries : index
-  call @launch(%q, %k, %v, %out, %shift) : (!heads, !heads, !heads, !heads, index) -> ()
+  %causal = arith.constant true
+  %none = arith.constant 0 : index
+  call @launch(%q, %k, %v, %out, %causal, %none) : !launch
   return
 }

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -51,23 +52,28 @@ static void convert(ValueBuilder &b, CopyChunkOp op) {
   if (unsigned promotion = op.getPromotion())
     return copyAndPromote(b, to, op.getAddress(), op.getBytes(),
                           32 << promotion);
-  NVVM::CpAsyncOp::create(b, to, getPointer(b, op.getAddress(), Space::Global),
-                          plan::kChunkBytes, NVVM::LoadCacheModifierKind::CG,
-                          op.getBytes());
+  NVVM::CpAsyncOp::create(
+      b, to, getPointer(b, op.getAddress(), Space::Global), plan::kChunkBytes,
+      NVVM::LoadCacheModifierKind::CG,
+      getConstantIntValue(op.getBytes()) == plan::kChunkBytes ? Value()
+                                                              : op.getBytes());
 }
 
-static void requirePtxOfMaps(ValueBuilder &b, Operation *table) {
-  auto module = dyn_cast<gpu::GPUModuleOp>(table);
+/// Gives the kernel's module a target that has tensor maps. MLIR's own check of
+/// that target is switched off, as it refuses tcgen05 on most chips that have
+/// it.
+static void prepareTarget(Operation *op) {
+  auto module = op->getParentOfType<gpu::GPUModuleOp>();
   if (!module || !module.getTargetsAttr())
     return;
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](NVVM::NVVMTargetAttr old) -> Attribute {
-    if (old.getFeatures().contains(kPtxOfMaps))
-      return old;
+    std::string features = old.getFeatures().str();
+    if (!old.getFeatures().contains(kPtxOfMaps))
+      features += ((features.empty() ? "" : ",") + kPtxOfMaps).str();
     return NVVM::NVVMTargetAttr::get(
-        b.getContext(), old.getO(), old.getTriple(), old.getChip(),
-        StringRef((old.getFeatures() + "," + kPtxOfMaps).str()).ltrim(','),
-        old.getFlags(), old.getLink(), old.getVerifyTarget());
+        op->getContext(), old.getO(), old.getTriple(), old.getChip(), features,
+        old.getFlags(), old.getLink(), /*verifyTarget=*/false);
   });
   module.setTargetsAttr(
       cast<ArrayAttr>(replacer.replace(module.getTargetsAttr())));
@@ -75,7 +81,7 @@ static void requirePtxOfMaps(ValueBuilder &b, Operation *table) {
 
 static Value convert(ValueBuilder &b, MapPoolOp op) {
   Operation *table = SymbolTable::getNearestSymbolTable(op);
-  requirePtxOfMaps(b, table);
+  prepareTarget(op);
   ImplicitLocOpBuilder detached(b.getLoc(), b.getContext());
   auto type = LLVM::LLVMArrayType::get(b.getI8Type(), op.getBytes());
   auto pool = LLVM::GlobalOp::create(detached, type, /*isConstant=*/false,
@@ -360,6 +366,7 @@ static void convert(ValueBuilder &b, StartTensorMultiplyOp op) {
 }
 
 static void convert(ValueBuilder &b, AllocateTensorOp op) {
+  prepareTarget(op);
   NVVM::Tcgen05AllocOp::create(b, getSharedPointer(b, op),
                                b.i32(op.getColumns()));
   NVVM::Tcgen05RelinquishAllocPermitOp::create(b);

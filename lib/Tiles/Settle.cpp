@@ -8,6 +8,7 @@
 #include "Tiles/Rules.h"
 #include "Tiles/Steps.h"
 #include "lanewise/Dialect/Layout.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Verifier.h"
@@ -223,6 +224,29 @@ static void inlineIfDecided(scf::IfOp op) {
   rewriter.eraseOp(yield);
 }
 
+/// Moves `op` before `loop`, with the arithmetic that it needs, if all of that
+/// is the same in each iteration and cannot fail.
+static bool hoist(Operation *op, Operation *loop) {
+  for (Value operand : op->getOperands()) {
+    if (!loop->isAncestor(operand.getParentRegion()->getParentOp()))
+      continue;
+    Operation *source = operand.getDefiningOp();
+    if (!source || source->getNumRegions() != 0 || !isPure(source) ||
+        !hoist(source, loop))
+      return false;
+  }
+  op->moveBefore(loop);
+  return true;
+}
+
+static void leaveLoops(DescriptorOp op) {
+  while (auto loop = op->getParentOfType<scf::ForOp>())
+    if (loop->getParentOfType<gpu::LaunchOp>() !=
+            op->getParentOfType<gpu::LaunchOp>() ||
+        !hoist(op, loop))
+      return;
+}
+
 static void inlineTurn(InTurnOp op) {
   IRRewriter rewriter(op);
   Operation *yield = op.getBody().front().getTerminator();
@@ -281,6 +305,7 @@ static void simplify(AccToTileOp op) {
 }
 
 LogicalResult lane::settleTiles(const Kernel &kernel) {
+  llvm::for_each(kernel.collect<DescriptorOp>(), leaveLoops);
   if (failed(checkTilePlaces(kernel)))
     return failure();
   kernel.getBody().walk(inlineIfDecided);

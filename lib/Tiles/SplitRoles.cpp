@@ -25,10 +25,10 @@ using namespace mlir::lane;
 
 /// Registers change hands between groups of this many subgroups.
 constexpr unsigned kGroup = 4;
-/// A multiprocessor's registers, and the most that a worker asks for.
-constexpr unsigned kAllRegisters = 65536, kMostRegisters = 240;
+/// A multiprocessor's registers.
+constexpr unsigned kAllRegisters = 65536;
 /// What a loader can do with.
-constexpr unsigned kFewestRegisters = 24;
+constexpr unsigned kFewestRegisters = 32;
 
 /// Whether `op` counts on all threads of the workgroup being alike.
 static bool spansWorkgroup(Operation *op) {
@@ -113,8 +113,7 @@ static SmallVector<int32_t> shareRegisters(const Kernel &kernel) {
            all = each * (groups + 1);
   if (groups == 1 || !kernel.getTarget().has(Feature::SetMaxNReg))
     return {};
-  unsigned worker = std::min<unsigned>(
-      kMostRegisters, llvm::alignDown((all - kFewestRegisters) / groups, 8));
+  unsigned worker = llvm::alignDown((all - kFewestRegisters) / groups, 8);
   if (worker == each)
     return {};
   return {int32_t(worker), int32_t(all - worker * groups)};
@@ -210,12 +209,41 @@ static void makeRoom(const Kernel &kernel, RingOp ring) {
             << stages << " stage(s) of the ring; more stages are faster";
 }
 
+/// Where no multiply runs in the background, starting one early only holds its
+/// registers longer. So one that starts from a splat goes behind the others.
+static void serializeMultiplies(const Kernel &kernel) {
+  SmallVector<MmaOp> multiplies = kernel.collect<MmaOp>();
+  if (llvm::any_of(multiplies,
+                   [](MmaOp op) { return isAsynchronous(getEngine(op)); }))
+    return;
+  for (MmaOp op : multiplies) {
+    if (!op.getAcc().getDefiningOp<AccSplatOp>())
+      continue;
+    Operation *last = op;
+    for (Operation *next = op->getNextNode();
+         next && next->getNumRegions() == 0 && !isa<RingLoadOp>(next) &&
+         !llvm::is_contained(next->getOperands(), op.getResult());
+         next = next->getNextNode()) {
+      // Its tiles last until the next wait for their ring.
+      if (isa<RingWaitOp>(next) &&
+          llvm::is_contained({findRing(op.getA()), findRing(op.getB())},
+                             findRing(next->getOperand(0))))
+        break;
+      if (isa<MmaOp>(next))
+        last = next;
+    }
+    if (last != op)
+      op->moveAfter(last);
+  }
+}
+
 LogicalResult lane::splitRoles(const Kernel &kernel,
                                std::vector<Trace> *traces) {
   auto rings =
       llvm::filter_to_vector(kernel.collect<RingOp>(), [](RingOp ring) {
         return llvm::any_of(ring->getUsers(), llvm::IsaPred<RingStreamOp>);
       });
+  serializeMultiplies(kernel);
   SmallVector<Slice, 0> slices;
   for (RingOp ring : rings) {
     makeRoom(kernel, ring);

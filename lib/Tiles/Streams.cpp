@@ -57,6 +57,12 @@ void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
     for (Operation *wait : stream->getUsers())
       behind = std::max(behind, inFlight.countStages(wait, ring));
   }
+  // Registers hold the load that is in flight, and more stages would only wait.
+  if (RingPlan plan = RingPlan::get(ring);
+      plan.transport == tile::Transport::Registers && plan.stages > 2) {
+    ImplicitLocOpBuilder before(ring.getLoc(), ring);
+    ring.getStagesMutable().set(arith::ConstantIndexOp::create(before, 2));
+  }
   unsigned stages = RingPlan::get(ring).stages,
            ahead = stages - 1 - std::min(behind, stages - 1);
   notes::kStreamed.set(ring, ahead);

@@ -99,6 +99,18 @@ static int64_t getDivisor(Operation *op) {
   return amount >= 0 && amount < 16 ? int64_t(1) << amount : 0;
 }
 
+/// Whether all lanes read the same one, if they agree on the other operands.
+static bool readsOneLane(CrossLaneOpInterface op, unsigned waveSize) {
+  if (op.getPartial() || op.getLaneCluster(waveSize).size != waveSize)
+    return false;
+  if (auto shuffle = dyn_cast<ShuffleOp>(*op))
+    return shuffle.getMode() == ShuffleMode::IDX;
+  std::optional<SmallVector<int32_t>> sources;
+  if (auto permute = dyn_cast<PermuteOp>(*op))
+    sources = permute.getSourceLanes(waveSize);
+  return sources && sources->front() >= 0 && llvm::all_equal(*sources);
+}
+
 Agreement Uniformity::ofResults(Operation *op) const {
   if (op->getNumResults() == 0)
     return Agreement::Workgroup;
@@ -112,11 +124,9 @@ Agreement Uniformity::ofResults(Operation *op) const {
     return Agreement::Subgroup;
   if (auto collective = dyn_cast<CrossLaneOpInterface>(op)) {
     unsigned waveSize = kernel.getWaveSize();
-    if (auto shuffle = dyn_cast<ShuffleOp>(op);
-        shuffle && shuffle.getMode() == ShuffleMode::IDX &&
-        !collective.getPartial() &&
-        collective.getLaneCluster(waveSize).size == waveSize)
-      return std::max(Agreement::Subgroup, ofValue(shuffle.getOffset()));
+    if (readsOneLane(collective, waveSize))
+      return std::max(Agreement::Subgroup,
+                      join(op->getOperands().drop_front()));
     if (!isa<ReduceOp, ArgReduceOp, BallotOp, AnyOp, AllOp>(op) ||
         collective.getLaneCluster(waveSize).size != waveSize)
       return Agreement::None;

@@ -18,14 +18,59 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::plan;
 
+/// The values of a map's region that vary along `dim`.
+static DenseSet<Value> findVarying(AccMapOp op, unsigned dim) {
+  Block &body = op.getBody().front();
+  DenseSet<Value> varying = {body.getArguments().take_back(2)[dim]};
+  for (auto [operand, element] : llvm::zip(op.getValues(), body.getArguments()))
+    if (getShape(operand)[dim] != 1)
+      varying.insert(element);
+  for (Operation &inner : body)
+    if (inner.getNumRegions() != 0 ||
+        llvm::any_of(inner.getOperands(),
+                     [&](Value operand) { return varying.contains(operand); }))
+      varying.insert_range(inner.getResults());
+  return varying;
+}
+
+/// Compares `first` + `step` with `bound` as it compares `step` with `bound` -
+/// `first`. All steps share the difference, and each is an immediate, so a mask
+/// costs one instruction for an element and no registers.
+static Value compareStep(TileBuilder &b, arith::CmpIOp op, unsigned side,
+                         Expression first, unsigned step, Value bound) {
+  using Predicate = arith::CmpIPredicate;
+  constexpr int kPastAllPlaces = 256;
+  Predicate predicate = op.getPredicate();
+  Expression near = b.of(bound);
+  if (predicate < Predicate::ult) {
+    near = near.apply<arith::MaxSIOp>(-1).apply<arith::MinSIOp>(kPastAllPlaces);
+  } else {
+    near = near.apply<arith::MinUIOp>(kPastAllPlaces);
+    predicate = Predicate(unsigned(predicate) - unsigned(Predicate::ult) +
+                          unsigned(Predicate::slt));
+  }
+  Value sides[] = {b.i32(step), near.toI32() - first};
+  return b.compare(predicate, sides[side], sides[1 - side]);
+}
+
 Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   Share result = {getLayout(op)};
   Spot first = b.locate(result.layout);
+  Block &body = op.getBody().front();
   std::map<unsigned, Value> places[2];
-  for (unsigned dim : {0, 1})
+  // The dimension and the side of each comparison of a place with a bound.
+  DenseMap<Operation *, std::pair<unsigned, unsigned>> masks;
+  for (unsigned dim : {0, 1}) {
     for (unsigned step : result.layout.getRegisterSteps(dim))
       places[dim][step] = (first[dim] + step).toIndex();
-  Block &body = op.getBody().front();
+    DenseSet<Value> varying = findVarying(op, dim);
+    for (OpOperand &use : body.getArguments().take_back(2)[dim].getUses())
+      if (Operation *user = use.getOwner();
+          isa<arith::CmpIOp>(user) &&
+          !varying.contains(user->getOperand(1 - use.getOperandNumber())))
+        masks[user] = {dim, use.getOperandNumber()};
+  }
+
   for (unsigned number : llvm::seq(result.layout.getNumRegisters())) {
     Place step = result.layout.locate(Source::Register, number);
     Tuple arguments = llvm::map_to_vector<2>(
@@ -33,8 +78,19 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
     arguments.append({places[0][step[0]], places[1][step[1]]});
     IRMapping mapping;
     mapping.map(body.getArguments(), arguments);
-    for (Operation &inner : body.without_terminator())
-      b.clone(inner, mapping);
+    for (Operation &inner : body.without_terminator()) {
+      auto mask = masks.find(&inner);
+      if (mask == masks.end()) {
+        b.clone(inner, mapping);
+        continue;
+      }
+      auto [dim, side] = mask->second;
+      mapping.map(
+          inner.getResult(0),
+          compareStep(b, cast<arith::CmpIOp>(inner), side, first[dim],
+                      step[dim],
+                      mapping.lookupOrDefault(inner.getOperand(1 - side))));
+    }
     result.values.push_back(
         mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
   }

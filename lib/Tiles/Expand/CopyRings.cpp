@@ -35,28 +35,66 @@ public:
   ChunkRing(TileBuilder &b, RingOp op) : CopyRing(b, op, Queue::Chunks) {}
 
 private:
-  void copy(const Window &window, const SharedTile &tile) override {
-    const GlobalMatrix &matrix = window.matrix;
-    unsigned count = tile.panels.getNumChunks();
-    for (unsigned round :
-         llvm::seq(llvm::divideCeil(count, b.getNumThreads()))) {
-      Chunk chunk = Chunk::get(b, tile.panels, count, round);
-      Expression element =
-          chunk.line.toI64() * matrix.strides[1] + chunk.inner.toI64();
-      // Spare threads have nothing to do, as the count is one of groups.
-      Expression isSpare = (round + 1) * b.getNumThreads() <= count
-                               ? b.truth(false)
-                               : !(b.getThread() < count % b.getNumThreads());
-      b.when(!isSpare, [&] {
-        tile::CopyChunkOp::create(
-            b, b.arena, tile.start + chunk.offset,
-            window.address + element * matrix.elementBytes,
-            b.number(0).unless(window.contains(chunk.line, chunk.inner),
-                               kChunkBytes),
-            unsigned(DescriptorOp(matrix.op).getL2promo()));
-      });
-    }
+  static Expression getBytes(const GlobalMatrix &matrix, Expression line,
+                             Expression inner) {
+    return (line.toI64() * matrix.strides[1] + inner.toI64()) *
+           matrix.elementBytes;
   }
+  void copyChunk(const GlobalMatrix &matrix, Value offset, Value address,
+                 Value bytes) {
+    tile::CopyChunkOp::create(b, b.arena, offset, address, bytes,
+                              unsigned(DescriptorOp(matrix.op).getL2promo()));
+  }
+
+  void copyFrom(unsigned firstRound, const Window &window,
+                const SharedTile &tile) {
+    auto copyOne = [&](Expression number) {
+      Chunk chunk = Chunk::get(tile.panels, number);
+      copyChunk(window.matrix, tile.start + chunk.offset,
+                window.address +
+                    getBytes(window.matrix, chunk.line, chunk.inner),
+                b.number(0).unless(window.contains(chunk.line, chunk.inner),
+                                   kChunkBytes));
+    };
+    b.confine([&] {
+      b.loop(b.getThread() + firstRound * b.getNumThreads(),
+             b.i32(tile.panels.getNumChunks()), b.getNumThreads(), copyOne);
+    });
+  }
+
+  void copy(const Window &window, const SharedTile &tile) override {
+    copyFrom(0, window, tile);
+  }
+
+  bool favoursInside() const override { return true; }
+
+  /// An address is the thread's first, plus a distance that all threads share.
+  void copyInside(const Window &window, const SharedTile &tile) override {
+    const GlobalMatrix &matrix = window.matrix;
+    unsigned threads = b.getNumThreads(), count = tile.panels.getNumChunks(),
+             round = 0;
+    Chunk first = Chunk::get(tile.panels, b.getThread());
+    Expression address =
+        window.address + getBytes(matrix, first.line, first.inner);
+    for (Place last = {0, 0};; ++round) {
+      std::optional<Place> distance =
+          Chunk::findDistance(tile.panels, threads, count, round);
+      if (!distance)
+        break;
+      address = b.of(b.pin(Value(address + (matrix.strides[1] *
+                                                int((*distance)[0] - last[0]) +
+                                            int((*distance)[1] - last[1])) *
+                                               matrix.elementBytes))
+                         .front());
+      copyChunk(matrix,
+                tile.start + first.offset + round * threads * kChunkBytes,
+                address, b.i32(kChunkBytes));
+      last = *distance;
+    }
+    if (round * threads < count)
+      copyFrom(round, window, tile);
+  }
+
   void commit() override { tile::CommitOp::create(b, queue); }
   unsigned getWeight() const override { return 1; }
 };

@@ -75,7 +75,8 @@ GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOp op)
     isRegular = isRegular & isAligned(stride, elementBytes) &
                 (stride - 1 < limit / elementBytes - 1);
   }
-  if (b.has(Feature::Tma) && sizes.size() > kMostMapDimensions)
+  // A single row or column has only a few elements for each thread.
+  if ((b.has(Feature::Tma) && sizes.size() > kMostMapDimensions) || isLine())
     isRegular = b.truth(false);
 }
 
@@ -106,11 +107,8 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
   length = countInside(0, matrix.length);
   lines = b.number(0).unless(hasBatch, countInside(1, matrix.lines));
 
-  // A single row or column has a few elements for each thread.
-  if (matrix.lines == 1 || matrix.length == 1)
-    isRegular = b.truth(false);
-  else if (b.getTarget().getVendor() != Vendor::Generic &&
-           matchPattern(Value(isRegular), m_Zero()))
+  if (!matrix.isLine() && b.getTarget().getVendor() != Vendor::Generic &&
+      matchPattern(Value(isRegular), m_Zero()))
     b.emitRemark() << "this tile is copied one element at a time; on "
                    << b.getTarget().getName()
                    << " a fast copy needs its first element and its strides to "
@@ -122,8 +120,20 @@ Expression Window::hasWholeChunks() const {
   return isAligned(length, matrix.elementBytes);
 }
 
+/// This takes one comparison for each coordinate, as all else is
+/// loop-invariant.
 Expression Window::isInside() const {
-  return (lines == matrix.lines) & (length == matrix.length);
+  Expression inside =
+      matrix.isRegular & isAligned(coordinates[0], matrix.elementBytes);
+  unsigned extents[] = {matrix.length, matrix.lines};
+  for (auto [dimension, coordinate, size] :
+       llvm::enumerate(coordinates, matrix.sizes))
+    inside = inside &
+             (coordinate <
+              (dimension < 2
+                   ? (size - (extents[dimension] - 1)).apply<arith::MaxSIOp>(0)
+                   : size));
+  return inside;
 }
 
 std::pair<Tuple, Expression> Window::find(TileBuilder &b, Spot spot) const {
@@ -176,8 +186,8 @@ Value Window::flatten(TileBuilder &b) const {
 /// Calls `visit` with the first register, and the place, of each `run`.
 static void forEachRun(TileBuilder &b, const TileLayout &layout, unsigned run,
                        function_ref<void(unsigned, Spot)> visit) {
-  Spot own = b.locate(layout);
-  own = {b.confine(own[0]), b.confine(own[1])};
+  Spot own;
+  b.confine([&] { own = b.locate(layout); });
   for (unsigned first = 0; first < layout.getNumRegisters(); first += run) {
     Place step = layout.locate(Source::Register, first);
     visit(first, {own[0] + step[0], own[1] + step[1]});
@@ -220,9 +230,8 @@ Share lane::loadShare(TileBuilder &b, const Window &window,
     });
     return values;
   };
-  Share share = {layout,
-                 b.choose(b.likely(window.isRegular & window.isInside()),
-                          loadVectors, loadElements)};
+  Share share = {
+      layout, b.choose(b.likely(window.isInside()), loadVectors, loadElements)};
   for (Value &value : share.values)
     value = b.toElement(value, element);
   return share;
@@ -260,7 +269,7 @@ void lane::storeShare(TileBuilder &b, const Window &window,
         });
   };
   b.when(
-      b.likely(window.isRegular & window.isInside()),
+      b.likely(window.isInside()),
       [&] { b.when(holdsOriginal(b, share.layout), storeVectors); },
       [&] { storeElements(b, window, share); });
 }

@@ -18,6 +18,7 @@ struct GlobalMatrix {
   bool fillsWithNaN() const {
     return DescriptorOp(op).getOob() == TensorMapOOBKind::OOB_NAN;
   }
+  bool isLine() const { return lines == 1 || length == 1; }
   /// The bits of an element that lies past the edges.
   Value getFill(TileBuilder &b) const;
 
@@ -42,6 +43,7 @@ struct Window {
 
   /// Whether no 16 bytes of the tile lie across the matrix's edge.
   Expression hasWholeChunks() const;
+  /// Whether the window is regular, and all of it lies in the matrix.
   Expression isInside() const;
   /// Whether an element of a regular window lies in the matrix.
   Expression contains(Expression line, Expression inner) const {

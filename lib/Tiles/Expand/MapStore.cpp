@@ -17,7 +17,7 @@ using tile::Queue;
 /// A multiprocessor's registers, a thread's, and what a main loop needs beside
 /// its accumulator.
 constexpr unsigned kAllRegisters = 65536, kMostRegisters = 255,
-                   kLoopRegisters = 56;
+                   kLoopRegisters = 48;
 
 namespace {
 class MapStore {
@@ -74,7 +74,9 @@ MmaOp MapStore::findCover() const {
   Operation *parent = window.matrix.op->getParentOp();
   if (multiplies.size() != 1 ||
       getEngine(multiplies.front()) != Engine::Wgmma ||
-      share.values.size() * 3 / 2 + kLoopRegisters > registers ||
+      share.values.size() + (places.size() - 1) * wordsPerChunk +
+              kLoopRegisters >
+          registers ||
       kernel.collect<AccStoreOp>().size() != 1 || !loop ||
       !loop->isAncestor(multiplies.front()) ||
       (parent != kernel.getOp() && !isa<tile::RolesOp>(parent)))
@@ -106,9 +108,11 @@ void MapStore::send(unsigned number, ArrayRef<Value> words,
     tile::WaitOp::create(b, Queue::StoreReads, number == 0 ? 0 : buffers - 1);
     tile::SyncOp::create(b, tile::Sync::Subgroup);
   }
-  SharedAccess access(b, piece, {chunk, buffer}, /*writes=*/true);
-  for (unsigned word = 0; word < wordsPerChunk; word += access.getWidth() / 2)
-    access.write(2 * word, words.slice(word, access.getWidth() / 2));
+  b.confine([&] {
+    SharedAccess access(b, piece, {chunk, buffer}, /*writes=*/true);
+    for (unsigned word = 0; word < wordsPerChunk; word += access.getWidth() / 2)
+      access.write(2 * word, words.slice(word, access.getWidth() / 2));
+  });
   tile::FenceOp::create(b, tile::Fence::WorkgroupMemory);
   tile::SyncOp::create(b, tile::Sync::Subgroup);
   b.inOneLane([&] {

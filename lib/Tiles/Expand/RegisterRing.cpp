@@ -164,8 +164,8 @@ Value RegisterRing::loadChunk(const Window &window, Expression isFast,
 
 void RegisterRing::load(ArrayRef<Window> windows) {
   Expression step = loads.step();
-  // A stream that is one load ahead has flushed the last at its wait.
-  if (!notes::kStreamed.isOn(op) || plan.stages > 2)
+  // A stream is at most one load ahead, so it has flushed the last at its wait.
+  if (!notes::kStreamed.isOn(op))
     b.when(flushes.get() < step, [&] { flush(); });
   Expression isFast = canCopyAll(windows);
   b.when(!isFast, [&] {

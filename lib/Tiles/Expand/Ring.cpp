@@ -25,14 +25,17 @@ SmallVector<SharedTile, 2> Ring::getTiles(Expression step) const {
 
 void Ring::copyElements(const Window &window, const SharedTile &tile) const {
   const GlobalMatrix &matrix = window.matrix;
-  b.loop(b.confine(b.getThread()), b.i32(matrix.lines * matrix.length),
-         b.getNumThreads(), [&](Expression number) {
-           Spot spot = {number / matrix.length, number % matrix.length};
-           if (matrix.innerDim == 0)
-             std::swap(spot[0], spot[1]);
-           b.write(tile.start + getOffsetBytes(b, tile.panels, spot),
-                   window.loadBits(b, spot));
-         });
+  auto copy = [&](Expression number) {
+    Spot spot = {number / matrix.length, number % matrix.length};
+    if (matrix.innerDim == 0)
+      std::swap(spot[0], spot[1]);
+    b.write(tile.start + getOffsetBytes(b, tile.panels, spot),
+            window.loadBits(b, spot));
+  };
+  b.confine([&] {
+    b.loop(b.getThread(), b.i32(matrix.lines * matrix.length),
+           b.getNumThreads(), copy);
+  });
 }
 
 /// The line, and the element in it, that come `linear` bytes into the tile.
@@ -44,22 +47,20 @@ static std::pair<Number, Number> findElement(const Panels &panels,
               linear % panels.getWidthBytes() / panels.elementBytes};
 }
 
-Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
-                 unsigned round) {
-  unsigned threads = b.getNumThreads();
-  auto describe = [&](unsigned of) -> Chunk {
-    unsigned busy = std::min(threads, count - of * threads);
-    Expression offset = (b.getThread() % busy + of * threads) * kChunkBytes;
-    auto [line, inner] = findElement(panels, swizzle(panels, offset));
-    return {offset, line, inner};
+Chunk Chunk::get(const Panels &panels, Expression number) {
+  Expression offset = number * kChunkBytes;
+  auto [line, inner] = findElement(panels, swizzle(panels, offset));
+  return {offset, line, inner};
+}
+
+std::optional<Place> Chunk::findDistance(const Panels &panels, unsigned threads,
+                                         unsigned count, unsigned round) {
+  auto find = [&](unsigned number) {
+    unsigned elements = number * kChunkBytes / panels.elementBytes;
+    return findElement(panels,
+                       panels.layout.swizzle(elements) * panels.elementBytes);
   };
-  // If a round lies as far from the first in all threads, they keep just that.
   auto getDistance = [&](unsigned thread) {
-    auto find = [&](unsigned number) {
-      unsigned elements = number % count * kChunkBytes / panels.elementBytes;
-      return findElement(panels,
-                         panels.layout.swizzle(elements) * panels.elementBytes);
-    };
     auto first = find(thread), own = find(thread + round * threads);
     return Place{own.first - first.first, own.second - first.second};
   };
@@ -68,10 +69,21 @@ Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
       llvm::any_of(llvm::seq(threads), [&](unsigned thread) {
         return getDistance(thread) != distance;
       }))
-    return describe(round);
-  Chunk first = describe(0);
+    return std::nullopt;
+  return distance;
+}
+
+Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
+                 unsigned round) {
+  unsigned threads = b.getNumThreads();
+  std::optional<Place> distance = findDistance(panels, threads, count, round);
+  unsigned busy = std::min(threads, count - round * threads);
+  if (!distance)
+    return get(panels, b.getThread() % busy + round * threads);
+  // The thread then keeps only what it needs for the first round.
+  Chunk first = get(panels, b.getThread());
   return {first.offset + round * threads * kChunkBytes,
-          first.line + distance[0], first.inner + distance[1]};
+          first.line + (*distance)[0], first.inner + (*distance)[1]};
 }
 
 Expression lane::getBufferPosition(const Window &window, Expression line,
@@ -118,18 +130,24 @@ void CountedRing::load(ArrayRef<Window> windows) {
   Expression step = loads.step();
   SmallVector<SharedTile, 2> tiles = getTiles(step);
   protect(step);
+  auto copyAll = [&](auto method) {
+    for (auto [window, tile] : llvm::zip_equal(windows, tiles))
+      (this->*method)(window, tile);
+  };
+  auto copyAny = [&] {
+    b.when(
+        canCopyAll(windows), [&] { copyAll(&CountedRing::copy); },
+        [&] {
+          // This stage will have fewer copies than the waits count on.
+          waitForCopies(0);
+          copyAll(&CountedRing::copyElements);
+        });
+  };
+  Expression areInside = b.truth(favoursInside());
+  for (const Window &window : windows)
+    areInside = areInside & window.isInside();
   b.when(
-      canCopyAll(windows),
-      [&] {
-        for (auto [window, tile] : llvm::zip_equal(windows, tiles))
-          copy(window, tile);
-      },
-      [&] {
-        // This stage will have fewer copies than the waits count on.
-        waitForCopies(0);
-        for (auto [window, tile] : llvm::zip_equal(windows, tiles))
-          copyElements(window, tile);
-      });
+      b.likely(areInside), [&] { copyAll(&CountedRing::copyInside); }, copyAny);
   commit();
   foreign.set(b.i32(0));
   for (CountedRing *other : others)
@@ -144,9 +162,9 @@ Expression CountedRing::canCopyAll(ArrayRef<Window> windows) const {
 }
 
 Expression CountedRing::canCopyChunks(const Window &window) {
-  return window.isRegular &
-         (window.matrix.fillsWithNaN() ? window.isInside()
-                                       : window.hasWholeChunks());
+  return window.matrix.fillsWithNaN()
+             ? window.isInside()
+             : window.isRegular & window.hasWholeChunks();
 }
 
 Expression CountedRing::waitForStage(RingWaitOp wait) {

@@ -47,6 +47,16 @@ struct Chunk {
   static Chunk get(TileBuilder &b, const plan::Panels &panels, unsigned count,
                    unsigned round);
 
+  /// The chunk of that number.
+  static Chunk get(const plan::Panels &panels, Expression number);
+
+  /// How far a round is from the first, in lines and elements, if that is the
+  /// same in all threads.
+  static std::optional<plan::Place> findDistance(const plan::Panels &panels,
+                                                 unsigned threads,
+                                                 unsigned count,
+                                                 unsigned round);
+
   /// Within the tile in workgroup memory.
   Expression offset;
   Expression line, inner;
@@ -68,6 +78,9 @@ protected:
 
   virtual Expression canCopy(const Window &) const { return b.truth(false); }
   virtual void copy(const Window &, const SharedTile &) {}
+  /// The ring may have a faster way still for windows that lie inside.
+  virtual bool favoursInside() const { return false; }
+  virtual void copyInside(const Window &, const SharedTile &) {}
   /// Ends the copies of one stage.
   virtual void commit() {}
   /// What the copies of a stage add to the count.

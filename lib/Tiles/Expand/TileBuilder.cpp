@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -113,17 +114,20 @@ Tuple TileBuilder::pin(ArrayRef<Value> values) {
   Type type = values.front().getType();
   if (values.size() * getElementWidth(type) % 32 != 0)
     return Tuple(values);
-  Tuple words = regroup(values, type.isF32() ? type : getI32Type());
+  Tuple words =
+      regroup(values, type.isF32() || type.isInteger(64) ? type : getI32Type());
   return regroup(
       Tuple(tile::PinOp::create(*this, ValueRange(words).getTypes(), words)
                 .getResults()),
       type);
 }
 
-Expression TileBuilder::confine(Expression word) {
-  // ptxas decides for itself.
-  return getTarget().getVendor() == Vendor::AMD ? of(pin(Value(word)).front())
-                                                : word;
+void TileBuilder::confine(function_ref<void()> body) {
+  if (getTarget().getVendor() == Vendor::Generic)
+    return body();
+  llvm::SaveAndRestore keepsThread(thread, of(pin(Value(thread)).front())),
+      keepsLane(lane, thread % getWaveSize());
+  body();
 }
 
 Expression TileBuilder::likely(Expression condition) {

@@ -66,9 +66,10 @@ public:
 
   /// Lets no computation of `values`, nor with them, move past this point.
   Tuple pin(ArrayRef<Value> values);
-  /// Keeps what is computed from `word` inside this branch. Hoisted, the sums
-  /// of a rare path would hold registers all through the main loop.
-  Expression confine(Expression word);
+  /// Keeps what `body` computes from the thread's number in this place.
+  /// Hoisted, the addresses of a rare path would hold registers all through the
+  /// main loop.
+  void confine(function_ref<void()> body);
   /// Moves the other side of a branch on the result out of the way of the
   /// instruction cache.
   Expression likely(Expression condition);

@@ -170,7 +170,7 @@ def Tile_SetRegistersOp : Tile_Op<"set_registers",
     "Changes how many registers these four subgroups have",
     (ins I32Attr:$count, BoolAttr:$grows)>;
 def Tile_PinOp : Tile_Op<"pin",
-    "Gives its 32-bit operands, and lets no computation move past it",
+    "Gives its operands of 32 or 64 bits, and lets no computation move past it",
     (ins Variadic<AnyType>:$values), (outs Variadic<AnyType>:$pinned)>;
 
 #endif // LANEWISE_LIB_TILES_IR_TILEOPS_TD

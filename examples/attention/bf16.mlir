@@ -1,0 +1,3 @@
+// All four arguments hold bf16.
+
+!in = bf16

@@ -1,0 +1,3 @@
+// The head size is 64 or 96.
+
+#large = 96 : index
