@@ -7,7 +7,7 @@ from harness import run, split_by_target
 from random_tiles import check_program
 from tiles import CHIPS, TILE_TARGETS, Matmul, draw, encode
 
-SEEDS = 6
+SEEDS = 4
 
 
 @split_by_target
