@@ -7,9 +7,11 @@
 #include "Backend/TileChecks.h"
 
 #include "Backend/SimulatorChecks.h"
+#include "Dialect/Spaces.h"
 #include "Simulator/TileMarkers.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
@@ -96,18 +98,33 @@ DenseSet<Operation *> TileMarking::findStreamInputs() const {
   return found;
 }
 
+static bool isLocalMemory(Value value) {
+  auto memory = dyn_cast<MemrefValue>(value);
+  return memory &&
+         (!isGlobalSpace(memory.getType().getMemorySpace()) ||
+          memref::skipViewLikeOps(memory).getDefiningOp<memref::AllocaOp>());
+}
+
 void TileMarking::markSites() {
   DenseSet<Operation *> streamInputs = findStreamInputs();
-  llvm::MapVector<Location, bool> feedsStream;
-  for (Operation *op : ops)
-    if (!isa<LaneDialect>(op->getDialect()) && !isMemoryEffectFree(op) &&
-        !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
-      feedsStream.try_emplace(op->getLoc(), true).first->second &=
-          streamInputs.contains(op);
+  llvm::MapVector<Location, TileEvent> sites;
+  for (Operation *op : ops) {
+    if (isa<LaneDialect>(op->getDialect()) || isMemoryEffectFree(op) ||
+        op->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
+      continue;
+    TileEvent own = TileEvent::AccessSite;
+    if (streamInputs.contains(op))
+      own = llvm::any_of(op->getOperands(), isLocalMemory)
+                ? TileEvent::LocalStreamSite
+                : TileEvent::StreamSite;
+    // Ops that share a location get the mildest rule.
+    TileEvent &shared = sites.try_emplace(op->getLoc(), own).first->second;
+    shared = std::min(shared, own);
+  }
   b.setInsertionPointToStart(&kernel.getBody().front());
-  for (auto [location, feeds] : feedsStream) {
+  for (auto [location, event] : sites) {
     b.setLoc(location);
-    emit(feeds ? TileEvent::StreamSite : TileEvent::AccessSite, {});
+    emit(event, {});
   }
 }
 

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Kinds.h"
+#include "Dialect/Spaces.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "lanewise/Dialect/Layout.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -44,7 +45,7 @@ static LogicalResult verifyIndices(Operation *op, Value descriptor,
 }
 
 /// Both vendors number generic addresses 0, and global ones 1.
-static bool isGlobal(Attribute space) {
+bool lane::isGlobalSpace(Attribute space) {
   if (auto named = dyn_cast_if_present<gpu::AddressSpaceAttr>(space))
     return named.getValue() == gpu::AddressSpace::Global;
   if (auto own = dyn_cast_if_present<LLVM::LLVMAddrSpaceAttrInterface>(space))
@@ -60,7 +61,7 @@ LogicalResult DescriptorOp::verify() {
   if (failed(verifySizes(*this, getSizes(), type.getShape())) ||
       failed(verifyHasLayout([&] { return emitOpError(); }, source)))
     return failure();
-  if (!isGlobal(source.getMemorySpace()))
+  if (!isGlobalSpace(source.getMemorySpace()))
     return emitOpError() << "needs a memref in global memory, but has one in "
                          << source.getMemorySpace();
   if (source.getElementType() != element)

@@ -67,8 +67,8 @@ private:
                         std::optional<Footprint> tile);
 
   const Function &kernel;
-  /// The source's loads and stores, and whether a stream depends on each.
-  DenseMap<const DILocation *, bool> sites;
+  /// The source's loads and stores.
+  DenseMap<const DILocation *, TileEvent> sites;
   /// For each descriptor that has more than one.
   std::map<Word, Word> peers;
   /// By the descriptor and the first of the peers.
@@ -86,16 +86,14 @@ static Word getConstant(const CallInst &marker, unsigned number) {
   return cast<ConstantInt>(marker.getArgOperand(number))->getZExtValue();
 }
 
-static bool isSite(TileEvent kind) {
-  return kind == TileEvent::AccessSite || kind == TileEvent::StreamSite;
-}
+static bool isSite(TileEvent kind) { return kind >= TileEvent::AccessSite; }
 
 TileChecker::TileChecker(const Function &kernel,
                          ArrayRef<const CallInst *> markers, Dim3 grid)
     : kernel(kernel) {
   for (const CallInst *marker : markers)
     if (auto kind = TileEvent(getConstant(*marker, 0)); isSite(kind))
-      sites[marker->getDebugLoc()] = kind == TileEvent::StreamSite;
+      sites[marker->getDebugLoc()] = kind;
   for (const CallInst *marker : markers) {
     auto kind = TileEvent(getConstant(*marker, 0));
     // At the location of a tile op, an access may be that op's own.
@@ -207,6 +205,7 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
   case TileEvent::Splat:
   case TileEvent::AccessSite:
   case TileEvent::StreamSite:
+  case TileEvent::LocalStreamSite:
     return;
   }
 }
@@ -254,26 +253,26 @@ void TileChecker::access(const Wave &wave, Cell pointer, Word offset,
   auto site = sites.find(op->getDebugLoc());
   if (site == sites.end() && op->getFunction() == &kernel)
     return;
-  bool feedsStream = site != sites.end() && site->second;
+  TileEvent kind = site == sites.end() ? TileEvent::AccessSite : site->second;
+  Place place = {op, wave.dispatch.workgroup};
+  if (kind == TileEvent::LocalStreamSite)
+    Misuse{place,
+           "a stream takes its count or indices from this workgroup or "
+           "private memory; it may run ahead, so they must come from memory "
+           "that the kernel does not write"}
+        .report();
   WorkgroupRun &run = getRun(wave);
-  Claims::Use use = {writes        ? Kind::Write
-                     : feedsStream ? Kind::StreamRead
-                                   : Kind::Read,
-                     {op, wave.dispatch.workgroup},
+  Kind read = kind == TileEvent::StreamSite ? Kind::StreamRead : Kind::Read;
+  Claims::Use use = {writes ? Kind::Write : read, place,
                      run.times.lookup(wave.getNumber()) + 1};
   wave.forEach([&](unsigned lane) {
     Word address = wave[pointer][lane] + offset;
+    // A ring's own counters may have borrowed the location of the next op.
     const Allocation *buffer = wave.dispatch.memory.find(address, bytes);
-    if (buffer && buffer->space == Space::Global) {
-      claims.add(use, address, bytes);
-      run.hasRunAtomic |= isAtomic;
-    } else if (buffer && feedsStream) {
-      Misuse{use.place,
-             "a stream takes its count or indices from this workgroup or "
-             "private memory; it may run ahead, so they must come from memory "
-             "that the kernel does not write"}
-          .report();
-    }
+    if (!buffer || buffer->space != Space::Global)
+      return;
+    claims.add(use, address, bytes);
+    run.hasRunAtomic |= isAtomic;
   });
 }
 

@@ -49,11 +49,13 @@ enum class TileEvent : uint8_t {
   /// Pairs of a value, and the one that control flow hands to it.
   Forward,
   End,
-  /// These two do not run. Their location is that of a load or store in the
-  /// source, which tells its instructions from those of tile ops. The second is
-  /// for one on which a stream's count or indices depend.
+  /// The rest do not run. Their location is that of a load or store in the
+  /// source, which tells its instructions from those of tile ops.
   AccessSite,
+  /// A stream's count or indices depend on it.
   StreamSite,
+  /// The same, and it reads workgroup or private memory.
+  LocalStreamSite,
 };
 
 } // namespace mlir::lane::sim

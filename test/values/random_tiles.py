@@ -8,6 +8,7 @@ import argparse
 import itertools
 import math
 import random
+import re
 import sys
 from contextlib import contextmanager, suppress
 
@@ -561,7 +562,9 @@ def main():
             check_program(target, seed, not options.no_assembly)
         except AssertionError as problem:
             failures += 1
-            print(f"{title}: {str(problem)[:1500]}", flush=True)
+            # Remarks come before the error.
+            report = re.sub(r".*\n(?=[^\n]*error: )", "", str(problem), count=1, flags=re.S)
+            print(f"{title}: {report[:1500]}", flush=True)
     print(f"{options.count} programs, {failures} failed", file=sys.stderr)
     return int(failures > 0)
 

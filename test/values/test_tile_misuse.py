@@ -233,6 +233,15 @@ class MisuseTest(unittest.TestCase):
         lines[4] = error(lines[4])
         self.refuses("workgroup or private memory", *lines, stream("%s", "%uneven"))
 
+    def test_a_count_that_is_read_just_after_a_stage_is_freed(self):
+        self.accepts(
+            stream("%s", "%c1"),
+            wait("%a", "%s"),
+            "%v = lane.tile_to_acc %a : !tile -> !acc",
+            "%n = memref.load %table[%c1] : !table",
+            stream("%next", "%n"),
+        )
+
     def test_a_load_after_a_store(self):
         load = "%v = lane.acc_load %out(%c64, %c0) : !out -> !acc"
         self.accepts(load, store("%v", "%c64"))
