@@ -58,6 +58,23 @@ static void answerQueries(Operation *host, const TargetRequest &request) {
     resolveTargetQueries(Kernel(host, *target));
 }
 
+/// Outlining copies what a launch calls, and the host may not be able to
+/// compile the originals.
+static void eraseHostCopies(ModuleOp module) {
+  DenseSet<StringAttr> copied;
+  for (auto device : module.getOps<gpu::GPUModuleOp>())
+    for (auto function : device.getOps<FunctionOpInterface>())
+      copied.insert(function.getNameAttr());
+  for (bool changed = true; std::exchange(changed, false);)
+    for (auto function :
+         llvm::make_early_inc_range(module.getOps<FunctionOpInterface>()))
+      if (function.isPrivate() && copied.contains(function.getNameAttr()) &&
+          SymbolTable::symbolKnownUseEmpty(function, module)) {
+        function.erase();
+        changed = true;
+      }
+}
+
 LogicalResult lane::outlineKernels(ModuleOp module,
                                    const TargetRequest &request) {
   llvm::SetVector<Operation *> hosts;
@@ -80,6 +97,7 @@ LogicalResult lane::outlineKernels(ModuleOp module,
       SymbolTable::lookupNearestSymbolFrom(launch, launch.getKernelModuleName())
           ->setDiscardableAttr(LaneDialect::kTargetAttrName, target);
   });
+  eraseHostCopies(module);
   return success();
 }
 
