@@ -72,16 +72,19 @@ static void expandIndirectCalls(Module &module) {
 Image::Image(std::unique_ptr<Module> source, Memory &memory,
              Externals externals)
     : module(std::move(source)), externals(std::move(externals)) {
-  // Every pointer is one of the simulator's own, whatever its address space.
-  // Those to AMD's buffers have more cells, as AmdBuffers.cpp says.
-  module->setDataLayout("e-i64:64-i128:128-p7:192:64:64:64-p8:128:64:64:64");
   expandIndirectCalls(*module);
-  const DataLayout &layout = module->getDataLayout();
   if (auto *chip = cast_if_present<MDString>(module->getModuleFlag(kChipFlag)))
     target = cantFail(Target::parse(
         chip->getString(),
         mdconst::extract<ConstantInt>(module->getModuleFlag(kWaveFlag))
             ->getZExtValue()));
+  // Every pointer is one of the simulator's own, whatever its address space.
+  // Those to AMD's buffers have more cells, as AmdBuffers.cpp says.
+  std::string pointers = target && target->getVendor() == Vendor::AMD
+                             ? "-p7:192:64:64:64-p8:128:64:64:64"
+                             : "";
+  module->setDataLayout("e-i64:64-i128:128" + pointers);
+  const DataLayout &layout = module->getDataLayout();
 
   for (GlobalVariable &global : module->globals()) {
     uint64_t size = layout.getTypeAllocSize(global.getValueType());
