@@ -162,6 +162,10 @@ static bool decodeIntrinsic(Decoder &d, CallInst &call) {
 }
 
 bool sim::decodeAmdBuffers(Decoder &d, Instruction &instruction) {
+  // NVIDIA has another use for the address space of fat pointers.
+  if (const std::optional<Target> &target = d.image.target;
+      !target || target->getVendor() != Vendor::AMD)
+    return false;
   if (auto *call = dyn_cast<CallInst>(&instruction))
     return decodeIntrinsic(d, *call);
   if (Value *pointer = getLoadStorePointerOperand(&instruction);
