@@ -268,7 +268,6 @@ static std::string explainUnknown(const Instruction &instruction) {
        "convert with arith.extf and arith.truncf, or their scaling forms"},
       {"lds", "move tiles with lane.ring_load and lane.store"},
       {"amdgcn.ds", "read with vector.load, and transpose with lane.relayout"},
-      {"TensorMap", "describe the tensor with lane.descriptor"},
       {"llvm.", "use lane, gpu, arith or math ops, or run on a GPU"}};
   StringRef name = getCalleeName(*call);
   const auto *row = find_if(

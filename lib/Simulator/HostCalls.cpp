@@ -9,6 +9,7 @@
 #include "Runtime/Support.h"
 #include "Simulator/Access.h"
 
+#include "Simulator/TensorMap.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cstring>
@@ -129,6 +130,39 @@ static Handler getFiller(Word bytes, Streams &streams) {
   };
 }
 
+/// Takes a memref, the type, interleave, swizzle, promotion and fill, and the
+/// box.
+static Word encodeTensorMap(Wave &wave, Arguments in) {
+  // The driver numbers f64, bf16 and flushing f32 otherwise than PTX does.
+  constexpr uint8_t types[] = {0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12};
+  Word rank = in[0];
+  auto field = [&](Word number) { return readWord(wave, in[1], number); };
+  if (rank - 1 >= kMostDimensions || in[2] >= std::size(types) ||
+      field(2 + 2 * rank) != 1)
+    wave.fail(0, "a tensor map needs a memref of rank 1 to 5, with elements of "
+                 "whole bytes and a last stride of 1");
+  TensorMap map = {};
+  map.lastDimension = rank - 1;
+  map.type = types[in[2]];
+  map.interleave = in[3];
+  map.swizzle = in[4];
+  map.fill = in[6];
+  map.address = field(1) + field(2) * map.getElementBytes();
+  // A map lists the fastest dimension first.
+  for (Word own : seq(rank)) {
+    Word dimension = rank - 1 - own;
+    map.sizes[own] = field(3 + dimension);
+    map.strides[own] = field(3 + rank + dimension) * map.getElementBytes();
+    map.box[own] = std::min<Word>(readWord(wave, in[7], dimension), UINT16_MAX);
+    map.steps[own] = 1;
+  }
+  if (const char *fault = map.findFault(rank))
+    wave.fail(0, "this tensor map " + Twine(fault));
+  Word address = allocate(wave, kMapBytes, Origin::Device);
+  std::memcpy(toPointer(address), &map, sizeof(map));
+  return address;
+}
+
 /// A handler that gives nothing back.
 template <typename Fn>
 static Handler procedure(Fn fn) {
@@ -172,6 +206,7 @@ Handler sim::findHostFunction(StringRef name, Streams &streams) {
       {"mgpuMemHostRegisterMemRef", getRegistrar(true, /*takesMemRef=*/true)},
       {"mgpuMemHostUnregisterMemRef",
        getRegistrar(false, /*takesMemRef=*/true)},
+      {"mgpuTensorMapEncodeTiledMemref", encodeTensorMap},
       {"mgpuSetDefaultDevice", procedure([](Wave &, Arguments) {})},
       {"mgpuStreamCreate", create},
       {"mgpuEventCreate", create},

@@ -6,6 +6,7 @@
 
 #include "Simulator/Ptx.h"
 
+#include "Simulator/TensorMap.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cstring>
@@ -14,26 +15,7 @@ using namespace llvm;
 using namespace mlir::lane;
 using namespace mlir::lane::sim;
 
-constexpr unsigned kChunk = 16, kMapBytes = 128, kMostDimensions = 5;
-
-namespace {
-/// The bytes of a tensor map are opaque, so this format is the simulator's own.
-struct TensorMap {
-  uint64_t address, strides[kMostDimensions];
-  uint32_t sizes[kMostDimensions];
-  uint16_t box[kMostDimensions];
-  uint8_t steps[kMostDimensions], lastDimension, type, interleave, swizzle,
-      fill;
-
-  unsigned getElementBytes() const {
-    constexpr unsigned bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4};
-    return type < std::size(bytes) ? bytes[type] : 0;
-  }
-  /// The first rule that the map breaks, or null.
-  const char *findFault(unsigned rank) const;
-};
-static_assert(sizeof(TensorMap) <= kMapBytes);
-} // namespace
+constexpr unsigned kChunk = 16;
 
 const char *TensorMap::findFault(unsigned rank) const {
   unsigned rowBytes = box[0] * getElementBytes();
