@@ -231,6 +231,10 @@ std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
     options.chipset = isGeneric ? kPlainAmdChip.str() : getChipset(target);
     options.runtime =
         forSimulator ? gpu::amd::Runtime::OpenCL : gpu::amd::Runtime::HIP;
+    // Upstream sees no need on gfx900, which like gfx1030 cannot add floats.
+    if (hasBufferAtomics && target.has(Feature::DppWave) &&
+        !target.has(Feature::Mfma))
+      passes.addPass(amdgpu::createAmdgpuEmulateAtomicsPass({"gfx1030"}));
     if (hasBufferAtomics)
       passes.addPass(amdgpu::createAmdgpuEmulateAtomicsPass({options.chipset}));
     passes.addNestedPass<gpu::GPUModuleOp>(

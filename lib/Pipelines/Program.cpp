@@ -175,7 +175,7 @@ static LogicalResult checkClusters(ModuleOp module,
                                    ArrayRef<CompiledObject> objects) {
   WalkResult result = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
     for (const CompiledObject &object : objects)
-      if (launch.hasClusterSize() && !object.target.has(Feature::Tma) &&
+      if (launch.hasClusterSize() && !hasClusters(object.target) &&
           object.module == launch.getKernelModuleName())
         return emitError(launch.getLoc())
                << "this launch asks for clusters, which "

@@ -326,31 +326,6 @@ static bool decodeVectorReduction(Decoder &d, CallInst &call) {
   return true;
 }
 
-/// The result is the sums or products, and then whether each overflowed.
-static bool decodeWithOverflow(Decoder &d, WithOverflowInst &call) {
-  Type *type = call.getLHS()->getType()->getScalarType();
-  unsigned width = type->getIntegerBitWidth(), opcode = call.getBinaryOp();
-  if (width > 64)
-    return false;
-  auto overflows = [=, isSigned = call.isSigned()](Word lhs, Word rhs) -> Word {
-    auto widen = [&](Word word) {
-      return isSigned ? APInt(width, word).sext(128) : APInt(128, word);
-    };
-    APInt a = widen(lhs), b = widen(rhs);
-    APInt exact = opcode == Instruction::Add   ? a + b
-                  : opcode == Instruction::Sub ? a - b
-                                               : a * b;
-    return !(isSigned ? exact.isSignedIntN(width) : exact.isIntN(width));
-  };
-  Cells out = d.get(&call), lhs = d.get(call.getLHS()),
-        rhs = d.get(call.getRHS());
-  for (size_t number : seq(lhs.size())) {
-    decodeBinary(d, opcode, 0, type, out[number], lhs[number], rhs[number]);
-    d.map(out[lhs.size() + number], overflows, lhs[number], rhs[number]);
-  }
-  return true;
-}
-
 /// For one element of the result, and the matching element of each operand.
 static bool decodeElement(Decoder &d, Instruction &instruction,
                           const Cells &out, ArrayRef<Cells> in) {
@@ -388,8 +363,6 @@ bool sim::decodeArithmetic(Decoder &d, Instruction &instruction) {
                               cast->getDestTy()));
     return true;
   }
-  if (auto *checked = dyn_cast<WithOverflowInst>(&instruction))
-    return decodeWithOverflow(d, *checked);
   if (isa<FreezeInst>(instruction)) {
     for (auto [out, in] :
          zip(d.get(&instruction), d.get(instruction.getOperand(0))))

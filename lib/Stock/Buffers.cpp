@@ -26,28 +26,43 @@ namespace {
 struct Uses {
   explicit Uses(Value buffer) { follow(buffer); }
 
-  void follow(Value view) {
-    for (Operation *user : view.getUsers()) {
+  void follow(Value view, bool isInCallee = false) {
+    if (!seen.insert(view).second)
+      return;
+    for (OpOperand &use : view.getUses()) {
+      Operation *user = use.getOwner();
       auto store = dyn_cast<memref::StoreOp>(user);
-      if (isa<memref::DeallocOp>(user))
+      if (isa<memref::DeallocOp>(user) && isInCallee)
+        mayBeFreed = true;
+      else if (isa<memref::DeallocOp>(user))
         deallocations.push_back(user);
       else if (isa<ViewLikeOpInterface, memref::ExtractStridedMetadataOp>(user))
-        follow(user->getResult(0));
+        follow(user->getResult(0), isInCallee);
       else if (user->hasTrait<OpTrait::IsTerminator>() ||
                (store && store.getValue() == view) ||
                llvm::any_of(user->getResultTypes(),
                             llvm::IsaPred<BaseMemRefType>))
         escapes = true;
-      else if (isa<CallOpInterface>(user))
-        isPassed = true;
+      else if (auto call = dyn_cast<CallOpInterface>(user))
+        followCall(call, use.getOperandNumber());
     }
   }
 
+  void followCall(CallOpInterface call, unsigned operand) {
+    auto callee =
+        dyn_cast_if_present<FunctionOpInterface>(call.resolveCallable());
+    if (callee && !callee.isExternal())
+      follow(callee.getArgument(operand), /*isInCallee=*/true);
+    else
+      mayBeFreed = true;
+  }
+
+  DenseSet<Value> seen;
   SmallVector<Operation *> deallocations;
   /// Whether it may outlive its block.
   bool escapes = false;
-  /// Whether a callee sees it, and so might free it.
-  bool isPassed = false;
+  /// Whether a callee might free it.
+  bool mayBeFreed = false;
 };
 } // namespace
 
@@ -89,7 +104,7 @@ static LogicalResult moveToGlobal(OpT op, SymbolTable &symbols) {
 static void moveToFrame(memref::AllocOp op) {
   Uses uses(op);
   MemRefType type = op.getType();
-  if (op->getNumOperands() != 0 || uses.escapes || uses.isPassed ||
+  if (op->getNumOperands() != 0 || uses.escapes || uses.mayBeFreed ||
       getBufferBytes(op, type) > kMostFrameBytes ||
       (type.getMemorySpace() &&
        type.getMemorySpace() !=

@@ -79,6 +79,18 @@ LogicalResult lane::expandStructuredOps(ModuleOp module, bool isHost) {
   return placeBuffers(&module.getBody()->front());
 }
 
+/// Upstream's conversion takes neither `index` nor vectors of several
+/// dimensions.
+static LogicalResult expandCarry(arith::AddUIExtendedOp op,
+                                 PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value sum = arith::AddIOp::create(b, op.getLhs(), op.getRhs());
+  Value carry =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum, op.getLhs());
+  rewriter.replaceOp(op, {sum, carry});
+  return success();
+}
+
 LogicalResult lane::decompose(Operation *root, const Target *target) {
   RewritePatternSet patterns(root->getContext());
   if (!target) {
@@ -89,6 +101,7 @@ LogicalResult lane::decompose(Operation *root, const Target *target) {
     populateApproximationPatterns(patterns, *target);
   }
   populateSmallFloatPatterns(patterns);
+  patterns.add(expandCarry);
   populateAtomicPatterns(patterns);
   populateVectorPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);

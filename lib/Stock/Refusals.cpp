@@ -15,6 +15,7 @@
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Target/LLVMIR/LLVMTranslationInterface.h"
 #include "llvm/ADT/StringExtras.h"
@@ -43,8 +44,9 @@ struct TypeRefusal {
 struct Requirement {
   StringLiteral names;
   Vendor vendor;
-  std::optional<Feature> feature;
-  StringLiteral advice;
+  /// Whether a chip of that vendor has what the op needs. Null if all do.
+  bool (*isMet)(Operation *, const Target &) = nullptr;
+  StringLiteral what = "";
 };
 } // namespace
 
@@ -86,6 +88,40 @@ bool lane::runsOnlyInKernels(Operation *op) {
           !matches(name, kHostOps) &&
           !matches(name, "gpu.binary gpu.module gpu.subgroup_size"));
 }
+
+/// The chips with this feature are those that have clusters and the TMA, which
+/// on some of them the tile ops do not use.
+constexpr Feature kSinceHopper = Feature::StMatrix;
+
+bool lane::hasClusters(const Target &target) {
+  return target.has(kSinceHopper);
+}
+
+template <Feature Needed>
+static bool has(Operation *, const Target &target) {
+  return target.has(Needed);
+}
+
+static bool hasMmaShape(Operation *op, const Target &target) {
+  auto dense = dyn_cast<nvgpu::MmaSyncOp>(op);
+  if (!dense || target.has(Feature::MmaSync))
+    return target.has(Feature::MmaSync);
+  Type element = getElementTypeOrSelf(dense.getMatrixA());
+  auto [rows, columns, depth] = dense.getMmaShapeAsArray();
+  return target.has(Feature::MmaSyncK8) &&
+         (element.isF16() ? depth == 8 : element.isInteger() && rows == 8);
+}
+
+/// A chip converts either OCP's 8-bit floats or the FNUZ ones. Upstream's
+/// conversion crashes on the others.
+static bool hasFloatFamily(Operation *op, const Target &target) {
+  return target.has(Feature::MfmaFnuz) == hasType(op, [](Type type) {
+           return isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(
+               getElementTypeOrSelf(type));
+         });
+}
+
+constexpr StringLiteral kChoose = "use a lane op, or choose by lane.target_is";
 
 /// The first row that matches counts.
 // clang-format off
@@ -158,19 +194,25 @@ constexpr Refusal kRefusals[] = {
    "has no meaning, as vectors have fixed sizes here; use arith.constant"},
 };
 
-constexpr StringLiteral kChoose = "use a lane op, or choose by lane.target_is";
-constexpr StringLiteral kNoClusters = "use gpu.block_id, or choose by lane.target_is";
-
 constexpr Requirement kRequirements[] = {
-  {"gpu.cluster_*", Vendor::NVIDIA, Feature::Tma, kNoClusters},
-  {"nvgpu.warpgroup.mma", Vendor::NVIDIA, Feature::Wgmma, kChoose},
+  {"gpu.cluster_*", Vendor::NVIDIA, has<kSinceHopper>, "clusters of workgroups"},
+  {"nvgpu.warpgroup.mma", Vendor::NVIDIA, has<Feature::Wgmma>, "wgmma"},
   {"nvgpu.tma.* nvgpu.mbarrier.arrive.expect_tx nvgpu.mbarrier.try_wait.parity",
-   Vendor::NVIDIA, Feature::Tma, kChoose},
-  {"nvgpu.device_async_* nvgpu.mbarrier.* nvgpu.mma.sp.sync", Vendor::NVIDIA, Feature::CpAsync, kChoose},
-  {"nvgpu.ldmatrix nvgpu.mma.sync", Vendor::NVIDIA, Feature::LdMatrix, kChoose},
-  {"nvgpu.*", Vendor::NVIDIA, std::nullopt, kChoose},
-  {"amdgpu.mfma amdgpu.sparse_mfma", Vendor::AMD, Feature::Mfma, kChoose},
-  {"amdgpu.*", Vendor::AMD, std::nullopt, kChoose},
+   Vendor::NVIDIA, has<kSinceHopper>, "the TMA and its barriers"},
+  {"nvgpu.device_async_* nvgpu.mbarrier.*", Vendor::NVIDIA, has<Feature::CpAsync>,
+   "asynchronous copies and their barriers"},
+  {"nvgpu.ldmatrix", Vendor::NVIDIA, has<Feature::LdMatrix>, "ldmatrix"},
+  {"nvgpu.mma.*", Vendor::NVIDIA, hasMmaShape, "this form of mma.sync"},
+  {"nvgpu.*", Vendor::NVIDIA},
+  {"amdgpu.mfma", Vendor::AMD, has<Feature::Mfma>, "MFMA"},
+  {"amdgpu.sparse_mfma", Vendor::AMD, has<Feature::MfmaCdna3>, "sparse MFMA"},
+  {"amdgpu.scaled_mfma", Vendor::AMD, has<Feature::MfmaCdna4>, "scaled MFMA"},
+  {"amdgpu.scaled_wmma", Vendor::AMD, has<Feature::WmmaWide>, "scaled WMMA"},
+  {"amdgpu.transpose_load", Vendor::AMD, has<Feature::DsReadTr>, "transposing loads"},
+  {"amdgpu.tensor_* amdgpu.make_*", Vendor::AMD, has<Feature::Tdm>, "the TDM"},
+  {"amdgpu.ext_packed_fp8 amdgpu.packed_trunc_2xfp8 amdgpu.packed_stoch_round_fp8",
+   Vendor::AMD, hasFloatFamily, "conversions of this 8-bit float"},
+  {"amdgpu.*", Vendor::AMD},
 };
 
 constexpr TypeRefusal kTypeRefusals[] = {
@@ -204,13 +246,13 @@ static LogicalResult checkChip(Operation *op, const Target &target) {
                                                         : Vendor::AMD;
   if (vendor != row->vendor)
     return op->emitOpError("is only for ")
-           << stringify(row->vendor) << " chips, but the target is "
-           << target.getName() << "; " << row->advice;
-  if (std::optional<Feature> feature = row->feature;
-      feature && !target.has(*feature))
-    return op->emitOpError("needs the feature '")
-           << stringify(*feature) << "', which " << target.getName()
-           << " lacks; " << row->advice;
+           << (row->vendor == Vendor::AMD ? "AMD" : "NVIDIA")
+           << " chips, but the target is " << target.getName() << "; "
+           << kChoose;
+  if (row->isMet && !row->isMet(op, target))
+    return op->emitOpError("needs ")
+           << row->what << ", which " << target.getName() << " lacks; "
+           << kChoose;
   return success();
 }
 
@@ -282,10 +324,12 @@ LogicalResult lane::checkConverted(Operation *root) {
           return op->emitOpError("is of a dialect that Lanewise does not take; "
                                  "first lower '")
                  << dialect << "' to linalg, scf, memref, vector and arith ops";
-        return op->emitOpError("has no lowering for the types (")
+        return op->emitOpError("has no lowering here for the types (")
                << op->getOperandTypes() << ") -> (" << op->getResultTypes()
-               << "); write it with scalars of builtin types, and memref.load "
-                  "and memref.store";
+               << "); "
+               << (matches(dialect, "amdgpu nvgpu")
+                       ? StringRef(kChoose)
+                       : "write it on scalars of builtin types");
       });
   if (result.wasInterrupted())
     return failure();

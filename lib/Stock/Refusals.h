@@ -22,6 +22,9 @@ LogicalResult checkConverted(Operation *root);
 /// Whether `op` has a meaning only for the threads of a GPU.
 bool runsOnlyInKernels(Operation *op);
 
+/// Whether workgroups can be launched in clusters.
+bool hasClusters(const Target &target);
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_STOCK_REFUSALS_H

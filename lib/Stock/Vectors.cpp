@@ -302,6 +302,25 @@ static LogicalResult broadcastCondition(arith::SelectOp op,
   return success();
 }
 
+/// Upstream converts the extended products only at rank 1.
+template <typename OpT>
+static LogicalResult flatten(OpT op, PatternRewriter &rewriter) {
+  auto type = dyn_cast<VectorType>(op.getLhs().getType());
+  if (!type || type.getRank() < 2)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  auto reshape = [&](ValueRange values, ArrayRef<int64_t> shape) {
+    return llvm::map_to_vector(values, [&](Value value) -> Value {
+      return vector::ShapeCastOp::create(
+          b, VectorType::get(shape, getElementTypeOrSelf(value)), value);
+    });
+  };
+  SmallVector<Value> rows = reshape(op->getOperands(), type.getNumElements());
+  rewriter.replaceOp(op, reshape(OpT::create(b, rows[0], rows[1]).getResults(),
+                                 type.getShape()));
+  return success();
+}
+
 template <typename... Ops>
 static void addScalarization(RewritePatternSet &patterns) {
   (patterns.add(scalarize<Ops>), ...);
@@ -316,6 +335,8 @@ void lane::populateVectorPatterns(RewritePatternSet &patterns) {
   patterns.add(selectPosition<ExtractOp>);
   patterns.add(selectPosition<InsertOp>);
   patterns.add(broadcastCondition);
+  patterns.add(flatten<arith::MulSIExtendedOp>);
+  patterns.add(flatten<arith::MulUIExtendedOp>);
 
   MaskOp::getCanonicalizationPatterns(patterns, patterns.getContext());
   populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);

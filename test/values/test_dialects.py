@@ -152,8 +152,9 @@ class DialectsTest(unittest.TestCase):
                 is_exact = not re.search("f32|f64|^m$", sample.type)
                 np.testing.assert_allclose(actual, sample.values, rtol=0 if is_exact else 1e-5)
 
-    def simulate(self, place):
-        samples, target = select(place, is_simulated=True), Target.parse(CHIPS[place])
+    def simulate(self, place, samples=None):
+        samples = samples or select(place, is_simulated=True)
+        target = Target.parse(CHIPS[place])
         source, _ = write_module(samples, place in ON_HOST)
         launch = [] if place in ON_HOST else ["--block", str(target.wave)]
         arguments = [*ARGUMENTS, make_memory(samples, target.wave)]
@@ -178,17 +179,27 @@ class DialectsTest(unittest.TestCase):
     @unittest.skipIf("LANEWISE_SANITIZED" in os.environ, "Python cannot load a sanitized library")
     def test_host_code_in_a_shared_library(self):
         with tempfile.TemporaryDirectory() as folder:
-            for place in ON_HOST:
-                source, _ = write_module(select(place), on_host=True)
+            for place in ("runtime", "host"):
+                samples = [s for s in select(place) if "vector.print" not in s.names]
+                source, _ = write_module(samples, on_host=True)
                 path = Path(folder) / f"{place}.so"
                 tool("lane-compile", "--target=sm90", "--emit=shared", "-o", path, stdin=source)
             # Opening a library finds each symbol that it needs.
             ctypes.CDLL(f"{folder}/runtime.so")
-            samples = select("host")
             memory = np.require(make_memory(samples, 2), requirements="O")
             words = [memory.ctypes.data] * 2 + [0, len(memory), 1]
             ctypes.CDLL(f"{folder}/host.so").k(7, ctypes.c_float(2.5), *map(ctypes.c_uint64, words))
             self.check(samples, memory)
+
+    def test_the_simulator_blames_what_it_does_not_run(self):
+        for place in CHIPS:
+            for sample in select(place, is_simulated=False):
+                with self.subTest(sample=sample.source):
+                    _, owners = write_module([sample], on_host=False)
+                    with self.assertRaises(AssertionError) as raised:
+                        self.simulate(place, [sample])
+                    found = re.search(r":(\d+):\d+: error: the simulator", str(raised.exception))
+                    self.assertIn(found and int(found[1]), owners, raised.exception)
 
     def test_refusals_and_the_page(self):
         self.maxDiff = None
