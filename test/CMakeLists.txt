@@ -28,8 +28,10 @@ lanewise_executable(lane-unit-tests
   PRECOMPILED Mlir
   LINK LanewisePipelines GTest::gtest_main)
 lanewise_executable(lane-plan-tests
+  Plan/ConversionPlanTest.cpp
   Plan/MovePlanTest.cpp
   Plan/RelayoutPlanTest.cpp
+  Plan/TileLayoutTest.cpp
   Plan/TilesTest.cpp
   Target/TargetTest.cpp
   LINK LanewisePlan GTest::gtest_main)

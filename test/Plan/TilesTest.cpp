@@ -10,7 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Plan/MatrixPlan.h"
-#include "Plan/SharedLayout.h"
+#include "Plan/Panels.h"
 #include "Simulator/Fragments.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -48,17 +48,15 @@ static void forEachRow(const std::string &name, unsigned expected,
   EXPECT_EQ(checked, expected);
 }
 
-static SharedLayout getLayout(Row &row) {
-  bool isKMajor = row["mn_major"] == 0;
-  return SharedLayout::getSwizzled(
-      row[isKMajor ? "tile_mn" : "tile_k"],
-      row[isKMajor ? "tile_k" : "tile_mn"], row["elem_bits"] / 8,
+static Panels getTile(Row &row) {
+  return Panels::getSwizzled(
+      {unsigned(row["tile_mn"]), unsigned(row["tile_k"])},
+      /*innerDim=*/!row["mn_major"], row["elem_bits"] / 8,
       std::max<unsigned>(kChunkBytes, row["swizzle_bytes"]));
 }
 
-static unsigned getLinear(Row &row, unsigned mn, unsigned k) {
-  return row["mn_major"] ? getLayout(row).getLinear(k, mn)
-                         : getLayout(row).getLinear(mn, k);
+static Place getPlace(Row &row, const char *first, const char *second) {
+  return {unsigned(row[first]), unsigned(row[second])};
 }
 
 /// The other rows are for tf32's wider chunks, and for another order of atoms.
@@ -70,7 +68,7 @@ TEST(Tiles, Swizzles) {
   forEachRow("swizzle_offsets.tsv", 1280, [](Row &row) {
     if (!usesPanels(row))
       return false;
-    EXPECT_EQ(getLayout(row).swizzle(getLinear(row, row["mn"], row["k"])),
+    EXPECT_EQ(getTile(row).getOffsetBytes(getPlace(row, "mn", "k")),
               row["byte_offset"]);
     return true;
   });
@@ -81,11 +79,13 @@ static bool checkMatrixDescriptor(Row &row) {
     return false;
   // The table has zero for a leading offset that has nothing to step over.
   uint64_t unused = row["lbo"] == 0 ? 0x3FFF << 16 : 0;
-  EXPECT_EQ(encodeMatrixDescriptor(getLayout(row), !row["mn_major"],
-                                   getLinear(row, row["mn0"], row["k0"]),
-                                   row["arch"] == 100) &
-                ~unused,
-            row["desc"]);
+  Panels tile = getTile(row);
+  EXPECT_EQ(
+      encodeMatrixDescriptor(tile, !row["mn_major"],
+                             tile.getLinearBytes(getPlace(row, "mn0", "k0")),
+                             row["arch"] == 100) &
+          ~unused,
+      row["desc"]);
   return true;
 }
 
@@ -118,10 +118,11 @@ TEST(Tiles, Tcgen05InstructionDescriptors) {
   });
 }
 
-// The simulator places fragments by these formulas, and the value tests hold
-// the lowering to the simulator.
+// The simulator and the planner share no code, so each is held to the tables.
 TEST(Tiles, NvidiaFragments) {
-  forEachRow("nvidia_fragments.tsv", 1536, [](Row &row) {
+  const MatrixInstruction &mma =
+      *findInstruction("mma.sync.m16n8k16", Element::F16);
+  forEachRow("nvidia_fragments.tsv", 1536, [&](Row &row) {
     unsigned lane = row["thread"] % 32, value = row["value"];
     sim::Position found =
         row["operand"] == 0   ? sim::locateMmaSyncA(lane, value, 2)
@@ -129,22 +130,42 @@ TEST(Tiles, NvidiaFragments) {
                               : sim::locateNvidiaSum(lane, value);
     EXPECT_EQ(found.row + row["thread"] / 32 * 16, row["i0"]);
     EXPECT_EQ(found.column, row["i1"]);
+
+    TileLayout layout = row["arch"] == 80 ? mma.getFragment(row["operand"], 32)
+                                          : *planResult(Engine::Wgmma, 32, 4,
+                                                        getPlace(row, "m", "n"),
+                                                        /*keepsRows=*/false);
+    EXPECT_EQ(layout.locate(Source::Subgroup, row["thread"] / 32) +
+                  layout.locate(Source::Lane, lane) +
+                  layout.locate(Source::Register, value),
+              getPlace(row, "i0", "i1"));
     return true;
   });
 }
 
 TEST(Tiles, MfmaFragments) {
-  forEachRow("mfma_layout.tsv", 768, [](Row &row) {
+  const MatrixInstruction &mfma =
+      *findInstruction("mfma.f32.16x16x16f16", Element::F16);
+  forEachRow("mfma_layout.tsv", 768, [&](Row &row) {
     // The 32 x 32 instructions are never chosen.
     if (row["m"] != 16)
       return false;
-    sim::Position found =
-        row["operand"] == 2
-            ? sim::locateAmdSum(row["lane"], row["reg"], 64)
-            : sim::locateAmdOperand(row["lane"],
-                                    row["reg"] * 2 + row["bit"] / 16, 4, 64);
+    bool isSum = row["operand"] == 2;
+    unsigned lane = row["lane"],
+             value = isSum ? row["reg"] : row["reg"] * 2 + row["bit"] / 16;
+    sim::Position found = isSum ? sim::locateAmdSum(lane, value, 64)
+                                : sim::locateAmdOperand(lane, value, 4, 64);
     EXPECT_EQ(found.row, row["i0"]);
     EXPECT_EQ(found.column, row["i1"]);
+
+    // The planner swaps the operands, so its sum is the instruction's,
+    // transposed.
+    TileLayout layout = mfma.getFragment(row["operand"], 64);
+    if (isSum)
+      layout = layout.transpose();
+    EXPECT_EQ(layout.locate(Source::Lane, lane) +
+                  layout.locate(Source::Register, value),
+              getPlace(row, "i0", "i1"));
     return true;
   });
 }
