@@ -120,3 +120,147 @@ func.func @f(%a: !lane.tile<64x64xf16>, %c: !lane.acc<64x64xf32>) {
   %r = lane.mma %a, %a, %c {transpose_b} : !lane.tile<64x64xf16>, !lane.tile<64x64xf16>, !lane.acc<64x64xf32>
   return
 }
+
+// -----
+
+func.func @f(%ring: !lane.ring<!lane.tile<64x64xf16>>, %n: index) {
+  // expected-error @+1 {{region must take one index, the number of the load}}
+  %s = lane.ring_stream %n of %ring : !lane.ring<!lane.tile<64x64xf16>> {
+  ^bb0(%i: i32):
+    lane.yield %n, %n : index, index
+  }
+  return
+}
+
+// -----
+
+func.func @f(%ring: !lane.ring<!lane.tile<64x64xf16>>, %n: index, %v: i32) {
+  // expected-error @+1 {{region must end in a lane.yield of indices}}
+  %s = lane.ring_stream %n of %ring : !lane.ring<!lane.tile<64x64xf16>> {
+  ^bb0(%i: index):
+    lane.yield %n, %v : index, i32
+  }
+  return
+}
+
+// -----
+
+func.func @f(%ring: !lane.ring<!lane.tile<64x64xf16>>, %n: index) {
+  %s = lane.ring_stream %n of %ring : !lane.ring<!lane.tile<64x64xf16>> {
+  ^bb0(%i: index):
+    lane.yield %n, %n : index, index
+  }
+  // expected-error @+1 {{takes a stream; give it the ring itself}}
+  %t = lane.ring_stream %n of %s : !lane.ring<!lane.tile<64x64xf16>> {
+  ^bb0(%i: index):
+    lane.yield %n, %n : index, index
+  }
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<?x?x?xf16>, %n: index) {
+  %d = lane.descriptor %m : memref<?x?x?xf16> -> !lane.descriptor<64x64xf16>
+  %ring = lane.ring %n of %d : !lane.descriptor<64x64xf16>
+  // expected-error @+1 {{yields 2 indices, but the memrefs of its ring need 3}}
+  %s = lane.ring_stream %n of %ring : !lane.ring<!lane.tile<64x64xf16>> {
+  ^bb0(%i: index):
+    lane.yield %n, %n : index, index
+  }
+  return
+}
+
+// -----
+
+func.func @f(%ring: !lane.ring<!lane.tile<64x64xf16>>, %n: index, %p: i1) {
+  %s = lane.ring_stream %n of %ring : !lane.ring<!lane.tile<64x64xf16>> {
+  ^bb0(%i: index):
+    // expected-error @+1 {{involves other threads, so it cannot be in a lane.ring_stream}}
+    %any = lane.any %p
+    lane.yield %n, %n : index, index
+  }
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x32xf32>) {
+  // expected-error @+1 {{region must take no arguments, and end in a lane.yield of ('!lane.acc<64x64xf32>')}}
+  %r = lane.in_turn -> !lane.acc<64x64xf32> {
+    lane.yield %c : !lane.acc<64x32xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xf32>) {
+  %r = lane.in_turn -> !lane.acc<64x64xf32> {
+    // expected-error @+1 {{so it cannot be in a lane.in_turn; move it before or after}}
+    gpu.barrier
+    lane.yield %c : !lane.acc<64x64xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xf32>) {
+  // expected-error @+1 {{it needs the same shape, and the same elements or narrower floats}}
+  %t = lane.acc_to_tile %c : !lane.acc<64x64xf32> -> !lane.tile<64x48xf16>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x64xi32>) {
+  // expected-error @+1 {{it needs the same shape, and the same elements or narrower floats}}
+  %t = lane.acc_to_tile %c : !lane.acc<64x64xi32> -> !lane.tile<64x64xi8>
+  return
+}
+
+// -----
+
+func.func @f(%t: !lane.tile<64x64xf16>) {
+  // expected-error @+1 {{it needs the same shape, and the same elements or wider floats}}
+  %c = lane.tile_to_acc %t : !lane.tile<64x64xf16> -> !lane.acc<64x64xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%d: !lane.descriptor<64x64xf16>, %n: index) {
+  // expected-error @+1 {{it needs the same shape, and the same elements or wider floats}}
+  %c = lane.acc_load %d(%n, %n) : !lane.descriptor<64x64xf16> -> !lane.acc<1x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<?x?x?xf16>, %n: index) {
+  %d = lane.descriptor %m : memref<?x?x?xf16> -> !lane.descriptor<64x64xf16>
+  // expected-error @+1 {{has 2 indices for 'memref<?x?x?xf16>'; it needs 3}}
+  %c = lane.acc_load %d(%n, %n) : !lane.descriptor<64x64xf16> -> !lane.acc<64x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<?x?xf16>, %n: index) {
+  %d = lane.descriptor %m : memref<?x?xf16> -> !lane.descriptor<1x64xf16>
+  // expected-error @+1 {{a tile has the size 1; use a multiple of 16}}
+  %ring = lane.ring %n of %d : !lane.descriptor<1x64xf16>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<32x1xf32>) {
+  // expected-error @+1 {{use lane.acc_broadcast to match shapes}}
+  %r = lane.acc_map %c : (!lane.acc<32x1xf32>) -> !lane.acc<64x64xf32> {
+  ^bb0(%x: f32, %i: index, %j: index):
+    lane.yield %x : f32
+  }
+  return
+}

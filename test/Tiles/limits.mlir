@@ -35,7 +35,7 @@ gpu.module @m {
   }
 
   gpu.func @open_block(%v: f32) kernel {
-    // expected-error @+1 {{needs a known block size that is a power of two, and at least 32}}
+    // expected-error @+1 {{needs a known block size that is a multiple of 32 on sm90}}
     %c = lane.acc_splat %v : !lane.acc<64x64xf32>
     gpu.return
   }
