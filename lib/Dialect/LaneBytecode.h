@@ -12,8 +12,9 @@
 namespace mlir::lane {
 
 /// A change to how any op, type or attribute is saved raises this, and brings
-/// an `upgradeFromVersion` and a new folder of samples in test/Format.
-constexpr uint64_t kFormatVersion = 1;
+/// a new folder of samples in test/Format. One that does more than add also
+/// brings an `upgradeFromVersion`.
+constexpr uint64_t kFormatVersion = 2;
 
 /// Stamps bytecode with `kFormatVersion`, and refuses a later one.
 struct LaneBytecodeInterface : BytecodeDialectInterface {

@@ -28,9 +28,12 @@ class FormatTest(unittest.TestCase):
                 self.assertEqual([values.tolist() for values in results], EXPECTED)
                 [c] = run(bytecode, target, "tiles", [m.astype(np.float16), "64x64xf32"], [1])
                 np.testing.assert_array_equal(c, 2 * (product.sum(1, keepdims=True) - product))
+                if folder.name != "v1":
+                    [c] = run(bytecode, target, "streams", [m.astype(np.float16), "48x64xf32"], [1])
+                    np.testing.assert_array_equal(c, (m[1:49] - m[0]) @ m.T)
 
-    def test_the_samples_have_every_op_type_and_attribute(self):
-        samples = "".join(path.read_text() for path in (ROOT / "test/Format").glob("v*/*.mlir"))
+    def test_the_newest_sample_has_every_op_type_and_attribute(self):
+        sample = (VERSIONS[-1] / "all.mlir").read_text()
         headers = BIN.parent / "include/lanewise/Dialect"
         for name, sigil in (("LaneOps", " "), ("LaneTypes", "!"), ("LaneAttributes", "#")):
             spellings = re.findall(
@@ -38,7 +41,7 @@ class FormatTest(unittest.TestCase):
             )
             self.assertGreater(len(spellings), 3)
             for spelling in spellings:
-                self.assertRegex(samples, rf"{sigil}lane[.<]{spelling}\b")
+                self.assertRegex(sample, rf"{sigil}lane[.<]{spelling}\b")
 
     def test_a_newer_version_is_refused(self):
         with tempfile.TemporaryDirectory() as folder:
