@@ -1,4 +1,4 @@
-"""Every `mlir` block in the docs and in ODS lowers, and every `sh` block runs."""
+"""The docs hold: each `mlir` block lowers, each `sh` block runs, and each link leads somewhere."""
 
 import os
 import re
@@ -13,6 +13,8 @@ from pathlib import Path
 from harness import BIN, LLVM_BIN, ROOT, tool
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("include/**/*.td")]
+# A script, and the output that is quoted right after it.
+SCRIPT = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.S)
 
 
 def blocks(language):
@@ -23,6 +25,11 @@ def blocks(language):
     }
     assert found, f"there is no {language} block"
     return found.items()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 class DocsTest(unittest.TestCase):
@@ -41,15 +48,30 @@ class DocsTest(unittest.TestCase):
             "PATH": f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
         mlir_opt = shutil.which("mlir-opt", path=f"{BIN}:{LLVM_BIN}")
-        for script, page in blocks("sh"):
+        scripts = {page.name: SCRIPT.findall(page.read_text()) for page in PAGES}
+        self.assertTrue(any(scripts.values()))
+        for page, pairs in scripts.items():
             with self.subTest(page=page), tempfile.TemporaryDirectory() as folder:
                 Path(folder, "examples").symlink_to(ROOT / "examples")
                 Path(folder, "build").symlink_to(BIN.parent)
-                result = subprocess.run(
-                    ["bash", "-ec", script.replace("mlir-opt-22", str(mlir_opt))],
-                    cwd=folder,
-                    env=environment,
-                    capture_output=True,
-                    check=False,
-                )
-                self.assertEqual(result.returncode, 0, f"{script}\n{result.stderr.decode()}")
+                for script, quoted in pairs:
+                    result = subprocess.run(
+                        ["bash", "-ec", script.replace("mlir-opt-22", str(mlir_opt))],
+                        cwd=folder,
+                        env=environment,
+                        capture_output=True,
+                        check=False,
+                    )
+                    self.assertEqual(result.returncode, 0, f"{script}\n{result.stderr.decode()}")
+                    # An indented line continues the one before.
+                    for line in re.sub(r"\n +", " ", quoted).splitlines():
+                        self.assertIn(line.encode(), result.stdout + result.stderr)
+
+    def test_links(self):
+        for page in (page for page in PAGES if page.suffix == ".md"):
+            for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+                with self.subTest(page=page.name, path=path, anchor=anchor):
+                    target = page.parent / path if path else page
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        self.assertIn(anchor, anchors(target))
