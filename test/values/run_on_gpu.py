@@ -20,7 +20,7 @@ import numpy as np
 from harness import BIN, ROOT
 from kinds import ulps
 
-SUITES = "moves tables reduce scan sort presence control_flow stock math examples tiles fuzz"
+SUITES = "moves tables reduce scan sort presence control_flow stock math examples tiles tile_layouts fuzz"
 HIP_RUNTIME = "libLanewiseHip.so"
 
 
