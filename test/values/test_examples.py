@@ -4,7 +4,7 @@ import re
 import unittest
 
 import numpy as np
-from harness import ROOT, TARGETS, assemble, run, tool
+from harness import ROOT, TARGETS, assemble, run, split_by_target, tool
 
 RNG = np.random.default_rng(0)
 
@@ -13,6 +13,7 @@ def floats(*shape):
     return RNG.standard_normal(shape).astype(np.float32)
 
 
+@split_by_target
 class ExampleTest(unittest.TestCase):
     def results(self, name, entry, arguments, outputs, compare="close", assembles=True):
         source = (ROOT / f"examples/{name}.mlir").read_text()

@@ -1,6 +1,6 @@
 """LLVM folds a DPP move into its user. The result must be an instruction that the chip has."""
 
-from harness import ValueTest
+from harness import ValueTest, split_by_target
 from kinds import Type
 
 I32, I64, F32, F64 = map(Type, ["i32", "i64", "f32", "f64"])
@@ -80,6 +80,7 @@ DETOURS = [
 ]
 
 
+@split_by_target
 class UserTest(ValueTest):
     def test_users_with_64_bits_or_a_constant(self):
         def build(k):
