@@ -1,18 +1,18 @@
 """The code of tile kernels: that it needs each wait, and has no conflicts or spills."""
 
+import os
 import re
 import shutil
 import sys
-import tempfile
 import unittest
-from pathlib import Path
 
-from harness import ROOT, tool
-from tiles import MAJORS, Matmul
+from harness import ROOT, split_by_target, tool
+from tiles import MAJORS, TILE_TARGETS, Matmul
 
-sys.path.insert(0, str(ROOT / "bench"))
+sys.path[:0] = [str(ROOT / "bench"), str(ROOT / "examples/attention")]
 from main_loop import COPY, MATRIX, find_trip  # noqa: E402
-from tile_counts import KERNELS, assemble_ptx, compile_matmul, read_gcn  # noqa: E402
+from tile_counts import KERNELS, compile_matmul, find, read_gcn  # noqa: E402
+from variant import combine  # noqa: E402
 
 ARGUMENTS = [
     "--entry=k",
@@ -21,23 +21,32 @@ ARGUMENTS = [
     "--arg=128x128xf16",
     "--arg=index=4",
 ]
+# The best matrix instruction of each chip that LLVM has code for.
+MATRIX_UNITS = {
+    **dict.fromkeys(["sm75", "sm80", "sm120"], "mma.sync"),
+    "sm90": "wgmma.mma_async",
+    **dict.fromkeys(["sm100", "sm103"], "tcgen05.mma"),
+    **dict.fromkeys(["gfx908", "gfx90a", "gfx942", "gfx950"], "v_mfma"),
+    "gfx1250": "v_wmma",
+}
 IN_FLIGHT = "may still be writing"
 # A chip, a pattern in its lowered code, what takes its place, and the report.
 SABOTAGE = [
-    ("sm80", r"cp.async.wait_group \d", "cp.async.wait_group 7", IN_FLIGHT),
+    ("sm80", r"nvvm.cp.async.wait.group \d", "nvvm.cp.async.wait.group 7", IN_FLIGHT),
     ("sm80", r"gpu.barrier", "", "barrier"),
-    ("sm90", r"(%\S+) = [^\n]*mbarrier.try_wait[^\n]*", r"\1 = arith.constant true", IN_FLIGHT),
-    ("sm90", r"wgmma.wait_group.sync.aligned 1", "wgmma.wait_group.sync.aligned 7", "may still be reading"),
-    ("sm90", r"wgmma.wait_group.sync.aligned 0", "wgmma.wait_group.sync.aligned 1", "still in flight"),
-    ("sm90", r"[^\n]*fence.proxy.async[^\n]*", "", "no fence.proxy.async"),
-    ("sm90", r"[^\n]*mbarrier.arrive.shared[^\n]*", "", "deadlock"),
-    ("sm90", r"[^\n]*cp.async.bulk.wait_group 0[^\n]*", "", "the workgroup ends while"),
-    ("sm100", r"(%\S+) = [^\n]*mbarrier.try_wait[^\n]*", r"\1 = arith.constant true", IN_FLIGHT),
-    ("sm100", r"[^\n]*tcgen05.dealloc[^\n]*", "", "columns of tensor memory allocated"),
-    ("gfx942", r"[^\n]*(s_barrier|gpu.barrier)[^\n]*", "", "barrier is missing"),
-    ("gfx950", r"vmcnt\(\d+\)", "vmcnt(63)", IN_FLIGHT),
-    ("gfx950", r"[^\n]*(s_barrier|gpu.barrier)[^\n]*", "", "barrier"),
-    ("gfx1250", r"[^\n]*wait.tensorcnt[^\n]*", "", IN_FLIGHT),
+    ("sm90", r"nvvm.mbarrier.try_wait.*", "arith.constant true", IN_FLIGHT),
+    ("sm90", r"(nvvm.wgmma.wait.group.sync.aligned) 1", r"\1 7", "may still be reading"),
+    ("sm90", r"(nvvm.wgmma.wait.group.sync.aligned) 0", r"\1 1", "still in flight"),
+    ("sm90", r"nvvm.fence.proxy .*async.*", "", "no fence.proxy.async"),
+    ("sm90", r"nvvm.mbarrier.arrive .*", "", "deadlock"),
+    ("sm90", r"nvvm.cp.async.bulk.wait_group 0\n", "", "the workgroup ends while"),
+    ("sm100", r"nvvm.mbarrier.try_wait.*", "arith.constant true", IN_FLIGHT),
+    ("sm100", r"nvvm.tcgen05.dealloc.*", "", "columns of tensor memory allocated"),
+    ("gfx942", r"rocdl.s.barrier", "", "barrier is missing"),
+    # These two immediates are vmcnt(0) and vmcnt(4).
+    ("gfx950", r"rocdl.s.waitcnt (3952|3956)", "", IN_FLIGHT),
+    ("gfx950", r"rocdl.s.barrier", "", "barrier"),
+    ("gfx1250", r"rocdl.s.wait.tensorcnt.*", "", IN_FLIGHT),
     ("generic", r"gpu.barrier", "", "barrier is missing"),
 ]  # fmt: skip
 
@@ -92,13 +101,12 @@ class TileCodeTest(unittest.TestCase):
         flags = ["--target=sm80", "--entry=k", "--block=32", "--arg=32xf32", "--bank-conflicts"]
         self.assertRegex(tool("lane-run", *flags, stdin=source).stderr, "reads of .* have 31 bank")
 
-    def test_amd_keeps_loads_in_flight_and_spills_nothing(self):
+    def test_amd_keeps_loads_in_flight(self):
         for chip in ("gfx90a", "gfx942", "gfx950", "gfx1250"):
             assembly = compile_matmul(chip)
             for kernel in KERNELS:
                 with self.subTest(chip=chip, kernel=kernel):
-                    code, resources = read_gcn(assembly, kernel)
-                    self.assertEqual(resources.spills, 0)
+                    code, _ = read_gcn(assembly, kernel)
                     # From the last copy of one trip to the last multiply of the next.
                     trip = find_trip(code)
                     copy, matrix = (
@@ -108,10 +116,46 @@ class TileCodeTest(unittest.TestCase):
                     between = "\n".join((trip * 2)[copy : matrix + len(trip) * (matrix < copy)])
                     self.assertNotRegex(between, r"vmcnt\(0\)|s_wait_tensorcnt 0x0")
 
-    @unittest.skipUnless(shutil.which("ptxas"), "there is no ptxas")
-    def test_nvidia_spills_nothing(self):
-        for chip in ("sm80", "sm90", "sm100", "sm103"):
-            ptx = compile_matmul(chip)
-            for kernel in KERNELS:
-                with self.subTest(chip=chip, kernel=kernel), tempfile.NamedTemporaryFile() as cubin:
-                    self.assertEqual(assemble_ptx(ptx, kernel, Path(cubin.name)).spills, 0)
+
+@split_by_target
+class ExampleCodeTest(unittest.TestCase):
+    def assemble(self, source, target):
+        """Each kernel's code and its bytes of spills. ptxas must not slow the multiplies down."""
+        if target.chip.startswith("sm") and not shutil.which("ptxas"):
+            self.skipTest("there is no ptxas")
+        text = tool("lane-compile", *target.flags, "--emit=asm", stdin=source).stdout
+        kernels = {}
+        for name in re.findall(r"\.amdhsa_kernel (\w+)", text):
+            code, resources = read_gcn(text, name)
+            kernels[name] = code, resources.spills
+        for name, code in (part.split("(", 1) for part in text.split(".entry ")[1:]):
+            arch = "-arch=" + re.search(r"\.target (\w+)", text)[1]
+            flags = ["-v", arch, "--entry", name, "-o", os.devnull, "-"]
+            log = tool(shutil.which("ptxas"), *flags, stdin=text).stderr
+            self.assertNotIn("Potential Performance Loss", log)
+            self.assertIn("spill stores", log)
+            kernels[name] = code, find(r"(\d+) bytes (?:spill|stack)", log)
+        return kernels
+
+    def check(self, example, names):
+        source = (ROOT / f"examples/{example}.mlir").read_text()
+        for target in TILE_TARGETS:
+            if target.chip not in MATRIX_UNITS:
+                continue
+            kernels = self.assemble(source, target)
+            for name in names:
+                with self.subTest(chip=target.chip, kernel=name):
+                    code, spills = kernels[name]
+                    used = set(re.findall("|".join(MATRIX_UNITS.values()), code))
+                    self.assertEqual(used, {MATRIX_UNITS[target.chip]})
+                    self.assertEqual(spills, 0, "spills")
+
+    def test_matmul_uses_the_matrix_unit_and_spills_nothing(self):
+        self.check("matmul", KERNELS)
+
+    def test_variants_of_attention_keep_wgmma_asynchronous(self):
+        for target in (t for t in TILE_TARGETS if t.chip == "sm90"):
+            for path in sorted((ROOT / "examples/attention").glob("*.mlir")):
+                with self.subTest(variant=path.stem):
+                    kernels = self.assemble(combine(path.stem), target)
+                    self.assertTrue(any("wgmma.mma_async" in code for code, _ in kernels.values()))
