@@ -2,14 +2,15 @@
 // together they give what lane-lower gives.
 
 // DEFINE: %{chip} =
-// DEFINE: %{steps} = lane-opt %s --lane-settle=target=%{chip} -o %t.1 \
+// DEFINE: %{source} = %s
+// DEFINE: %{steps} = lane-opt %{source} --lane-settle=target=%{chip} -o %t.1 \
 // DEFINE:   && lane-opt %t.1 --lane-assign-layouts=target=%{chip} -o %t.2 \
 // DEFINE:   && lane-opt %t.2 --lane-split-roles=target=%{chip} -o %t.3 \
 // DEFINE:   && lane-opt %t.3 --lane-plan-memory=target=%{chip} -o %t.4 \
 // DEFINE:   && lane-opt %t.4 --lane-expand-tiles=target=%{chip} -o %t.5 \
 // DEFINE:   && lane-opt %t.5 --lane-convert-tiles=target=%{chip} -o %t.6 \
 // DEFINE:   && lane-opt %t.6 --lane-lower-collectives=target=%{chip} -o %t.7 \
-// DEFINE:   && lane-opt %s --lane-lower=target=%{chip} -o %t.all && diff %t.7 %t.all
+// DEFINE:   && lane-opt %{source} --lane-lower=target=%{chip} -o %t.all && diff %t.7 %t.all
 
 // REDEFINE: %{chip} = sm90
 // RUN: %{steps}
@@ -85,6 +86,15 @@
 // RUN: %{steps}
 // REDEFINE: %{chip} = generic
 // RUN: %{steps}
+
+// Attention adds calls, launches and turns.
+// REDEFINE: %{chip} = sm90
+// REDEFINE: %{source} = %root/examples/attention.mlir
+// RUN: %{steps}
+// RUN: FileCheck %s --check-prefix=TURNS --input-file=%t.3 --implicit-check-not=lane.in_turn
+// TURNS: lane_tile.enter_turn
+// TURNS: lane.mma
+// TURNS: lane_tile.leave_turn
 
 !source = !lane.descriptor<?x64xf16>
 !tile = !lane.tile<?x64xf16>

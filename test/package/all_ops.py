@@ -47,6 +47,16 @@ def tiles(v, source):
         lane.yield_([v])
     lane.acc_store(acc, descriptor, [zero, zero])
 
+    ring = lane.ring(size, [descriptor])
+    stream = lane.RingStreamOp(ring.type, size, ring)
+    with ir.InsertionPoint(stream.body.blocks.append(index)) as at:
+        lane.yield_([at.block.arguments[0], zero])
+    wide = lane.tile_to_acc(acc.type, lane.ring_wait(stream))
+    a = lane.acc_to_tile(lane.tile_type([64, 64], f16), wide)
+    acc = lane.acc_load(acc.type, descriptor, [zero, zero])
+    with ir.InsertionPoint(lane.InTurnOp([acc.type]).body.blocks.append()):
+        lane.yield_([lane.mma(a, a, acc)])
+
 
 with ir.Context() as context, ir.Location.unknown():
     context.allow_unregistered_dialects = True

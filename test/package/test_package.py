@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -131,9 +132,24 @@ class PackageTest(unittest.TestCase):
     def test_only_public_headers_are_installed(self):
         headers = [path for path in (self.prefix / "include").rglob("*") if path.suffix == ".h"]
         self.assertIn(self.prefix / "include/lanewise/Pipelines/Lowering.h", headers)
+        names = [
+            str(path.relative_to(self.prefix)) for path in (self.prefix / "include").rglob("*.*")
+        ]
+        self.assertEqual(
+            [name for name in names if not re.match("include/lanewise(-c)?/", name)], []
+        )
+        for name in names:
+            self.assertNotRegex(
+                (self.prefix / name).read_text(), r'namespace tile\b|"lane_tile', name
+            )
         for header in headers:
             for name in re.findall(r'#include "(?!mlir|llvm)(.*)"', header.read_text()):
                 self.assertTrue((self.prefix / "include" / name).exists(), f"{header}: {name}")
+
+    def test_a_variant_of_attention_compiles(self):
+        source = self.call(sys.executable, self.examples / "attention/variant.py", "window")
+        assembly = self.call(self.bin / "lane-compile", "--target=sm80", stdin=source.encode())
+        self.assertIn("mma.sync", assembly)
 
     @unittest.skipUnless(MLIR_PYTHON.exists(), "no MLIR bindings; set LANEWISE_MLIR_PYTHON")
     def test_python(self):
