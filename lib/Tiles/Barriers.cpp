@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Spaces.h"
 #include "Tiles/InFlight.h"
 #include "Tiles/Scratch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -142,9 +143,57 @@ static void fenceRings(const Kernel &kernel) {
   }
 }
 
+/// Whether threads run `op`, and it may touch what `store` writes. Arguments
+/// can be one buffer, so only the element type tells them apart.
+static bool mayTouch(Operation *op, AccStoreOp store) {
+  Type element = getElementType(store.getDescriptor());
+  if (auto load = dyn_cast<AccLoadOp>(op))
+    return getElementType(load.getDescriptor()) == element;
+  if (auto map = dyn_cast<AccMapOp>(op))
+    return map.getBody()
+        .walk([&](Operation *inner) {
+          return WalkResult(failure(mayTouch(inner, store)));
+        })
+        .wasInterrupted();
+  return !isa<TileOpInterface>(op) && !isMemoryEffectFree(op) &&
+         llvm::any_of(op->getOperandTypes(), [&](Type type) {
+           auto memory = dyn_cast<MemRefType>(type);
+           return memory && memory.getElementType() == element &&
+                  isGlobalSpace(memory.getMemorySpace());
+         });
+}
+
+/// An element may be read by other threads than the one that then stores it. A
+/// store by a tensor map also needs a fence after any ordinary access.
+static void protectStore(const Kernel &kernel, AccStoreOp store) {
+  auto follows = [&](auto update) {
+    bool found = false;
+    Written start;
+    propagate(kernel.getBody().front(), start,
+              [&](Operation *op, Written &state) {
+                found |= op == store && state.isSet;
+                state.isSet = update(op, state.isSet);
+              });
+    return found;
+  };
+  ImplicitLocOpBuilder b(store.getLoc(), store);
+  if (follows([&](Operation *op, bool isSet) {
+        return isa<AccLoadOp, AccMapOp>(op)
+                   ? isSet || mayTouch(op, store)
+                   : isSet && !isa<gpu::BarrierOp, tile::BarrierOp>(op);
+      }))
+    tile::BarrierOp::create(b);
+  if (notes::kOffset.isOn(store) && follows([&](Operation *op, bool isSet) {
+        return isSet || mayTouch(op, store);
+      }))
+    tile::FenceOp::create(b, Fence::GlobalMemory);
+}
+
 void lane::placeBarriers(const Kernel &kernel,
                          const DenseMap<Operation *, plan::Buffer> &buffers) {
   placeDrains(kernel);
   protectScratch(kernel, buffers);
   fenceRings(kernel);
+  for (auto store : kernel.collect<AccStoreOp>())
+    protectStore(kernel, store);
 }
