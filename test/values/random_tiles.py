@@ -57,9 +57,11 @@ class RandomTiles(Program):
         rows = 16 * self.subgroups * rng.choice([1, 1, 2])
         shape = (rows if rows <= 256 and self.chance(0.6) else self.draw_size(), self.draw_size())
         element = rng.choice(["f32"] * 5 + ["i32"])
+        result = self.draw(shape, element)
         if self.chance(0.15):
-            self.update_in_place(shape, element)
-        self.store(self.draw(shape, element, fresh=True))
+            old = self.update_in_place(rng.choice([shape, self.draw_thinner(shape)]), element)
+            result = self.map([result, old], shape, element)
+        self.store(result)
         # Nothing waits for this one.
         if self.chance(0.04):
             self.draw_product(shape, element)
@@ -172,16 +174,17 @@ class RandomTiles(Program):
         self.acc_store(acc, tensor, outer + self.trips + [self.constant(o) for o in origins])
 
     def update_in_place(self, shape, element):
-        """Both the old and the new values stay in scope."""
-        tensor = self.draw_tensor(shape, element, [self.workgroups], [1, 1])
+        """Gives the old values."""
+        stored = self.rng.choice(["f32", "f16"]) if element == "f32" else element
+        tensor = self.draw_tensor(shape, stored, [self.workgroups], [1, 1])
         place = ["%workgroup", self.constant(0), self.constant(0)]
         old = self.acc_load(tensor, place, element)
-        self.pool.append(old)
         self.acc_store(self.map([old, self.draw(shape, element)], shape, element), tensor, place)
+        return old
 
     # Accumulators
 
-    def draw(self, shape, element, fresh=False):
+    def draw(self, shape, element):
         """An accumulator, which may be in flight."""
         if 1 not in shape:
             down = math.gcd(shape[0] // 16, self.subgroups)
@@ -189,7 +192,7 @@ class RandomTiles(Program):
             if math.prod(shape) > SHARE * 32 * sharers:
                 raise TooLargeError
         old = self.find("acc", shape, element)
-        if old and not fresh and self.chance(0.5 if self.fuel > 0 else 0.9):
+        if old and self.chance(0.5 if self.fuel > 0 else 0.9):
             return old
         is_full, is_sum = 1 not in shape, element in ("f32", "i32")
         ways = {self.draw_load: 3, self.draw_splat: 1}
@@ -267,12 +270,14 @@ class RandomTiles(Program):
         return self.reduce(self.draw(self.rng.choice(whole), element), axis)
 
     def draw_normalised(self, shape, element):
+        return self.normalise(self.read(self.draw(shape, element)))
+
+    def normalise(self, acc):
         """An accumulator meets its own reduction, as in a softmax."""
-        acc = self.read(self.draw(shape, element))
-        reduced = self.reduce(acc, self.rng.choice([0, 1, 1]))
-        return self.map(
-            [acc, self.broadcast(reduced, shape) if self.chance(0.3) else reduced], shape, element
-        )
+        reduced = self.reduce(acc, self.rng.choice([0, 1]))
+        if self.chance(0.3):
+            reduced = self.broadcast(reduced, acc.shape)
+        return self.map([acc, reduced], acc.shape, acc.element)
 
     def reduce(self, acc, axis):
         acc, element = self.read(acc), acc.element
@@ -451,6 +456,11 @@ class RandomTiles(Program):
         ring, locate = self.draw_ring([shapes[n] for n in fed], narrow, stages, peers)
         start, count = self.draw(shape, element), self.draw_count(is_shared=peers > 1)
 
+        def draw_others():
+            return {n: self.draw_operand(shapes[n], narrow) for n in (0, 1) if n not in fed}
+
+        early = self.chance(0.4) and draw_others()
+
         def load(number):
             def build():
                 self.ring_load(ring, locate(number))
@@ -463,7 +473,7 @@ class RandomTiles(Program):
                 arrived = [] if self.chance(0.3) else self.ring_wait(ring)
                 self.pool += map(self.as_small, arrived)
                 self.pool += carried * (lag == 0)
-                tiles = {n: self.draw_operand(shapes[n], narrow) for n in (0, 1) if n not in fed}
+                tiles = early or draw_others()
 
                 def get_tiles():
                     tiles.update(zip(fed, arrived or self.ring_wait(ring), strict=True))
@@ -473,6 +483,8 @@ class RandomTiles(Program):
                 if lag == 0 and self.chance(0.4):
                     acc = self.draw_map(shape, element, acc)
                 acc = self.mma_wait(self.multiply(get_tiles, transposed, acc), lag)
+                if lag == 0 and self.chance(0.4):
+                    acc = self.normalise(acc)
             if not is_streamed:
                 load(self.index(f"d0 + {stages - lag}", trip))
             return [acc]
