@@ -169,11 +169,18 @@ class TileTest(unittest.TestCase):
         )
 
     def test_matmul_example(self):
-        source = (ROOT / "examples/matmul.mlir").read_text()
+        self.check_matmul((ROOT / "examples/matmul.mlir").read_text())
+
+    def test_the_released_matmul(self):
+        self.check_matmul((ROOT / "test/Format/programs/matmul.mlir").read_text())
+
+    def check_matmul(self, source):
         # With two workgroups, each takes several tiles.
         persistent = source.replace("return %grid", "return %c2").replace(
             '%persists = lane.target_is feature "tma"', "%persists = arith.constant true"
         )
+        self.assertIn("return %c2", persistent)
+        self.assertIn("%persists = arith.constant true", persistent)
 
         def check(target):
             if not BUNDLE:
