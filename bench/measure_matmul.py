@@ -42,21 +42,25 @@ def race_teraflops(rivals: dict[str, Callable[[], object]], size: int) -> dict[s
     return {name: 2e-9 * size**3 / time for name, time in times.items()}
 
 
+def pick_fastest(choices: dict[str, Callable[[], object]]) -> Callable[[], object]:
+    times = race(choices)
+    return choices[min(times, key=lambda name: times[name])]
+
+
 def measure_matmul(folder: Path) -> dict[str, dict[str, float]]:
     results = {}
     for majors, a, b, c in draw_problems():
-        configurations = triton_matmul.choices(a, b, c)
-        times = race(configurations)
         rivals: dict[str, Callable[[], object]] = {
             "Lanewise": partial(load(folder / "matmul.so", f"matmul_{majors}"), a, b, c),
             "cuBLAS": partial(torch.matmul, a, b.T, out=c),
-            "Triton": configurations[min(times, key=lambda name: times[name])],
+            "Triton": pick_fastest(triton_matmul.choices(a, b, c)),
         }
-        # This draws less power, and would lend a faster clock to the next in turn.
+        # These draw less power, and would lend a faster clock to the next in turn.
         older: dict[str, Callable[[], object]] = {
             "Lanewise for sm80": partial(
                 load(folder / "matmul_sm80.so", f"matmul_{majors}"), a, b, c
-            )
+            ),
+            "Triton without wgmma": pick_fastest(triton_matmul.choices_without_wgmma(a, b, c)),
         }
         check(rivals | older, a, b, c)
         results[f"{len(c)}, {majors}"] = race_teraflops(rivals, len(c)) | race_teraflops(

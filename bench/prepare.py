@@ -1,6 +1,7 @@
 """Compiles all that `measure` times. Needs the tools and nvcc, but no GPU."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import stock
@@ -8,14 +9,26 @@ from assembly import BIN, ROOT, run
 from cases import CASES, timed_kernel
 
 EXAMPLES = ("softmax", "layer_norm", "cumsum", "routing")
+VARIANTS = ("window", "bias", "cap", "decode")
+
+
+def compile_library(source: str, chip: str, library: Path) -> None:
+    run([BIN / "lane-compile", "--target", chip, "--emit=shared", "-o", library], source)
 
 
 def prepare_matmul(folder: Path, chip: str) -> None:
     source = (ROOT / "examples/matmul.mlir").read_text()
     source = source.replace("!in = f16", "!in = bf16").replace("!out = f32", "!out = bf16")
     for name, target in (("matmul", chip), ("matmul_sm80", "sm80")):
-        library = folder / f"{name}.so"
-        run([BIN / "lane-compile", "--target", target, "--emit=shared", "-o", library], source)
+        compile_library(source, target, folder / f"{name}.so")
+
+
+def prepare_attention(folder: Path, chip: str) -> None:
+    jobs = [("attention", chip, []), ("attention_sm80", "sm80", [])]
+    jobs += [(name, chip, [name]) for name in VARIANTS]
+    for name, target, variants in jobs:
+        source = run([sys.executable, ROOT / "examples/attention/variant.py", *variants], "")
+        compile_library(source, target, folder / f"{name}.so")
 
 
 def prepare(folder: Path, chip: str, cub: Path | None) -> None:
@@ -25,18 +38,10 @@ def prepare(folder: Path, chip: str, cub: Path | None) -> None:
     ours = "".join(timed_kernel(case, case.lanewise) for case in CASES)
     run([*compile_with, "--emit=bin", "-o", folder / "lanewise.cubin"], f"gpu.module @m {{{ours}}}")
     for name in EXAMPLES:
-        run(
-            [
-                *compile_with,
-                ROOT / f"examples/{name}.mlir",
-                "--emit=shared",
-                "-o",
-                folder / f"{name}.so",
-            ],
-            "",
-        )
-
+        compile_library((ROOT / f"examples/{name}.mlir").read_text(), chip, folder / f"{name}.so")
     prepare_matmul(folder, chip)
+    prepare_attention(folder, chip)
+
     theirs = "".join(timed_kernel(case, case.stock) for case in CASES if case.stock)
     ptx = stock.to_assembly(f"gpu.module @m {{{theirs}}}", chip)
     if ptx is None:

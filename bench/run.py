@@ -21,6 +21,7 @@ def measure(folder: Path) -> dict[str, Any]:
     sys.path.append(str(ROOT / "examples/python"))
     import torch
     import triton
+    from measure_attention import measure_attention
     from measure_examples import measure_examples
     from measure_matmul import measure_matmul
     from measure_ops import measure_ops
@@ -33,6 +34,7 @@ def measure(folder: Path) -> dict[str, Any]:
         **measure_ops(folder),
         "examples_ms": measure_examples(folder),
         "matmul_tflops": measure_matmul(folder),
+        **measure_attention(folder),
     }
 
 

@@ -10,6 +10,10 @@ def draw_heads(batch, heads, groups, queries, keys, size, spread=1.0):
     return (x.astype(np.float16) for x in (q, k * spread, v))
 
 
+def widen(bf16_bits):
+    return (bf16_bits.astype(np.uint32) << 16).view(np.float32)
+
+
 def reference(q, k, v, sees=None, change=None):
     """The result and the log-sum-exp. The functions take the numbers of a query and of a key."""
     k, v = (x.astype(np.float64).repeat(q.shape[1] // x.shape[1], 1) for x in (k, v))

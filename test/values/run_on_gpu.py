@@ -17,10 +17,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from attention import widen
 from harness import BIN, ROOT
 from kinds import ulps
 
-SUITES = "moves tables reduce scan sort presence control_flow stock math examples tiles tile_layouts fuzz"
+SUITES = (
+    "moves tables reduce scan sort presence control_flow stock math examples "
+    "tiles tile_layouts attention fuzz"
+)
 HIP_RUNTIME = "libLanewiseHip.so"
 
 
@@ -44,6 +48,11 @@ def prepare(folder, target, suites):
 def matches(actual, expected, how):
     if how == "close":
         return np.allclose(actual, expected, rtol=1e-5, atol=1e-6 * np.abs(expected).max())
+    if how == "half":
+        # Chips differ in the last bits of exp2, which a rounding to 16 bits can magnify.
+        if actual.dtype == np.uint16:
+            return np.allclose(widen(actual), widen(expected), rtol=1e-2, atol=4e-3)
+        return np.allclose(actual, expected, rtol=2e-3, atol=1e-3)
     if how.endswith("ulp"):
         ordinary = np.isfinite(expected)
         close = ulps(actual[ordinary], expected[ordinary].astype(np.float64)) <= float(

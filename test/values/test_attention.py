@@ -4,7 +4,7 @@ import sys
 import unittest
 
 import numpy as np
-from attention import draw_heads, reference
+from attention import draw_heads, reference, widen
 from harness import ROOT, run, split_by_target
 from tiles import TILE_TARGETS, encode
 
@@ -73,9 +73,6 @@ class VariantTest(Attention):
         self.check(False, 1, 1, 1, 30, 70, 256, source=combine("size256"))
 
     def test_bf16(self):
-        def widen(bits):
-            return (bits.astype(np.uint32) << 16).view(np.float32)
-
         q, k, v = (encode(x, "bf16") for x in draw_heads(1, 1, 1, 30, 70, 64))
         expected, _ = reference(*map(widen, (q, k, v)))
         self.each(
