@@ -23,6 +23,7 @@
 !score = (!acc, f32, index, index, index, index, !extra) -> (!acc, f32)
 !stream = (!ring, index, index, index, index, index, !extra) -> !ring
 !attend = (!tile, !ring, !ring, index, index, index, index, index, !extra, index, index, index) -> (!acc, !rows, !rows)
+!kernel = (!heads, !heads, !heads, !heads, i1, !extra, index, index) -> ()
 !launch = (!heads, !heads, !heads, !heads, i1, !extra) -> ()
 #transposed = #lane.mat_transpose_mode<TRANSPOSE>
 
@@ -199,21 +200,18 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %c32 = arith.constant 32 : index
   %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
-  %c256 = arith.constant 256 : index
   %tma = lane.target_is feature "tma"
-  %memory = lane.workgroup_memory_limit
-  %is_small = arith.cmpi ule, %d, %c64 : index
-  %is_tall = arith.andi %tma, %is_small : i1
-  %bm = arith.select %is_tall, %c256, %c128 : index
   %mfma = lane.target_is feature "mfma"
   %cp_async = lane.target_is feature "cp_async"
   %is_roomy = arith.ori %mfma, %cp_async : i1
-  %fewest = arith.select %is_roomy, %c32, %c16 : index
-  %large = arith.select %tma, %c128, %fewest : index
+  %large = arith.select %is_roomy, %c32, %c16 : index
   %small = arith.select %is_roomy, %c64, %c32 : index
-  %bn = arith.select %is_small, %small, %large : index
+  %is_small = arith.cmpi ule, %d, %c64 : index
+  %without_tma = arith.select %is_small, %small, %large : index
+  %bn = arith.select %tma, %c128, %without_tma : index
+  %memory = lane.workgroup_memory_limit
   %stages = affine.min affine_map<(bytes) -> (2, bytes floordiv 32768)>(%memory)
-  return %bm, %bn, %stages : index, index, index
+  return %c128, %bn, %stages : index, index, index
 }
 
 // GPUs divide 64-bit numbers in a subroutine.
@@ -240,8 +238,14 @@ func.func private @stream(%ring: !ring, %b: index, %g: index, %start: index, %st
   return %tiles : !ring
 }
 
+// With TMA, each multiprocessor has one workgroup, which stays for many tasks.
+func.func private @may_stay() -> i1 {
+  %tma = lane.target_is feature "tma"
+  return %tma : i1
+}
+
 func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_out: !heads, %causal: i1,
-                          %extra: !extra, %d: index) {
+                          %extra: !extra, %d: index, %at_least: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
@@ -249,7 +253,8 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
   %k = call @view(%all_k, %extra) : (!heads, !extra) -> !view
   %v = call @view(%all_v, %extra) : (!heads, !extra) -> !view
   %out = call @view(%all_out, %extra) : (!heads, !extra) -> !view
-  %bm, %bn, %stages = call @tiles(%d) : (index) -> (index, index, index)
+  %usual, %bn, %stages = call @tiles(%d) : (index) -> (index, index, index)
+  %bm = arith.maxui %usual, %at_least : index
   %dq = lane.descriptor %q tile [%bm, %d] : !view -> !source
   %dk = lane.descriptor %k tile [%bn, %d] : !view -> !source
   %dv = lane.descriptor %v tile [%bn, %d] : !view -> !source
@@ -270,16 +275,23 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
   // and one from the start. Under a causal mask, all pairs take equally long.
   %workgroup = gpu.block_id x
   %workgroups = gpu.grid_dim x
-  %stays = arith.cmpi ult, %workgroups, %all_blocks : index
+  %may_stay = call @may_stay() : () -> i1
+  %are_few = arith.cmpi ult, %workgroups, %all_blocks : index
+  %stays = arith.andi %are_few, %may_stay : i1
   %pairs = arith.ceildivui %blocks, %c2 : index
   %per_head = arith.select %stays, %pairs, %blocks : index
   %tasks = arith.muli %all_heads, %per_head : index
-  scf.for %task = %workgroup to %tasks step %workgroups {
+  %left = arith.subi %tasks, %workgroup : index
+  %end = arith.select %may_stay, %left, %c1 : index
+  %stride = arith.select %may_stay, %workgroups, %c1 : index
+  scf.for %round = %c0 to %end step %stride {
+    %task = arith.addi %workgroup, %round : index
     %head, %early = func.call @divide(%task, %per_head) : (index, index) -> (index, index)
     %b, %h = func.call @divide(%head, %heads) : (index, index) -> (index, index)
     %g:2 = func.call @divide(%h, %sharers#0) : (index, index) -> (index, index)
     %late = affine.apply affine_map<(blocks, early) -> (blocks - 1 - early)>(%blocks, %early)
-    %has_pair = arith.cmpi uge, %late, %per_head : index
+    %is_other = arith.cmpi uge, %late, %per_head : index
+    %has_pair = arith.andi %is_other, %may_stay : i1
     %parts = arith.select %has_pair, %c2, %c1 : index
     scf.for %part = %c0 to %parts step %c1 {
       %is_late = arith.cmpi eq, %part, %c0 : index
@@ -307,14 +319,13 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
   return
 }
 
-// With TMA, each multiprocessor has one workgroup, which stays for many tasks.
 func.func private @workgroups(%tasks: index) -> index {
-  %tma = lane.target_is feature "tma"
+  %may_stay = call @may_stay() : () -> i1
   %hopper = lane.target_is family "hopper"
   %on_h100 = arith.constant 132 : index
   %on_b200 = arith.constant 148 : index
   %multiprocessors = arith.select %hopper, %on_h100, %on_b200 : index
-  %most = arith.select %tma, %multiprocessors, %tasks : index
+  %most = arith.select %may_stay, %multiprocessors, %tasks : index
   %workgroups = arith.minui %most, %tasks : index
   return %workgroups : index
 }
@@ -336,35 +347,55 @@ func.func private @grid(%q: !heads, %bm: index, %extra: !extra) -> (index, index
 
 func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %causal: i1, %extra: !extra) {
   %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
   %c3 = arith.constant 3 : index
   %c128 = arith.constant 128 : index
+  %c192 = arith.constant 192 : index
   %c256 = arith.constant 256 : index
-  %c512 = arith.constant 512 : index
+  %c384 = arith.constant 384 : index
   %small = arith.constant #small
   %large = arith.constant #large
   %tma = lane.target_is feature "tma"
   %cp_async = lane.target_is feature "cp_async"
   %few = arith.select %cp_async, %c128, %c256 : index
-  %for_small = arith.select %tma, %c512, %few : index
-  %for_large = arith.select %tma, %c256, %few : index
-
+  %threads = arith.select %tma, %c256, %few : index
   %d = memref.dim %q, %c3 : !heads
-  %tiles:3 = call @tiles(%d) : (index) -> (index, index, index)
-  %grid:2 = call @grid(%q, %tiles#0, %extra) : (!heads, index, !extra) -> (index, index)
   %is_small = arith.cmpi eq, %d, %small : index
-  scf.if %is_small {
+  %is_large = arith.cmpi eq, %d, %large : index
+  %is_known = arith.ori %is_small, %is_large : i1
+  cf.assert %is_known, "the head size must be one of the two that this program was compiled for"
+
+  // Three groups that take turns on small heads are a sixth faster than two. But their taller tile
+  // wastes more past the last query, and at the edge of a mask.
+  %queries = memref.dim %q, %c2 : !heads
+  %edge = arith.select %causal, %c192, %c1 : index
+  %gain = affine.apply affine_map<(n, edge) -> (n ceildiv 128 * 148 - n ceildiv 192 * 192 - edge)>(%queries, %edge)
+  %pays = arith.cmpi sge, %gain, %c1 : index
+  %wants_tall = arith.andi %is_small, %pays : i1
+  %wgmma = lane.target_is feature "wgmma"
+  %is_tall = arith.andi %wants_tall, %wgmma : i1
+  %tiles:3 = call @tiles(%d) : (index) -> (index, index, index)
+  %bm = arith.select %is_tall, %c192, %tiles#0 : index
+  %grid:2 = call @grid(%q, %bm, %extra) : (!heads, index, !extra) -> (index, index)
+  scf.if %is_tall {
     gpu.launch blocks(%x, %y, %z) in (%gx = %grid#0, %gy = %grid#1, %gz = %c1)
-               threads(%tx, %ty, %tz) in (%sx = %for_small, %sy = %c1, %sz = %c1) module(@kernels) function(@small) {
-      func.call @kernel(%q, %k, %v, %out, %causal, %extra, %small) : (!heads, !heads, !heads, !heads, i1, !extra, index) -> ()
+               threads(%tx, %ty, %tz) in (%sx = %c384, %sy = %c1, %sz = %c1) module(@kernels) function(@tall) {
+      func.call @kernel(%q, %k, %v, %out, %causal, %extra, %small, %c192) : !kernel
       gpu.terminator
     }
   } else {
-    %is_large = arith.cmpi eq, %d, %large : index
-    cf.assert %is_large, "the head size must be one of the two that this program was compiled for"
-    gpu.launch blocks(%x, %y, %z) in (%gx = %grid#0, %gy = %grid#1, %gz = %c1)
-               threads(%tx, %ty, %tz) in (%sx = %for_large, %sy = %c1, %sz = %c1) module(@kernels) function(@large) {
-      func.call @kernel(%q, %k, %v, %out, %causal, %extra, %large) : (!heads, !heads, !heads, !heads, i1, !extra, index) -> ()
-      gpu.terminator
+    scf.if %is_small {
+      gpu.launch blocks(%x, %y, %z) in (%gx = %grid#0, %gy = %grid#1, %gz = %c1)
+                 threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@small) {
+        func.call @kernel(%q, %k, %v, %out, %causal, %extra, %small, %c1) : !kernel
+        gpu.terminator
+      }
+    } else {
+      gpu.launch blocks(%x, %y, %z) in (%gx = %grid#0, %gy = %grid#1, %gz = %c1)
+                 threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@large) {
+        func.call @kernel(%q, %k, %v, %out, %causal, %extra, %large, %c1) : !kernel
+        gpu.terminator
+      }
     }
   }
   return

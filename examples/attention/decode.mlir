@@ -3,7 +3,8 @@
 //
 // The keys are split among workgroups. Each leaves its own result in %parts [B*G, P, H/G, 128], and
 // its maximum plus the logarithm of its sum in %logs [B*G, P, H/G, 1]. There are at most P splits.
-// A second kernel weighs them in a fixed order, so results repeat bit for bit.
+// A second kernel weighs them in a fixed order, so results repeat bit for bit. With one split,
+// the first kernel writes the result itself.
 
 !parts = memref<?x?x?x128xf32>
 !logs = memref<?x?x?x1xf32>
@@ -11,7 +12,7 @@
 !column = !lane.descriptor<?x1xf32>
 
 func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !parts, %logs: !logs,
-                                %splits: index, %per_split: index) {
+                                %out: !heads, %splits: index, %per_split: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
@@ -29,6 +30,7 @@ func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !par
   %dv = lane.descriptor %v tile [%bn, %d] : !heads -> !source
   %dparts = lane.descriptor %parts tile [%bm] : !parts -> !part
   %dlogs = lane.descriptor %logs tile [%bm] : !logs -> !column
+  %dout = lane.descriptor %out tile [%bm, %d] : !heads -> !source
   %q_ring = lane.ring %c1 of %dq : !source
   %k_ring = lane.ring %stages of %dk : !source
   %v_ring = lane.ring %stages of %dv : !source
@@ -57,8 +59,13 @@ func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !par
       %log = arith.addf %top, %rest : f32
       lane.yield %log : f32
     }
-    lane.acc_store %result, %dparts(%head, %split, %c0, %c0) : !acc, !part
-    lane.acc_store %total, %dlogs(%head, %split, %c0, %c0) : !rows, !column
+    %is_whole = arith.cmpi eq, %splits, %c1 : index
+    scf.if %is_whole {
+      lane.acc_store %result, %dout(%b, %g, %c0, %c0) : !acc, !source
+    } else {
+      lane.acc_store %result, %dparts(%head, %split, %c0, %c0) : !acc, !part
+      lane.acc_store %total, %dlogs(%head, %split, %c0, %c0) : !rows, !column
+    }
   }
   return
 }
@@ -67,6 +74,7 @@ func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !par
 func.func private @merge(%parts: !parts, %logs: !logs, %splits: index, %head: index, %row: index, %x: index) -> f32 {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
+  %c32 = arith.constant 32 : index
   %zero = arith.constant 0.0 : f32
   %lowest = arith.constant -1.0e30 : f32
   %least = arith.constant 1.0e-30 : f32
@@ -80,10 +88,12 @@ func.func private @merge(%parts: !parts, %logs: !logs, %splits: index, %head: in
   %power = math.exp2 %below : f32
   %weight = arith.select %exists, %power, %zero : f32
   %total = lane.reduce add %weight cluster(size = 32) : f32
-  %sum = scf.for %split = %c0 to %splits step %c1 iter_args(%so_far = %zero) -> f32 {
+  // A loop of constant length is unrolled, so that all its loads are in flight at once.
+  %sum = scf.for %split = %c0 to %c32 step %c1 iter_args(%so_far = %zero) -> f32 {
     %from = arith.index_cast %split : index to i32
     %its, %valid = lane.shuffle idx %weight, %from cluster(size = 32) : f32
-    %part = memref.load %parts[%head, %split, %row, %x] : !parts
+    %there = affine.min affine_map<(split, splits) -> (split, splits - 1)>(%split, %splits)
+    %part = memref.load %parts[%head, %there, %row, %x] : !parts
     %more = math.fma %part, %its, %so_far : f32
     scf.yield %more : f32
   }
@@ -132,17 +142,20 @@ func.func @decode(%q: !heads, %k: !heads, %v: !heads, %parts: !parts, %logs: !lo
   %workgroups = call @workgroups(%tasks) : (index) -> index
   gpu.launch blocks(%x, %y, %z) in (%gx = %workgroups, %gy = %c1, %gz = %c1)
              threads(%tx, %ty, %tz) in (%sx = %c128, %sy = %c1, %sz = %c1) module(@kernels) function(@parts) {
-    func.call @decode_parts(%q, %k, %v, %parts, %logs, %splits, %per_split)
-        : (!heads, !heads, !heads, !parts, !logs, index, index) -> ()
+    func.call @decode_parts(%q, %k, %v, %parts, %logs, %out, %splits, %per_split)
+        : (!heads, !heads, !heads, !parts, !logs, !heads, index, index) -> ()
     gpu.terminator
   }
-  gpu.launch blocks(%head, %row, %z) in (%gx = %all_heads, %gy = %rows, %gz = %c1)
-             threads(%x, %ty, %tz) in (%sx = %c128, %sy = %c1, %sz = %c1) module(@kernels) function(@merged) {
-    %mean = func.call @merge(%parts, %logs, %splits, %head, %row, %x) : (!parts, !logs, index, index, index, index) -> f32
-    %rounded = arith.truncf %mean : f32 to !in
-    %b, %g = func.call @divide(%head, %groups) : (index, index) -> (index, index)
-    memref.store %rounded, %out[%b, %g, %row, %x] : !heads
-    gpu.terminator
+  %is_split = arith.cmpi ugt, %splits, %c1 : index
+  scf.if %is_split {
+    gpu.launch blocks(%head, %row, %z) in (%gx = %all_heads, %gy = %rows, %gz = %c1)
+               threads(%x, %ty, %tz) in (%sx = %c128, %sy = %c1, %sz = %c1) module(@kernels) function(@merged) {
+      %mean = func.call @merge(%parts, %logs, %splits, %head, %row, %x) : (!parts, !logs, index, index, index, index) -> f32
+      %rounded = arith.truncf %mean : f32 to !in
+      %b, %g = func.call @divide(%head, %groups) : (index, index) -> (index, index)
+      memref.store %rounded, %out[%b, %g, %row, %x] : !heads
+      gpu.terminator
+    }
   }
   return
 }

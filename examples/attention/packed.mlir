@@ -17,6 +17,11 @@ func.func private @view(%all: !heads, %starts: !extra) -> !view {
   return %view : !view
 }
 
+func.func private @may_stay() -> i1 {
+  %always = arith.constant true
+  return %always : i1
+}
+
 // Each head of each sequence gets two workgroups.
 func.func private @grid(%q: !heads, %bm: index, %starts: !extra) -> (index, index) {
   %c0 = arith.constant 0 : index

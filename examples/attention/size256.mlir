@@ -5,13 +5,10 @@
 func.func private @tiles(%d: index) -> (index, index, index) {
   %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
-  %c256 = arith.constant 256 : index
   %tma = lane.target_is feature "tma"
   %memory = lane.workgroup_memory_limit
-  %is_small = arith.cmpi ule, %d, %c64 : index
-  %most = arith.select %is_small, %c256, %c128 : index
   %fitting = affine.min affine_map<(bytes) -> (64, bytes floordiv 49152 * 32)>(%memory)
-  %bm = arith.select %tma, %most, %fitting : index
+  %bm = arith.select %tma, %c128, %fitting : index
   %few = affine.min affine_map<(bytes) -> (32, bytes floordiv 49152 * 16)>(%memory)
   %bn = arith.select %tma, %c64, %few : index
   %stages = affine.min affine_map<(bytes) -> (2, bytes floordiv 49152)>(%memory)

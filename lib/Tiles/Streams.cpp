@@ -48,6 +48,14 @@ void lane::createLoads(ImplicitLocOpBuilder &b, RingStreamOp stream,
              Expression::ofUnsigned(b, loop.getInductionVar()).toIndex());
 }
 
+/// A copy that has time to spare is issued while the multiplies drain, rather
+/// than while the matrix unit idles behind the barrier.
+static Operation *skipMultiplies(Operation *wait) {
+  while (isa<MmaOp>(wait->getNextNode()))
+    wait = wait->getNextNode();
+  return wait;
+}
+
 void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
   InFlight inFlight(kernel);
   // The stages that multiplies may hold, beside the one that is waited for.
@@ -84,6 +92,8 @@ void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
     for (Operation *wait : stream->getUsers()) {
       // After the wait, all threads are known to be done with the stage before.
       b.setInsertionPoint(ahead == 0 ? wait : wait->getNextNode());
+      if (ahead > 1 && RingPlan::get(ring).transport == tile::Transport::Chunks)
+        b.setInsertionPointAfter(skipMultiplies(wait));
       Expression next =
           Expression::ofUnsigned(b, memref::LoadOp::create(b, counter));
       memref::StoreOp::create(b, next + 1, counter);

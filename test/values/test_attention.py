@@ -62,7 +62,8 @@ class ExampleTest(Attention):
 
     def test_a_workgroup_takes_several_blocks(self):
         source = SOURCE.replace("arith.minui %most, %tasks", "arith.constant 1")
-        self.assertNotEqual(source, SOURCE)
+        source = source.replace("return %tma : i1", "%yes = arith.constant true return %yes : i1")
+        self.assertNotIn("%most, %tasks", source)
         self.check(True, 1, 1, 1, 520, 140, 64, source=source)
 
 
