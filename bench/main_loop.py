@@ -1,14 +1,14 @@
-"""Finds one trip through the main loop of a matmul, in GCN or SASS text."""
+"""Finds one trip through the main loop of a tile kernel, in GCN or SASS text."""
 
 import re
 from dataclasses import dataclass, field
 from functools import cache
 
 MATRIX = re.compile(r"v_mfma|v_wmma|HGMMA|HMMA|UTC\w*MMA")
-COPY = re.compile(r"buffer_load_dwordx4|tensor_load_to_lds|UTMALDG|LDGSTS")
+COPY = re.compile(r"buffer_load_dwordx4|buffer_load_b128|\w+_to_lds|UTMALDG|LDGSTS")
 # Where copies pass through registers, these empty them before the next.
 STAGING = re.compile(r"ds_write_b128")
-SLOW_COPY = re.compile(r"global_load_|\bLDG\.|ds_\w+_b(8|16) v\d+,|STS\.U")
+SLOW_COPY = re.compile(r"global_load_(?!async)|\bLDG\.|ds_\w+_b(8|16) v\d+,|STS\.U")
 BRANCH = re.compile(r"(?:s_c?branch\w*|BRA\S*) .*?(\.L\w+)")
 NO_FALL_THROUGH = re.compile(r"s_branch|s_endpgm|BRA\S* `|EXIT")
 
@@ -43,11 +43,38 @@ def read_blocks(assembly: str) -> dict[str, Block]:
     return blocks
 
 
+def find_reachable(blocks: dict[str, Block], starts: list[str], without: str = "-") -> set[str]:
+    found, left = {without}, list(starts)
+    while left:
+        if (name := left.pop()) not in found:
+            found.add(name)
+            left += blocks[name].successors
+    return found - {without}
+
+
+def find_loops(blocks: dict[str, Block]) -> dict[str, set[str]]:
+    """For each block that heads a loop, the blocks of that loop."""
+    backwards = {name: Block() for name in blocks}
+    everything = find_reachable(blocks, [""])
+    for name in everything:
+        for successor in blocks[name].successors:
+            backwards[successor].successors.append(name)
+    loops = {}
+    for head in everything:
+        dominated = everything - find_reachable(blocks, [""], head)
+        if ends := [name for name in backwards[head].successors if name in dominated]:
+            loops[head] = find_reachable(backwards, ends, head) | {head}
+    return loops
+
+
 def find_trip(assembly: str) -> list[str]:
-    """The shortest way round the first multiply that has every fast copy and no slow one."""
+    """The shortest way round the innermost loop of multiplies, with every fast copy and no slow."""
     blocks = read_blocks(assembly)
-    root = next(name for name, block in blocks.items() if block.count(MATRIX))
-    open_blocks: set[str] = set()
+    loops = find_loops(blocks)
+    heads = [head for head in loops if any(blocks[name].count(MATRIX) for name in loops[head])]
+    if not heads:
+        raise ValueError("no multiply is in a loop")
+    root = min(heads, key=lambda head: len(loops[head]))
 
     @cache
     def best_from(name: str) -> tuple[int, list[str]] | None:
@@ -55,10 +82,9 @@ def find_trip(assembly: str) -> list[str]:
         block = blocks[name]
         if block.count(SLOW_COPY):
             return None
-        open_blocks.add(name)
+        ahead = (s for s in block.successors if s in loops[root] and name not in loops.get(s, ()))
         ways: list[tuple[int, list[str]]] = [(0, [])] * (root in block.successors)
-        ways += filter(None, [best_from(s) for s in block.successors if s not in open_blocks])
-        open_blocks.remove(name)
+        ways += filter(None, map(best_from, ahead))
         if not ways:
             return None
         work, rest = max(ways, key=lambda way: (way[0], -len(way[1])))
@@ -68,5 +94,5 @@ def find_trip(assembly: str) -> list[str]:
 
     found = best_from(root)
     if not found:
-        raise ValueError("the multiply is in no loop")
+        raise ValueError("every way round the loop has a slow copy")
     return found[1]

@@ -257,10 +257,14 @@ LogicalResult lane::splitRoles(const Kernel &kernel,
         << obstacle;
 
   bool splits = !slices.empty() && obstacle.empty();
-  for (RingOp ring : rings)
-    (splits ? placeReleases : pipelineStreams)(kernel, ring);
-  if (splits)
+  if (splits) {
+    for (RingOp ring : rings)
+      placeReleases(kernel, ring);
     createRoles(kernel, rings, slices, traces);
+  }
   dropUselessTurns(kernel);
+  if (!splits)
+    for (RingOp ring : rings)
+      pipelineStreams(kernel, ring);
   return success();
 }

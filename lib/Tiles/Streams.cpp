@@ -48,12 +48,20 @@ void lane::createLoads(ImplicitLocOpBuilder &b, RingStreamOp stream,
              Expression::ofUnsigned(b, loop.getInductionVar()).toIndex());
 }
 
-/// A copy that has time to spare is issued while the multiplies drain, rather
-/// than while the matrix unit idles behind the barrier.
-static Operation *skipMultiplies(Operation *wait) {
-  while (isa<MmaOp>(wait->getNextNode()))
-    wait = wait->getNextNode();
-  return wait;
+/// The op before which to issue the load that follows `wait`.
+static Operation *findPlaceToLoad(Operation *wait, RingOp ring,
+                                  unsigned ahead) {
+  // Other rings that are waited for at once share the barrier, and must not
+  // have to count this load.
+  Operation *next = wait->getNextNode();
+  while (isa<RingWaitOp>(next) && findRing(next->getOperand(0)) != ring)
+    next = next->getNextNode();
+  // A copy that has time to spare is issued while the multiplies drain, rather
+  // than while the matrix unit idles behind the barrier.
+  if (ahead > 1 && RingPlan::get(ring).transport == tile::Transport::Chunks)
+    while (isa<MmaOp>(next))
+      next = next->getNextNode();
+  return next;
 }
 
 void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
@@ -91,9 +99,8 @@ void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
       createLoads(b, stream, count.apply<arith::MinSIOp>(ahead));
     for (Operation *wait : stream->getUsers()) {
       // After the wait, all threads are known to be done with the stage before.
-      b.setInsertionPoint(ahead == 0 ? wait : wait->getNextNode());
-      if (ahead > 1 && RingPlan::get(ring).transport == tile::Transport::Chunks)
-        b.setInsertionPointAfter(skipMultiplies(wait));
+      b.setInsertionPoint(ahead == 0 ? wait
+                                     : findPlaceToLoad(wait, ring, ahead));
       Expression next =
           Expression::ofUnsigned(b, memref::LoadOp::create(b, counter));
       memref::StoreOp::create(b, next + 1, counter);

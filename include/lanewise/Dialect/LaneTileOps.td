@@ -210,10 +210,11 @@ def Lane_InTurnOp : Lane_TileOp<"in_turn"> {
     The region runs once, and the op gives what it yields. It holds
     `lane.ring_wait`, `lane.mma` and ops that touch no memory.
 
-    The op changes no value. On a chip whose multiplies are asynchronous, the
-    groups of subgroups that share an accumulator pass through the region one
-    after the other. One group's arithmetic then runs while the matrix unit
-    serves another, as the exponentials of attention should.
+    The op changes no value. Where the multiplies are `wgmma`, the groups of
+    subgroups that share an accumulator pass through the region one after the
+    other. One group's arithmetic then runs while the matrix unit serves
+    another, as the exponentials of attention should. On other chips the region
+    is ordinary code.
   }];
   let results = (outs Variadic<Lane_AccType>:$results);
   let regions = (region SizedRegion<1>:$body);

@@ -8,6 +8,7 @@
 
 #include "Plan/ConversionPlan.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -53,6 +54,29 @@ static Value compareStep(TileBuilder &b, arith::CmpIOp op, unsigned side,
   return b.compare(predicate, sides[side], sides[1 - side]);
 }
 
+/// Whether one instruction adds or multiplies two pairs of f32.
+static bool hasPairs(TileBuilder &b) {
+  return b.has(Feature::Mfma) || b.has(Feature::WmmaWide) ||
+         b.has(Feature::Tcgen05);
+}
+
+static bool takesPairs(Operation &op) {
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op) &&
+         op.getResult(0).getType().isF32();
+}
+
+static void expandPair(TileBuilder &b, Operation &op,
+                       MutableArrayRef<IRMapping> mappings) {
+  IRMapping pairs;
+  for (Value operand : op.getOperands())
+    pairs.map(operand, b.toVector({mappings[0].lookupOrDefault(operand),
+                                   mappings[1].lookupOrDefault(operand)}));
+  Value both = b.clone(op, pairs)->getResult(0);
+  both.setType(VectorType::get(2, both.getType()));
+  for (auto [mapping, own] : llvm::zip_equal(mappings, b.split(both)))
+    mapping.map(op.getResult(0), own);
+}
+
 Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   Share result = {getLayout(op)};
   Spot first = b.locate(result.layout);
@@ -71,28 +95,39 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
         masks[user] = {dim, use.getOperandNumber()};
   }
 
-  for (unsigned number : llvm::seq(result.layout.getNumRegisters())) {
-    Place step = result.layout.locate(Source::Register, number);
-    Tuple arguments = llvm::map_to_vector<2>(
-        operands, [&](const Share &operand) { return operand.at(step); });
-    arguments.append({places[0][step[0]], places[1][step[1]]});
-    IRMapping mapping;
-    mapping.map(body.getArguments(), arguments);
-    for (Operation &inner : body.without_terminator()) {
-      auto mask = masks.find(&inner);
-      if (mask == masks.end()) {
-        b.clone(inner, mapping);
-        continue;
-      }
-      auto [dim, side] = mask->second;
-      mapping.map(
-          inner.getResult(0),
-          compareStep(b, cast<arith::CmpIOp>(inner), side, first[dim],
-                      step[dim],
-                      mapping.lookupOrDefault(inner.getOperand(1 - side))));
+  auto expandOne = [&](Operation &inner, Place step, IRMapping &mapping) {
+    auto mask = masks.find(&inner);
+    if (mask == masks.end())
+      return void(b.clone(inner, mapping));
+    auto [dim, side] = mask->second;
+    mapping.map(
+        inner.getResult(0),
+        compareStep(b, cast<arith::CmpIOp>(inner), side, first[dim], step[dim],
+                    mapping.lookupOrDefault(inner.getOperand(1 - side))));
+  };
+  unsigned registers = result.layout.getNumRegisters(),
+           width = hasPairs(b) && registers % 2 == 0 ? 2 : 1;
+  for (unsigned start = 0; start < registers; start += width) {
+    SmallVector<Place, 2> steps;
+    SmallVector<IRMapping, 2> mappings(width);
+    for (auto [number, mapping] : llvm::enumerate(mappings)) {
+      Place step = steps.emplace_back(
+          result.layout.locate(Source::Register, start + number));
+      Tuple arguments = llvm::map_to_vector<2>(
+          operands, [&](const Share &operand) { return operand.at(step); });
+      arguments.append({places[0][step[0]], places[1][step[1]]});
+      mapping.map(body.getArguments(), arguments);
     }
-    result.values.push_back(
-        mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
+    for (Operation &inner : body.without_terminator()) {
+      if (width == 2 && takesPairs(inner))
+        expandPair(b, inner, mappings);
+      else
+        for (auto [step, mapping] : llvm::zip_equal(steps, mappings))
+          expandOne(inner, step, mapping);
+    }
+    for (IRMapping &mapping : mappings)
+      result.values.push_back(
+          mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
   }
   return result;
 }
@@ -157,15 +192,32 @@ static Share reduceRegisters(TileBuilder &b, AccReduceOp op,
                              const Share &source) {
   Share result = {getLayout(op)};
   result.values.resize(result.layout.getNumRegisters());
-  for (auto [number, own] : llvm::enumerate(source.values)) {
-    Value &total = result.values[result.layout.find(
-        Source::Register, source.layout.locate(Source::Register, number))];
-    total = !total ? own
-                   : vector::makeArithReduction(
-                         b, b.getLoc(),
-                         gpu::convertReductionKind(toUpstream(op.getKind())),
-                         total, own);
+  auto combine = [&](Value lhs, Value rhs) {
+    return vector::makeArithReduction(
+        b, b.getLoc(), gpu::convertReductionKind(toUpstream(op.getKind())), lhs,
+        rhs);
+  };
+  auto findResult = [&](unsigned number) {
+    return result.layout.find(Source::Register,
+                              source.layout.locate(Source::Register, number));
+  };
+  ArrayRef<Value> values = source.values;
+  bool addsPairs = hasPairs(b) && op.getKind() == AllReduceOperation::ADD &&
+                   values.front().getType().isF32() && values.size() % 2 == 0 &&
+                   llvm::all_of(llvm::seq(values.size()), [&](unsigned number) {
+                     return findResult(number) == findResult(number ^ 1);
+                   });
+  for (unsigned number = 0; number < values.size(); number += 1 + addsPairs) {
+    Value own =
+        addsPairs ? b.toVector(values.slice(number, 2)) : values[number];
+    Value &total = result.values[findResult(number)];
+    total = total ? combine(total, own) : own;
   }
+  if (addsPairs)
+    for (Value &total : result.values) {
+      Tuple halves = b.split(total);
+      total = combine(halves[0], halves[1]);
+    }
   return result;
 }
 

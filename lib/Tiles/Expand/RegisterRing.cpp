@@ -45,7 +45,7 @@ public:
   void load(ArrayRef<Window> windows) override;
 
 private:
-  Expression waitForStage(RingWaitOp) override;
+  Expression waitForStage(RingWaitOp wait) override;
   Expression canCopy(const Window &window) const override {
     return canCopyChunks(window);
   }
@@ -191,9 +191,9 @@ void RegisterRing::load(ArrayRef<Window> windows) {
   }
 }
 
-Expression RegisterRing::waitForStage(RingWaitOp) {
+Expression RegisterRing::waitForStage(RingWaitOp wait) {
   b.when(flushes.get() == waits.get(), [&] { flush(); });
-  barrier();
+  publish(wait);
   return waits.step();
 }
 

@@ -100,6 +100,11 @@ void CountedRing::link(ArrayRef<CountedRing *> rings) {
       if (other != ring && ring->plan.transport == other->plan.transport &&
           other->getWeight() != 0)
         ring->others.push_back(other);
+  for (CountedRing *ring : rings)
+    for (Operation *wait : ring->op->getUsers())
+      for (Operation *beside : {wait->getPrevNode(), wait->getNextNode()})
+        if (isa<RingWaitOp>(wait) && isa_and_present<RingWaitOp>(beside))
+          ring->shared.insert(findRing(beside->getOperand(0)));
 }
 
 void CountedRing::barrier() {
@@ -107,6 +112,15 @@ void CountedRing::barrier() {
     tile::SyncOp::create(b, tile::Sync::WorkgroupMemory);
   else
     b.barrier();
+}
+
+void CountedRing::publish(RingWaitOp wait) {
+  // One barrier serves the waits for two rings that follow each other.
+  auto next = dyn_cast<RingWaitOp>(wait->getNextNode());
+  RingOp other = next ? findRing(next.getRing()) : op;
+  if (other == op || isa<RingWaitOp>(next->getNextNode()) ||
+      RingPlan::get(other).transport == tile::Transport::Maps)
+    barrier();
 }
 
 /// Whether a thread is done with one stage before it waits for the next.
@@ -177,22 +191,24 @@ Expression CountedRing::waitForStage(RingWaitOp wait) {
         [&] { waitForCopies(stages * getWeight() + extra); },
         [&] { choose(stages - 1, extra); });
   };
-  // As a rule, the other rings of the loop have each been loaded once since.
-  unsigned extra = 0;
-  if (auto loop = wait->getParentOfType<LoopLikeOpInterface>())
-    for (CountedRing *other : others)
-      if (llvm::any_of(other->op->getUsers(), [&](Operation *user) {
-            return isa<RingLoadOp>(user) &&
-                   user->getParentOfType<LoopLikeOpInterface>() == loop;
-          }))
-        extra += other->getWeight();
   unsigned most = plan.stages - 1;
   if (notes::kStreamed.isOn(op))
     most = std::max(most, 1U) - 1;
+  // As a rule, the other rings of the loop have each been loaded once since.
+  // Rings that share a barrier are loaded together, and gain nothing by that.
+  unsigned extra = 0;
+  auto loop = wait->getParentOfType<LoopLikeOpInterface>();
+  for (CountedRing *other : others)
+    if (loop && !shared.contains(other->op) &&
+        llvm::any_of(other->op->getUsers(), [&](Operation *user) {
+          return isa<RingLoadOp>(user) &&
+                 user->getParentOfType<LoopLikeOpInterface>() == loop;
+        }))
+      extra += other->getWeight();
   if (getWeight() != 0)
     b.when(
         extra == 0 ? b.truth(true) : !(foreign.get() < extra),
         [&] { choose(most, extra); }, [&] { choose(most, 0); });
-  barrier();
+  publish(wait);
   return step;
 }

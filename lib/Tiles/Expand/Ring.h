@@ -87,6 +87,8 @@ protected:
   virtual unsigned getWeight() const { return 0; }
   virtual void waitForCopies(unsigned /*pending*/) {}
   void barrier();
+  /// Shows all threads the stage that `wait` is for.
+  void publish(RingWaitOp wait);
 
   /// A stage is copied in one way, so that the fast way has a single branch.
   Expression canCopyAll(ArrayRef<Window> windows) const;
@@ -97,6 +99,8 @@ protected:
 
 private:
   SmallVector<CountedRing *> others;
+  /// The rings with which this one shares the barrier of a wait.
+  DenseSet<Operation *> shared;
   /// What other rings have added to the count since this one's last load.
   Variable foreign;
 };
