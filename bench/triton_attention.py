@@ -41,8 +41,8 @@ def attention(
     tl.store(out + own, (result / total[:, None]).to(tl.float16))
 
 
-def compile_attention(chip: str, size: int, keys: int, warps: int) -> str:
-    """PTX or GCN text, for tiles of 128 queries."""
+def compile_attention(chip: str, size: int, keys: int, warps: int) -> bytes:
+    """GCN text or a cubin, for tiles of 128 queries."""
     is_amd = chip.startswith("gfx")
     constants = {"D": size, "BM": 128, "BN": keys, "USES_TMA": not is_amd}
     signature = dict.fromkeys(("q", "k", "v", "out"), "*fp16") | {"length": "i32", "scale": "fp32"}
@@ -60,4 +60,4 @@ def compile_attention(chip: str, size: int, keys: int, warps: int) -> str:
     )
     options = {"num_warps": warps, "num_stages": 2, "enable_fp_fusion": True}
     code = triton.compile(source, target, options).asm
-    return str(code["amdgcn" if is_amd else "sass"])
+    return code["amdgcn"].encode() if is_amd else bytes(code["cubin"])

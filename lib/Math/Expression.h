@@ -84,12 +84,19 @@ public:
     return cast<arith::BitcastOp>(builder->getF32Type());
   }
 
+  template <typename Signed, typename Unsigned, typename T>
+  Expression applyBySign(T rhs) const {
+    if (isSigned)
+      return apply<Signed>(rhs);
+    return apply<Unsigned>(rhs);
+  }
+
 #define LANEWISE_OPERATOR(SYMBOL, FLOAT, SIGNED, UNSIGNED)                     \
   template <typename T>                                                        \
   Expression operator SYMBOL(T rhs) const {                                    \
     if (isFloat())                                                             \
       return apply<arith::FLOAT>(rhs);                                         \
-    return isSigned ? apply<arith::SIGNED>(rhs) : apply<arith::UNSIGNED>(rhs); \
+    return applyBySign<arith::SIGNED, arith::UNSIGNED>(rhs);                   \
   }
   LANEWISE_OPERATOR(+, AddFOp, AddIOp, AddIOp)
   LANEWISE_OPERATOR(-, SubFOp, SubIOp, SubIOp)
@@ -101,7 +108,7 @@ public:
 #define LANEWISE_BITWISE(SYMBOL, SIGNED, UNSIGNED)                             \
   template <typename T>                                                        \
   Expression operator SYMBOL(T rhs) const {                                    \
-    return isSigned ? apply<arith::SIGNED>(rhs) : apply<arith::UNSIGNED>(rhs); \
+    return applyBySign<arith::SIGNED, arith::UNSIGNED>(rhs);                   \
   }
   LANEWISE_BITWISE(&, AndIOp, AndIOp)
   LANEWISE_BITWISE(|, OrIOp, OrIOp)
@@ -117,8 +124,8 @@ public:
   template <typename T>                                                        \
   Expression operator SYMBOL(T rhs) const {                                    \
     return compare(arith::CmpFPredicate::FLOAT,                                \
-                   isSigned ? arith::CmpIPredicate::SIGNED                     \
-                            : arith::CmpIPredicate::UNSIGNED,                  \
+                   std::array{arith::CmpIPredicate::UNSIGNED,                  \
+                              arith::CmpIPredicate::SIGNED}[isSigned],         \
                    of(rhs));                                                   \
   }
   LANEWISE_COMPARISON(==, OEQ, eq, eq)

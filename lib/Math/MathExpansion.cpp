@@ -290,6 +290,9 @@ struct CallIntrinsic : RewritePattern {
       return callIntrinsic(b, row.intrinsic, operands, operands[0].getType());
     };
     auto type = dyn_cast<VectorType>(op->getResult(0).getType());
+    // Some chips have one instruction for a pair.
+    if (type && isa<math::FmaOp>(op) && type.getRank() == 1)
+      type = {};
     Value result = type ? op->getOperand(0) : call(op->getOperands());
     for (int64_t number = 0; type && number < type.getNumElements(); ++number) {
       SmallVector<int64_t> position = getPosition(type, number);

@@ -64,6 +64,15 @@ static Operation *findPlaceToLoad(Operation *wait, RingOp ring,
   return next;
 }
 
+/// Whether `wait` surely takes the last load of `stream`.
+static bool isLast(RingStreamOp stream, Operation *wait) {
+  Block *block = stream->getBlock();
+  return wait->getBlock() == block &&
+         llvm::none_of(stream->getUsers(), [&](Operation *other) {
+           return wait->isBeforeInBlock(block->findAncestorOpInBlock(*other));
+         });
+}
+
 void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
   InFlight inFlight(kernel);
   // The stages that multiplies may hold, beside the one that is waited for.
@@ -98,6 +107,8 @@ void lane::pipelineStreams(const Kernel &kernel, RingOp ring) {
     if (ahead != 0)
       createLoads(b, stream, count.apply<arith::MinSIOp>(ahead));
     for (Operation *wait : stream->getUsers()) {
+      if (ahead != 0 && isLast(stream, wait))
+        continue;
       // After the wait, all threads are known to be done with the stage before.
       b.setInsertionPoint(ahead == 0 ? wait
                                      : findPlaceToLoad(wait, ring, ahead));

@@ -97,7 +97,7 @@ def write_tables(registered):
         names |= {n for n in registered for like in sample.likes if fnmatch(n, like)}
         for name in names:
             places[name] |= sample.places
-        simulated |= names if sample.is_simulated else set()
+        simulated |= names if sample.is_simulated and sample.places else set()
     missing = registered - set(places) - FRAME
     assert not missing, f"no sample has {sorted(missing)}"
 
@@ -108,7 +108,7 @@ def write_tables(registered):
             "nvidia" in where, bool(has_amd)
         ]
         host = "yes" if where & set(ON_HOST) else "no"
-        groups[kernels, host, "yes" if where and name in simulated else "no"].add(name)
+        groups[kernels, host, "yes" if name in simulated else "no"].add(name)
     rows = [
         f"| `{dialect}` | {ops} | {' | '.join(key)} |"
         for key, names in sorted(groups.items(), reverse=True)

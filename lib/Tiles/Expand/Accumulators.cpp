@@ -8,8 +8,8 @@
 
 #include "Plan/ConversionPlan.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 

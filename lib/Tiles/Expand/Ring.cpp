@@ -19,7 +19,10 @@ SmallVector<SharedTile, 2> Ring::getTiles(Expression step) const {
   Expression stage =
       step % plan.stages * plan.stageBytes + notes::kOffset.get(op);
   return llvm::map_to_vector<2>(plan.tiles, [&](const RingPlan::Tile &tile) {
-    return SharedTile{tile.panels, stage + tile.offset};
+    return SharedTile{
+        tile.panels, stage + tile.offset,
+        unsigned(llvm::MinAlign(plan.stageBytes,
+                                notes::kOffset.get(op) + tile.offset))};
   });
 }
 

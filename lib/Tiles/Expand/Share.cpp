@@ -67,7 +67,11 @@ Expression Addresses::at(Place step) {
                  (panels.getOffsetBytes(place + base) ^ (bytes & flipped)) +
                      (bytes & ~flipped);
         }))
-      return tile.start + (offset ^ (bytes & flipped)) + (bytes & ~flipped);
+      // With the stage added first, a loop keeps one offset for all the flips.
+      return (flipped < tile.alignment
+                  ? (tile.start + offset) ^ (bytes & flipped)
+                  : tile.start + (offset ^ (bytes & flipped))) +
+             (bytes & ~flipped);
   }
   bases.emplace_back(
       step, getOffsetBytes(b, panels, {own[0] + step[0], own[1] + step[1]}));

@@ -34,6 +34,8 @@ SmallVector<unsigned> findPieces(const plan::TileLayout &layout, unsigned dim,
 struct SharedTile {
   plan::Panels panels;
   Expression start;
+  /// Bytes of which `start` is a multiple.
+  unsigned alignment = 1;
 };
 
 /// The offset of `spot` in bytes, before the swizzle and after it.
