@@ -189,7 +189,13 @@ void Expander::expandLoad(RingLoadOp op) {
 
 void Expander::expandStore(AccStoreOp op) {
   Share share = get(op.getValue());
-  Window window(b, *matrices[op.getDescriptor()], op.getIndices());
+  // LLVM would compute the address early, and hold it through the main loop.
+  Tuple indices(op.getIndices());
+  if (b.has(Feature::CpAsync) && !b.has(Feature::Tma))
+    for (Value &index : indices)
+      if (!matchPattern(index, m_Constant()))
+        index = b.of(b.pin(Value(b.of(index).toI64())).front()).toIndex();
+  Window window(b, *matrices[op.getDescriptor()], indices);
   std::optional<Panels> chunk = findStoreChunk(b.getTarget(), flow, op);
   if (chunk && notes::kOffset.isOn(op))
     storeByMap(b, op, window, share, *chunk, maps);
@@ -280,7 +286,13 @@ void Expander::expand(Operation *op) {
       .Case([&](tile::ReleaseOp typed) {
         rings[typed.getRing()]->release(typed.getKeep());
       })
-      .Case([&](MmaOp typed) { expandMultiply(typed); })
+      .Case([&](MmaOp typed) {
+        expandMultiply(typed);
+        // ptxas would interleave the two, and hold the registers of both.
+        if (getEngine(typed) == plan::Engine::MmaSync &&
+            isa<MmaOp>(op->getNextNode()))
+          tile::SyncOp::create(b, tile::Sync::Subgroup);
+      })
       .Case([&](MmaWaitOp typed) {
         Share share = get(typed.getAcc());
         waitForMultiplies(typed.getPending());

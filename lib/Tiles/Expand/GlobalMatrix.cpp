@@ -92,10 +92,13 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
     Expression coordinate = coordinates.emplace_back(
         b.of(b.resize(index, b.getI64Type(), /*isSigned=*/true)));
     bits = coordinate | bits;
-    first = coordinate * matrix.strides[dimension] + first;
     if (dimension >= 2)
       hasBatch = hasBatch & (coordinate < matrix.sizes[dimension]);
   }
+  // The outer terms change least often, and a loop then keeps only their sum.
+  for (auto [coordinate, stride] :
+       llvm::reverse(llvm::zip_equal(coordinates, matrix.strides)))
+    first = coordinate * stride + first;
   address = matrix.address + first * matrix.elementBytes;
   isRegular = matrix.isRegular & (bits < kSizeLimit) &
               isAligned(coordinates[0], matrix.elementBytes);
