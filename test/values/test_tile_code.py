@@ -153,6 +153,9 @@ class ExampleCodeTest(unittest.TestCase):
     def test_matmul_uses_the_matrix_unit_and_spills_nothing(self):
         self.check("matmul", KERNELS)
 
+    def test_attention_uses_the_matrix_unit_and_spills_nothing(self):
+        self.check("attention", ("small", "large"))
+
     def test_variants_of_attention_keep_wgmma_asynchronous(self):
         for target in (t for t in TILE_TARGETS if t.chip == "sm90"):
             for path in sorted((ROOT / "examples/attention").glob("*.mlir")):
