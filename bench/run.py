@@ -71,6 +71,10 @@ def main() -> None:
         from tile_counts import tile_counts
 
         results |= {"amd": amd_counts(), "amd_triton": triton_version(), "tiles": tile_counts()}
+        if triton_version():
+            from attention_counts import attention_counts
+
+            results["attention_counts"] = attention_counts()
     if "measure" in steps:
         results |= measure(options.folder)
     show(results)

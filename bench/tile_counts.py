@@ -1,4 +1,4 @@
-"""Counts what examples/matmul.mlir becomes on each chip. Needs ptxas and nvdisasm, but no GPU."""
+"""Counts what the matmul and attention become on each chip. Needs ptxas and nvdisasm, but no GPU."""
 
 import re
 import subprocess
@@ -62,15 +62,22 @@ def get_dynamic_bytes(chip: str) -> int:
     return max(map(int, re.findall(r"dynamic_shared_memory_size %c(\d+)", lowered)), default=0)
 
 
+def count_trip(code: str) -> tuple[int, int]:
+    """The matrix instructions of the main loop, and the others."""
+    trip = find_trip(code)
+    matrix = sum(bool(MATRIX.search(line)) for line in trip)
+    return matrix, len(trip) - matrix
+
+
 def tile_counts() -> dict[str, dict[str, object]]:
     rows: dict[str, dict[str, object]] = {}
     for chip in CHIPS:
         assembly, read = compile_matmul(chip), read_gcn if "gfx" in chip else read_sass
         codes, needs = zip(*(read(assembly, kernel) for kernel in KERNELS), strict=True)
-        rows[chip] = {}
-        for kernel, trip in zip(KERNELS, map(find_trip, codes), strict=True):
-            matrix = sum(bool(MATRIX.search(line)) for line in trip)
-            rows[chip][kernel] = f"{matrix} + {len(trip) - matrix}"
+        rows[chip] = {
+            kernel: "{} + {}".format(*count_trip(code))
+            for kernel, code in zip(KERNELS, codes, strict=True)
+        }
         rows[chip] |= {
             "Registers": max(each.registers for each in needs),
             "Workgroup bytes": max(

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -69,6 +70,17 @@ def make_matmul_table(cases: dict[str, dict[str, float]]) -> str:
     return table("TFLOP/s", rows)
 
 
+def make_race_table(unit: str, cases: dict[str, dict[str, float]]) -> str:
+    """Each case has Lanewise's speed, and then its rival's."""
+    ratios = {case: truediv(*row.values()) for case, row in cases.items()}
+    summary = {"Geometric mean": geometric_mean(ratios.values()), "Worst": min(ratios.values())}
+    rows = {
+        case: {name: f"{x:.0f}" for name, x in cases.get(case, {}).items()} | {"Ratio": f"{r:.2f}"}
+        for case, r in (ratios | summary).items()
+    }
+    return table(unit, rows)
+
+
 def make_tables(results: dict[str, Any]) -> dict[str, str]:
     def timed(key: str) -> dict[str, dict[str, str]]:
         rows: dict[str, dict[str, str]] = {}
@@ -95,6 +107,12 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "amd": table(f"With Triton {results['amd_triton']}", counts),
         "patterns": table("Pattern", count_patterns()),
         "tiles": table("Chip", results["tiles"]),
+        "attention": make_race_table("TFLOP/s", results["attention_tflops"]),
+        "ragged": make_race_table("TFLOP/s", results["ragged_tflops"]),
+        "variants": make_race_table("TFLOP/s", results["variant_tflops"]),
+        "decoding": make_race_table("GB/s", results["decoding_gbs"]),
+        "attention_sm80": make_race_table("TFLOP/s", results["attention_sm80_tflops"]),
+        "attention_counts": table("Chip, head size", results["attention_counts"]),
         "matmul": make_matmul_table(results["matmul_tflops"]),
     }
 

@@ -201,17 +201,23 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
   %tma = lane.target_is feature "tma"
-  %mfma = lane.target_is feature "mfma"
   %cp_async = lane.target_is feature "cp_async"
-  %is_roomy = arith.ori %mfma, %cp_async : i1
-  %large = arith.select %is_roomy, %c32, %c16 : index
-  %small = arith.select %is_roomy, %c64, %c32 : index
   %is_small = arith.cmpi ule, %d, %c64 : index
-  %without_tma = arith.select %is_small, %small, %large : index
+  // The 128 threads of a chip with cp.async have registers for only so many queries.
+  %by_registers = arith.select %cp_async, %c64, %c128 : index
+  %has_room = arith.ori %tma, %is_small : i1
+  %bm = arith.select %has_room, %c128, %by_registers : index
+  %wmma = lane.target_is feature "wmma_wide"
+  %mfma = lane.target_is feature "mfma"
+  %is_roomy = arith.ori %cp_async, %wmma : i1
+  %few = arith.select %mfma, %c32, %c16 : index
+  %of_large = arith.select %is_roomy, %c64, %few : index
+  %of_small = affine.min affine_map<(keys) -> (64, keys * 2)>(%of_large)
+  %without_tma = arith.select %is_small, %of_small, %of_large : index
   %bn = arith.select %tma, %c128, %without_tma : index
   %memory = lane.workgroup_memory_limit
   %stages = affine.min affine_map<(bytes) -> (2, bytes floordiv 32768)>(%memory)
-  return %c128, %bn, %stages : index, index, index
+  return %bm, %bn, %stages : index, index, index
 }
 
 // GPUs divide 64-bit numbers in a subroutine.

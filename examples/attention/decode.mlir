@@ -23,8 +23,9 @@ func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !par
   %wgmma = lane.target_is feature "wgmma"
   %bm = arith.select %wgmma, %c64, %c16 : index
   %memory = lane.workgroup_memory_limit
-  %bn = affine.min affine_map<(bytes) -> (128, bytes floordiv 49152 * 32)>(%memory)
-  %stages = affine.min affine_map<(bytes) -> (3, 2 + bytes floordiv 196608)>(%memory)
+  // More loads in flight than these only delay the first result.
+  %bn = affine.min affine_map<(bytes) -> (64, bytes floordiv 49152 * 32)>(%memory)
+  %stages = arith.constant 2 : index
   %dq = lane.descriptor %q tile [%bm, %d] : !heads -> !source
   %dk = lane.descriptor %k tile [%bn, %d] : !heads -> !source
   %dv = lane.descriptor %v tile [%bn, %d] : !heads -> !source
@@ -137,7 +138,7 @@ func.func @decode(%q: !heads, %k: !heads, %v: !heads, %parts: !parts, %logs: !lo
   %most = affine.min affine_map<(room, keys) -> (32, room, 1 + keys floordiv 256)>(%room, %keys)
   %splits = call @count_splits(%all_heads, %most) : (index, index) -> index
   %share = arith.ceildivui %keys, %splits : index
-  %per_split = affine.apply affine_map<(share) -> (share ceildiv 128 * 128)>(%share)
+  %per_split = affine.apply affine_map<(share) -> (share ceildiv 64 * 64)>(%share)
   %tasks = arith.muli %all_heads, %splits : index
   %workgroups = call @workgroups(%tasks) : (index) -> index
   gpu.launch blocks(%x, %y, %z) in (%gx = %workgroups, %gy = %c1, %gz = %c1)

@@ -33,13 +33,32 @@ def keep_reachable(definitions: dict[str, str]) -> list[str]:
 def combine(*variants: str) -> str:
     """A variant that has entry points of its own replaces the example's."""
     definitions = read(HERE.parent / "attention.mlir")
+    owners: dict[str, str] = {}
     for variant in variants:
         own = read(HERE / f"{variant}.mlir")
+        replaced = list(own)
         if any(text.startswith("func.func @") for text in own.values()):
+            replaced.append("the entry points")
             definitions = {n: t for n, t in definitions.items() if not t.startswith("func.func @")}
+        for name in replaced:
+            if owners.setdefault(name, variant) != variant:
+                raise ValueError(
+                    f"{owners[name]} and {variant} both replace {name}; "
+                    "write one variant that does the work of both"
+                )
         definitions |= own
     return "\n".join(keep_reachable(definitions)) + "\n"
 
 
+def main() -> None:
+    known = sorted(path.stem for path in HERE.glob("*.mlir"))
+    if unknown := set(sys.argv[1:]) - set(known):
+        sys.exit(f"error: there is no variant {min(unknown)}; there are {', '.join(known)}")
+    try:
+        print(combine(*sys.argv[1:]), end="")
+    except ValueError as error:
+        sys.exit(f"error: {error}")
+
+
 if __name__ == "__main__":
-    print(combine(*sys.argv[1:]), end="")
+    main()

@@ -50,6 +50,9 @@ class ExampleTest(Attention):
         self.check(False, 1, 1, 1, 70, 150, 64)
         self.check(True, 1, 1, 1, 150, 290, 128)
 
+    def test_the_tall_tile(self):
+        self.check(False, 1, 1, 1, 150, 140, 64)
+
     def test_one_query_and_shared_key_heads(self):
         self.check(True, 2, 4, 2, 1, 9, 64)
 
@@ -134,3 +137,11 @@ class VariantTest(Attention):
             q, k, v = draw_heads(1, 2, 2, 4, keys, 128)
             room = [np.full((2, 4, 4, size), np.nan, np.float32) for size in (128, 1)]
             self.expect(combine("decode"), "decode", [q, k, v, *room], reference(q, k, v)[0])
+
+
+class CombinationTest(unittest.TestCase):
+    def test_variants_that_clash_are_refused(self):
+        with self.assertRaisesRegex(ValueError, "cap and window both replace !extra"):
+            combine("cap", "window")
+        with self.assertRaisesRegex(ValueError, "both replace the entry points"):
+            combine("decode", "paged")
