@@ -434,7 +434,12 @@ class RandomTiles(Program):
         narrow, shapes, transposed = self.draw_form(shape, element)
         tiles = [self.draw_operand(s, narrow) for s in shapes]
         acc = self.draw_splat(shape, element) if self.chance(0.5) else self.draw(shape, element)
-        return self.multiply(lambda: tiles, transposed, acc)
+        product = self.multiply(lambda: tiles, transposed, acc)
+        if self.chance(0.85):
+            return product
+        # A result that is in flight is multiplied into twice.
+        once, other = (self.mma(tiles, transposed, product) for _ in range(2))
+        return self.map([once, self.mma(tiles, transposed, other)], shape, element)
 
     # Control flow
 
@@ -483,8 +488,11 @@ class RandomTiles(Program):
                 if lag == 0 and self.chance(0.4):
                     acc = self.draw_map(shape, element, acc)
                 acc = self.mma_wait(self.multiply(get_tiles, transposed, acc), lag)
-                if lag == 0 and self.chance(0.4):
+                if lag == 0 and self.chance(0.3):
                     acc = self.normalise(acc)
+                if lag == 0 and self.chance(0.4):
+                    self.fuel = max(self.fuel, 1)
+                    acc = self.map([acc, self.draw_product(shape, element)], shape, element)
             if not is_streamed:
                 load(self.index(f"d0 + {stages - lag}", trip))
             return [acc]

@@ -13,7 +13,7 @@ SEEDS = 4
 PLANTED = [
     ("generic", r"gpu.shuffle +xor", "gpu.shuffle down", "is wrong|depends on"),
     ("sm90", r"(nvvm.ldmatrix.*mma_layout)<col>", r"\1<row>", "is wrong"),
-    ("gfx942", r"gpu.barrier", "", "barrier is missing"),
+    ("gfx942", r"gpu.barrier", "", "is wrong|barrier is missing"),
 ]
 IN_PLACE = """
 !rows = memref<64x{0}xf16>
