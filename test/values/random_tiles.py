@@ -54,6 +54,7 @@ class RandomTiles(Program):
         # What is in scope: values, the trips of loops, and the most multiplies that one of those
         # loops leaves in flight. `small` names the values that any element type holds.
         self.pool, self.trips, self.lag, self.small = [], [], 0, set()
+        self.staged = set()
         rows = 16 * self.subgroups * rng.choice([1, 1, 2])
         shape = (rows if rows <= 256 and self.chance(0.6) else self.draw_size(), self.draw_size())
         element = rng.choice(["f32"] * 5 + ["i32"])
@@ -247,6 +248,7 @@ class RandomTiles(Program):
     def draw_tile_as_acc(self, shape, element):
         narrow = self.operand if element == "f32" else element
         tile = self.find("tile", shape, narrow) or self.load_tile(shape, narrow)
+        self.reserve_scratch(tile)
         acc = self.convert(tile, element)
         return self.as_small(acc) if tile.name in self.small else acc
 
@@ -408,9 +410,18 @@ class RandomTiles(Program):
         if acc.element == "i32" or (must_be_small and acc.name not in self.small):
             wide = is_float(element) and self.chance(0.7)
             acc = self.map([acc], shape, "f32" if wide else element, folds=True)
-        self.reserve(shape, element)
         self.pool.append(self.convert(acc, element))
+        self.staged.add(self.pool[-1])
         return self.pool[-1]
+
+    def reserve_scratch(self, *tiles):
+        """A tile that comes from an accumulator may take scratch for each of its uses."""
+        for tile in tiles:
+            self.reserve(tile.shape, tile.element, tile in self.staged)
+
+    def mma(self, tiles, transposed, acc):
+        self.reserve_scratch(*tiles)
+        return super().mma(tiles, transposed, acc)
 
     def draw_form(self, shape, element):
         """The type of a product's operands, their shapes, and whether each is transposed."""
