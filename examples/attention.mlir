@@ -370,6 +370,13 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %cau
   %is_large = arith.cmpi eq, %d, %large : index
   %is_known = arith.ori %is_small, %is_large : i1
   cf.assert %is_known, "the head size must be one of the two that this program was compiled for"
+  %heads = memref.dim %q, %c1 : !heads
+  %groups = memref.dim %k, %c1 : !heads
+  %some = arith.maxui %groups, %c1 : index
+  %sharers = arith.divui %heads, %some : index
+  %shared = arith.muli %sharers, %groups : index
+  %divides = arith.cmpi eq, %shared, %heads : index
+  cf.assert %divides, "the number of key heads must divide that of the query heads"
 
   // Three groups that take turns on small heads are a sixth faster than two. But their taller tile
   // wastes more past the last query, and at the edge of a mask.

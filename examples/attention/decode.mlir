@@ -135,6 +135,9 @@ func.func @decode(%q: !heads, %k: !heads, %v: !heads, %parts: !parts, %logs: !lo
   %rows = memref.dim %q, %c2 : !heads
   %groups = memref.dim %k, %c1 : !heads
   %keys = memref.dim %k, %c2 : !heads
+  %c16 = arith.constant 16 : index
+  %fits = arith.cmpi ule, %rows, %c16 : index
+  cf.assert %fits, "at most 16 query heads may share a key head"
   %most = affine.min affine_map<(room, keys) -> (32, room, 1 + keys floordiv 256)>(%room, %keys)
   %splits = call @count_splits(%all_heads, %most) : (index, index) -> index
   %share = arith.ceildivui %keys, %splits : index

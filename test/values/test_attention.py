@@ -5,7 +5,7 @@ import unittest
 
 import numpy as np
 from attention import draw_heads, reference, widen
-from harness import ROOT, run, split_by_target
+from harness import ROOT, Target, run, split_by_target
 from tiles import TILE_TARGETS, encode
 
 sys.path.insert(0, str(ROOT / "examples/attention"))
@@ -139,7 +139,16 @@ class VariantTest(Attention):
             self.expect(combine("decode"), "decode", [q, k, v, *room], reference(q, k, v)[0])
 
 
-class CombinationTest(unittest.TestCase):
+class MisuseTest(unittest.TestCase):
+    def test_shapes_that_do_not_fit(self):
+        for shape, message in [
+            ((1, 3, 2, 1, 1, 64), "key heads must divide"),
+            ((1, 1, 1, 1, 1, 32), "head size must be one of"),
+        ]:
+            q, k, v = draw_heads(*shape)
+            with self.assertRaisesRegex(AssertionError, message):
+                run(SOURCE, Target("sm90", 32), "attention", [q, k, v, q], [3])
+
     def test_variants_that_clash_are_refused(self):
         with self.assertRaisesRegex(ValueError, "cap and window both replace !extra"):
             combine("cap", "window")
