@@ -381,7 +381,7 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %cau
   // Three groups that take turns on small heads are a sixth faster than two. But their taller tile
   // wastes more past the last query, and at the edge of a mask.
   %queries = memref.dim %q, %c2 : !heads
-  %edge = arith.select %causal, %c192, %c1 : index
+  %edge = arith.select %causal, %c384, %c1 : index
   %gain = affine.apply affine_map<(n, edge) -> (n ceildiv 128 * 148 - n ceildiv 192 * 192 - edge)>(%queries, %edge)
   %pays = arith.cmpi sge, %gain, %c1 : index
   %wants_tall = arith.andi %is_small, %pays : i1
