@@ -24,7 +24,10 @@ def prepare_matmul(folder: Path, chip: str) -> None:
 
 
 def prepare_attention(folder: Path, chip: str) -> None:
-    jobs = [("attention", chip, []), ("attention_sm80", "sm80", [])]
+    jobs: list[tuple[str, str, list[str]]] = [
+        ("attention", chip, []),
+        ("attention_sm80", "sm80", []),
+    ]
     jobs += [(name, chip, [name]) for name in VARIANTS]
     for name, target, variants in jobs:
         source = run([sys.executable, ROOT / "examples/attention/variant.py", *variants], "")

@@ -122,7 +122,7 @@ def fill_pages(blocks: dict[str, str]) -> None:
     for page in DOCS.glob("*.md"):
         page.write_text(
             re.sub(
-                r"<!-- (\w+) -->\n.*?<!-- end -->",
+                rf"<!-- ({'|'.join(blocks)}) -->\n.*?<!-- end -->",
                 lambda found: f"<!-- {found[1]} -->\n\n{blocks[found[1]]}\n\n<!-- end -->",
                 page.read_text(),
                 flags=re.S,

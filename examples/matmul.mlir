@@ -19,18 +19,24 @@
 !acc = !lane.acc<?x?x!sum>
 
 // The row and column of tile %t. Tiles run down bands of 8 rows of tiles, so that
-// those in work at one time share their operands in the cache.
-func.func private @place(%t: index, %down: index, %across: index) -> (index, index) {
-  %c8 = arith.constant 8 : index
-  %per_band = arith.muli %across, %c8 : index
-  %band = arith.divui %t, %per_band : index
-  %inside = arith.remui %t, %per_band : index
-  %top = arith.muli %band, %c8 : index
-  %left = arith.subi %down, %top : index
-  %height = arith.minui %left, %c8 : index
-  %below = arith.remui %inside, %height : index
-  %row = arith.addi %top, %below : index
-  %column = arith.divui %inside, %height : index
+// those in work at one time share their operands in the cache. It works in 32 bits,
+// since GPUs divide wider numbers in a subroutine.
+func.func private @place(%tile: index, %tiles_down: index, %tiles_across: index) -> (index, index) {
+  %c8 = arith.constant 8 : i32
+  %t = arith.index_castui %tile : index to i32
+  %down = arith.index_castui %tiles_down : index to i32
+  %across = arith.index_castui %tiles_across : index to i32
+  %per_band = arith.muli %across, %c8 : i32
+  %band = arith.divui %t, %per_band : i32
+  %inside = arith.remui %t, %per_band : i32
+  %top = arith.muli %band, %c8 : i32
+  %left = arith.subi %down, %top : i32
+  %height = arith.minui %left, %c8 : i32
+  %below = arith.remui %inside, %height : i32
+  %i = arith.addi %top, %below : i32
+  %j = arith.divui %inside, %height : i32
+  %row = arith.index_castui %i : i32 to index
+  %column = arith.index_castui %j : i32 to index
   return %row, %column : index, index
 }
 

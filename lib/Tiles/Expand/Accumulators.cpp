@@ -187,16 +187,17 @@ static Share passThroughMemory(TileBuilder &b, Operation *op,
   return readShare(b, exchange.to, tile, source.values.front().getType());
 }
 
+static Value combine(TileBuilder &b, AccReduceOp op, Value lhs, Value rhs) {
+  return vector::makeArithReduction(
+      b, b.getLoc(), gpu::convertReductionKind(toUpstream(op.getKind())), lhs,
+      rhs);
+}
+
 /// Combines the registers that differ only along the dimension of `op`.
 static Share reduceRegisters(TileBuilder &b, AccReduceOp op,
                              const Share &source) {
   Share result = {getLayout(op)};
   result.values.resize(result.layout.getNumRegisters());
-  auto combine = [&](Value lhs, Value rhs) {
-    return vector::makeArithReduction(
-        b, b.getLoc(), gpu::convertReductionKind(toUpstream(op.getKind())), lhs,
-        rhs);
-  };
   auto findResult = [&](unsigned number) {
     return result.layout.find(Source::Register,
                               source.layout.locate(Source::Register, number));
@@ -211,14 +212,36 @@ static Share reduceRegisters(TileBuilder &b, AccReduceOp op,
     Value own =
         addsPairs ? b.toVector(values.slice(number, 2)) : values[number];
     Value &total = result.values[findResult(number)];
-    total = total ? combine(total, own) : own;
+    total = total ? combine(b, op, total, own) : own;
   }
   if (addsPairs)
     for (Value &total : result.values) {
       Tuple halves = b.split(total);
-      total = combine(halves[0], halves[1]);
+      total = combine(b, op, halves[0], halves[1]);
     }
   return result;
+}
+
+static Value reduceLanes(TileBuilder &b, AccReduceOp op, Value total,
+                         Digit digit, bool isAlone) {
+  // `lane.reduce` turns these into integers on AMD, to be exact about which NaN
+  // it gives. That costs more than a few steps, unless values can share swaps.
+  if (b.getTarget().getVendor() != Vendor::AMD || !total.getType().isF32() ||
+      digit.size > 4 || (!isAlone && b.has(Feature::Permlane16Swap)) ||
+      !llvm::is_contained(
+          {AllReduceOperation::MAXNUMF, AllReduceOperation::MINNUMF},
+          op.getKind()))
+    return ReduceOp::create(b, op.getKindAttr(), total,
+                            b.getAttr<ClusterAttr>(digit.size, digit.stride))
+        .getResult(0);
+  for (unsigned bit = digit.stride; bit < digit.size * digit.stride; bit *= 2) {
+    auto table = llvm::map_to_vector(llvm::seq<int>(int(b.getWaveSize())),
+                                     [&](int lane) { return lane ^ int(bit); });
+    total = combine(b, op, total,
+                    PermuteOp::create(b, total, b.getDenseI32ArrayAttr(table),
+                                      Value(), nullptr));
+  }
+  return total;
 }
 
 Share lane::expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
@@ -227,10 +250,7 @@ Share lane::expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
   for (Digit digit : source.layout.dims[op.getDim() == MatrixDim::N])
     if (digit.source == Source::Lane)
       for (Value &total : result.values)
-        total =
-            ReduceOp::create(b, op.getKindAttr(), total,
-                             b.getAttr<ClusterAttr>(digit.size, digit.stride))
-                .getResult(0);
+        total = reduceLanes(b, op, total, digit, result.values.size() == 1);
   if (!exchange)
     return result;
   return reduceRegisters(

@@ -222,9 +222,10 @@ void Expander::expandToTile(AccToTileOp op) {
 }
 
 void Expander::expandMultiply(MmaOp op) {
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): definitions come first.
+  // Definitions come first.
   Product product = {
       op,
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
       {*tiles[op.getA()], *tiles[op.getB()]},
       isZero(op.getAcc()) ||
           isSkipped(op.getAcc().getDefiningOp<tile::ToTensorMemoryOp>())};
