@@ -103,10 +103,15 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
   isRegular = matrix.isRegular & (bits < kSizeLimit) &
               isAligned(coordinates[0], matrix.elementBytes);
   auto countInside = [&](unsigned dimension, unsigned extent) {
-    // AMD's scalar unit has no instruction for a clamp to both ends.
-    Expression size = matrix.sizes[dimension].toI32();
-    return (size - coordinates[dimension].toI32().apply<arith::MinSIOp>(size))
-        .apply<arith::MinUIOp>(extent);
+    Expression size = matrix.sizes[dimension].toI32(),
+               start = coordinates[dimension].toI32();
+    // The TDM takes scalar registers, which have no clamp to both ends.
+    if (b.has(Feature::Tdm))
+      return (size - start.apply<arith::MinSIOp>(size))
+          .apply<arith::MinUIOp>(extent);
+    return (size - start)
+        .apply<arith::MaxSIOp>(0)
+        .apply<arith::MinSIOp>(extent);
   };
   length = countInside(0, matrix.length);
   lines = b.number(0).unless(hasBatch, countInside(1, matrix.lines));
