@@ -24,6 +24,7 @@ function(lanewise_precompile name)
   add_library(LanewisePrecompiled${name} OBJECT EXCLUDE_FROM_ALL ${source})
   lanewise_configure(LanewisePrecompiled${name})
   target_link_libraries(LanewisePrecompiled${name} PRIVATE Lanewise::MLIR)
+  add_dependencies(LanewisePrecompiled${name} lanewise-headers)
   target_precompile_headers(LanewisePrecompiled${name}
     PRIVATE ${PROJECT_SOURCE_DIR}/lib/Precompiled/${name}.h)
 endfunction()

@@ -1,4 +1,4 @@
-//===- Mlir.h - MLIR's slow headers -----------------------------*- C++ -*-===//
+//===- Mlir.h - Slow headers of MLIR and the dialect ------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -8,6 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
