@@ -74,7 +74,7 @@ bool mlir::lane::hasIllegalDpp(StringRef assembly, TargetMachine &machine) {
       },
       &isIllegal);
 
-  const Target &target = machine.getTarget();
+  const llvm::Target &target = machine.getTarget();
   const MCSubtargetInfo &chip = *machine.getMCSubtargetInfo();
   MCContext context(machine.getTargetTriple(), machine.getMCAsmInfo(),
                     machine.getMCRegisterInfo(), &chip, &sources);
