@@ -85,7 +85,7 @@ class ChipTest(unittest.TestCase):
                 self.assertNotIn("unknown chip", said)
                 features = self.features[re.sub(r"^sm_(\d+)[af]?$", r"sm\1", name)]
                 if not {"mma_sync", "mfma", "wmma_wide"} & set(features):
-                    self.assertIn("remark: this kernel multiplies with", said)
+                    self.assertIn("remark: this multiplies with", said)
                 # Chips of one row of the table get the same lowered code.
                 if (kind := (features, re.sub(r"sm_\d+|gfx.*", "", name))) not in simulated:
                     simulated.add(kind)
