@@ -69,7 +69,7 @@ class LimitTest(unittest.TestCase):
             ("at most 64 elements", "vector<65xi32>", "lane.sort %v"),
             ("at most 1024 bits", "i16000000", "lane.scan add %v"),
             (
-                "use 16, 32, 64, 128 or 256",
+                "use a multiple of 16, from 16 to 256",
                 "!lane.acc<1048576x64xf32>",
                 "lane.mma_wait %v pending 0",
             ),
