@@ -208,7 +208,8 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %has_room = arith.ori %tma, %is_small : i1
   %bm = arith.select %has_room, %c128, %by_registers : index
   %wmma = lane.target_is feature "wmma_wide"
-  %mfma = lane.target_is feature "mfma"
+  // The first chip with MFMA has none for bf16, and then needs room for the weights.
+  %mfma = lane.target_is feature "mfma_cdna2"
   %is_roomy = arith.ori %cp_async, %wmma : i1
   %few = arith.select %mfma, %c32, %c16 : index
   %of_large = arith.select %is_roomy, %c64, %few : index
