@@ -144,12 +144,15 @@ func.func private @grid(%c: !result) -> index {
 }
 
 // With mma.sync, four subgroups that each take 64 by 64 read the least from workgroup memory.
+// They have the registers for that only if cp.async does their loads.
 func.func @matmul_row_row(%a: !row, %b: !row, %c: !result) {
   %c1 = arith.constant 1 : index
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
   %mma_sync = lane.target_is family "nvidia"
-  %threads = arith.select %mma_sync, %c128, %c256 : index
+  %cp_async = lane.target_is feature "cp_async"
+  %few = arith.andi %mma_sync, %cp_async : i1
+  %threads = arith.select %few, %c128, %c256 : index
   %grid = call @grid(%c) : (!result) -> index
   gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
              threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@row_row) {
@@ -166,7 +169,9 @@ func.func @matmul_row_col(%a: !row, %b: !col, %c: !result) {
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
   %mma_sync = lane.target_is family "nvidia"
-  %threads = arith.select %mma_sync, %c128, %c256 : index
+  %cp_async = lane.target_is feature "cp_async"
+  %few = arith.andi %mma_sync, %cp_async : i1
+  %threads = arith.select %few, %c128, %c256 : index
   %grid = call @grid(%c) : (!result) -> index
   gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
              threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@row_col) {
@@ -183,7 +188,9 @@ func.func @matmul_col_row(%a: !col, %b: !row, %c: !result) {
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
   %mma_sync = lane.target_is family "nvidia"
-  %threads = arith.select %mma_sync, %c128, %c256 : index
+  %cp_async = lane.target_is feature "cp_async"
+  %few = arith.andi %mma_sync, %cp_async : i1
+  %threads = arith.select %few, %c128, %c256 : index
   %grid = call @grid(%c) : (!result) -> index
   gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
              threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@col_row) {
@@ -200,7 +207,9 @@ func.func @matmul_col_col(%a: !col, %b: !col, %c: !result) {
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
   %mma_sync = lane.target_is family "nvidia"
-  %threads = arith.select %mma_sync, %c128, %c256 : index
+  %cp_async = lane.target_is feature "cp_async"
+  %few = arith.andi %mma_sync, %cp_async : i1
+  %threads = arith.select %few, %c128, %c256 : index
   %grid = call @grid(%c) : (!result) -> index
   gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
              threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@col_col) {
