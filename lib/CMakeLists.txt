@@ -1,10 +1,12 @@
 lanewise_precompile(Mlir)
+lanewise_precompile(Linalg)
 lanewise_precompile(Llvm)
 
-lanewise_library(Target Target/Target.cpp LINK Lanewise::MLIR)
+lanewise_library(Target Target/Rates.cpp Target/Target.cpp LINK Lanewise::MLIR)
 
 lanewise_library(Dialect
   Dialect/CollectiveOps.cpp
+  Dialect/HostOps.cpp
   Dialect/LaneAttributes.cpp
   Dialect/LaneDialect.cpp
   Dialect/LaneOps.cpp
@@ -39,6 +41,7 @@ lanewise_library(Plan
 
 lanewise_library(Transforms
   Transforms/Batching.cpp
+  Transforms/CodeBuilder.cpp
   Transforms/Combiner.cpp
   Transforms/Converge.cpp
   Transforms/Emitter.cpp
@@ -109,6 +112,7 @@ lanewise_library(Conversion
   Conversion/Approximations.cpp
   Conversion/Assembly.cpp
   Conversion/DppFolds.cpp
+  Conversion/HostOps.cpp
   Conversion/LaneToGPU.cpp
   Conversion/LaneToNVVM.cpp
   Conversion/LaneToROCDL.cpp
@@ -157,16 +161,48 @@ lanewise_library(Backend
 set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
+lanewise_library(Offload
+  Offload/Attention.cpp
+  Offload/AttentionKernel.cpp
+  Offload/Boundary.cpp
+  Offload/Bufferize.cpp
+  Offload/Buffers.cpp
+  Offload/Checks.cpp
+  Offload/Combiners.cpp
+  Offload/Contraction.cpp
+  Offload/Fusion.cpp
+  Offload/Generics.cpp
+  Offload/Groups.cpp
+  Offload/KernelBuilder.cpp
+  Offload/Launch.cpp
+  Offload/Maps.cpp
+  Offload/Memory.cpp
+  Offload/Offload.cpp
+  Offload/Point.cpp
+  Offload/ProductKernel.cpp
+  Offload/ProductModel.cpp
+  Offload/Products.cpp
+  Offload/Queue.cpp
+  Offload/Reshapes.cpp
+  Offload/RowKernel.cpp
+  Offload/Rows.cpp
+  Offload/Simplify.cpp
+  Offload/Sizes.cpp
+  Offload/TileCode.cpp
+  PRECOMPILED Linalg
+  LINK LanewiseTiles)
+
 lanewise_library(Pipelines
   Pipelines/Compile.cpp
   Pipelines/Distribution.cpp
   Pipelines/Lower.cpp
   Pipelines/LowerPasses.cpp
+  Pipelines/OffloadPass.cpp
   Pipelines/Patterns.cpp
   Pipelines/Program.cpp
   Pipelines/RuntimeCalls.cpp
   PRECOMPILED Mlir
-  LINK LanewiseBackend LanewiseConversion LanewiseLaunch)
+  LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseOffload)
 
 lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
   PRECOMPILED Mlir
@@ -229,7 +265,8 @@ set(gpu_runtime
   Runtime/Memory.cpp
   Runtime/Sparse.cpp
   Runtime/Streams.cpp
-  Runtime/TensorMaps.cpp)
+  Runtime/TensorMaps.cpp
+  Runtime/Workspace.cpp)
 lanewise_library(Cuda ${gpu_runtime})
 target_compile_definitions(LanewiseCuda PRIVATE LANEWISE_IS_HIP=false)
 # This stands in for MLIR's ROCm runtime, so it is shared as that is.

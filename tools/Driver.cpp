@@ -37,6 +37,13 @@ static cl::opt<unsigned> wave("wave", cl::value_desc("size"),
                               cl::desc("32 or 64; the default is the chip's"),
                               cl::cat(getOptionCategory()));
 
+static cl::opt<bool>
+    offload("offload", cl::desc("First turn linalg into fused kernels"),
+            cl::cat(getOptionCategory()));
+static cl::opt<bool>
+    tf32("tf32", cl::desc("With --offload, let products of f32 use tf32"),
+         cl::cat(getOptionCategory()));
+
 Driver::Driver(int argc, char **argv, StringRef overview) : program(argv[0]) {
   cl::HideUnrelatedOptions(getOptionCategory());
   setUpTool();
@@ -53,7 +60,12 @@ LogicalResult Driver::write(StringRef path, StringRef bytes) {
   return error ? fail("cannot write " + toString(std::move(error))) : success();
 }
 
-CompileOptions Driver::getCompileOptions() const { return {{chip, wave}}; }
+CompileOptions Driver::getCompileOptions() const {
+  CompileOptions options = {{chip, wave}};
+  options.offloads = offload;
+  options.allowsTf32 = tf32;
+  return options;
+}
 
 const std::string &Driver::getInputPath() { return inputPath; }
 
@@ -61,6 +73,8 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
   if (!chip.empty())
     if (llvm::Error error = Target::parse(chip, wave).takeError())
       return failed(fail(toString(std::move(error))));
+  if (tf32 && !offload)
+    return failed(fail("--tf32 acts only with --offload; give lane.mma the attribute tf32"));
   auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
   if (!buffer)
     return failed(

@@ -21,8 +21,9 @@
 
 constexpr const char *kUsage = R"(Usage: lane-opt [options] <input.mlir, or ->
 
-Is mlir-opt, with the lane dialect and two more passes:
+Is mlir-opt, with the lane dialect and three more passes:
 
+  --lane-offload="OPTION=VALUE ..."  Turn linalg into kernels and launches
   --lane-lower="OPTION=VALUE ..."    Lower lane ops and stock cross-lane ops
   --lane-compile="OPTION=VALUE ..."  Compile kernels all the way to gpu.binary
 
@@ -30,6 +31,7 @@ Is mlir-opt, with the lane dialect and two more passes:
       wave=32|64        The default is the chip's
       explain           Remark on the instructions chosen for each op
       explain-svg=FILE  Draw them
+      tf32              Let lane-offload use tf32 for products of f32
       format=offload|assembly|bin|fatbin  What lane-compile makes
       line-tables       Give what it makes the source lines
 

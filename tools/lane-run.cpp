@@ -55,6 +55,10 @@ static cl::opt<bool> bankConflicts(
     "bank-conflicts", cl::cat(getOptionCategory()),
     cl::desc("Count the bank conflicts of each op, on the simulator"));
 
+static cl::opt<unsigned> multiprocessors(
+    "multiprocessors", cl::value_desc("count"), cl::cat(getOptionCategory()),
+    cl::desc("What the simulator answers to lane.multiprocessors"));
+
 static LogicalResult simulate(Driver &driver, ModuleOp module,
                               const launch::Request &request) {
   CompileOptions options = driver.getCompileOptions();
@@ -66,7 +70,7 @@ static LogicalResult simulate(Driver &driver, ModuleOp module,
     return failure();
   launch::run(*sim::createSimulator(std::move(program->host),
                                     program->signatures,
-                                    {maxSteps, bankConflicts, schedule}),
+                                    {maxSteps, bankConflicts, schedule, multiprocessors}),
               request);
   return success();
 }

@@ -51,6 +51,8 @@ static std::string list(size_t first, size_t count) {
 static StringRef spell(Type element) {
   if (element.isInteger())
     return "s8";
+  if (element.isF32())
+    return "tf32";
   if (element.getIntOrFloatBitWidth() == 16)
     return element.isF16() ? "f16" : "bf16";
   return isa<Float8E4M3FNType>(element) ? "e4m3" : "e5m2";

@@ -313,7 +313,7 @@ static void convert(ValueBuilder &b, WriteMatrixOp op) {
 template <typename OpT>
 static const plan::MatrixInstruction &getInstruction(OpT op) {
   return *plan::findInstruction(op.getInstruction(),
-                                getElement(op.getElement()));
+                                getElement(op.getElement(), /*allowsTf32=*/true));
 }
 
 static Value convert(ValueBuilder &b, MultiplyOp op) {
@@ -328,6 +328,7 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
   const plan::MatrixInstruction &instruction = getInstruction(op);
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
+ : element.isF32() ? NVVM::MMATypes::tf32
                                            : NVVM::MMATypes::s8;
   Value results = NVVM::MmaOp::create(
       b, getStruct(b, op.getType()), lhs, rhs, sums,

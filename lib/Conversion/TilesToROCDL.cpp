@@ -119,6 +119,8 @@ static Value convertRead(ValueBuilder &b, ReadOp op) {
 }
 
 static Type getOperandType(ValueBuilder &b, Type element, unsigned bytes) {
+  if (element.isF32())
+    return element;
   // MFMA's older forms take bf16 as integers, and narrow operands as one.
   if (getBytes(element) == 2)
     return VectorType::get(

@@ -76,10 +76,10 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                std::optional<Layout>) {
   if (!element.isSignlessInteger(8) &&
-      !isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type,
+      !isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type,
            Float8E4M3FNUZType, Float8E5M2FNUZType>(element))
     return emitError() << "cannot multiply tiles of " << element
-                       << "; use f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
+                       << "; use f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
                           "form of those";
   return verifyMatrix(emitError, shape, element);
 }

@@ -187,6 +187,9 @@ LogicalResult MmaOp::verify() {
     return emitOpError() << "cannot add products of " << element << " to "
                          << sum << "; use "
                          << (element.isInteger() ? "i32" : "f32");
+  if (getTf32() && !element.isF32())
+    return emitOpError() << "says tf32, but multiplies " << element
+                         << "; that word is for tiles of f32";
   unsigned kOfA = getKDimension(0), kOfB = getKDimension(1);
   if (agree(a.getShape()[kOfA], b.getShape()[kOfB]) &&
       agree({a.getShape()[1 - kOfA], b.getShape()[1 - kOfB]},

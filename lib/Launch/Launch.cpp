@@ -103,19 +103,51 @@ void launch::checkOutputs(const Request &request, const std::string &program) {
     throw Error(problem);
 }
 
+/// The shape of each result, as an --arg would give it. `words` are those of
+/// the arguments.
+static std::vector<std::string> describeResults(Device &device,
+                                                const Signature &entry,
+                                                std::vector<uint64_t> words) {
+  std::vector<Parameter> results(entry.parameters.end() - entry.results,
+                                 entry.parameters.end());
+  uint64_t open = 0;
+  for (const Parameter &result : results)
+    open += std::count(result.sizes.begin(), result.sizes.end(), kDynamic);
+  if (open != 0 && entry.sizesSymbol.empty())
+    throw Error("the results of '" + entry.name + "' have dynamic sizes, but " +
+                entry.name + "_sizes is missing");
+  auto *sizes = reinterpret_cast<int64_t *>(device.allocate(open * sizeof(int64_t)));
+  auto address = reinterpret_cast<uintptr_t>(sizes);
+  words.insert(words.end(), {address, address, 0, open, 1});
+  if (open != 0)
+    device.call(entry.sizesSymbol, words);
+  std::vector<std::string> texts;
+  for (const Parameter &result : results) {
+    std::string &text = texts.emplace_back();
+    for (int64_t size : result.sizes)
+      text += std::to_string(size == kDynamic ? *sizes++ : size) + 'x';
+    if (text.find('-') != std::string::npos)
+      throw Error("these arguments give a result of '" + entry.name +
+                  "' the shape " + text + result.element);
+    text += result.element;
+  }
+  return texts;
+}
+
 void launch::run(Device &device, const Request &request) {
   std::vector<Signature> signatures = readSignatures(device.getSignatures());
   const Signature &entry = findEntry(signatures, request.entry);
   std::vector<uint64_t> words = getLaunchSizes(entry, request);
-  if (request.arguments.size() != entry.parameters.size()) {
+  size_t given = entry.parameters.size() - entry.results;
+  if (request.arguments.size() != given) {
     std::string types;
-    for (const Parameter &parameter : entry.parameters)
-      types += (types.empty() ? "" : ", ") + parameter.spelling;
-    throw Error("'" + entry.name + "' takes " +
-                std::to_string(entry.parameters.size()) + " arguments (" +
-                types + "), but has " +
+    for (size_t number = 0; number < given; ++number)
+      types += (types.empty() ? "" : ", ") + entry.parameters[number].spelling;
+    throw Error("'" + entry.name + "' takes " + std::to_string(given) +
+                " arguments (" + types + "), but has " +
                 std::to_string(request.arguments.size()) +
-                "; give one --arg for each");
+                "; give one --arg for each" +
+                (entry.results ? ", and none for its results" : ""));
   }
   std::vector<std::pair<size_t, std::string>> outputs;
   outputs.reserve(request.outputs.size());
@@ -123,11 +155,15 @@ void launch::run(Device &device, const Request &request) {
     outputs.push_back(parseOutput(text, entry.parameters));
 
   std::vector<Argument> arguments;
+  std::vector<std::string> texts = request.arguments;
   for (const Parameter &parameter : entry.parameters) {
     size_t number = arguments.size();
+    if (number == given)
+      for (const std::string &text : describeResults(device, entry, words))
+        texts.push_back(text);
     try {
       arguments.emplace_back(
-          request.arguments[number], parameter,
+          texts[number], parameter,
           [&](size_t bytes) { return device.allocate(bytes); });
     } catch (const Error &error) {
       throw Error("argument " + std::to_string(number) + " is " +
@@ -143,7 +179,7 @@ void launch::run(Device &device, const Request &request) {
        ++number) {
     if (!arguments[number].isMemRef())
       continue;
-    std::cout << "argument " << number << ": ";
+    std::cout << (number < given ? "argument " : "result ") << number << ": ";
     arguments[number].print(std::cout);
   }
 }

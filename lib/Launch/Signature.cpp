@@ -62,6 +62,11 @@ void visit(Io &io, std::vector<Signature> &signatures) {
       io(parameter.offset);
     });
   });
+  // Older libraries end before this.
+  for (Signature &signature : signatures) {
+    io(signature.results);
+    io(signature.sizesSymbol);
+  }
 }
 } // namespace
 

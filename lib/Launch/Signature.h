@@ -42,6 +42,10 @@ struct Signature {
   /// A kernel's known block size, or nothing.
   std::vector<int64_t> block;
   std::vector<Parameter> parameters;
+  /// The last parameters stand for this many tensor results. If those have
+  /// dynamic sizes, a function takes the other arguments and stores them all.
+  size_t results = 0;
+  std::string sizesSymbol;
 };
 
 std::string writeSignatures(const std::vector<Signature> &signatures);

@@ -13,6 +13,7 @@
 #include "Backend/TileChecks.h"
 #include "Backend/ToLLVM.h"
 #include "Backend/UpstreamTarget.h"
+#include "Offload/Offload.h"
 #include "Pipelines/Lower.h"
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
@@ -21,6 +22,7 @@
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Module.h"
 
@@ -34,6 +36,7 @@ using namespace mlir::lane;
 
 void lane::registerCompilerDialects(DialectRegistry &registry) {
   registerLoweringDialects(registry);
+  registerOffloadDialects(registry);
   registerTranslationDialects(registry);
   createGpuKernelOutliningPass()->getDependentDialects(registry);
 }
@@ -41,6 +44,18 @@ void lane::registerCompilerDialects(DialectRegistry &registry) {
 void lane::loadCompilerDialects(MLIRContext &context) {
   loadLoweringDialects(context);
   context.getOrLoadDialect("func");
+}
+
+LogicalResult lane::offloadIfWanted(ModuleOp module,
+                                    const CompileOptions &options) {
+  if (!options.offloads)
+    return success();
+  DialectRegistry registry;
+  registerOffloadDialects(registry);
+  for (StringRef name : registry.getDialectNames())
+    module.getContext()->getOrLoadDialect(name);
+  return failure(failed(offloadLinalg(module, {options.request, options.defaultChip,
+                                options.explain, options.allowsTf32})) || failed(verify(module)));
 }
 
 static Attribute findNearestTarget(Operation *op) {

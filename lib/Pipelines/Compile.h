@@ -25,6 +25,8 @@ struct CompileOptions {
   /// Whether the driver loads the objects. Then a cubin comes with its PTX, for
   /// newer GPUs, and PTX alone will do.
   bool allowsPtx = false;
+  /// Whether `lane-offload` runs first, and its option.
+  bool offloads = false, allowsTf32 = false;
 };
 
 struct CompiledObject {
@@ -37,6 +39,9 @@ void registerCompilerDialects(DialectRegistry &registry);
 
 /// For the functions below, when they are called from outside a pass.
 void loadCompilerDialects(MLIRContext &context);
+
+/// Runs `lane-offload`, if the options ask for it.
+LogicalResult offloadIfWanted(ModuleOp module, const CompileOptions &options);
 
 /// Moves the body of each `gpu.launch` into a `gpu.module` with its target.
 LogicalResult outlineKernels(ModuleOp module, const TargetRequest &request);

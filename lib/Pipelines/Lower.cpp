@@ -8,6 +8,7 @@
 
 #include "Backend/Suffixes.h"
 #include "Backend/UpstreamTarget.h"
+#include "Conversion/HostOps.h"
 #include "Conversion/Printers.h"
 #include "Conversion/TileConversion.h"
 #include "Launch/Files.h"
@@ -204,9 +205,10 @@ LogicalResult Lowering::runSteps(Operation *root, Operation *scope) {
                        return failed(runStep(step, kernel, scope, hasTiles));
                      });
   }
-  if (!anyFailed && last == Step::LowerCollectives)
-    eraseLaneAttributes(root);
-  return failure(anyFailed);
+  if (anyFailed || last != Step::LowerCollectives)
+    return failure(anyFailed);
+  eraseLaneAttributes(root);
+  return convertHostOps(root, scope);
 }
 
 /// States `size` on each public function outside the gpu dialect, and gives

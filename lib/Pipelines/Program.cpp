@@ -10,6 +10,7 @@
 #include "Backend/ExternalTools.h"
 #include "Backend/ToLLVM.h"
 #include "Launch/Signature.h"
+#include "Offload/Offload.h"
 #include "Pipelines/RuntimeCalls.h"
 #include "Stock/Decompose.h"
 #include "Stock/Refusals.h"
@@ -98,6 +99,11 @@ static std::vector<launch::Signature> addEntryPoints(ModuleOp module) {
         source.getName().str(), function.getName().str(), source != function};
     for (Type type : source.getArgumentTypes())
       signature.parameters.push_back(describe(type));
+    for (unsigned number : llvm::seq(function.getNumArguments()))
+      signature.results += bool(function.getArgAttr(number, kResultAttrName));
+    if (std::string name = (function.getName() + kSizesSuffix).str();
+        signature.results != 0 && module.lookupSymbol(name))
+      signature.sizesSymbol = name;
     return signatures.emplace_back(std::move(signature));
   };
   for (auto function : module.getOps<func::FuncOp>())
@@ -189,6 +195,8 @@ static LogicalResult checkClusters(ModuleOp module,
 FailureOr<Program> lane::compileProgram(ModuleOp module,
                                         const CompileOptions &options,
                                         llvm::LLVMContext &context) {
+  if (failed(offloadIfWanted(module, options)))
+    return failure();
   std::vector<launch::Signature> signatures = addEntryPoints(module);
   if (failed(outlineKernels(module, options.request)) ||
       failed(eraseDeviceFunctions(module, signatures)))

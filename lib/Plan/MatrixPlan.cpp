@@ -26,12 +26,14 @@ constexpr MatrixInstruction kInstructions[] = {
 
   {Engine::Wgmma, F::Wgmma, E::F16, 16, 16, 16, "wgmma.k16"},
   {Engine::Wgmma, F::Wgmma, E::BF16, 16, 16, 16, "wgmma.k16"},
+  {Engine::Wgmma, F::Wgmma, E::TF32, 16, 16, 8, "wgmma.k8"},
   {Engine::Wgmma, F::Wgmma, E::I8, 16, 16, 32, "wgmma.k32"},
   {Engine::Wgmma, F::Wgmma, E::E4M3, 16, 16, 32, "wgmma.k32"},
   {Engine::Wgmma, F::Wgmma, E::E5M2, 16, 16, 32, "wgmma.k32"},
 
   {Engine::MmaSync, F::MmaSync, E::F16, 16, 8, 16, "mma.sync.m16n8k16"},
   {Engine::MmaSync, F::MmaSync, E::BF16, 16, 8, 16, "mma.sync.m16n8k16"},
+  {Engine::MmaSync, F::MmaSync, E::TF32, 16, 8, 8, "mma.sync.m16n8k8"},
   {Engine::MmaSync, F::MmaSync, E::I8, 16, 8, 32, "mma.sync.m16n8k32"},
   {Engine::MmaSync, F::MmaSyncF8, E::E4M3, 16, 8, 32, "mma.sync.m16n8k32"},
   {Engine::MmaSync, F::MmaSyncF8, E::E5M2, 16, 8, 32, "mma.sync.m16n8k32"},
@@ -49,6 +51,8 @@ constexpr MatrixInstruction kInstructions[] = {
   {Engine::Mfma, F::MfmaCdna2, E::BF16, 16, 16, 16, "mfma.f32.16x16x16bf16.1k"},
   {Engine::Mfma, F::Mfma, E::F16, 16, 16, 16, "mfma.f32.16x16x16f16"},
   {Engine::Mfma, F::Mfma, E::I8, 16, 16, 16, "mfma.i32.16x16x16i8"},
+  {Engine::Mfma, F::Mfma, E::F32, 16, 16, 4, "mfma.f32.16x16x4f32"},
+  {Engine::Mfma, F::Mfma, E::TF32, 16, 16, 4, "mfma.f32.16x16x4f32"},
 
   {Engine::Wmma, F::WmmaWide, E::F16, 16, 16, 32, "wmma.f32.16x16x32.f16"},
   {Engine::Wmma, F::WmmaWide, E::BF16, 16, 16, 32, "wmma.f32.16x16x32.bf16"},

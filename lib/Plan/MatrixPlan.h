@@ -14,9 +14,22 @@
 
 namespace mlir::lane::plan {
 
-enum class Element : uint8_t { F16, BF16, I8, E4M3, E5M2, E4M3Fnuz, E5M2Fnuz };
+enum class Element : uint8_t {
+  F32,
+  /// An f32 of which the unit may read only the first 19 bits.
+  TF32,
+  F16,
+  BF16,
+  I8,
+  E4M3,
+  E5M2,
+  E4M3Fnuz,
+  E5M2Fnuz
+};
 
 inline unsigned getBytes(Element element) {
+  if (element <= Element::TF32)
+    return 4;
   return element <= Element::BF16 ? 2 : 1;
 }
 

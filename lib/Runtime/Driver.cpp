@@ -133,6 +133,8 @@ static bool useDevice(int ordinal) {
          DRIVER(cuCtxSetCurrent, ).call(context);
 }
 
+int runtime::getDevice() { return threadDevice; }
+
 std::optional<ContextId> runtime::getContext() {
   if (!start())
     return std::nullopt;

@@ -67,6 +67,9 @@ using ContextId = uint64_t;
 /// Makes sure that the thread has a context. Gives nothing after an error.
 std::optional<ContextId> getContext();
 
+/// That of the thread's context, once `getContext` has found it.
+int getDevice();
+
 /// The stream of `lanewise_set_stream`, or the default one.
 void *getCallerStream();
 

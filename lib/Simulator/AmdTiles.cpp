@@ -24,6 +24,7 @@ struct MatrixRow {
 
 // clang-format off
 constexpr MatrixRow kMatrixRows[] = {
+  {Intrinsic::amdgcn_mfma_f32_16x16x4f32, Feature::Mfma, "f32"},
   {Intrinsic::amdgcn_mfma_f32_16x16x16f16, Feature::Mfma, "f16"},
   {Intrinsic::amdgcn_mfma_i32_16x16x16i8, Feature::Mfma, "s8"},
   {Intrinsic::amdgcn_mfma_f32_16x16x16bf16_1k, Feature::MfmaCdna2, "bf16"},
@@ -75,7 +76,7 @@ static bool decodeMultiply(Decoder &d, const Target &target, CallInst &call,
         sums = d.get(operands[2]), out = d.get(&call);
   unsigned cellBytes = operands[0]->getType()->getScalarSizeInBits() / 8,
            count = lhs.size() * cellBytes / format->bytes;
-  bool flushes =
+  bool flushes = format->bytes == 2 &&
       target.has(Feature::MfmaCdna2) && !target.has(Feature::MfmaCdna3);
   Summing summing = format->isInteger ? Summing::Wrapping
                     : flushes         ? Summing::Flushing

@@ -25,6 +25,8 @@ static ElementFormat tabulate(const fltSemantics &semantics) {
 const ElementFormat *ElementFormat::find(StringRef name) {
   static const auto formats = [] {
     std::map<StringRef, ElementFormat> all = {
+        {"f32", {4, false, -126}},
+        {"tf32", {4, false, -126, {}, ~0U << 13}},
         {"f16", tabulate(APFloat::IEEEhalf())},
         {"bf16", tabulate(APFloat::BFloat())},
         {"e4m3", tabulate(APFloat::Float8E4M3FN())},

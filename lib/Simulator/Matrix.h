@@ -9,6 +9,7 @@
 
 #include "Simulator/Decoder.h"
 #include "Simulator/Fragments.h"
+#include "llvm/Support/Endian.h"
 
 namespace mlir::lane::sim {
 
@@ -17,6 +18,8 @@ struct ElementFormat {
   static const ElementFormat *find(llvm::StringRef name);
 
   float decode(const char *bits) const {
+    if (bytes == 4)
+      return llvm::bit_cast<float>(llvm::support::endian::read32le(bits) & keptBits);
     return values[uint8_t(bits[0]) | (bytes == 2 ? uint8_t(bits[1]) << 8 : 0)];
   }
 
@@ -24,7 +27,9 @@ struct ElementFormat {
   bool isInteger;
   /// The exponent of the least normal number, and of all subnormal ones.
   int leastExponent;
+  /// Of a narrow format; of a wide one, the bits of an f32 that it reads.
   std::vector<float> values;
+  uint32_t keptBits = ~0U;
 };
 
 /// A[M,K] or B[N,K].

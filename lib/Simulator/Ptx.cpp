@@ -221,7 +221,7 @@ bool Reader::isWaitLoop(size_t wait) const {
 static void readShape(Ptx &ptx) {
   for (StringRef word : ptx.words) {
     if (const ElementFormat *format =
-            ptx.k ? ElementFormat::find(word) : nullptr)
+            ptx.k && word != "f32" ? ElementFormat::find(word) : nullptr)
       ptx.formats.push_back(format);
     else if (word.consume_front("m") && !word.consumeInteger(10, ptx.m) &&
              word.consume_front("n") && !word.consumeInteger(10, ptx.n) &&

@@ -34,7 +34,7 @@ constexpr Spelling kSpellings[] = {
   {R"((mbarrier.arrive.*space.cluster))", R"(\1 _ %0:)"},
 
   {R"(mma.(m[0-9nk]+.row.col).(f16|f32).(f16|f32))", R"(mma.sync.\1.\2.f16.f16.\3 %r %0:)"},
-  {R"(mma.(m[0-9nk]+.row.col).bf16)", R"(mma.sync.\1.f32.bf16.bf16.f32 %r %0:)"},
+  {R"(mma.(m[0-9nk]+.row.col).(bf16|tf32))", R"(mma.sync.\1.f32.\2.\2.f32 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col(.satfinite)?).([su]8))", R"(mma.sync.\1.s32.\3.\3.s32 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col(.satfinite)?).([su]8.[su]8))", R"(mma.sync.\1.s32.\3.s32 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col.f...e.m..e.m..f..))", R"(mma.sync.\1 %r %0:)"},

@@ -107,7 +107,11 @@ Form::Form(const Wave &wave, const Ptx &ptx) : sums(ptx.n / 2) {
 /// With a constant number of values in a register, this needs no division.
 template <Position (*locate)(unsigned, unsigned, unsigned)>
 static void gather(Operand &operand, const Wave &wave, ArrayRef<Cell> cells) {
-  if (operand.format.bytes == 2)
+  if (operand.format.bytes == 4)
+    operand.gather(wave, cells, 4, [](unsigned lane, unsigned value) {
+      return locate(lane, value, 1);
+    });
+  else if (operand.format.bytes == 2)
     operand.gather(wave, cells, 4, [](unsigned lane, unsigned value) {
       return locate(lane, value, 2);
     });
@@ -133,7 +137,7 @@ static void multiplyInWarp(Wave &wave, const Ptx &ptx) {
     refuseForm(wave, ptx);
   const Target &target = wave.dispatch.shared->team.target;
   bool isF8 = form.a->bytes == 1 && !form.a->isInteger,
-       isSmall = ptx.m == 8 || (ptx.k == 8 && !ptx.has("bf16"));
+       isSmall = ptx.m == 8 || (ptx.k == 8 && ptx.has("f16"));
   if (Feature needed = isF8      ? Feature::MmaSyncF8
                        : isSmall ? Feature::MmaSyncK8
                                  : Feature::MmaSync;
@@ -254,7 +258,7 @@ static void waitForWarpgroup(Wave &wave, const Ptx &ptx) {
 
 ArrayRef<PtxRow> sim::getMultiplyRows() {
   constexpr StringLiteral kForms =
-      "m[0-9]+n[0-9]+k[0-9]+|satfinite|f32|s32|b?f16|[su]8|e4m3|e5m2|row|col";
+      "m[0-9]+n[0-9]+k[0-9]+|satfinite|t?f32|s32|b?f16|[su]8|e4m3|e5m2|row|col";
   static constexpr PtxRow rows[] = {
       {"mma.sync", kForms, Feature::MmaSyncK8, 4, multiplyInWarp},
       {"wgmma.commit.group", "", Feature::Wgmma, 0,

@@ -8,6 +8,7 @@
 
 #include "Simulator/Grid.h"
 #include "Simulator/HostCalls.h"
+#include "Target/Rates.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InstIterator.h"
@@ -46,6 +47,7 @@ public:
 private:
   void run(Function &function, Arguments arguments);
   Handler findHandler(CallInst &call);
+  Handler findOffloadHandler(StringRef name);
   bool decodeExternal(Decoder &decoder, CallInst &call);
   Word loadModule(Wave &wave, Arguments in);
   Word findKernel(Wave &wave, Arguments in);
@@ -59,6 +61,9 @@ private:
   std::string signatures;
   Options options;
   BankCounts banks;
+  bool hasStarted = false;
+  /// Of the calls under way, the oldest first.
+  std::vector<Word> workspaces;
   /// The images that hold an access by which a kernel could wait for another.
   DenseSet<Image *> pollingImages;
   /// Last, as a kernel that it abandons still uses the rest.
@@ -125,8 +130,47 @@ Word Simulator::launchKernel(Wave &wave, Arguments in,
   return 0;
 }
 
+Handler Simulator::findOffloadHandler(StringRef name) {
+  const std::map<StringRef, Handler> handlers = {
+      {"lanewise_count_multiprocessors",
+       [this](Wave &, Arguments) -> Word {
+         if (options.multiprocessors || images.empty() || !images[0].target)
+           return std::max(options.multiprocessors, 1U);
+         return getRates(*images[0].target).multiprocessors;
+       }},
+      {"lanewise_count_workspaces",
+       [this](Wave &, Arguments) { return workspaces.size(); }},
+      {"lanewise_take_workspace",
+       [this](Wave &wave, Arguments in) {
+         Word address = sim::allocate(wave, in[0], Origin::Device);
+         // What was never written must not pass for zeros.
+         std::memset(toPointer(address), 0xFF, in[0]);
+         return workspaces.emplace_back(address);
+       }},
+      {"lanewise_release_workspaces",
+       [this](Wave &wave, Arguments in) {
+         streams.synchronizeAll();
+         for (; workspaces.size() > in[0]; workspaces.pop_back())
+           release(wave, 0, workspaces.back());
+         return 0;
+       }},
+      {"lanewise_copy_constant", [](Wave &wave, Arguments in) {
+         auto *copy = reinterpret_cast<Word *>(
+             reach(wave, 0, in[0], sizeof(Word), "store"));
+         if (!*copy) {
+           *copy = sim::allocate(wave, in[2], Origin::Device);
+           std::memcpy(toPointer(*copy), toPointer(in[1]), in[2]);
+         }
+         return *copy;
+       }}};
+  auto found = handlers.find(name);
+  return found == handlers.end() ? nullptr : found->second;
+}
+
 Handler Simulator::findHandler(CallInst &call) {
   StringRef name = getCalleeName(call);
+  if (Handler handler = findOffloadHandler(name))
+    return handler;
   if (name == "mgpuModuleLoad" || name == "mgpuModuleLoadJIT")
     return [this](Wave &wave, Arguments in) { return loadModule(wave, in); };
   if (name == "mgpuModuleGetFunction")
@@ -179,7 +223,8 @@ void Simulator::run(Function &function, Arguments arguments) {
 void Simulator::call(const std::string &symbol,
                      const std::vector<uint64_t> &words) {
   if (GlobalVariable *constructors =
-          host.module->getNamedGlobal("llvm.global_ctors"))
+          host.module->getNamedGlobal("llvm.global_ctors");
+      constructors && !std::exchange(hasStarted, true))
     for (Value *entry : constructors->getInitializer()->operands())
       run(*cast<Function>(cast<Constant>(entry)->getOperand(1)), {});
   run(*host.module->getFunction(symbol), words);

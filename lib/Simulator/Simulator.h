@@ -26,6 +26,8 @@ struct Options {
   bool countsBanks = false;
   /// Picks the order in which subgroups run.
   uint64_t seed = 0;
+  /// What host code is told of the GPU. With 0, what is usual for the chip.
+  unsigned multiprocessors = 0;
 };
 
 /// A device that interprets `host`, and the bitcode that is embedded in it. A

@@ -207,7 +207,43 @@ static LogicalResult split(gpu::MemsetOp op) {
   return result;
 }
 
+/// The token with which the stream of `token` began, as far as that shows.
+static Value findStream(Value token) {
+  while (auto op = token.getDefiningOp<gpu::AsyncOpInterface>()) {
+    if (isa<gpu::WaitOp>(op) || op.getAsyncDependencies().size() != 1)
+      break;
+    token = op.getAsyncDependencies().front();
+  }
+  return token;
+}
+
+/// Upstream takes a token that comes out of a branch or a loop for an event. If
+/// it is of one stream on all paths, this names that stream instead.
+static void followStreams(Operation *op) {
+  if (!isa<scf::IfOp, scf::ForOp>(op))
+    return;
+  for (OpResult result : op->getResults()) {
+    if (!isa<gpu::AsyncTokenType>(result.getType()))
+      continue;
+    auto findYielded = [&](Region &region) {
+      return findStream(
+          region.front().getTerminator()->getOperand(result.getResultNumber()));
+    };
+    Value stream = findYielded(op->getRegion(0));
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      if (stream != loop.getTiedLoopRegionIterArg(loop.getTiedLoopInit(result)))
+        continue;
+      Value start = loop.getTiedLoopInit(result)->get();
+      stream.replaceAllUsesWith(start);
+      result.replaceAllUsesWith(start);
+    } else if (stream == findYielded(op->getRegion(1))) {
+      result.replaceAllUsesWith(stream);
+    }
+  }
+}
+
 LogicalResult lane::legalizeStreamOps(ModuleOp module) {
+  module.walk(followStreams);
   module.walk([](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<gpu::AllocOp, gpu::DeallocOp, gpu::MemcpyOp, gpu::MemsetOp,

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The only place that knows chips by name. Everything else asks for a feature.
+// Only this folder knows chips by name. Everything else asks for a feature.
 //
 //===----------------------------------------------------------------------===//
 

@@ -27,9 +27,13 @@ void lane::setLayout(Operation *op, const plan::TileLayout &layout) {
                          TileLayoutAttr::get(op->getContext(), layout));
 }
 
+plan::Element lane::getElement(MmaOp op) {
+  return getElement(getElementType(op.getA()), op.getTf32());
+}
+
 const plan::MatrixInstruction *lane::getInstruction(MmaOp op) {
   auto name = op->getAttrOfType<StringAttr>(kInstruction);
-  return name ? findInstruction(name, getElement(getElementType(op.getA())))
+  return name ? findInstruction(name, getElement(op))
               : nullptr;
 }
 

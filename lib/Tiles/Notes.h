@@ -110,6 +110,7 @@ struct RingPlan {
 /// Of a descriptor, a tile or an accumulator.
 plan::Place getShape(Value value);
 Type getElementType(Value value);
+plan::Element getElement(MmaOp op);
 
 /// The ring behind a ring, a stream or a tile; null for other tiles.
 RingOp findRing(Value value);

@@ -27,7 +27,9 @@ bool lane::staysAccumulator(OpOperand &use) {
 static std::string findObstacle(const Target &target, Engine engine, MmaOp op) {
   Type type = getElementType(op.getA());
   const MatrixInstruction *instruction =
-      findInstruction(target, engine, getElement(type));
+      findInstruction(target, engine, getElement(op));
+  if (!instruction && findInstruction(target, engine, getElement(type, true)))
+    return "takes f32 only as tf32, which is not allowed here";
   if (!instruction)
     return llvm::formatv("takes no {0} on {1}", type, target.getName());
   if (isAsynchronous(engine) &&
@@ -36,7 +38,7 @@ static std::string findObstacle(const Target &target, Engine engine, MmaOp op) {
   for (unsigned operand : {0, 1}) {
     std::optional<Layout> layout =
         cast<TileType>(op.getOperand(operand).getType()).getLayout();
-    if (engine == Engine::Wgmma && getBytes(type) == 1 && layout &&
+    if (engine == Engine::Wgmma && getBytes(type) != 2 && layout &&
         op.getKDimension(operand) != (layout == Layout::RowMajor))
       return llvm::formatv("takes {0} only K-major, but operand {1}-major",
                            type, operand == 0 ? "A is M" : "B is N");
@@ -87,7 +89,7 @@ static std::string chooseEngine(const Kernel &kernel, const Chain &chain,
     for (MmaOp op : chain.multiplies)
       setInstruction(op,
                      findInstruction(target, engine,
-                                     getElement(getElementType(op.getA()))));
+                                     getElement(op)));
     if (reason.empty() && engine == Engine::Plain &&
         target.getVendor() != Vendor::Generic)
       return ("Lanewise knows no matrix instruction of " + target.getName())

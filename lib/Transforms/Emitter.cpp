@@ -194,7 +194,7 @@ Tuple Emitter::dispatch(function_ref<Tuple(Emitter &)> onFull,
   // On `generic` all lanes must share each shuffle, so clusters cannot part.
   if (has(Feature::PortableShuffle) && !spansWave())
     return onPartial(*this);
-  return branch(
+  return choose(
       compare(Predicate::eq, participants.present, getClusterMask()),
       [&] {
         Emitter full = with({getCluster()});

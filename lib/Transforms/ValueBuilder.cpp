@@ -267,21 +267,3 @@ Value ValueBuilder::maskBefore(bool reverse) {
   return reverse ? make<ShLIOp>(mask(~LaneSet(1)), lane)
                  : invert(make<ShLIOp>(mask(~LaneSet(0)), lane));
 }
-
-Tuple ValueBuilder::branch(Value condition, function_ref<Tuple()> onTrue,
-                           function_ref<Tuple()> onFalse) {
-  Region regions[2];
-  Tuple yielded;
-  for (unsigned side : {0, 1}) {
-    InsertionGuard guard(*this);
-    setInsertionPointToEnd(&regions[side].emplaceBlock());
-    yielded = side == 0 ? onTrue() : onFalse();
-    scf::YieldOp::create(*this, yielded);
-  }
-  auto ifOp =
-      scf::IfOp::create(*this, ValueRange(yielded).getTypes(), condition,
-                        /*addThenBlock=*/false, /*addElseBlock=*/false);
-  ifOp.getThenRegion().takeBody(regions[0]);
-  ifOp.getElseRegion().takeBody(regions[1]);
-  return ifOp.getResults();
-}

@@ -8,23 +8,21 @@
 #define LANEWISE_LIB_TRANSFORMS_VALUEBUILDER_H
 
 #include "Plan/LaneFormula.h"
+#include "Transforms/CodeBuilder.h"
 #include "Transforms/Kernel.h"
 #include "Transforms/Shapes.h"
 #include "mlir/IR/Builders.h"
 
 namespace mlir::lane {
 
-/// Values that travel and are combined together.
-using Tuple = SmallVector<Value, 2>;
-
 /// Builds vendor-neutral code in which no lane looks at another.
-class ValueBuilder : public ImplicitLocOpBuilder {
+class ValueBuilder : public CodeBuilder {
 public:
   using Predicate = arith::CmpIPredicate;
 
   /// Inserts before `op`, at its location.
   ValueBuilder(const Kernel &kernel, Operation *op)
-      : ImplicitLocOpBuilder(op->getLoc(), op), kernel(&kernel) {}
+      : CodeBuilder(op->getLoc(), op), kernel(&kernel) {}
 
   const Kernel &getKernel() const { return *kernel; }
   const Target &getTarget() const { return kernel->getTarget(); }
@@ -108,10 +106,6 @@ public:
   Value maskAround(Value lane, unsigned bits);
   /// The mask of the lanes below this one, or above it.
   Value maskBefore(bool reverse);
-
-  /// An `scf.if` whose branches are built by two functions.
-  Tuple branch(Value condition, function_ref<Tuple()> onTrue,
-               function_ref<Tuple()> onFalse);
 
 private:
   Value blockSize(unsigned dimension);

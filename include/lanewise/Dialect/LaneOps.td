@@ -8,6 +8,7 @@
 #define LANEWISE_DIALECT_LANEOPS_TD
 
 include "lanewise/Dialect/LaneCollectiveOps.td"
+include "lanewise/Dialect/LaneHostOps.td"
 include "lanewise/Dialect/LaneMoveOps.td"
 include "lanewise/Dialect/LaneQueryOps.td"
 include "lanewise/Dialect/LaneTileOps.td"

@@ -173,10 +173,14 @@ def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
     are less exact, and the simulator follows them: on sm90, `wgmma` keeps only
     about 14 bits of a sum of 8-bit floats, and on gfx90a, MFMA takes f16 and
     bf16 subnormals as zero.
+
+    Tiles of f32 are multiplied in f32: by MFMA, or else by plain arithmetic.
+    The attribute `tf32` lets NVIDIA's matrix units take them, which read only
+    the first 10 bits of each operand's fraction.
   }];
   let arguments = (ins Lane_TileType:$a, Lane_TileType:$b, Lane_AccType:$acc,
                        Lane_Transposition:$transpose_a,
-                       Lane_Transposition:$transpose_b);
+                       Lane_Transposition:$transpose_b, UnitAttr:$tf32);
   let results = (outs Lane_AccType:$result);
   let assemblyFormat = [{
     $a `,` $b `,` $acc attr-dict `:` qualified(type($a)) `,` qualified(type($b))

@@ -9,16 +9,38 @@
 
 include "mlir/Pass/PassBase.td"
 
-defvar Lane_TargetOptions = [
+defvar Lane_ChipOptions = [
   Option<"target", "target", "std::string", "",
          "Chip to compile for, if the IR names none: gfx942, sm90, generic">,
   Option<"wave", "wave", "unsigned", "0",
-         "Wave size, 32 or 64; the default is the chip's">,
+         "Wave size, 32 or 64; the default is the chip's">
+];
+defvar Lane_TargetOptions = Lane_ChipOptions # [
   Option<"explain", "explain", "bool", "false",
          "Remark on the instructions chosen for each op, and their cost">,
   Option<"explainSvg", "explain-svg", "std::string", "",
          "Draw the moves chosen for each op into this SVG file">
 ];
+
+def LaneOffloadPass : Pass<"lane-offload", "::mlir::ModuleOp"> {
+  let summary = "Turn linalg into fused GPU kernels and their launches";
+  let description = [{
+    Replaces the `linalg` and `tensor` ops of each host function by launches of
+    kernels, which it puts in a new `gpu.module` that names its target. The
+    kernels hold ordinary `lane`, `gpu`, `scf` and `vector` ops, and
+    `lane-compile` takes the result as it is.
+
+    Tensor arguments become dense memrefs, and tensor results become further
+    arguments. If a result of `f` has dynamic sizes, a new function `f_sizes`
+    gives them. The page on `linalg` tells what is fused, and how.
+  }];
+  let options = Lane_ChipOptions # [
+    Option<"explain", "explain", "bool", "false",
+           "Remark on the ops that each kernel fuses, and on its schedule">,
+    Option<"tf32", "tf32", "bool", "false",
+           "Let products of f32 keep only 10 bits of each operand's fraction">
+  ];
+}
 
 def LaneLowerPass : Pass<"lane-lower"> {
   let summary = "Lower lane ops and stock cross-lane ops for a chip";

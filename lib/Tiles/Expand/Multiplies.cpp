@@ -8,6 +8,9 @@
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
+#include <map>
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::plan;
@@ -24,36 +27,75 @@ unsigned Product::getK() const {
   return getShape(multiply.getB())[multiply.getKDimension(1)];
 }
 
+namespace {
+/// The elements of operand A or B that a thread needs for `kSteps` steps along
+/// K. Each is read when it is first needed, with its neighbours in memory.
+class Lines {
+public:
+  static constexpr unsigned kSteps = 4;
+
+  Lines(TileBuilder &b, const Product &product, unsigned operand,
+        const TileLayout &result, Expression k);
+
+  Value get(unsigned line, unsigned step);
+
+private:
+  TileBuilder &b;
+  Type element, wide;
+  unsigned innerDim, run;
+  std::optional<Addresses> addresses;
+  std::map<Place, Value> known;
+};
+} // namespace
+
+Lines::Lines(TileBuilder &b, const Product &product, unsigned operand,
+             const TileLayout &result, Expression k)
+    : b(b), element(getElementType(MmaOp(product.op).getA())),
+      wide(getElementType(MmaOp(product.op))) {
+  SharedTile tile = product.getShared(operand);
+  TileLayout lines = result.drop(1 - operand);
+  innerDim = tile.panels.innerDim;
+  run = innerDim == 1 ? kSteps
+                      : std::gcd(lines.getRun(operand),
+                                 kChunkBytes / getBytes(element));
+  SmallVector<Place> possible;
+  for (unsigned mn : llvm::seq(lines.getSize(operand)))
+    if (lines.find(Source::Register, along(operand, mn)) == 0)
+      for (unsigned each = 0; each < product.getK(); each += kSteps)
+        possible.push_back({mn, each});
+  addresses.emplace(b, tile, Spot{b.locate(result)[operand], k}, possible);
+}
+
+Value Lines::get(unsigned line, unsigned step) {
+  Place place = {line, step}, first = place;
+  if (known.count(place) || !addresses)
+    return known[place];
+  first[innerDim] = first[innerDim] / run * run;
+  Type bits = b.getBitsType(element);
+  for (auto [number, own] : llvm::enumerate(b.split(b.read(
+           addresses->at(first), run == 1 ? bits : VectorType::get(run, bits)))))
+    known[first + along(innerDim, number)] =
+        element.isInteger() ? b.resize(own, wide, /*isSigned=*/true)
+                            : b.toElement(b.fromBits(own, element), wide);
+  return known[place];
+}
+
 Share lane::multiplyPlainly(TileBuilder &b, const Product &product, Share sum) {
-  MmaOp op = product.op;
-  Type element = getElementType(op.getA()), wide = getElementType(op);
-  Spot own = b.locate(sum.layout);
-  auto readAll = [&](unsigned operand, Expression k) {
-    Share line = {sum.layout.drop(1 - operand)};
-    SmallVector<Place> possible;
-    for (unsigned mn : llvm::seq(line.layout.getSize(operand)))
-      if (line.layout.find(Source::Register, along(operand, mn)) == 0)
-        for (unsigned each : llvm::seq(product.getK()))
-          possible.push_back({mn, each});
-    Addresses addresses(b, product.getShared(operand), {own[operand], k},
-                        possible);
-    for (unsigned step : line.layout.getRegisterSteps(operand)) {
-      Value bits = b.read(addresses.at({step, 0}), b.getBitsType(element));
-      line.values.push_back(element.isInteger()
-                                ? b.resize(bits, wide, /*isSigned=*/true)
-                                : b.toElement(b.fromBits(bits, element), wide));
-    }
-    return line;
-  };
-  sum.values =
-      b.fold(product.getK(), sum.values, [&](Expression k, Tuple sums) {
-        Share rows = readAll(0, k), columns = readAll(1, k);
-        for (auto [number, total] : llvm::enumerate(sums)) {
-          Place step = sum.layout.locate(Source::Register, number);
-          total = b.of(total) + b.of(rows.at(step)) * columns.at(step);
+  auto addSteps = [&](Expression round, Tuple sums) {
+    Expression k = round * Lines::kSteps;
+    Lines rows(b, product, 0, sum.layout, k), columns(b, product, 1, sum.layout, k);
+    for (unsigned column : sum.layout.getRegisterSteps(1))
+      for (unsigned row : sum.layout.getRegisterSteps(0))
+        for (unsigned step : llvm::seq(Lines::kSteps)) {
+          Value &total = sums[sum.layout.find(Source::Register, {row, column})];
+          Expression lhs = b.of(rows.get(row, step));
+          Value rhs = columns.get(column, step);
+          total = total.getType().isInteger() ? lhs * rhs + total
+                                              : lhs.fma(rhs, total);
         }
-        return sums;
-      });
+    return sums;
+  };
+  sum.values = b.fold(product.getK() / Lines::kSteps, sum.values, addSteps);
   return sum;
 }
 

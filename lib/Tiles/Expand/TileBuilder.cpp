@@ -137,30 +137,6 @@ Expression TileBuilder::likely(Expression condition) {
   return of(LLVM::ExpectOp::create(*this, condition, boolean(true)));
 }
 
-void TileBuilder::when(Value condition, function_ref<void()> onTrue,
-                       function_ref<void()> onFalse) {
-  if (APInt known; matchPattern(condition, m_ConstantInt(&known))) {
-    if (function_ref<void()> taken = known.isOne() ? onTrue : onFalse)
-      taken();
-    return;
-  }
-  auto op = scf::IfOp::create(*this, condition, bool(onFalse));
-  InsertionGuard guard(*this);
-  setInsertionPoint(op.thenYield());
-  onTrue();
-  if (!onFalse)
-    return;
-  setInsertionPoint(op.elseYield());
-  onFalse();
-}
-
-Tuple TileBuilder::choose(Value condition, function_ref<Tuple()> onTrue,
-                          function_ref<Tuple()> onFalse) {
-  if (APInt known; matchPattern(condition, m_ConstantInt(&known)))
-    return known.isOne() ? onTrue() : onFalse();
-  return branch(condition, onTrue, onFalse);
-}
-
 void TileBuilder::loop(Value from, Value to, unsigned step,
                        function_ref<void(Expression)> body) {
   auto op = scf::ForOp::create(*this, from, to, i32(step));
@@ -172,12 +148,7 @@ void TileBuilder::loop(Value from, Value to, unsigned step,
 Tuple TileBuilder::fold(unsigned count, ValueRange first,
                         function_ref<Tuple(Expression, Tuple)> body) {
   Value zero = i32(0), last = i32(count), one = i32(1);
-  return scf::ForOp::create(
-             *this, zero, last, one, first,
-             [&](OpBuilder &, Location, Value step, ValueRange old) {
-               scf::YieldOp::create(*this, body(of(step), old));
-             })
-      .getResults();
+  return iterate(zero, last, one, first, body);
 }
 
 void TileBuilder::inOneLane(function_ref<void()> body) {

@@ -34,9 +34,7 @@ public:
   static constexpr unsigned kFirstTurnBarrier = 8;
 
   bool has(Feature feature) const { return getTarget().has(feature); }
-  Expression of(Value value) { return Expression::ofUnsigned(*this, value); }
   Expression number(int64_t value) { return of(i32(value)); }
-  Expression truth(bool value) { return of(boolean(value)); }
 
   /// These count within the role. The back end knows that all lanes have the
   /// same subgroup.
@@ -74,11 +72,6 @@ public:
   /// instruction cache.
   Expression likely(Expression condition);
 
-  /// A branch, unless `condition` is a constant.
-  void when(Value condition, function_ref<void()> onTrue,
-            function_ref<void()> onFalse = nullptr);
-  Tuple choose(Value condition, function_ref<Tuple()> onTrue,
-               function_ref<Tuple()> onFalse);
   void loop(Value from, Value to, unsigned step,
             function_ref<void(Expression)> body);
   /// A loop that carries values.

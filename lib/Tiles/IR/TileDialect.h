@@ -22,7 +22,7 @@
 namespace mlir::lane {
 
 /// For the element type of a `!lane.tile`.
-plan::Element getElement(Type type);
+plan::Element getElement(Type type, bool allowsTf32 = false);
 
 inline unsigned getBytes(Type element) {
   return element.getIntOrFloatBitWidth() / 8;

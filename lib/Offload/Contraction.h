@@ -1,0 +1,43 @@
+//===- Contraction.h - Sums of products in a formula ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_CONTRACTION_H
+#define LANEWISE_LIB_OFFLOAD_CONTRACTION_H
+
+#include "Offload/Fusion.h"
+
+namespace mlir::lane::offload {
+
+/// A sum of products, each of whose factors has an axis that the other lacks.
+struct Contraction {
+  static std::optional<Contraction> match(const Fusion &fusion,
+                                          const Reduction &reduction);
+  void swap() {
+    std::swap(sides[0], sides[1]);
+    std::swap(own[0], own[1]);
+  }
+  /// What the matrix unit adds in.
+  Type getSumType() const;
+
+  const Reduction *reduction;
+  /// The factors, before any widening that both share.
+  Value sides[2];
+  /// The axes that only one factor has.
+  Axes own[2];
+  /// Of the tiles. Null if tiles cannot multiply these factors.
+  Type element;
+};
+
+/// The reductions of `fusion`, if all are products of tiles that have the same
+/// axes and their first factor in common.
+SmallVector<Contraction, 2> findProducts(const Fusion &fusion);
+
+bool fitsAccumulator(Type element);
+bool fitsTile(Type element);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_CONTRACTION_H

@@ -1,0 +1,40 @@
+//===- Offload.h - From linalg to kernels and launches ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_OFFLOAD_H
+#define LANEWISE_LIB_OFFLOAD_OFFLOAD_H
+
+#include "lanewise/Dialect/TargetLookup.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::lane {
+
+struct OffloadOptions {
+  TargetRequest request;
+  /// The chip for a function whose target is named nowhere. Empty for an error.
+  std::string defaultChip;
+  bool explain = false;
+  /// Whether a product of f32 may keep only 10 bits of each operand's fraction.
+  bool allowsTf32 = false;
+};
+
+/// Marks an argument that stands for a tensor, and one that stands for a result.
+constexpr StringLiteral kTensorAttrName = "lane.tensor",
+                        kResultAttrName = "lane.result";
+/// Overrules the schedule that would be chosen for a linalg op.
+constexpr StringLiteral kScheduleAttrName = "lane.schedule";
+/// With a function's name before it, this names the function that gives the
+/// dynamic sizes of its results.
+constexpr StringLiteral kSizesSuffix = "_sizes";
+
+void registerOffloadDialects(DialectRegistry &registry);
+
+/// Does what the pass `lane-offload` does. The dialects must be loaded.
+LogicalResult offloadLinalg(ModuleOp module, const OffloadOptions &options);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_OFFLOAD_OFFLOAD_H

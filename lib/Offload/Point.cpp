@@ -1,0 +1,172 @@
+//===- Point.cpp - A fusion's formula at one place ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Point.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+Point::Point(KernelBuilder &b, const Fusion &fusion)
+    : b(b), fusion(fusion), place(fusion.sizes.size()),
+      block(b.getInsertionBlock()) {}
+
+Point::Point(Point &parent, Axes axes, ArrayRef<Value> given, Lanes own)
+    : b(parent.b), fusion(parent.fusion), place(parent.place),
+      lanes(own.width == 1 ? parent.lanes : own), parent(&parent), axes(axes),
+      block(b.getInsertionBlock()) {
+  for (int axis : listAxes(axes))
+    place[axis] = given[axis];
+}
+
+Value Point::find(Value value) const {
+  if (!fusion.isOwn(value))
+    return value;
+  for (const Point *point = this; point; point = point->parent)
+    if (Value found = point->known.lookup(value))
+      return found;
+  return {};
+}
+
+Point &Point::findOwner(Axes needed) {
+  return (needed & axes) || !parent ? *this : parent->findOwner(needed);
+}
+
+Value Point::get(Value value) {
+  // A chain of ops may be deeper than the call stack.
+  SmallVector<std::pair<Value, bool>> pending = {{value, false}};
+  while (!pending.empty()) {
+    auto [next, hasOperands] = pending.pop_back_val();
+    if (find(next))
+      continue;
+    Operation *op = next.getDefiningOp();
+    if (hasOperands || !op || fusion.findReduction(op)) {
+      findOwner(fusion.getAxes(next)).build(next);
+      continue;
+    }
+    pending.emplace_back(next, true);
+    for (Value operand : llvm::reverse(fusion.getOperands(op)))
+      pending.emplace_back(operand, false);
+  }
+  return find(value);
+}
+
+void Point::build(Value value) {
+  OpBuilder::InsertionGuard guard(b);
+  if (b.getInsertionBlock() != block)
+    b.setInsertionPoint(
+        block->findAncestorOpInBlock(*b.getInsertionBlock()->getParentOp()));
+  Operation *op = value.getDefiningOp();
+  Location outer = b.getLoc();
+  b.setLoc(value.getLoc());
+  if (const Reduction *reduction = fusion.findReduction(op)) {
+    Tuple start = llvm::map_to_vector<2>(reduction->getInits(),
+                                         [&](Value init) { return get(init); });
+    for (auto [result, actual] : llvm::zip_equal(
+             op->getResults(), runInOrder(*reduction, reduction->loops, start)))
+      bind(result, actual);
+  } else if (op) {
+    buildOp(op);
+  } else if (const Access *input = fusion.findInput(value)) {
+    bind(value, b.load(*input, place, lanes));
+  } else {
+    int axis = int(cast<BlockArgument>(value).getArgNumber());
+    Value index = place[axis];
+    if (axis == lanes.axis && lanes.width > 1) {
+      index = b.broadcast(index, lanes);
+      index = b.of(index) + Value(vector::StepOp::create(b, index.getType()));
+    }
+    bind(value, index);
+  }
+  b.setLoc(outer);
+}
+
+/// Only scalar ops become the hardware's approximations.
+static bool takesVectors(Operation *op) {
+  auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
+  return OpTrait::hasElementwiseMappableTraits(op) &&
+         !(fast && fast.getFastMathFlagsAttr() &&
+           arith::bitEnumContainsAny(fast.getFastMathFlagsAttr().getValue(),
+                                     arith::FastMathFlags::afn));
+}
+
+void Point::buildOp(Operation *op) {
+  Tuple operands = fusion.getOperands(op);
+  bool varies = lanes.width > 1 &&
+                (fusion.getAxes(op->getResult(0)) & getAxes(lanes.axis)),
+       isWhole = !varies || takesVectors(op);
+  SmallVector<Tuple> results(op->getNumResults());
+  for (unsigned lane : llvm::seq(isWhole ? 1 : lanes.width)) {
+    IRMapping mapping;
+    for (Value operand : operands) {
+      Value actual = find(operand);
+      if (!isWhole && isa<VectorType>(actual.getType()))
+        actual = b.createOrFold<vector::ExtractOp>(actual, lane);
+      mapping.map(operand, actual);
+    }
+    if (varies && isWhole)
+      for (Value operand : op->getOperands())
+        mapping.map(operand, b.broadcast(find(operand), lanes));
+    for (auto [list, result] :
+         llvm::zip_equal(results, b.clone(*op, mapping)->getResults()))
+      list.push_back(result);
+  }
+  for (auto [result, list] : llvm::zip_equal(op->getResults(), results)) {
+    Value actual = list.front();
+    if (varies && isWhole)
+      actual.setType(VectorType::get(lanes.width, actual.getType()));
+    else if (varies)
+      actual = vector::FromElementsOp::create(
+          b, VectorType::get(lanes.width, actual.getType()), list);
+    bind(result, actual);
+  }
+}
+
+Tuple Point::runInOrder(const Reduction &reduction, ArrayRef<int> loops,
+                        ValueRange start, std::pair<Value, Value> range) {
+  if (loops.empty()) {
+    for (auto [old, actual] : llvm::zip_equal(reduction.olds, start))
+      bind(old, actual);
+    return llvm::map_to_vector<2>(reduction.getNexts(),
+                                  [&](Value next) { return get(next); });
+  }
+  int axis = loops.front();
+  if (!range.first)
+    range = {b.index(0), b.getSize(fusion.sizes[axis])};
+  return b.iterate(range.first, range.second, b.index(1), start,
+                   [&](Expression step, Tuple olds) {
+                     Point inner(*this, getAxes(axis),
+                                 Tuple(place.size(), step));
+                     return inner.runInOrder(reduction, loops.drop_front(),
+                                             olds);
+                   });
+}
+
+void Point::finish(const Reduction &reduction, Value total, bool startsAtZero) {
+  if (reduction.isSearch) {
+    Tuple start = llvm::map_to_vector<2>(reduction.getInits(),
+                                         [&](Value init) { return get(init); });
+    Value count = b.getSize(fusion.sizes[reduction.loops.front()]);
+    for (auto [result, actual] :
+         llvm::zip_equal(reduction.op->getResults(),
+                         runInOrder(reduction, reduction.loops, start,
+                                    findDecidingSteps(b, total, count))))
+      bind(result, actual);
+    return;
+  }
+  Value result = reduction.getResult(), init = reduction.getInits().front();
+  Type wide = Combiner::widen(result.getType());
+  total = Combiner::convert(b, total, wide);
+  if (!startsAtZero || !matchPattern(init, m_AnyZeroFloat())) {
+    init = Combiner::convert(b, get(init), wide);
+    total = reduction.combiner->apply(
+        b, isa<VectorType>(total.getType()) ? b.broadcast(init, lanes) : init,
+        total);
+  }
+  bind(result, Combiner::convert(b, total, result.getType()));
+}

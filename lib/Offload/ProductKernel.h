@@ -1,0 +1,47 @@
+//===- ProductKernel.h - A kernel that multiplies matrices ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_PRODUCTKERNEL_H
+#define LANEWISE_LIB_OFFLOAD_PRODUCTKERNEL_H
+
+#include "Offload/ProductModel.h"
+#include "Offload/Schedules.h"
+#include "Offload/TileCode.h"
+
+namespace mlir::lane::offload {
+
+/// The products of a fusion, as matrices. The first factor of each has the rows.
+struct Matrices {
+  explicit Matrices(const Fusion &fusion);
+
+  SmallVector<Contraction, 2> products;
+  int rows, columns, depth;
+  /// The other axes of the result, and of the sum.
+  SmallVector<int> batch, outer;
+};
+
+/// As the lowering will choose it.
+plan::Engine findEngine(const KernelBuilder &b, Type element, bool isKMajor = false);
+
+/// Which of `axes` the tiles of `value` should run along.
+int chooseTileAxis(const Fusion &fusion, Value value, Axes axes);
+
+/// With `partials`, the kernel stores sums there, and no results.
+void launchProductKernel(KernelBuilder &b, const Fusion &fusion,
+                         const Matrices &matrices,
+                         const ProductSchedule &schedule, bool promotes,
+                         const Partials *partials);
+
+/// The workgroups for `tasks`, each of which stays for many if it `persists`.
+Value countWorkgroups(KernelBuilder &b, Expression tasks, bool persists,
+                      unsigned peers = 1);
+/// Calls `body` with each task of this workgroup.
+void forEachTask(KernelBuilder &b, Value tasks, bool persists,
+                 function_ref<void(Expression)> body);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_PRODUCTKERNEL_H

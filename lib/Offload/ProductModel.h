@@ -1,0 +1,81 @@
+//===- ProductModel.h - What a product's schedule costs ---------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H
+#define LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H
+
+#include "Math/Expression.h"
+#include "Plan/MatrixPlan.h"
+
+namespace mlir::lane::offload {
+
+/// What a schedule depends on, but for the sizes. The result is contiguous
+/// along its columns, if at all.
+struct ProductFacts {
+  const Target &target;
+  plan::Engine engine;
+  unsigned elementBytes;
+  /// For the rows and the columns: the bytes that are loaded for each element
+  /// of the operands, whether arithmetic comes between, and whether the sum
+  /// runs along the contiguous axis.
+  struct Side {
+    unsigned bytes;
+    bool isComputed, isKMajor;
+  } sides[2];
+  unsigned products, resultBytes;
+  /// Whether each step's sum is made apart, and then added in f32.
+  bool promotes;
+  /// The length of the innermost sum, or the most that it may be.
+  int64_t depth;
+};
+
+struct ProductSchedule {
+  std::string describe() const;
+  auto tie() const { return std::tie(rows, columns, depth, peers, splits); }
+
+  unsigned rows, columns, depth, threads, stages;
+  /// Workgroups that take tiles one below the other, and share their loads.
+  unsigned peers = 1;
+  /// Whether the transpose is computed, so that few rows waste no work.
+  bool swaps = false;
+  /// Whether several workgroups share each tile's sum.
+  bool splits = false;
+  /// Whether each workgroup stays for many tiles.
+  bool persists = false;
+};
+
+/// Completes a schedule, with the usual depth if that is 0. Gives why the chip
+/// cannot run it otherwise.
+llvm::Expected<ProductSchedule> makeSchedule(const ProductFacts &facts,
+                                             unsigned rows, unsigned columns,
+                                             unsigned depth = 0);
+
+/// `T` is `double`, or an `Expression` of f64 for the host to compute.
+template <typename T>
+struct ProductShape {
+  /// `outer` counts the steps of all axes of the sum but the innermost.
+  T batch, rows, columns, depth, outer;
+  T multiprocessors;
+};
+
+/// Among how many workgroups a schedule that splits shares each sum.
+template <typename T>
+T countParts(const ProductFacts &facts, const ProductSchedule &schedule,
+             const ProductShape<T> &shape);
+
+/// In microseconds.
+template <typename T>
+T estimateTime(const ProductFacts &facts, const ProductSchedule &schedule,
+               const ProductShape<T> &shape);
+
+/// The schedules that are worth compiling, where each size that is negative in
+/// `shape` is known only at run time. If none is, that is the best one.
+SmallVector<ProductSchedule> chooseSchedules(const ProductFacts &facts,
+                                             const ProductShape<double> &shape);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H

@@ -1,0 +1,232 @@
+//===- Products.cpp - Chooses the schedule of a product -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/ProductKernel.h"
+#include "Target/Rates.h"
+#include "Tiles/IR/TileDialect.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+using plan::Engine;
+
+Engine offload::findEngine(const KernelBuilder &b, Type element, bool isKMajor) {
+  plan::Element own = getElement(element, b.options.allowsTf32);
+  for (Engine engine : {Engine::Tcgen05, Engine::Wgmma, Engine::MmaSync,
+                        Engine::Mfma, Engine::Wmma})
+    if (findInstruction(b.target, engine, own) &&
+        (engine != Engine::Wgmma || isKMajor || plan::getBytes(own) == 2))
+      return engine;
+  return Engine::Plain;
+}
+
+static ProductFacts gatherFacts(const KernelBuilder &b, const Fusion &fusion,
+                                const Matrices &matrices) {
+  Type element = matrices.products.front().element;
+  ProductFacts facts = {b.target, Engine::Plain, getBytes(element)};
+  for (auto [number, side] : llvm::enumerate(facts.sides)) {
+    side = {0, false, true};
+    Tiling one = {{number ? matrices.columns : matrices.rows, matrices.depth},
+                  {1, 1}};
+    for (const Contraction &product :
+         ArrayRef(matrices.products).take_front(number ? 2 : 1)) {
+      TileOperand operand(fusion, product.sides[number], one);
+      side.bytes += operand.getBytes();
+      side.isComputed |= !operand.isDirect();
+      if (const Access *input = fusion.findInput(product.sides[number]))
+        side.isKMajor &=
+            findContiguousAxis(*input, one.getAxes()) != one.axes[0];
+    }
+  }
+  facts.engine = findEngine(b, element,
+                            facts.sides[0].isKMajor && facts.sides[1].isKMajor);
+  facts.products = matrices.products.size();
+  for (const Access &output : fusion.outputs)
+    facts.resultBytes += getElementBytes(output);
+  // These units keep too few bits of a long sum of 8-bit floats.
+  facts.promotes = facts.elementBytes == 1 && !element.isInteger() &&
+                   llvm::is_contained({Engine::Wgmma, Engine::MmaSync},
+                                      facts.engine);
+  facts.depth = fusion.sizes[matrices.depth].getConstant().value_or(INT32_MAX);
+  return facts;
+}
+
+template <typename T>
+static ProductShape<T> getShape(const Fusion &fusion, const Matrices &matrices,
+                                function_ref<T(Size)> convert,
+                                T multiprocessors) {
+  auto of = [&](ArrayRef<int> axes) {
+    return convert(fusion.getSize(getAxes(axes)));
+  };
+  return {of(matrices.batch), of(matrices.rows),  of(matrices.columns),
+          of(matrices.depth), of(matrices.outer), multiprocessors};
+}
+
+/// Copies `input` into aligned rows, if the matrix of `axes` has none.
+static void alignOperand(KernelBuilder &b, Access &input, Axes axes) {
+  int inner = findContiguousAxis(input, axes);
+  unsigned elements = kVectorBytes / getElementBytes(input);
+  if (inner == kNoAxis)
+    return;
+  Expression isAligned = b.isAligned(input, inner, elements);
+  if (matchPattern(Value(isAligned), m_One()))
+    return;
+  b.note("an operand whose rows do not start at multiples of 16 bytes is "
+         "first copied into rows that do");
+  SmallVector<int> order = orderAxes(input, ~axes);
+  order.append(orderAxes(input, axes));
+  Buffer padded = {{}, 0, {}, Shape(order.size())};
+  Size stride;
+  for (auto [axis, own] : llvm::reverse(llvm::zip_equal(order, padded.strides))) {
+    Size size = input.buffer.sizes[axis];
+    padded.sizes.insert(padded.sizes.begin(), size);
+    if (axis == inner)
+      size = b.sizes.of(Value(divideUp(b.getSize(size), elements))) * elements;
+    own = std::exchange(stride, stride * size);
+  }
+  Size needed = b.sizes.of(Value(b.getSize(stride).unless(isAligned, 0)));
+  padded.memref = b.buffers.allocate({needed}, input.getElementType()).memref;
+  Value from = b.getView(input, order), to = b.buffers.toMemRef(padded);
+  b.when(!isAligned, [&] { linalg::CopyOp::create(b, from, to); });
+
+  if (!matchPattern(Value(isAligned), m_Zero())) {
+    SmallVector<int64_t> strides(order.size(), ShapedType::kDynamic);
+    strides.back() = 1;
+    MemRefType either =
+        MemRefType::Builder(cast<MemRefType>(from.getType()))
+            .setLayout(
+                b.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, strides));
+    auto open = [&](Value view) {
+      return b.createOrFold<memref::CastOp>(either, view);
+    };
+    padded = b.buffers.get(b.of(open(to)).unless(isAligned, open(from)));
+  }
+  input.buffer.memref = padded.memref;
+  input.buffer.offset = padded.offset;
+  for (auto [axis, own] : llvm::zip_equal(order, padded.strides))
+    input.buffer.strides[axis] = own;
+}
+
+/// The schedule that a `lane.schedule` asks for, and its number of parts.
+static llvm::Expected<std::pair<ProductSchedule, int64_t>>
+readSchedule(Attribute given, const ProductFacts &facts) {
+  auto fail = [](const Twine &text) { return llvm::createStringError(text); };
+  auto fields = dyn_cast<DictionaryAttr>(given);
+  auto tile = fields ? fields.getAs<ArrayAttr>("tile") : nullptr;
+  SmallVector<int64_t> sizes;
+  for (Attribute size : tile ? tile.getValue() : ArrayRef<Attribute>())
+    sizes.push_back(getConstantIntValue(size).value_or(0));
+  if (sizes.size() != 3 || llvm::any_of(sizes, [](int64_t size) {
+        return size < 16 || size > 256 || size % 16 != 0;
+      }))
+    return fail("it needs tile = [rows, columns, depth], each a multiple of 16 "
+                "up to 256");
+  llvm::Expected<ProductSchedule> schedule =
+      makeSchedule(facts, sizes[0], sizes[1], sizes[2]);
+  if (!schedule)
+    return schedule.takeError();
+  int64_t parts = 1, stages = schedule->stages, peers = 1;
+  const std::tuple<StringRef, int64_t &, int64_t, int64_t> options[] = {
+      {"split", parts, 1, 1024},
+      {"stages", stages, 2, schedule->stages},
+      {"peers", peers, 1, schedule->swaps ? 1 : 2}};
+  for (NamedAttribute field : fields) {
+    const auto *option = llvm::find_if(options, [&](const auto &row) {
+      return std::get<0>(row) == field.getName();
+    });
+    if (option == std::end(options) && field.getName() != "tile")
+      return fail("it has '" + field.getName().getValue() +
+                  "'; the fields are tile, stages, peers and split");
+    if (option == std::end(options))
+      continue;
+    auto [name, value, least, most] = *option;
+    value = getConstantIntValue(field.getValue()).value_or(0);
+    if (value < least || value > most)
+      return fail("its " + name + " must be from " + Twine(least) + " to " +
+                  Twine(most));
+  }
+  schedule->stages = stages;
+  schedule->peers = peers;
+  schedule->splits = parts > 1;
+  return std::pair(*schedule, parts);
+}
+
+LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
+  // Below this many multiplies, a copy's launch costs more than slow loads.
+  constexpr int64_t kLeastToAlign = 1 << 21;
+  Matrices matrices(fusion);
+  if (fusion.getSize(fusion.live).getConstant().value_or(INT64_MAX) >=
+      kLeastToAlign)
+    for (Access &input : fusion.inputs)
+      for (int side : {matrices.rows, matrices.columns})
+        if (Axes both = getAxes({side, matrices.depth});
+            contains(getAxes(input.axes), both) &&
+            fitsTile(input.getElementType()))
+          alignOperand(b, input, both);
+
+  ProductFacts facts = gatherFacts(b, fusion, matrices);
+  auto launch = [&](const ProductSchedule &schedule, Value parts, Size bound) {
+    b.note((stringify(facts.engine) + " multiplies " + schedule.describe()));
+    if (!schedule.splits)
+      return launchProductKernel(b, fusion, matrices, schedule, facts.promotes,
+                                 nullptr);
+    Partials partials(b, fusion, parts, bound,
+                      matrices.products.front().getSumType());
+    launchProductKernel(b, fusion, matrices, schedule, facts.promotes, &partials);
+    launchMerge(b, fusion, partials);
+  };
+  if (fusion.schedule) {
+    auto given = readSchedule(fusion.schedule, facts);
+    if (!given)
+      return b.emitError() << "this " << kScheduleAttrName << " cannot serve on "
+                           << b.target.getName() << ": "
+                           << toString(given.takeError());
+    launch(given->first, b.index(given->second),
+           fusion.getSize(fusion.kept) * given->second);
+    return success();
+  }
+
+  unsigned usual = getRates(b.target).multiprocessors;
+  SmallVector<ProductSchedule> schedules = chooseSchedules(
+      facts, getShape<double>(
+                 fusion, matrices,
+                 [](Size size) { return size.getConstant().value_or(-1); },
+                 usual));
+  if (schedules.empty())
+    return b.emitError() << "the operands of this product take more workgroup "
+                            "memory than "
+                         << b.target.getName()
+                         << " has; compute them in an op of their own";
+  auto toFloat = [&](Expression number) {
+    return number.toI64().cast<arith::UIToFPOp>(b.getF64Type());
+  };
+  bool isStatic = fusion.getSize(fusion.live).getConstant().has_value();
+  Value count = isStatic ? Value(b.index(usual)) : MultiprocessorsOp::create(b);
+  ProductShape<Expression> shape = getShape<Expression>(
+      fusion, matrices, [&](Size size) { return toFloat(b.getSize(size)); },
+      toFloat(b.of(count)));
+  Expression best = b.index(0), least;
+  for (auto [number, schedule] : llvm::enumerate(schedules)) {
+    Expression time = estimateTime(facts, schedule, shape);
+    if (number != 0)
+      best = best.unless(time < least, number);
+    least = number == 0 ? time : least.apply<arith::MinNumFOp>(time);
+  }
+  if (schedules.size() > 1)
+    b.note("the host picks the schedule that is fastest for the sizes");
+  for (auto [number, schedule] : llvm::enumerate(schedules))
+    b.when(schedules.size() == 1 ? b.truth(true) : best == number,
+           [&, number = number, &schedule = schedule] {
+             Expression parts = countParts(facts, schedule, shape)
+                                    .cast<arith::FPToUIOp>(b.getI64Type())
+                                    .toIndex();
+             // One part alone may have any number of tiles.
+             Expression elements = b.getSize(fusion.getSize(fusion.kept)) * parts;
+             launch(schedule, parts,
+                    b.sizes.of(Value(elements.unless(best != number, 0))));
+           });
+  return success();
+}

@@ -1,0 +1,325 @@
+//===- RowKernel.cpp - A kernel that reduces rows -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/RowKernel.h"
+
+#include "lanewise/Dialect/LaneOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+/// The vectors that a thread loads together, in a loop.
+constexpr unsigned kUnrolled = 4;
+
+std::string RowSchedule::describe() const {
+  return llvm::formatv(
+      "{0} thread(s) share each {1}, and {2} {3} element(s) at a time", threads,
+      isAcross ? "column" : "row",
+      held ? "keep it in registers, loading" : "read it in a loop,",
+      lanes.width);
+}
+
+Stages offload::findStages(const Fusion &fusion) {
+  Stages stages;
+  DenseMap<Operation *, size_t> numbers;
+  for (const Reduction &reduction : fusion.reductions) {
+    size_t number = 0;
+    for (Value value : fusion.getSlice(reduction.op->getOperands()))
+      if (auto earlier = numbers.find(value.getDefiningOp());
+          earlier != numbers.end())
+        number = std::max(number, earlier->second + 1);
+    numbers[reduction.op] = number;
+    stages.resize(std::max(stages.size(), number + 1));
+    stages[number].push_back(&reduction);
+  }
+  return stages;
+}
+
+RowAxes::RowAxes(const Fusion &fusion) {
+  const Access *largest = &fusion.outputs.front();
+  auto weigh = [&](const Access &access) {
+    return std::pair(bool(getAxes(access.axes) & fusion.reduced),
+                     access.axes.size());
+  };
+  for (const Access &input : llvm::reverse(fusion.inputs))
+    if (weigh(input) >= weigh(*largest))
+      largest = &input;
+  auto order = [&](Axes set) {
+    SmallVector<int> axes = listAxes(set & ~getAxes(largest->axes));
+    axes.append(orderAxes(*largest, set));
+    return axes;
+  };
+  kept = order(fusion.kept);
+  reduced = order(fusion.reduced);
+  isAcross = findContiguousAxis(*largest, fusion.kept) != kNoAxis;
+}
+
+namespace {
+class RowKernel {
+public:
+  RowKernel(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes,
+            const RowSchedule &schedule, const Partials *partials);
+
+  void build(size_t stage);
+
+private:
+  using Reductions = ArrayRef<const Reduction *>;
+  /// Some vectors of the row, and whether each lies inside it.
+  struct Steps {
+    std::deque<Point> points;
+    Tuple conditions;
+  };
+
+  Lanes getLanes(bool ofRows) const {
+    return ofRows == schedule.isAcross ? schedule.lanes : Lanes();
+  }
+  void addSteps(Steps &steps, Expression first, unsigned count, bool isExact);
+  Tuple forEachStep(ValueRange start, function_ref<Tuple(Steps &, Tuple)> body);
+  Tuple getIdentities(Reductions reductions, Lanes lanes);
+  Tuple reduce(Reductions reductions);
+  Tuple merge(Reductions reductions);
+  Value combineThreads(const Combiner &combiner, Value own);
+  const Access &getPartial(const Reduction *reduction) const {
+    return partials->totals[reduction - fusion.reductions.begin()];
+  }
+  void storeResults();
+
+  KernelBuilder &b;
+  const Fusion &fusion;
+  const RowAxes &axes;
+  const RowSchedule &schedule;
+  const Partials *partials;
+  /// The thread's place within its row's threads, and among the rows of its
+  /// workgroup; its row's part, and its row's vectors.
+  Expression along, across, part, length, isRow;
+  Point root;
+  std::unique_ptr<Point> row;
+  Steps held;
+};
+} // namespace
+
+static Expression countRows(KernelBuilder &b, const Fusion &fusion,
+                            const RowSchedule &schedule) {
+  return b.getSize(fusion.getSize(fusion.kept)) /
+         (schedule.isAcross ? schedule.lanes.width : 1);
+}
+
+RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
+                     const RowAxes &axes, const RowSchedule &schedule,
+                     const Partials *partials)
+    : b(b), fusion(fusion), axes(axes), schedule(schedule), partials(partials),
+      root(b, fusion) {
+  unsigned rows = schedule.block / schedule.threads;
+  Expression thread = b.getThread();
+  along = rows == 1           ? thread
+          : schedule.isAcross ? thread / rows
+                              : thread % schedule.threads;
+  across = rows == 1           ? b.index(0)
+           : schedule.isAcross ? thread % rows
+                               : thread / schedule.threads;
+  part = partials ? b.getWorkgroup(gpu::Dimension::y) : b.index(0);
+  Size elements = fusion.getSize(fusion.reduced);
+  length = b.getSize(elements) / getLanes(false).width;
+
+  // Threads past the last row repeat it, so that all take part in each total.
+  Expression number = b.getWorkgroup() * rows + across;
+  isRow = b.truth(true);
+  if (!fusion.getSize(fusion.kept).isMultipleOf(rows * getLanes(true).width)) {
+    isRow = number < countRows(b, fusion, schedule);
+    number = number.apply<arith::MinUIOp>(countRows(b, fusion, schedule) - 1);
+  }
+  Tuple place;
+  b.delinearize(fusion, number, axes.kept, getLanes(true), place);
+  row = std::make_unique<Point>(root, fusion.kept, place, getLanes(true));
+  int64_t whole = elements.getConstant().value_or(0) /
+                  (getLanes(false).width * schedule.threads);
+  for (unsigned step : llvm::seq(schedule.held))
+    addSteps(held, along + step * schedule.threads, 1, step < whole);
+}
+
+void RowKernel::addSteps(Steps &steps, Expression first, unsigned count,
+                         bool isExact) {
+  for (unsigned step : llvm::seq(count)) {
+    Expression number = first + step * schedule.threads;
+    bool isInside = isExact || (step == 0 && count > 1);
+    steps.conditions.push_back(isInside ? b.truth(true) : number < length);
+    Tuple place;
+    b.delinearize(fusion,
+                  isInside ? number : number.apply<arith::MinUIOp>(length - 1),
+                  axes.reduced, getLanes(false), place);
+    steps.points.emplace_back(*row, fusion.reduced, place, getLanes(false));
+  }
+}
+
+Tuple RowKernel::forEachStep(ValueRange start,
+                             function_ref<Tuple(Steps &, Tuple)> body) {
+  if (schedule.held != 0)
+    return body(held, start);
+  unsigned stride = schedule.threads * kUnrolled;
+  bool isExact = fusion.getSize(fusion.reduced)
+                     .isMultipleOf(stride * getLanes(false).width);
+  Expression parts = partials ? b.of(partials->parts) : b.index(1);
+  return b.iterate(part * stride + along, length, parts * stride, start,
+                   [&](Expression first, Tuple olds) {
+                     Steps steps;
+                     addSteps(steps, first, kUnrolled, isExact);
+                     return body(steps, olds);
+                   });
+}
+
+Tuple RowKernel::getIdentities(Reductions reductions, Lanes lanes) {
+  return llvm::map_to_vector<2>(reductions, [&](const Reduction *reduction) {
+    Type type = Combiner::widen(reduction->term.getType());
+    if (partials)
+      type = getElementTypeOrSelf(getPartial(reduction).buffer.memref);
+    return reduction->combiner->getIdentity(
+        b, lanes.width == 1 ? type : VectorType::get(lanes.width, type));
+  });
+}
+
+/// Gives each of a row's threads the total of all.
+Value RowKernel::combineThreads(const Combiner &combiner, Value own) {
+  unsigned wave = b.target.getWaveSize(), threads = schedule.threads,
+           rows = schedule.block / threads,
+           stride = schedule.isAcross ? rows : 1,
+           together = std::clamp(wave / stride, 1U, threads);
+  auto reduce = [&](ClusterAttr cluster) {
+    return ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(combiner.kind),
+                            own, cluster, /*workgroup=*/!cluster)
+        .getResult(0);
+  };
+  if (rows == 1 && threads > wave)
+    return reduce({});
+  if (together > 1)
+    own = reduce(b.getAttr<ClusterAttr>(together, stride));
+  if (together == threads)
+    return own;
+  Value shared = b.allocateShared({threads / together, rows}, own.getType());
+  b.when(along % together == 0, [&] {
+    memref::StoreOp::create(b, own, shared, {along / together, across});
+  });
+  gpu::BarrierOp::create(b);
+  Value total;
+  for (unsigned number : llvm::seq(threads / together)) {
+    Value next = memref::LoadOp::create(b, shared, {b.index(number), across});
+    total = total ? combiner.apply(b, total, next) : next;
+  }
+  return total;
+}
+
+/// The totals of this workgroup's part of the row.
+Tuple RowKernel::reduce(Reductions reductions) {
+  Tuple identities = getIdentities(reductions, schedule.lanes);
+  Tuple totals = forEachStep(identities, [&](Steps &steps, Tuple sums) {
+    for (auto [point, isInside] :
+         llvm::zip_equal(steps.points, steps.conditions))
+      for (auto [reduction, sum, identity] :
+           llvm::zip_equal(reductions, sums, identities)) {
+        const Combiner &combiner = *reduction->combiner;
+        Expression term = b.of(b.broadcast(
+            Combiner::convert(b, point.get(reduction->term),
+                              getElementTypeOrSelf(sum)),
+            schedule.lanes));
+        if (!combiner.isIdempotent())
+          term = b.of(identity).unless(b.of(isInside), term);
+        sum = sum == identity ? Value(term) : combiner.apply(b, sum, term);
+      }
+    return sums;
+  });
+  for (auto [reduction, total] : llvm::zip_equal(reductions, totals)) {
+    unsigned width = getLanes(false).width;
+    if (width == 1)
+      continue;
+    Tuple parts(vector::ToElementsOp::create(b, total).getElements());
+    for (unsigned half = width / 2; half > 0; half /= 2)
+      for (unsigned lane : llvm::seq(half))
+        parts[lane] =
+            reduction->combiner->apply(b, parts[lane], parts[lane + half]);
+    total = parts.front();
+  }
+  for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+    total = combineThreads(*reduction->combiner, total);
+  return totals;
+}
+
+/// The totals of the whole row, from those of its parts.
+Tuple RowKernel::merge(Reductions reductions) {
+  Tuple totals = b.iterate(
+      along, partials->parts, b.index(schedule.threads),
+      getIdentities(reductions, row->lanes), [&](Expression other, Tuple sums) {
+        Tuple place = row->place;
+        place.push_back(other);
+        for (auto [reduction, sum] : llvm::zip_equal(reductions, sums))
+          sum = reduction->combiner->apply(
+              b, sum, b.load(getPartial(reduction), place, row->lanes));
+        return sums;
+      });
+  for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+    total = combineThreads(*reduction->combiner, total);
+  return totals;
+}
+
+void RowKernel::storeResults() {
+  SmallVector<const Access *> ofRows, ofElements;
+  for (const Access &output : fusion.outputs)
+    (getAxes(output.axes) & fusion.reduced ? ofElements : ofRows)
+        .push_back(&output);
+  auto store = [&](Point &point, ArrayRef<const Access *> outputs,
+                   Value condition) {
+    b.when(condition, [&] {
+      for (const Access *output : outputs)
+        point.store(*output);
+    });
+  };
+  if (!ofElements.empty())
+    forEachStep({}, [&](Steps &steps, Tuple) {
+      for (Point &point : steps.points)
+        for (const Access *output : ofElements)
+          point.get(output->element);
+      for (auto [point, isInside] :
+           llvm::zip_equal(steps.points, steps.conditions))
+        store(point, ofElements, isRow & isInside);
+      return Tuple();
+    });
+  if (!ofRows.empty())
+    store(*row, ofRows, isRow & ((along | part) == 0));
+}
+
+void RowKernel::build(size_t own) {
+  for (auto [stage, reductions] : llvm::enumerate(findStages(fusion))) {
+    Tuple totals =
+        partials && stage < own ? merge(reductions) : reduce(reductions);
+    if (partials && stage == own) {
+      Tuple place = row->place;
+      place.push_back(part);
+      return b.when(isRow & (along == 0), [&, &reductions = reductions] {
+        for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+          b.store(getPartial(reduction), total, place, row->lanes);
+      });
+    }
+    for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+      row->finish(*reduction, total);
+  }
+  storeResults();
+}
+
+void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
+                              const RowAxes &axes, const RowSchedule &schedule,
+                              const Partials *partials, size_t stage) {
+  bool onlyMerges = partials && stage == findStages(fusion).size() &&
+                    !fusion.storesReducedAxes();
+  Value groups =
+      divideUp(countRows(b, fusion, schedule), schedule.block / schedule.threads);
+  b.launch(onlyMerges          ? "merge"
+           : schedule.isAcross ? "columns"
+                               : "rows",
+           {groups, partials && !onlyMerges ? partials->parts : Value()},
+           schedule.block,
+           [&] { RowKernel(b, fusion, axes, schedule, partials).build(stage); });
+}

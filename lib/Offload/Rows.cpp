@@ -1,0 +1,186 @@
+//===- Rows.cpp - Chooses the schedule of reductions ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/RowKernel.h"
+#include "Target/Rates.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+constexpr unsigned kUsualThreads = 256, kMostThreads = 1024;
+/// The elements that a thread can hold, if the largest workgroup is to fit.
+constexpr unsigned kMostHeld = 32;
+/// Enough workgroups for each multiprocessor to keep the memory busy.
+constexpr unsigned kResidentGroups = 4;
+
+Partials::Partials(KernelBuilder &b, const Fusion &fusion, Value parts,
+                   Size bound, Type element)
+    : parts(parts), axis(int(fusion.sizes.size())) {
+  Size count = b.sizes.of(parts), all = fusion.getSize(fusion.kept) * count;
+  for (const Reduction &reduction : fusion.reductions) {
+    Access &access = totals.emplace_back();
+    access.buffer = b.buffers.allocate(
+        {all.getConstant() ? all : bound},
+        element ? element : Combiner::widen(reduction.term.getType()));
+    access.buffer.sizes = fusion.sizes;
+    access.buffer.sizes.push_back(count);
+    access.buffer.strides.assign(axis + 1, 0);
+    access.axes = {axis};
+    // A product's tiles are stored along the same axis as its result.
+    access.axes.append(element ? orderAxes(fusion.outputs.front(), fusion.kept)
+                               : RowAxes(fusion).kept);
+    Size stride;
+    for (int own : llvm::reverse(access.axes)) {
+      access.buffer.strides[own] = stride;
+      stride = stride * access.buffer.sizes[own];
+    }
+  }
+}
+
+static int64_t estimate(const Size &size) {
+  return size.getConstant().value_or(INT32_MAX);
+}
+
+static unsigned roundUp(int64_t number, unsigned most) {
+  return llvm::bit_ceil(unsigned(std::clamp<int64_t>(number, 1, most)));
+}
+
+/// For `rows` that lie side by side, of about `length` elements each.
+static RowSchedule scheduleAcross(int64_t rows, int64_t length, Lanes lanes) {
+  constexpr unsigned kSideBySide = 16, kStepsOfThread = 4;
+  unsigned threads = std::min(
+      kUsualThreads / roundUp(rows / lanes.width, kSideBySide),
+      roundUp(llvm::divideCeil(length, kStepsOfThread), kUsualThreads));
+  return {/*isAcross=*/true, lanes, threads, kUsualThreads};
+}
+
+/// For rows of up to `length` vectors.
+static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
+                                 int64_t length, Lanes lanes) {
+  constexpr unsigned kFewestThreads = 8, kUsualHeld = 16;
+  unsigned wave = b.target.getWaveSize(),
+           most = std::clamp(kMostHeld / lanes.width, 1U, 8U),
+           held = std::max(kUsualHeld / lanes.width, 2U);
+  int64_t rows = estimate(fusion.getSize(fusion.kept));
+  bool readsOnce =
+      findStages(fusion).size() == 1 && !fusion.storesReducedAxes();
+  if (length == 0 || length > (readsOnce ? kUsualThreads * 4 : kMostThreads * most)) {
+    bool hasManyRows =
+        rows >= kResidentGroups * getRates(b.target).multiprocessors;
+    unsigned threads = readsOnce && hasManyRows ? kUsualThreads : kMostThreads;
+    return {false, lanes, threads, threads};
+  }
+  held = std::min(held, most);
+  if (length > held * kUsualThreads)
+    held = most;
+  int64_t threads = llvm::divideCeil(length, held);
+  threads = threads > wave
+                ? llvm::alignTo(threads, wave)
+                : std::max(roundUp(threads, wave), roundUp(length, kFewestThreads));
+  return {false, lanes, unsigned(threads),
+          threads > wave ? unsigned(threads) : kUsualThreads,
+          unsigned(llvm::divideCeil(length, threads))};
+}
+
+/// A dynamic length gets a kernel for each of a few ranges.
+static void launchAlong(KernelBuilder &b, const Fusion &fusion,
+                        const RowAxes &axes, Lanes lanes, int64_t least = 0) {
+  Size elements = fusion.getSize(fusion.reduced);
+  int64_t length = elements.getStatic() / lanes.width;
+  if (!elements.getConstant())
+    length = least == 0           ? 32 / std::min(lanes.width, 4U)
+             : lanes.width < 4    ? 8 * least
+             : least < 128 ? 4 * least
+                                  : 2 * least;
+  RowSchedule schedule = scheduleAlong(b, fusion, length, lanes);
+  auto launch = [&] {
+    b.note(schedule.describe());
+    launchRowKernel(b, fusion, axes, schedule);
+  };
+  if (elements.getConstant() || schedule.held == 0)
+    return launch();
+  // An empty row goes on to the loop.
+  b.when(b.getSize(elements) - 1 < length * lanes.width, launch,
+         [&] { launchAlong(b, fusion, axes, lanes, length); });
+}
+
+/// Calls `launchWhole`, unless the rows are so few and so long that each must
+/// be split among workgroups, with one more kernel for each stage.
+static void splitRows(KernelBuilder &b, const Fusion &fusion,
+                      const RowAxes &axes, const RowSchedule &schedule,
+                      int64_t shortest, function_ref<void()> launchWhole) {
+  constexpr unsigned kStepsOfThread = 16;
+  unsigned width = schedule.lanes.width,
+           each = schedule.block / schedule.threads *
+                  (schedule.isAcross ? width : 1),
+           wanted = kResidentGroups * getRates(b.target).multiprocessors;
+  Expression length = b.getSize(fusion.getSize(fusion.reduced)),
+             groups = divideUp(b.getSize(fusion.getSize(fusion.kept)), each)
+                          .apply<arith::MaxUIOp>(1),
+             parts = (b.index(wanted) / groups)
+                         .apply<arith::MinUIOp>(
+                             length / (schedule.threads * kStepsOfThread *
+                                       (schedule.isAcross ? 1 : width)));
+  b.when(
+      (parts > 1) & (length > shortest),
+      [&] {
+        b.note("few long rows are split among workgroups, whose totals a "
+               "further kernel combines in order");
+        Partials partials(b, fusion, parts, int64_t(wanted) * each);
+        for (size_t stage : llvm::seq(findStages(fusion).size() + 1))
+          launchRowKernel(b, fusion, axes, schedule, &partials, stage);
+      },
+      launchWhole);
+}
+
+/// Only a search needs a loop of its own for each row.
+static void withWidthsAcross(KernelBuilder &b, const Fusion &fusion, int axis,
+                             function_ref<void(unsigned)> launch) {
+  if (llvm::any_of(fusion.reductions,
+                   [](const Reduction &each) { return each.isSearch; }))
+    return launch(1);
+  b.withWidths(fusion, axis, launch);
+}
+
+void offload::launchRows(KernelBuilder &b, const Fusion &fusion) {
+  RowAxes axes(fusion);
+  Size rows = fusion.getSize(fusion.kept);
+  bool isSimple = findStages(fusion).size() <= 1;
+  if (axes.isAcross)
+    return withWidthsAcross(b, fusion, axes.kept.back(), [&](unsigned width) {
+      RowSchedule schedule =
+          scheduleAcross(estimate(rows), estimate(fusion.getSize(fusion.reduced)),
+                         {axes.kept.back(), width});
+      splitRows(b, fusion, axes, schedule, isSimple ? 0 : 8192, [&] {
+        b.note(schedule.describe());
+        launchRowKernel(b, fusion, axes, schedule);
+      });
+    });
+
+  b.withWidths(fusion, axes.reduced.back(), [&](unsigned width) {
+    Lanes lanes = {axes.reduced.back(), width};
+    auto launchWhole = [&] { launchAlong(b, fusion, axes, lanes); };
+    bool isTotal = isSimple && !fusion.storesReducedAxes();
+    if (!rows.getConstant() && !isTotal)
+      return launchWhole();
+    splitRows(b, fusion, axes, {false, lanes, kUsualThreads, kUsualThreads},
+              isTotal && rows == 1 ? 1 << 16 : 1 << 20, launchWhole);
+  });
+}
+
+void offload::launchMerge(KernelBuilder &b, const Fusion &fusion,
+                          const Partials &partials) {
+  RowAxes axes(fusion);
+  axes.kept = orderAxes(fusion.outputs.front(), fusion.kept);
+  int64_t parts = getConstantIntValue(partials.parts).value_or(16);
+  b.withWidths(fusion, axes.kept.back(), [&](unsigned width) {
+    launchRowKernel(b, fusion, axes,
+                    scheduleAcross(INT32_MAX, parts, {axes.kept.back(), width}),
+                    &partials, /*stage=*/1);
+  }, fusion.reduced);
+}
