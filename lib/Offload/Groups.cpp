@@ -561,7 +561,23 @@ Grouping::Grouping(Block &block, Sizes &sizes) : block(block), sizes(sizes) {
   }
 }
 
+/// A view needs its source only when it is used itself.
+static void sinkViews(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (!isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp, tensor::CastOp,
+             tensor::ExtractSliceOp>(op))
+      continue;
+    Operation *first = block.getTerminator();
+    for (Operation *user : op.getUsers())
+      if (Operation *own = block.findAncestorOpInBlock(*user);
+          own && own->isBeforeInBlock(first))
+        first = own;
+    op.moveBefore(first);
+  }
+}
+
 std::vector<Group> offload::formGroups(Block &block, Sizes &sizes) {
+  sinkViews(block);
   std::vector<Group> groups = std::move(Grouping(block, sizes).groups);
   std::reverse(groups.begin(), groups.end());
   return groups;

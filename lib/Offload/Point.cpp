@@ -50,7 +50,8 @@ Value Point::get(Value value) {
       continue;
     }
     pending.emplace_back(next, true);
-    for (Value operand : llvm::reverse(fusion.getOperands(op)))
+    Tuple operands = fusion.getOperands(op);
+    for (Value operand : llvm::reverse(operands))
       pending.emplace_back(operand, false);
   }
   return find(value);

@@ -99,11 +99,12 @@ def assemble(source, target, with_ptxas=True):
         tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=source)
 
 
-def run(source, target, entry, arguments, outputs, launch=(), compare="bits", checked=None):
+def run(source, target, entry, arguments, outputs, launch=(), compare="bits", checked=None, flags=(), bundles=True):
     """Runs `entry` on the simulator, and gives the arrays of the arguments `outputs`.
 
     An argument is an array or the text of an --arg. `compare` and `checked`, a mask of
-    the first output, tell run_on_gpu.py how a GPU's results must match.
+    the first output, tell run_on_gpu.py how a GPU's results must match. `flags` are for
+    the compiler.
     """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -114,14 +115,14 @@ def run(source, target, entry, arguments, outputs, launch=(), compare="bits", ch
                 np.save(folder / f"in{number}.npy", argument)
             command += ["--arg", argument if isinstance(argument, str) else f"in{number}.npy"]
         saves = [f"--out={number}=expected{number}.npy" for number in outputs]
-        tool("lane-run", "k.mlir", *target.flags, *command, *saves, cwd=folder)
-        if BUNDLE:
-            tool("lane-compile", "k.mlir", *target.flags, "--emit=shared", "-o", "k.so", cwd=folder)
+        tool("lane-run", "k.mlir", *target.flags, *flags, *command, *saves, cwd=folder)
+        if BUNDLE and bundles:
+            tool("lane-compile", "k.mlir", *target.flags, *flags, "--emit=shared", "-o", "k.so", cwd=folder)
             job = {"command": command, "outputs": outputs, "compare": compare}
             (folder / "job.json").write_text(json.dumps(job))
             if checked is not None:
                 np.save(folder / "checked.npy", checked)
-            digest = hashlib.sha256((source + str(command)).encode()).hexdigest()[:12]
+            digest = hashlib.sha256((source + str([*command, *flags])).encode()).hexdigest()[:12]
             shutil.copytree(folder, Path(BUNDLE) / digest, dirs_exist_ok=True)
         return [np.load(folder / f"expected{number}.npy") for number in outputs]
 

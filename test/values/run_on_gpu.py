@@ -23,7 +23,7 @@ from kinds import ulps
 
 SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "
-    "tiles tile_layouts attention fuzz"
+    "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 

@@ -1,0 +1,152 @@
+"""Offloaded contractions: their values, and what is fused into them."""
+
+import itertools
+import re
+
+import numpy as np
+from harness import Target, assemble, split_by_target, tool
+from linalg_program import OFFLOAD_TARGETS, Program, offload
+from test_offload_rows import OffloadTest, normal
+from tiles import draw
+
+MATRIX_UNITS = {
+    "sm75": "mma.sync",
+    "sm80": "mma.sync",
+    "sm90": "wgmma",
+    "sm100": "tcgen05.mma",
+    "gfx942": "mfma",
+    "gfx950": "mfma",
+    "gfx1250": "wmma",
+}
+
+
+def einsum(spec, sizes, element="f16", dynamic=()):
+    """A program of one product, that product, and its value."""
+    p, (left, right) = Program(), spec.partition("->")[0].split(",")
+    a, b = draw(*(sizes[c] for c in left)), draw(*(sizes[c] for c in right), seed=1)
+    product = p.contract(spec, p.argument(a, element, dynamic), p.argument(b, element, dynamic))
+    return p, product, np.einsum(spec, a, b)
+
+
+def with_schedule(program, schedule):
+    last = max(n for n, line in enumerate(program.lines) if '"reduction"' in line)
+    program.lines[last] = program.lines[last].replace("{indexing", f"{{lane.schedule = {{{schedule}}}, indexing")
+    return program
+
+
+@split_by_target
+class ProductTest(OffloadTest):
+    targets = OFFLOAD_TARGETS
+
+    def test_all_majors_reach_the_matrix_unit(self):
+        for a, b, c in itertools.product(("mk", "km"), ("nk", "kn"), ("mn", "nm")):
+            p, product, expected = einsum(f"{a},{b}->{c}", {"m": 72, "n": 136, "k": 88})
+            self.check(p.give(product), expected, kernels="product")
+        for target in self.targets:
+            source, said = offload(p.source(), target)
+            self.assertEqual(said, "")
+            assemble(source, target)
+            self.assertIn(MATRIX_UNITS.get(target.chip, ""), tool("lane-opt", "--lane-lower", stdin=source).stdout)
+
+    def test_types(self):
+        for element in ("bf16", "f32", "i8", "f8E4M3FN", "f64"):
+            p, product, expected = einsum("mk,nk->mn", {"m": 40, "n": 80, "k": 144}, element)
+            if element == "f64":
+                p = Program()
+                a, b = (p.argument(draw(n, 144, seed=s), "f64") for n, s in ((40, 0), (80, 1)))
+                product = p.contract("mk,nk->mn", a, b, "f64")
+            self.check(p.give(product), expected, kernels="ordered" if element == "f64" else "product")
+
+    def test_f32_stays_f32_unless_tf32_is_allowed(self):
+        a, b, p = normal(64, 48), normal(80, 48), Program()
+        p.give(p.contract("mk,nk->mn", p.argument(a), p.argument(b)))
+        self.check(p, a.astype(np.float64) @ b.T, atol=2e-5)
+        for target in self.targets:
+            cut = target.chip in ("sm80", "sm90", "sm100")
+            x, y = ((m.view(np.uint32) & np.uint32(0xFFFFE000 if cut else 0xFFFFFFFF)).view(np.float32) for m in (a, b))
+            np.testing.assert_allclose(p.run(target, "--tf32")[0], x.astype(np.float64) @ y.T, atol=2e-5)
+
+    def test_batches_and_more_dimensions(self):
+        sizes = {"b": 3, "h": 2, "m": 24, "n": 40, "k": 32, "j": 3}
+        for spec in ("bmk,bkn->bmn", "mbk,nbk->bmn", "bmk,kn->bmn", "mjk,njk->mn", "jmk,njk->mn", "bhmk,bnk->hbmn", "mkb,knb->mnb"):
+            p, product, expected = einsum(spec, sizes)
+            self.check(p.give(product), expected, kernels="product")
+
+    def test_dynamic_sizes(self):
+        shapes = [(1, 200, 136), (130, 70, 75), (300, 264, 64), (24, 16, 3000), (0, 8, 8), (8, 8, 0)]
+        for shape in shapes[:: 1 if any(t.chip == "sm90" for t in self.targets) else 2]:
+            p, product, expected = einsum("mk,kn->mn", dict(zip("mnk", shape, strict=True)), dynamic=True)
+            self.check(p.give(product), expected)
+
+    def test_deep_sums_are_split(self):
+        p, product, expected = einsum("mk,nk->mn", {"m": 40, "n": 48, "k": 8200})
+        self.check(p.give(p.map("math.absf", product)), abs(expected), kernels="product merge")
+
+    def test_odd_sizes_are_copied_into_aligned_rows(self):
+        p, product, expected = einsum("mk,kn->mn", {"m": 130, "n": 131, "k": 133})
+        self.check(p.give(product), expected, kernels="map map product")
+
+    def test_consumers_fuse(self):
+        p, product, expected = einsum("mk,kn->mn", {"m": 100, "n": 72, "k": 40})
+        bias, skip = draw(72), draw(100, 72)
+        biased = p.map("arith.addf", product, p.argument(bias))
+        total = p.map("arith.addf", p.cast(p.apply("arith.maximumf", biased, 0), "f16"), p.argument(skip, "f16"))
+        p.give(p.transpose(total, (1, 0)), biased)
+        self.check(p, (np.maximum(expected + bias, 0) + skip).T, expected + bias, kernels="product")
+
+    def test_producers_fuse(self):
+        a, w, scales = draw(40, 72), draw(48, 72), draw(48, 1)
+        for is_left in (True, False):
+            p = Program()
+            weights = p.map("arith.mulf", p.cast(p.argument(w, "i8"), "f16"), p.argument(scales, "f16"))
+            shifted = p.cast(p.apply("arith.addf", p.argument(a), 1), "f16")
+            p.give(p.contract("nk,mk->nm" if is_left else "nk,mk->mn", weights, shifted))
+            expected = (w * scales) @ (a + 1).T
+            self.check(p, expected if is_left else expected.T, kernels="product")
+
+    def test_a_gated_pair_shares_its_input(self):
+        x, gate, up, p = draw(70, 64), draw(64, 96), draw(64, 96, seed=1), Program()
+        given = p.argument(x, "bf16")
+        halves = [p.cast(p.contract("mk,kn->mn", given, p.argument(w, "bf16")), "f16") for w in (gate, up)]
+        p.give(p.map("arith.addf", p.apply("arith.maximumf", halves[0], 0), halves[1]))
+        self.check(p, np.maximum(x @ gate, 0) + x @ up, kernels="product")
+
+    def test_views_of_operands_are_no_copies(self):
+        x, w, p = draw(2, 24, 64), draw(80, 72), Program()
+        given = p.argument(x, "f16", dynamic=[0, 1])
+        heads = p.transpose(p.reshape(given, [*given.sizes[:2], 4, 16]), (0, 2, 1, 3))
+        weights = p.transpose(p.slice(p.argument(w, "f16"), (8, 8), (40, 16)), (1, 0))
+        p.give(p.contract("bmk,kn->bmn", p.collapse(heads, [[0, 1], [2], [3]]), weights))
+        expected = x.reshape(2, 24, 4, 16).transpose(0, 2, 1, 3).reshape(8, 24, 16) @ w[8:48, 8:24].T
+        self.check(p, expected)
+        for target in self.targets:
+            self.assertEqual(set(re.findall(r"gpu.func @([a-z]+)", offload(p.source(), target)[0])), {"product"})
+
+    def test_a_schedule_can_be_named(self):
+        for schedule in ("tile = [128, 64, 32], stages = 2, peers = 2", "tile = [16, 128, 32], split = 3"):
+            p, product, expected = einsum("mk,nk->mn", {"m": 150, "n": 136, "k": 200})
+            self.check(with_schedule(p.give(product), schedule), expected)
+        for target in self.targets:
+            self.assertIn("tiles of 16 x 128 x 32", offload(p.source(), target, "explain")[1])
+
+
+class ScheduleTest(OffloadTest):
+    def test_any_number_of_multiprocessors(self):
+        p, product, expected = einsum("mk,nk->mn", {"m": 300, "n": 520, "k": 640}, dynamic=True)
+        for count in (1, 3, 500):
+            np.testing.assert_array_equal(
+                p.give(product).run(Target.parse("sm90"), simulator=[f"--multiprocessors={count}"])[0], expected
+            )
+
+    def test_a_bad_schedule_is_refused(self):
+        for schedule, message in [
+            ("tile = [128, 64]", r"needs tile = \[rows, columns, depth\]"),
+            ("tile = [256, 256, 64]", "do not fit in the registers"),
+            ("tile = [80, 64, 64]", "wgmma takes a multiple of 64 rows"),
+            ("tile = [128, 256, 64], stages = 9", "its stages must be from 2 to 4"),
+            ("tile = [128, 64, 64], warps = 4", "it has 'warps'"),
+        ]:
+            p, product, _ = einsum("mk,nk->mn", {"m": 16, "n": 16, "k": 16})
+            source = with_schedule(p.give(product), schedule).source()
+            said = tool("lane-opt", "--lane-offload=target=sm90", stdin=source, check=False).stderr
+            self.assertRegex(said, rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve on sm90: .*{message}")
