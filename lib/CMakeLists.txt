@@ -102,6 +102,9 @@ lanewise_library(Tiles
   Tiles/Slice.cpp
   Tiles/SplitRoles.cpp
   Tiles/Streams.cpp
+  Tiles/Subgroup/Matrices.cpp
+  Tiles/Subgroup/MatrixBuilder.cpp
+  Tiles/Subgroup/Vectors.cpp
   PRECOMPILED Mlir
   LINK LanewiseTransforms)
 target_include_directories(LanewiseTiles SYSTEM

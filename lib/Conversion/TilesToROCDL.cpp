@@ -159,7 +159,12 @@ Tuple lane::convertToROCDL(ValueBuilder &b, Operation *op) {
       .Case<CopyBufferOp, CopyWindowOp>(
           [&](auto copy) { convertCopy(b, copy); })
       .Case([&](WaitOp wait) { convertWait(b, wait); })
-      .Case([&](SyncOp) {
+      .Case([&](SyncOp sync) {
+        // The lanes of a wave run together, so only LLVM must keep the order.
+        if (sync.getKind() == Sync::Subgroup) {
+          LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel, "wavefront");
+          return;
+        }
         waitFor(b, kMostLoads, 0);
         ROCDL::SBarrierOp::create(b);
       })

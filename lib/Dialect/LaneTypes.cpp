@@ -6,6 +6,7 @@
 
 #include "lanewise/Dialect/LaneDialect.h"
 
+#include "Dialect/TileElements.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -75,9 +76,7 @@ DescriptorType::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                std::optional<Layout>) {
-  if (!element.isSignlessInteger(8) &&
-      !isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type,
-           Float8E4M3FNUZType, Float8E5M2FNUZType>(element))
+  if (!fitsTile(element))
     return emitError() << "cannot multiply tiles of " << element
                        << "; use f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
                           "form of those";

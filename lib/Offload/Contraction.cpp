@@ -15,12 +15,6 @@ bool offload::fitsAccumulator(Type element) {
          llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth());
 }
 
-bool offload::fitsTile(Type element) {
-  return element.isSignlessInteger(8) ||
-         isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType,
-             Float8E5M2Type, Float8E4M3FNUZType, Float8E5M2FNUZType>(element);
-}
-
 Type Contraction::getSumType() const {
   Builder b(element.getContext());
   return element.isInteger() ? Type(b.getI32Type()) : b.getF32Type();

@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_CONTRACTION_H
 #define LANEWISE_LIB_OFFLOAD_CONTRACTION_H
 
+#include "Dialect/TileElements.h"
 #include "Offload/Fusion.h"
 
 namespace mlir::lane::offload {
@@ -36,7 +37,6 @@ struct Contraction {
 SmallVector<Contraction, 2> findProducts(const Fusion &fusion);
 
 bool fitsAccumulator(Type element);
-bool fitsTile(Type element);
 
 } // namespace mlir::lane::offload
 

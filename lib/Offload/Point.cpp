@@ -34,7 +34,8 @@ Value Point::find(Value value) const {
 }
 
 Point &Point::findOwner(Axes needed) {
-  return (needed & axes) || !parent ? *this : parent->findOwner(needed);
+  // A point with no axes of its own may still hold the total of everything.
+  return (needed & axes) || axes == 0 ? *this : parent->findOwner(needed);
 }
 
 Value Point::get(Value value) {

@@ -130,7 +130,7 @@ LogicalResult Lowering::inlineAndAnswer(Operation *root, Operation *scope) {
   kernels = findKernels(root, scope);
   DenseMap<Operation *, CallerUse> uses;
   for (const Kernel &kernel : kernels.value_or(SmallVector<Kernel, 0>()))
-    uses[kernel.getOp()] = findCallerUse(kernel);
+    uses[kernel.getOp()] = llvm::any_of(kernel.collect(), usesSubgroupMatrices) ? CallerUse::Correctness : findCallerUse(kernel);
   return inlineCallees(root, uses);
 }
 
@@ -172,6 +172,11 @@ LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
     return convertTiles(kernel), success();
   case Step::LowerCollectives:
     notes::kSteps.take(op);
+    distributeVectorOps(kernel, wanted);
+    // The simulator knows none of the instructions that upstream would choose.
+    if (failed(lowerSubgroupMatrices(kernel, /*mayLeave=*/!onTilesSettled)))
+      return failure();
+    convertTiles(kernel);
     if ((hasTiles || llvm::any_of(kernel.collect(), needsTarget)) &&
         failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))
       return failure();

@@ -126,13 +126,6 @@ constexpr StringLiteral kChoose = "use a lane op, or choose by lane.target_is";
 /// The first row that matches counts.
 // clang-format off
 constexpr Refusal kRefusals[] = {
-  {"gpu.subgroup_mma_elementwise", Place::Kernel,
-   "takes only addf, mulf, divf, maxf and minf; lane.acc_elementwise takes all kinds",
-   [](Operation *op) {
-     using Kind = gpu::MMAElementwiseOp;
-     return !llvm::is_contained({Kind::ADDF, Kind::MULF, Kind::DIVF, Kind::MAXF, Kind::MINF},
-                                cast<gpu::SubgroupMmaElementwiseOp>(op).getOpType());
-   }},
   {"gpu.create_* gpu.destroy_* gpu.sddmm* gpu.set_csr_pointers gpu.sp*", Place::Anywhere,
    "calls a sparse library that the runtime does not wrap; run "
    "sparse-gpu-codegen with num-threads above 0, which gives kernels"},
@@ -201,7 +194,6 @@ constexpr Refusal kRefusals[] = {
 
 constexpr Requirement kRequirements[] = {
   {"gpu.cluster_*", Vendor::NVIDIA, has<kSinceHopper>, "clusters of workgroups"},
-  {"gpu.subgroup_mma_*", Vendor::NVIDIA},
   {"nvgpu.warpgroup.mma", Vendor::NVIDIA, has<Feature::Wgmma>, "wgmma"},
   {"nvgpu.tma.* nvgpu.mbarrier.arrive.expect_tx nvgpu.mbarrier.try_wait.parity",
    Vendor::NVIDIA, has<kSinceHopper>, "the TMA and its barriers"},

@@ -275,18 +275,22 @@ static Value createMap(Operation *op, StringRef name, ValueRange values,
   body->addArguments({b.getIndexType(), b.getIndexType()},
                      {b.getLoc(), b.getLoc()});
   YieldOp::create(b, b.OpBuilder::create(b.getLoc(),
-                                         b.getStringAttr("arith." + name),
+                                         b.getStringAttr(name),
                                          operands, element)
                          ->getResults());
   return map;
 }
 
-static void rewriteAsMap(AccElementwiseOp op) {
-  constexpr const char *names[] = {
-      "addf", "mulf", "subf",  "maximumf", "minimumf", "divf", "addi",
-      "muli", "subi", "divsi", "divui",    "negf",     "subi", "extf"};
+StringRef lane::getArithName(MMAElementwiseOp kind) {
+  static constexpr StringLiteral names[] = {
+      "arith.addf", "arith.mulf", "arith.subf",  "arith.maximumf", "arith.minimumf", "arith.divf", "arith.addi",
+      "arith.muli", "arith.subi", "arith.divsi", "arith.divui",    "arith.negf",     "arith.subi", "arith.extf"};
   static_assert(std::size(names) == getMaxEnumValForMMAElementwiseOp() + 1);
-  op.replaceAllUsesWith(createMap(op, names[unsigned(op.getKind())],
+  return names[unsigned(kind)];
+}
+
+static void rewriteAsMap(AccElementwiseOp op) {
+  op.replaceAllUsesWith(createMap(op, getArithName(op.getKind()),
                                   op.getValues(), getElementType(op),
                                   op.getKind() == MMAElementwiseOp::NEGATES));
   op.erase();
@@ -297,7 +301,7 @@ static void rewriteAsMap(AccElementwiseOp op) {
 static void simplify(AccToTileOp op) {
   if (getElementType(op.getValue()) != getElementType(op))
     op.getValueMutable().set(
-        createMap(op, "truncf", op.getValue(), getElementType(op)));
+        createMap(op, "arith.truncf", op.getValue(), getElementType(op)));
   OpBuilder builder(op);
   for (OpOperand &use : llvm::make_early_inc_range(op->getUses()))
     use.set(builder.clone(*op)->getResult(0));

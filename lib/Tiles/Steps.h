@@ -38,6 +38,22 @@ LogicalResult planMemory(const Kernel &kernel);
 /// cross-lane ops and the instructions of `lane_tile`.
 LogicalResult expandTiles(const Kernel &kernel);
 
+/// Whether `op` takes or gives a `!gpu.mma_matrix`.
+bool usesSubgroupMatrices(Operation *op);
+
+/// Expands `gpu.subgroup_mma_*` likewise. With `mayLeave`, those of a kernel stay
+/// if upstream has an instruction for them that we lack.
+LogicalResult lowerSubgroupMatrices(const Kernel &kernel, bool mayLeave);
+
+/// Shares large contractions and reductions of vectors out among the lanes.
+void distributeVectorOps(const Kernel &kernel, std::vector<Trace> *traces);
+
+/// The op that `kind` stands for. A negated integer is subtracted from zero.
+StringRef getArithName(MMAElementwiseOp kind);
+
+/// Erases the casts whose two types have become the same.
+void eraseIdleCasts(const Kernel &kernel);
+
 /// Makes the launches in `host` ask for the dynamic workgroup memory and the
 /// extra threads that the kernels in `kernels` need.
 void adjustLaunches(Operation *kernels, Operation *host);

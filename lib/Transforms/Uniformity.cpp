@@ -15,6 +15,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -140,7 +141,7 @@ Agreement Uniformity::ofResults(Operation *op) const {
   bool isPlain = llvm::is_contained(
       {"arith", "math", "index", "affine", "vector", "memref"},
       op->getName().getDialectNamespace());
-  if (isPlain && (isMemoryEffectFree(op) || isa<memref::LoadOp>(op)))
+  if (isPlain && (isMemoryEffectFree(op) || isa<memref::LoadOp, vector::LoadOp, vector::TransferReadOp>(op)))
     return join(op->getOperands());
   return Agreement::None;
 }

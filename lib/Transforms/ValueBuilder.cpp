@@ -111,6 +111,20 @@ Value ValueBuilder::join(ArrayRef<Value> elements, Type result) {
   return joined;
 }
 
+Tuple ValueBuilder::regroup(ArrayRef<Value> values, Type type) {
+  Type given = values.front().getType();
+  if (given == type)
+    return Tuple(values);
+  unsigned from = getElementWidth(given), to = getElementWidth(type),
+           wider = std::max(from, to);
+  Tuple results;
+  for (; !values.empty(); values = values.drop_front(wider / from))
+    results.append(split(createOrFold<vector::BitCastOp>(
+        VectorType::get(wider / to, type),
+        toVector(values.take_front(wider / from)))));
+  return results;
+}
+
 Value ValueBuilder::laneId() {
   return resize(gpu::LaneIdOp::create(*this, getIndexAttr(getWaveSize())),
                 getI32Type());

@@ -78,6 +78,15 @@ public:
   /// The scalars of a vector in row-major order; a scalar gives itself.
   Tuple split(Value value);
   Value join(ArrayRef<Value> elements, Type type);
+  Value toVector(ArrayRef<Value> elements) {
+    return join(elements,
+                VectorType::get(elements.size(), elements[0].getType()));
+  }
+  /// The bits of `values`, in order, as scalars of `type`.
+  Tuple regroup(ArrayRef<Value> values, Type type);
+  Value toWords(ArrayRef<Value> values) {
+    return toVector(regroup(values, getI32Type()));
+  }
 
   /// Applies `fn` to each scalar of `value`.
   Value mapElements(Value value, function_ref<Value(Value)> fn) {

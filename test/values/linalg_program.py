@@ -29,7 +29,7 @@ def to_array(values, element):
 
 
 def from_array(array, element):
-    return widen(array) if element == "bf16" else array
+    return widen(array.ravel()).reshape(array.shape) if element == "bf16" else array
 
 
 @dataclass(frozen=True)
@@ -315,7 +315,7 @@ class Program:
                 "return\n}",
             ]
         )
-        options = "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
+        options = "allow-return-allocs-from-loops bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
         source = tool("lane-opt", f"--one-shot-bufferize={options}", stdin=source).stdout
         zeros = ["".join(f"{n}x" for n in t.shape) + t.element for t in self.results]
         numbers = [len(self.arrays) + n for n in range(len(zeros))]

@@ -381,6 +381,15 @@ void Expander::expand(Block &block) {
   }
 }
 
+void lane::eraseIdleCasts(const Kernel &kernel) {
+  for (auto op : kernel.collect<UnrealizedConversionCastOp>()) {
+    if (llvm::equal(op.getOperandTypes(), op.getResultTypes())) {
+      op.replaceAllUsesWith(op.getOperands());
+      op.erase();
+    }
+  }
+}
+
 LogicalResult Expander::run() {
   SmallVector<TileOpInterface> ops = kernel.collect<TileOpInterface>();
   hasWgmma = llvm::any_of(kernel.collect<MmaOp>(), [](MmaOp op) {
@@ -410,12 +419,7 @@ LogicalResult Expander::run() {
     op->erase();
   for (auto roles : kernel.collect<tile::RolesOp>())
     dispatchRoles(b, roles);
-  for (auto op : kernel.collect<UnrealizedConversionCastOp>()) {
-    if (llvm::equal(op.getOperandTypes(), op.getResultTypes())) {
-      op.replaceAllUsesWith(op.getOperands());
-      op.erase();
-    }
-  }
+  eraseIdleCasts(kernel);
   maps.finish();
   return b.finish();
 }

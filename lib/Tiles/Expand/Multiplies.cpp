@@ -167,15 +167,6 @@ Value Fragments::get(unsigned first, unsigned number) {
   return b.toVector(operands);
 }
 
-/// Replaces the part of `sum` that `piece` describes at `step`.
-static void update(TileBuilder &b, Share &sum, const TileLayout &piece,
-                   Place step, Value results) {
-  for (auto [number, value] : llvm::enumerate(b.split(results)))
-    sum.values[sum.layout.find(Source::Register,
-                               step + piece.locate(Source::Register, number))] =
-        value;
-}
-
 Share lane::multiplyFragments(TileBuilder &b, const Product &product,
                               Share sum) {
   MmaOp op = product.op;
@@ -194,10 +185,10 @@ Share lane::multiplyFragments(TileBuilder &b, const Product &product,
     for (auto [row, lhs] : llvm::zip_equal(starts[0], operands[0])) {
       for (auto [column, rhs] : llvm::zip_equal(starts[1], operands[1])) {
         Value old = b.toVector(sum.gather(piece, {row, column}));
-        update(b, sum, piece, {row, column},
-               tile::MultiplyOp::create(b, old.getType(), lhs, rhs, old,
+        sum.update(piece, {row, column},
+               b.split(tile::MultiplyOp::create(b, old.getType(), lhs, rhs, old,
                                         instruction.name,
-                                        getElementType(op.getA())));
+                                        getElementType(op.getA()))));
       }
     }
   }
@@ -253,11 +244,11 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
               old = product.startsAtZero && k == 0
                         ? Value()
                         : b.toVector(sum.gather(piece, {row, column}));
-        update(b, sum, piece, {row, column},
-               tile::StartMultiplyOp::create(
+        sum.update(piece, {row, column},
+               b.split(tile::StartMultiplyOp::create(
                    b, type, lhs, rhs, old, instruction.name,
                    getElementType(op.getA()),
-                   ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)}));
+                   ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)})));
       }
     }
   }

@@ -53,10 +53,8 @@ TileBuilder::TileBuilder(const Kernel &kernel)
   end = gpu::BarrierOp::create(*this);
 }
 
-Spot TileBuilder::locate(const TileLayout &layout, Source source) {
-  bool isLane = source == Source::Lane;
-  Expression id = isLane ? lane : getSubgroup();
-  Spot spot = {number(0), number(0)};
+Spot lane::locateDigits(const TileLayout &layout, Source source, Expression id) {
+  Spot spot = {id.of(0), id.of(0)};
   for (unsigned dim : {0, 1}) {
     unsigned weight = 1;
     for (plan::Digit digit : layout.dims[dim]) {
@@ -66,6 +64,10 @@ Spot TileBuilder::locate(const TileLayout &layout, Source source) {
     }
   }
   return spot;
+}
+
+Spot TileBuilder::locate(const TileLayout &layout, Source source) {
+  return locateDigits(layout, source, source == Source::Lane ? lane : getSubgroup());
 }
 
 Spot TileBuilder::locate(const TileLayout &layout) {
@@ -85,20 +87,6 @@ Expression TileBuilder::holdsOriginal(const TileLayout &layout, Source source) {
     if (digit.source == source)
       first = id / digit.stride % digit.size * digit.stride + first;
   return id == first;
-}
-
-Tuple TileBuilder::regroup(ArrayRef<Value> values, Type type) {
-  Type given = values.front().getType();
-  if (given == type)
-    return Tuple(values);
-  unsigned from = getElementWidth(given), to = getElementWidth(type),
-           wider = std::max(from, to);
-  Tuple results;
-  for (; !values.empty(); values = values.drop_front(wider / from))
-    results.append(split(createOrFold<vector::BitCastOp>(
-        VectorType::get(wider / to, type),
-        toVector(values.take_front(wider / from)))));
-  return results;
 }
 
 Value TileBuilder::toElement(Value value, Type element) {

@@ -16,6 +16,10 @@ namespace mlir::lane {
 /// A row and a column that are known only at run time.
 using Spot = std::array<Expression, 2>;
 
+/// What the lane or subgroup `id` adds to a place.
+Spot locateDigits(const plan::TileLayout &layout, plan::Source source,
+                  Expression id);
+
 /// One serves a whole kernel, and all its expressions refer to it. Offsets into
 /// workgroup memory are `i32` bytes from the start of the kernel's arena.
 class TileBuilder : public ValueBuilder {
@@ -50,15 +54,6 @@ public:
   /// Whether this lane, or subgroup, is the first that holds its elements.
   Expression holdsOriginal(const plan::TileLayout &layout, plan::Source source);
 
-  Value toVector(ArrayRef<Value> elements) {
-    return join(elements,
-                VectorType::get(elements.size(), elements[0].getType()));
-  }
-  /// The bits of `values`, in order, as scalars of `type`.
-  Tuple regroup(ArrayRef<Value> values, Type type);
-  Value toWords(ArrayRef<Value> values) {
-    return toVector(regroup(values, getI32Type()));
-  }
   /// Rounds or widens floats.
   Value toElement(Value value, Type element);
 

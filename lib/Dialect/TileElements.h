@@ -1,0 +1,22 @@
+//===- TileElements.h - What a tile can hold --------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_DIALECT_TILEELEMENTS_H
+#define LANEWISE_LIB_DIALECT_TILEELEMENTS_H
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace mlir::lane {
+
+inline bool fitsTile(Type element) {
+  return element.isSignlessInteger(8) ||
+         isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType,
+             Float8E5M2Type, Float8E4M3FNUZType, Float8E5M2FNUZType>(element);
+}
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_DIALECT_TILEELEMENTS_H
