@@ -98,14 +98,17 @@ CASES = [
     Case("argmax", "f32 argmax, exact", ARG_MAX, cub=(("CUB", "argmax"),)),
     Case("sum64", "i64 sum", "%r = lane.reduce add %x : i64", element="i64", cub=(("CUB", "sum64"),)),
     Case("sort", "sort of 32 i32", "%r = lane.sort %x : i32", element="i32", cub=(("CUB", "sort_merge"), ("CUB, bitonic", "sort_bitonic"))),
+    Case("block_sum", "f32 sum of 256 threads", "%r = lane.reduce add %x workgroup : f32", cub=(("CUB", "block_sum"), ("CUB, raking", "block_sum_raking"))),
     *(relayout(*shape) for shape in [(4, 4), (8, 8), (16, 16), (32, 32), (32, 4), (32, 8)]),
 ]  # fmt: skip
 
 
 def timed_kernel(case: Case, body: str) -> str:
     of, add = case.type, "arith.addf" if case.element == "f32" else "arith.addi"
+    # As CUB's, a workgroup's op knows the size of the block.
+    block = "attributes {known_block_size = array<i32: 256, 1, 1>}" * ("workgroup" in body)
     return f"""
-  gpu.func @{case.name}_kernel(%in: !llvm.ptr, %out: !llvm.ptr, %rounds: i32) kernel {{
+  gpu.func @{case.name}_kernel(%in: !llvm.ptr, %out: !llvm.ptr, %rounds: i32) kernel {block} {{
     %thread = gpu.global_id x
     %t = arith.index_cast %thread : index to i32
     %from = llvm.getelementptr %in[%t] : (!llvm.ptr, i32) -> !llvm.ptr, {of}

@@ -5,10 +5,11 @@
 //===----------------------------------------------------------------------===//
 //
 // The loop is that of cases.py. CUB's reductions leave their result in lane 0
-// only, and are not charged for a broadcast.
+// only, and only the workgroup's are charged for a broadcast.
 //
 //===----------------------------------------------------------------------===//
 
+#include <cub/block/block_reduce.cuh>
 #include <cub/warp/warp_exchange.cuh>
 #include <cub/warp/warp_merge_sort.cuh>
 #include <cub/warp/warp_reduce.cuh>
@@ -59,6 +60,21 @@ KERNEL(argmax, float, 1,
 KERNEL(sum64, long long, 1,
        x[0] = create<cub::WarpReduce<long long>>().Sum(x[0]))
 KERNEL(sort_merge, int, 1, create<cub::WarpMergeSort<int, 1>>().Sort(x, Less()))
+
+template <cub::BlockReduceAlgorithm Algorithm>
+__device__ float sumBlock(float own) {
+  __shared__ float total;
+  own = create<cub::BlockReduce<float, kBlock, Algorithm>, kBlock>().Sum(own);
+  if (threadIdx.x == 0)
+    total = own;
+  __syncthreads();
+  return total;
+}
+
+KERNEL(block_sum, float, 1,
+       x[0] = sumBlock<cub::BLOCK_REDUCE_WARP_REDUCTIONS>(x[0]))
+KERNEL(block_sum_raking, float, 1,
+       x[0] = sumBlock<cub::BLOCK_REDUCE_RAKING>(x[0]))
 
 #if __has_include(<cub/warp/warp_reduce_batched.cuh>)
 #include <cub/warp/warp_reduce_batched.cuh>

@@ -29,6 +29,7 @@ def expect(case: Case, x: torch.Tensor) -> torch.Tensor:
         "scan": lambda: wide.cumsum(1),
         "max": lambda: best,
         "argmax": lambda: (best.view(torch.int32) ^ at.int()).view(torch.float32),
+        "block_sum": lambda: total.reshape(-1, BLOCK // 32).sum(1).repeat_interleave(BLOCK // 32).reshape(total.shape),
         "sort": lambda: x.sort(1).values,
         "sum8_one": lambda: total.transpose(1, 2).repeat(1, 4, 1),
     }
@@ -58,7 +59,7 @@ def check(case: Case, label: str, launch: Launch, x: torch.Tensor) -> None:
     launch(x, y, 1, len(x) * 32 // BLOCK, BLOCK)
     is_reduction = case.work in ("sum", "max", "sum8", "sum8_one", "argmax", "sum64")
     lanes = slice(1 if label.startswith("CUB") and is_reduction else None)
-    tolerance = 1e-4 if case.work in ("sum", "scan", "sum8", "sum8_one") else 0
+    tolerance = 1e-4 if case.work in ("sum", "scan", "sum8", "sum8_one", "block_sum") else 0
     torch.testing.assert_close(
         y[:, lanes],
         expect(case, x)[:, lanes],
@@ -97,7 +98,7 @@ def measure_ops(folder: Path) -> dict[str, object]:
         y = torch.empty_like(x)
         full, alone = (
             race({label: partial(launch, x, y, ROUNDS, *size) for label, launch in rivals.items()})
-            for size in ((blocks, BLOCK), (1, 32))
+            for size in ((blocks, BLOCK), (1, BLOCK if case.work == "block_sum" else 32))
         )
         latency = {label: 1e6 * time / ROUNDS for label, time in alone.items()}
         results[case.title] = {"throughput_ms": full, "latency_ns": latency}

@@ -7,13 +7,14 @@ from pathlib import Path
 import stock
 from assembly import BIN, ROOT, run
 from cases import CASES, timed_kernel
+from linalg_cases import Case
 
 EXAMPLES = ("softmax", "layer_norm", "cumsum", "routing")
 VARIANTS = ("window", "bias", "cap", "decode")
 
 
-def compile_library(source: str, chip: str, library: Path) -> None:
-    run([BIN / "lane-compile", "--target", chip, "--emit=shared", "-o", library], source)
+def compile_library(source: str, chip: str, library: Path, *flags: str) -> None:
+    run([BIN / "lane-compile", "--target", chip, *flags, "--emit=shared", "-o", library], source)
 
 
 def prepare_matmul(folder: Path, chip: str) -> None:
@@ -32,6 +33,19 @@ def prepare_attention(folder: Path, chip: str) -> None:
     for name, target, variants in jobs:
         source = run([sys.executable, ROOT / "examples/attention/variant.py", *variants], "")
         compile_library(source, target, folder / f"{name}.so")
+
+
+def prepare_linalg(folder: Path, chip: str, cases: list[Case]) -> None:
+    sources = {
+        f"{work}_cases": "".join({case.spell() for case in cases if case.work == work})
+        for work in {case.work for case in cases}
+    }
+    sources["matmul_dynamic"] = "".join(
+        Case("matmul", "", 0, 0, order=order).spell(f"matmul_{order}", dynamic=True)
+        for order in ("nk", "kn")
+    )
+    for name, source in sources.items():
+        compile_library(source, chip, folder / f"{name}.so", "--offload")
 
 
 def prepare(folder: Path, chip: str, cub: Path | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from statistics import median
 
 import torch
@@ -26,3 +27,22 @@ def race(
             end.synchronize()
             times[name].append(start.elapsed_time(end) / calls)
     return {name: median(values) for name, values in times.items()}
+
+
+def capture(call: Callable[[], object], count: int) -> Callable[[], object]:
+    """Gives the replay of a CUDA graph of `count` calls, so that the host's time does not count."""
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(get_side_stream()):
+        call()
+        graph.capture_begin()
+        for _ in range(count):
+            call()
+        graph.capture_end()
+    torch.cuda.synchronize()
+    return graph.replay
+
+
+@cache
+def get_side_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()

@@ -57,6 +57,7 @@ lanewise_library(Transforms
   Transforms/PresentLanes.cpp
   Transforms/Queries.cpp
   Transforms/Reduce.cpp
+  Transforms/RuntimeCall.cpp
   Transforms/Scan.cpp
   Transforms/Sort.cpp
   Transforms/StaticMaps.cpp
@@ -91,10 +92,12 @@ lanewise_library(Tiles
   Tiles/Expand/TileBuilder.cpp
   Tiles/Flow.cpp
   Tiles/IR/TileDialect.cpp
+  Tiles/HostMaps.cpp
   Tiles/InFlight.cpp
   Tiles/Launches.cpp
   Tiles/MemoryLayouts.cpp
   Tiles/Notes.cpp
+  Tiles/Peers.cpp
   Tiles/PlanMemory.cpp
   Tiles/Products.cpp
   Tiles/Rules.cpp
@@ -181,6 +184,8 @@ lanewise_library(Offload
   Offload/Maps.cpp
   Offload/Memory.cpp
   Offload/Offload.cpp
+  Offload/Online.cpp
+  Offload/Overrule.cpp
   Offload/Point.cpp
   Offload/ProductKernel.cpp
   Offload/ProductModel.cpp
@@ -191,6 +196,7 @@ lanewise_library(Offload
   Offload/Rows.cpp
   Offload/Simplify.cpp
   Offload/Sizes.cpp
+  Offload/Softmax.cpp
   Offload/TileCode.cpp
   PRECOMPILED Linalg
   LINK LanewiseTiles)

@@ -8,6 +8,7 @@
 
 #include "Transforms/CodeBuilder.h"
 #include "Transforms/MemRefs.h"
+#include "Transforms/RuntimeCall.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -30,7 +31,6 @@ public:
   void convert(Operation *op);
 
 private:
-  Value call(StringRef name, ValueRange arguments, Type result = {});
   Value wrap(Value address, MemRefType type, Value size = {});
   Value convert(WorkspaceOp op);
   Value convert(DeviceConstantOp op);
@@ -43,20 +43,6 @@ private:
   DenseMap<Attribute, LLVM::GlobalOp> handles;
 };
 } // namespace
-
-Value HostConverter::call(StringRef name, ValueRange arguments, Type result) {
-  auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
-  if (!callee) {
-    OpBuilder detached(b.getContext());
-    callee = LLVM::LLVMFuncOp::create(
-        detached, b.getLoc(), name,
-        LLVM::LLVMFunctionType::get(
-            result ? result : b.getType<LLVM::LLVMVoidType>(),
-            llvm::to_vector(arguments.getTypes())));
-    symbols.insert(callee);
-  }
-  return LLVM::CallOp::create(b, callee, arguments).getResult();
-}
 
 /// `size` is that of a memref of one dynamic dimension.
 Value HostConverter::wrap(Value address, MemRefType type, Value size) {
@@ -74,15 +60,15 @@ Value HostConverter::convert(WorkspaceOp op) {
   if (marked.insert(function).second) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(&function.front());
-    Value mark = call("lanewise_count_workspaces", {}, b.getI64Type());
+    Value mark = callRuntime(b, "lanewise_count_workspaces", {}, b.getI64Type());
     for (Block &block : function.getFunctionBody())
       if (block.getTerminator()->hasTrait<OpTrait::ReturnLike>()) {
         b.setInsertionPoint(block.getTerminator());
-        call("lanewise_release_workspaces", mark);
+        callRuntime(b, "lanewise_release_workspaces", mark);
       }
   }
   Value bytes = b.of(op.getBytes()).toI64();
-  return wrap(call("lanewise_take_workspace", bytes, pointer), op.getType(),
+  return wrap(callRuntime(b, "lanewise_take_workspace", bytes, pointer), op.getType(),
               bytes);
 }
 
@@ -105,7 +91,7 @@ Value HostConverter::convert(DeviceConstantOp op) {
   int64_t bytes = type.getNumElements() *
                   int64_t(llvm::PowerOf2Ceil(getBufferBytes(
                       op, MemRefType::get({}, type.getElementType()))));
-  return wrap(call("lanewise_copy_constant",
+  return wrap(callRuntime(b, "lanewise_copy_constant",
                    {LLVM::AddressOfOp::create(b, handle), data,
                     b.index(bytes).toI64()},
                    pointer),
@@ -120,7 +106,7 @@ void HostConverter::convert(Operation *op) {
           .Case<WorkspaceOp, DeviceConstantOp>(
               [&](auto typed) { return convert(typed); })
           .Default([&](Operation *) {
-            return b.of(call("lanewise_count_multiprocessors", {}, b.getI64Type()))
+            return b.of(callRuntime(b, "lanewise_count_multiprocessors", {}, b.getI64Type()))
                 .toIndex();
           });
   op->replaceAllUsesWith(ValueRange(result));

@@ -146,6 +146,19 @@ static void convert(ValueBuilder &b, AcquireMapOp op) {
                                     b.i32(kMapAlignment));
 }
 
+static void convert(ValueBuilder &b, PrefetchMapOp op) {
+  prepareTarget(op);
+  callIntrinsic(b, "llvm.nvvm.prefetch.tensormap",
+                getPointer(b, op.getMap(), Space::Generic));
+}
+
+static void convert(ValueBuilder &b, WriteToPeerOp op) {
+  LLVM::StoreOp::create(
+      b, op.getWord(),
+      NVVM::MapaOp::create(b, getPointerType(b, Space::SharedCluster),
+                           getSharedPointer(b, op), op.getPeer()));
+}
+
 static void convert(ValueBuilder &b, LoadBoxOp op) {
   Value mask = op.getPeers() == 1
                    ? Value()
@@ -223,12 +236,24 @@ static void convert(ValueBuilder &b, FenceOp op) {
 }
 
 static void convert(ValueBuilder &b, SyncOp op) {
-  if (op.getKind() == Sync::ClusterArrive)
+  switch (op.getKind()) {
+  case Sync::ClusterArrive:
     NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
-  else if (op.getKind() == Sync::ClusterWait)
+    return;
+  case Sync::ClusterRelease:
+    NVVM::ClusterArriveOp::create(b, b.getUnitAttr());
+    return;
+  case Sync::ClusterWait:
     NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
-  else
+    return;
+  case Sync::EarlierKernel:
+    // In this order, at most one kernel waits behind the one that runs.
+    NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+    NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+    return;
+  default:
     NVVM::SyncWarpOp::create(b, b.i32(-1));
+  }
 }
 
 static void convert(ValueBuilder &b, NamedBarrierOp op) {
@@ -398,9 +423,9 @@ Tuple lane::convertToNVVM(ValueBuilder &b, Operation *op) {
             TestSignalOp>([&](auto typed) { return Tuple{convert(b, typed)}; })
       .Case<AcquireMapOp, AllocateTensorOp, ArriveAfterMultipliesOp, ArriveOp,
             CommitOp, CopyChunkOp, ExpectOp, FenceOp, FreeTensorOp,
-            InitSignalOp, LoadBoxOp, MakeMapOp, NamedBarrierOp, SetRegistersOp,
+            InitSignalOp, LoadBoxOp, MakeMapOp, NamedBarrierOp, PrefetchMapOp, SetRegistersOp,
             StartTensorMultiplyOp, StoreBoxOp, StoreTensorOp, SyncOp, WaitOp,
-            WriteMatrixOp>([&](auto typed) {
+            WriteMatrixOp, WriteToPeerOp>([&](auto typed) {
         convert(b, typed);
         return Tuple();
       })

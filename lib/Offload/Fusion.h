@@ -71,6 +71,10 @@ public:
   void place(Buffers &buffers);
   /// Says that each element of the input `shaped` is `element`.
   void replaceInput(Value shaped, Value element);
+  /// Computes the dependences of the ops that have been added.
+  void update();
+  /// Updates what refers to `old` without using it.
+  void rename(Value old, Value fresh);
 
   std::unique_ptr<Block> body;
   Shape sizes;
@@ -91,10 +95,6 @@ private:
                      ArrayRef<unsigned> numbers, ValueRange inits,
                      ValueRange olds, Tuple &results);
   void eraseUnused();
-  /// Computes the dependences of the ops that have been added.
-  void update();
-  /// Updates what refers to `old` without using it.
-  void rename(Value old, Value fresh);
   bool merge(int outer, int inner);
 
   /// The element of each tensor that a member computes.

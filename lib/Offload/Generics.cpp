@@ -407,9 +407,16 @@ LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateDecomposeWinogradOpsPatterns(patterns);
   (void)applyPatternsGreedily(function, std::move(patterns));
-  for (Operation *op : collectHostOps(function))
-    if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
+  for (Operation *op : collectHostOps(function)) {
+    if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
+      Attribute schedule = op->getDiscardableAttr(kScheduleAttrName);
+      Operation *next = op->getNextNode();
       decomposeSoftmax(softmax);
+      while (schedule && !isa<linalg::GenericOp>(next = next->getPrevNode()));
+      if (schedule)
+        next->setDiscardableAttr(kScheduleAttrName, schedule);
+    }
+  }
   replaceEach(function, rewriteComputation);
   replaceEach(function, [&](CodeBuilder &b, Operation *op) {
     return settleShape(b, sizes, op);

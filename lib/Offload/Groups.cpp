@@ -508,7 +508,7 @@ void Grouping::absorbAttention(size_t number, OpOperand &weights) {
 std::string Grouping::explainApart(linalg::GenericOp op) {
   std::optional<size_t> number = findFirstUser(op);
   if (!number)
-    return op->use_empty() ? "" : "its first user is no linalg op of this block";
+    return llvm::all_of(op->getUsers(), llvm::IsaPred<bufferization::MaterializeInDestinationOp>) ? "" : "its first user is no linalg op of this block";
   const Group &user = groups[*number];
   if (!mapLoops(user, getAlone(op)))
     return "its first user reads it through a window, a gather or two maps";

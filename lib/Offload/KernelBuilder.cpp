@@ -7,6 +7,7 @@
 #include "Offload/KernelBuilder.h"
 
 #include "Offload/Steps.h"
+#include "Tiles/Steps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
@@ -102,6 +103,7 @@ void KernelBuilder::launch(StringRef name, Grid grid, unsigned threads,
   clearInsertionPoint();
   kernel = gpu::GPUFuncOp::create(*this, name, getFunctionType({}, {}));
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
+  kernel->setAttr(kInternalAttrName, getUnitAttr());
   kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(threads), 1, 1});
   setInsertionPointToStart(&kernel.front());
   body();
@@ -112,9 +114,12 @@ void KernelBuilder::launch(StringRef name, Grid grid, unsigned threads,
 
   Tuple operands = capture();
   Value one = index(1), block = index(threads);
+  std::optional<gpu::KernelDim3> cluster;
+  if (grid.peers > 1)
+    cluster = {index(grid.peers), one, one};
   gpu::LaunchFuncOp::create(*this, kernels.insert(std::exchange(kernel, {})),
                             {grid.x, grid.y ? grid.y : one, one},
-                            {block, one, one}, Value(), operands);
+                            {block, one, one}, Value(), operands, Type(), ValueRange(), cluster);
 }
 
 Expression KernelBuilder::getThread() {

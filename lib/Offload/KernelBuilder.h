@@ -52,6 +52,8 @@ public:
 
   struct Grid {
     Value x, y = {};
+    /// The workgroups along x that form a cluster.
+    unsigned peers = 1;
   };
   void launch(StringRef name, Grid grid, unsigned threads,
               function_ref<void()> body);

@@ -52,9 +52,9 @@ static LogicalResult launchFusion(KernelBuilder &b, Group &group,
   if (fill)
     fusion.replaceInput(fill.output(), fill.value());
   fusion.place(b.buffers);
-  if (fusion.schedule && group.kind != Kind::Product)
+  if (fusion.schedule && group.kind != Kind::Product && group.kind != Kind::Rows)
     b.emitWarning() << kScheduleAttrName
-                    << " is ignored, as only a product has such a schedule";
+                    << " is ignored, as only products and reductions have such a schedule";
   if (fusion.outputs.empty() || fusion.getSize(fusion.kept) == 0)
     return success();
   if (group.kind == Kind::Product)
@@ -71,8 +71,8 @@ static LogicalResult launchFusion(KernelBuilder &b, Group &group,
     fusion.kept = getAxes(fusion.outputs.front().axes);
   }
   if (group.kind == Kind::Rows)
-    launchRows(b, fusion);
-  else if (fusion.getSize(fusion.kept) != 0)
+    return launchRows(b, fusion);
+  if (fusion.getSize(fusion.kept) != 0)
     launchMap(b, fusion);
   return success();
 }

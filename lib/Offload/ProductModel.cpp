@@ -84,7 +84,7 @@ llvm::Expected<ProductSchedule> offload::makeSchedule(const ProductFacts &facts,
     if (side.isComputed)
       reserved += 8 * kTileAlignment;
   }
-  unsigned most = schedule.persists              ? 8
+  unsigned most = schedule.persists              ? 12
                   : target.has(Feature::CpAsync) ? 3
                   : target.has(Feature::LoadToLds) || target.has(Feature::Tdm)
                       ? 4

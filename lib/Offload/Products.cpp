@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Overrule.h"
 #include "Offload/ProductKernel.h"
 #include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
@@ -129,25 +130,11 @@ readSchedule(Attribute given, const ProductFacts &facts) {
   if (!schedule)
     return schedule.takeError();
   int64_t parts = 1, stages = schedule->stages, peers = 1;
-  const std::tuple<StringRef, int64_t &, int64_t, int64_t> options[] = {
-      {"split", parts, 1, 1024},
-      {"stages", stages, 2, schedule->stages},
-      {"peers", peers, 1, schedule->swaps ? 1 : 2}};
-  for (NamedAttribute field : fields) {
-    const auto *option = llvm::find_if(options, [&](const auto &row) {
-      return std::get<0>(row) == field.getName();
-    });
-    if (option == std::end(options) && field.getName() != "tile")
-      return fail("it has '" + field.getName().getValue() +
-                  "'; the fields are tile, stages, peers and split");
-    if (option == std::end(options))
-      continue;
-    auto [name, value, least, most] = *option;
-    value = getConstantIntValue(field.getValue()).value_or(0);
-    if (value < least || value > most)
-      return fail("its " + name + " must be from " + Twine(least) + " to " +
-                  Twine(most));
-  }
+  if (llvm::Error error = readFields(given, {{"tile"},
+                                 {"stages", &stages, 2, schedule->stages},
+                                 {"peers", &peers, 1, schedule->swaps ? 1 : 2},
+                                 {"split", &parts, 1, kMostParts}}))
+    return error;
   schedule->stages = stages;
   schedule->peers = peers;
   schedule->splits = parts > 1;
@@ -181,9 +168,7 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   if (fusion.schedule) {
     auto given = readSchedule(fusion.schedule, facts);
     if (!given)
-      return b.emitError() << "this " << kScheduleAttrName << " cannot serve on "
-                           << b.target.getName() << ": "
-                           << toString(given.takeError());
+      return refuseSchedule(b, given.takeError());
     launch(given->first, b.index(given->second),
            fusion.getSize(fusion.kept) * given->second);
     return success();

@@ -6,6 +6,7 @@
 
 #include "Offload/RowKernel.h"
 
+#include "Offload/Online.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -19,7 +20,8 @@ constexpr unsigned kUnrolled = 4;
 
 std::string RowSchedule::describe() const {
   return llvm::formatv(
-      "{0} thread(s) share each {1}, and {2} {3} element(s) at a time", threads,
+      "{0} thread(s){1} share each {2}, and {3} {4} element(s) at a time", threads,
+ peers > 1 ? " in each of " + std::to_string(peers) + " workgroups" : "",
       isAcross ? "column" : "row",
       held ? "keep it in registers, loading" : "read it in a loop,",
       lanes.width);
@@ -82,8 +84,9 @@ private:
   void addSteps(Steps &steps, Expression first, unsigned count, bool isExact);
   Tuple forEachStep(ValueRange start, function_ref<Tuple(Steps &, Tuple)> body);
   Tuple getIdentities(Reductions reductions, Lanes lanes);
-  Tuple reduce(Reductions reductions);
+  Tuple reduce(Reductions reductions, OnlineSum *online);
   Tuple merge(Reductions reductions);
+  Value combinePeers(const Combiner &combiner, Value own);
   Value combineThreads(const Combiner &combiner, Value own);
   const Access &getPartial(const Reduction *reduction) const {
     return partials->totals[reduction - fusion.reductions.begin()];
@@ -123,12 +126,14 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   across = rows == 1           ? b.index(0)
            : schedule.isAcross ? thread % rows
                                : thread / schedule.threads;
+  if (schedule.peers > 1)
+    along = b.getWorkgroup() % schedule.peers * schedule.threads + along;
   part = partials ? b.getWorkgroup(gpu::Dimension::y) : b.index(0);
   Size elements = fusion.getSize(fusion.reduced);
   length = b.getSize(elements) / getLanes(false).width;
 
   // Threads past the last row repeat it, so that all take part in each total.
-  Expression number = b.getWorkgroup() * rows + across;
+  Expression number = b.getWorkgroup() / schedule.peers * rows + across;
   isRow = b.truth(true);
   if (!fusion.getSize(fusion.kept).isMultipleOf(rows * getLanes(true).width)) {
     isRow = number < countRows(b, fusion, schedule);
@@ -138,15 +143,15 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   b.delinearize(fusion, number, axes.kept, getLanes(true), place);
   row = std::make_unique<Point>(root, fusion.kept, place, getLanes(true));
   int64_t whole = elements.getConstant().value_or(0) /
-                  (getLanes(false).width * schedule.threads);
+                  (getLanes(false).width * schedule.getSharers());
   for (unsigned step : llvm::seq(schedule.held))
-    addSteps(held, along + step * schedule.threads, 1, step < whole);
+    addSteps(held, along + step * schedule.getSharers(), 1, step < whole);
 }
 
 void RowKernel::addSteps(Steps &steps, Expression first, unsigned count,
                          bool isExact) {
   for (unsigned step : llvm::seq(count)) {
-    Expression number = first + step * schedule.threads;
+    Expression number = first + step * schedule.getSharers();
     bool isInside = isExact || (step == 0 && count > 1);
     steps.conditions.push_back(isInside ? b.truth(true) : number < length);
     Tuple place;
@@ -161,7 +166,7 @@ Tuple RowKernel::forEachStep(ValueRange start,
                              function_ref<Tuple(Steps &, Tuple)> body) {
   if (schedule.held != 0)
     return body(held, start);
-  unsigned stride = schedule.threads * kUnrolled;
+  unsigned stride = schedule.getSharers() * kUnrolled;
   bool isExact = fusion.getSize(fusion.reduced)
                      .isMultipleOf(stride * getLanes(false).width);
   Expression parts = partials ? b.of(partials->parts) : b.index(1);
@@ -183,6 +188,24 @@ Tuple RowKernel::getIdentities(Reductions reductions, Lanes lanes) {
   });
 }
 
+/// Combines the elements of `vector` in pairs.
+static Value combineLanes(KernelBuilder &b, const Combiner &combiner, Value vector) {
+  if (!isa<VectorType>(vector.getType()))
+    return vector;
+  Tuple parts(vector::ToElementsOp::create(b, vector).getElements());
+  for (unsigned half = parts.size() / 2; half > 0; half /= 2)
+    for (unsigned lane : llvm::seq(half))
+      parts[lane] = combiner.apply(b, parts[lane], parts[lane + half]);
+  return parts.front();
+}
+
+Value RowKernel::combinePeers(const Combiner &combiner, Value own) {
+  if (schedule.peers == 1)
+    return own;
+  return combineLanes(b, combiner,
+      PeerGatherOp::create(b, VectorType::get(schedule.peers, own.getType()), own));
+}
+
 /// Gives each of a row's threads the total of all.
 Value RowKernel::combineThreads(const Combiner &combiner, Value own) {
   unsigned wave = b.target.getWaveSize(), threads = schedule.threads,
@@ -195,7 +218,7 @@ Value RowKernel::combineThreads(const Combiner &combiner, Value own) {
         .getResult(0);
   };
   if (rows == 1 && threads > wave)
-    return reduce({});
+    return combinePeers(combiner, reduce({}));
   if (together > 1)
     own = reduce(b.getAttr<ClusterAttr>(together, stride));
   if (together == threads)
@@ -214,13 +237,19 @@ Value RowKernel::combineThreads(const Combiner &combiner, Value own) {
 }
 
 /// The totals of this workgroup's part of the row.
-Tuple RowKernel::reduce(Reductions reductions) {
+Tuple RowKernel::reduce(Reductions reductions, OnlineSum *online) {
   Tuple identities = getIdentities(reductions, schedule.lanes);
-  Tuple totals = forEachStep(identities, [&](Steps &steps, Tuple sums) {
+  Tuple start = identities;
+  if (online)
+    start.append(online->start(b, schedule.lanes));
+  Tuple totals = forEachStep(start, [&](Steps &steps, Tuple sums) {
+    if (online)
+      online->add(steps.points, steps.conditions,
+                  MutableArrayRef(sums).drop_front(reductions.size()));
     for (auto [point, isInside] :
          llvm::zip_equal(steps.points, steps.conditions))
       for (auto [reduction, sum, identity] :
-           llvm::zip_equal(reductions, sums, identities)) {
+           llvm::zip(reductions, sums, identities)) {
         const Combiner &combiner = *reduction->combiner;
         Expression term = b.of(b.broadcast(
             Combiner::convert(b, point.get(reduction->term),
@@ -232,17 +261,12 @@ Tuple RowKernel::reduce(Reductions reductions) {
       }
     return sums;
   });
-  for (auto [reduction, total] : llvm::zip_equal(reductions, totals)) {
-    unsigned width = getLanes(false).width;
-    if (width == 1)
-      continue;
-    Tuple parts(vector::ToElementsOp::create(b, total).getElements());
-    for (unsigned half = width / 2; half > 0; half /= 2)
-      for (unsigned lane : llvm::seq(half))
-        parts[lane] =
-            reduction->combiner->apply(b, parts[lane], parts[lane + half]);
-    total = parts.front();
-  }
+  if (online)
+    online->finish(ArrayRef(totals).drop_front(reductions.size()));
+  totals.truncate(reductions.size());
+  for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+    if (!schedule.isAcross)
+      total = combineLanes(b, *reduction->combiner, total);
   for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
     total = combineThreads(*reduction->combiner, total);
   return totals;
@@ -292,9 +316,21 @@ void RowKernel::storeResults() {
 }
 
 void RowKernel::build(size_t own) {
-  for (auto [stage, reductions] : llvm::enumerate(findStages(fusion))) {
-    Tuple totals =
-        partials && stage < own ? merge(reductions) : reduce(reductions);
+  Stages stages = findStages(fusion);
+  std::optional<OnlineSum> online;
+  if (schedule.held == 0 && !partials && stages.size() > 1 && stages[1].size() == 1)
+    online = OnlineSum::match(fusion, *stages[1].front());
+  for (auto [stage, reductions] : llvm::enumerate(stages)) {
+    Tuple totals;
+    if (online && stage == 1) {
+      const Combiner &add = *reductions.front()->combiner;
+      Value sum = online->get(*row);
+      totals = {combineThreads(add, schedule.isAcross ? sum : combineLanes(b, add, sum))};
+    } else if (partials && stage < own) {
+      totals = merge(reductions);
+    } else {
+      totals = reduce(reductions, online && stage == 0 ? &*online : nullptr);
+    }
     if (partials && stage == own) {
       Tuple place = row->place;
       place.push_back(part);
@@ -315,11 +351,11 @@ void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
   bool onlyMerges = partials && stage == findStages(fusion).size() &&
                     !fusion.storesReducedAxes();
   Value groups =
-      divideUp(countRows(b, fusion, schedule), schedule.block / schedule.threads);
+      divideUp(countRows(b, fusion, schedule), schedule.block / schedule.threads) * schedule.peers;
   b.launch(onlyMerges          ? "merge"
            : schedule.isAcross ? "columns"
                                : "rows",
-           {groups, partials && !onlyMerges ? partials->parts : Value()},
+           {groups, partials && !onlyMerges ? partials->parts : Value(), schedule.peers},
            schedule.block,
            [&] { RowKernel(b, fusion, axes, schedule, partials).build(stage); });
 }

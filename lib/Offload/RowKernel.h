@@ -22,6 +22,7 @@ namespace mlir::lane::offload {
 
 struct RowSchedule {
   std::string describe() const;
+  unsigned getSharers() const { return threads * peers; }
 
   /// Whether neighbouring threads take neighbouring rows, because those are
   /// contiguous. Otherwise they take neighbouring parts of one row.
@@ -32,6 +33,8 @@ struct RowSchedule {
   /// The vectors that a thread holds through all stages. With 0, each stage
   /// reads the row again.
   unsigned held = 0;
+  /// The workgroups that share each row, with `threads` each.
+  unsigned peers = 1;
 };
 
 /// The reductions of each stage.
@@ -46,6 +49,10 @@ struct RowAxes {
   SmallVector<int> kept, reduced;
   bool isAcross;
 };
+
+/// Divides a softmax by multiplying, and takes the hardware's exponential if the
+/// results have only 16 bits.
+void shortenSoftmax(Fusion &fusion);
 
 /// Launches one kernel. With `partials`, it takes the stages before `stage`
 /// from those, and leaves its own there. The kernel after the last stage, or

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Overrule.h"
 #include "Offload/RowKernel.h"
 #include "Target/Rates.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -59,32 +60,54 @@ static RowSchedule scheduleAcross(int64_t rows, int64_t length, Lanes lanes) {
   return {/*isAcross=*/true, lanes, threads, kUsualThreads};
 }
 
+/// The most workgroups that can share a row of `fusion`.
+static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion, unsigned most) {
+  bool travels = llvm::all_of(fusion.reductions, [](const Reduction &each) {
+    Type type = Combiner::widen(each.term.getType());
+    return type.isF32() || type.isF64() || type.isInteger(32) || type.isInteger(64);
+  });
+  return b.target.has(Feature::Tma) && travels ? most : 1;
+}
+
+/// Rows of `length` vectors stay in registers if they fit there.
+static RowSchedule shareRows(const KernelBuilder &b, int64_t length, Lanes lanes,
+                             unsigned threads, unsigned peers) {
+  int64_t held = llvm::divideCeil(length, threads * peers);
+  bool fits = held * lanes.width <= (threads > kMostThreads / 2 ? 1 : 2) * kMostHeld;
+  return {/*isAcross=*/false, lanes, threads,
+          threads > b.target.getWaveSize() ? threads : kUsualThreads,
+          fits ? unsigned(held) : 0, peers};
+}
+
 /// For rows of up to `length` vectors.
 static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
                                  int64_t length, Lanes lanes) {
-  constexpr unsigned kFewestThreads = 8, kUsualHeld = 16;
-  unsigned wave = b.target.getWaveSize(),
-           most = std::clamp(kMostHeld / lanes.width, 1U, 8U),
-           held = std::max(kUsualHeld / lanes.width, 2U);
+  constexpr unsigned kFewestThreads = 8, kUsualHeld = 16, kPortablePeers = 8;
+  unsigned wave = b.target.getWaveSize(), most = kMostHeld / lanes.width,
+           held = std::clamp(kUsualHeld / lanes.width, 2U, most),
+           multiprocessors = getRates(b.target).multiprocessors,
+           mostPeers = countPeers(b, fusion, kPortablePeers);
   int64_t rows = estimate(fusion.getSize(fusion.kept));
   bool readsOnce =
       findStages(fusion).size() == 1 && !fusion.storesReducedAxes();
-  if (length == 0 || length > (readsOnce ? kUsualThreads * 4 : kMostThreads * most)) {
-    bool hasManyRows =
-        rows >= kResidentGroups * getRates(b.target).multiprocessors;
+  // Few rows are spread over more multiprocessors than they need for room.
+  unsigned filling = std::min(
+      llvm::bit_floor(unsigned(std::max<int64_t>(multiprocessors / rows, 1))),
+      roundUp(length / (held * kUsualThreads), mostPeers));
+  if (length == 0 || length > (readsOnce ? kUsualThreads * 4 : kMostThreads * most * mostPeers)) {
+    bool hasManyRows = rows >= kResidentGroups * multiprocessors;
     unsigned threads = readsOnce && hasManyRows ? kUsualThreads : kMostThreads;
-    return {false, lanes, threads, threads};
+    return {false, lanes, threads, threads, 0, filling};
   }
-  held = std::min(held, most);
-  if (length > held * kUsualThreads)
+  unsigned peers = std::max(filling, roundUp(llvm::divideCeil(length, most * kMostThreads / 2), mostPeers));
+  int64_t own = llvm::divideCeil(length, peers);
+  if (own > held * kUsualThreads)
     held = most;
-  int64_t threads = llvm::divideCeil(length, held);
+  int64_t threads = llvm::divideCeil(own, held);
   threads = threads > wave
                 ? llvm::alignTo(threads, wave)
                 : std::max(roundUp(threads, wave), roundUp(length, kFewestThreads));
-  return {false, lanes, unsigned(threads),
-          threads > wave ? unsigned(threads) : kUsualThreads,
-          unsigned(llvm::divideCeil(length, threads))};
+  return shareRows(b, length, lanes, threads, peers);
 }
 
 /// A dynamic length gets a kernel for each of a few ranges.
@@ -94,7 +117,7 @@ static void launchAlong(KernelBuilder &b, const Fusion &fusion,
   int64_t length = elements.getStatic() / lanes.width;
   if (!elements.getConstant())
     length = least == 0           ? 32 / std::min(lanes.width, 4U)
-             : lanes.width < 4    ? 8 * least
+             : lanes.width < 4    ? 4 * least
              : least < 128 ? 4 * least
                                   : 2 * least;
   RowSchedule schedule = scheduleAlong(b, fusion, length, lanes);
@@ -107,6 +130,15 @@ static void launchAlong(KernelBuilder &b, const Fusion &fusion,
   // An empty row goes on to the loop.
   b.when(b.getSize(elements) - 1 < length * lanes.width, launch,
          [&] { launchAlong(b, fusion, axes, lanes, length); });
+}
+
+static void launchSplit(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes,
+                        const RowSchedule &schedule, Value parts, Size bound) {
+  b.note("few long rows are split among workgroups, whose totals a "
+         "further kernel combines in order");
+  Partials partials(b, fusion, parts, bound);
+  for (size_t stage : llvm::seq(findStages(fusion).size() + 1))
+    launchRowKernel(b, fusion, axes, schedule, &partials, stage);
 }
 
 /// Calls `launchWhole`, unless the rows are so few and so long that each must
@@ -128,13 +160,7 @@ static void splitRows(KernelBuilder &b, const Fusion &fusion,
                                        (schedule.isAcross ? 1 : width)));
   b.when(
       (parts > 1) & (length > shortest),
-      [&] {
-        b.note("few long rows are split among workgroups, whose totals a "
-               "further kernel combines in order");
-        Partials partials(b, fusion, parts, int64_t(wanted) * each);
-        for (size_t stage : llvm::seq(findStages(fusion).size() + 1))
-          launchRowKernel(b, fusion, axes, schedule, &partials, stage);
-      },
+      [&] { launchSplit(b, fusion, axes, schedule, parts, int64_t(wanted) * each); },
       launchWhole);
 }
 
@@ -147,8 +173,39 @@ static void withWidthsAcross(KernelBuilder &b, const Fusion &fusion, int axis,
   b.withWidths(fusion, axis, launch);
 }
 
-void offload::launchRows(KernelBuilder &b, const Fusion &fusion) {
-  RowAxes axes(fusion);
+/// Follows a `lane.schedule`.
+static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes) {
+  constexpr unsigned kMostPeers = 16;
+  int64_t threads = 0, peers = 1, parts = 1, wave = b.target.getWaveSize();
+  if (llvm::Error error = readFields(
+          fusion.schedule,
+          {{"threads", &threads, 1, axes.isAcross ? kUsualThreads : kMostThreads},
+           {"peers", &peers, 1, axes.isAcross ? 1 : countPeers(b, fusion, kMostPeers)},
+           {"split", &parts, 1, kMostParts}}))
+    return error;
+  if (!llvm::isPowerOf2_64(threads) && (threads == 0 || axes.isAcross || threads % wave != 0))
+    return llvm::createStringError(
+        "it needs threads = the number that share a row, which is a power of 2, "
+        "or for contiguous rows a multiple of %u", unsigned(wave));
+  if (peers > 1 && (!llvm::isPowerOf2_64(peers) || threads <= wave || parts > 1))
+    return llvm::createStringError(
+        "peers must be a power of 2, with more than %u threads and no split", unsigned(wave));
+  int axis = (axes.isAcross ? axes.kept : axes.reduced).back();
+  auto launch = [&](unsigned width) {
+    int64_t length = parts > 1 ? 0 : fusion.getSize(fusion.reduced).getConstant().value_or(0);
+    RowSchedule schedule = shareRows(b, length / width, {axis, width}, threads, peers);
+    if (axes.isAcross)
+      schedule = {true, {axis, width}, unsigned(threads), kUsualThreads};
+    b.note(schedule.describe());
+    if (parts == 1)
+      return launchRowKernel(b, fusion, axes, schedule);
+    launchSplit(b, fusion, axes, schedule, b.index(parts), fusion.getSize(fusion.kept) * parts);
+  };
+  axes.isAcross ? withWidthsAcross(b, fusion, axis, launch) : b.withWidths(fusion, axis, launch);
+  return llvm::Error::success();
+}
+
+static void launchByModel(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes) {
   Size rows = fusion.getSize(fusion.kept);
   bool isSimple = findStages(fusion).size() <= 1;
   if (axes.isAcross)
@@ -171,6 +228,15 @@ void offload::launchRows(KernelBuilder &b, const Fusion &fusion) {
     splitRows(b, fusion, axes, {false, lanes, kUsualThreads, kUsualThreads},
               isTotal && rows == 1 ? 1 << 16 : 1 << 20, launchWhole);
   });
+}
+
+LogicalResult offload::launchRows(KernelBuilder &b, Fusion &fusion) {
+  shortenSoftmax(fusion);
+  RowAxes axes(fusion);
+  if (!fusion.schedule)
+    return launchByModel(b, fusion, axes), success();
+  llvm::Error error = launchAsTold(b, fusion, axes);
+  return error ? refuseSchedule(b, std::move(error)) : success();
 }
 
 void offload::launchMerge(KernelBuilder &b, const Fusion &fusion,

@@ -15,7 +15,7 @@ namespace mlir::lane::offload {
 void launchMap(KernelBuilder &b, const Fusion &fusion);
 
 /// Some threads share each row, and combine their totals.
-void launchRows(KernelBuilder &b, const Fusion &fusion);
+LogicalResult launchRows(KernelBuilder &b, Fusion &fusion);
 
 /// Totals that still lack each other, for each of a fusion's reductions. They
 /// have one more axis than the fusion, which counts the parts.

@@ -17,6 +17,8 @@
 #include "Pipelines/Lower.h"
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
+#include "Tiles/HostMaps.h"
+#include "Tiles/Scratch.h"
 #include "Transforms/Stages.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
@@ -25,6 +27,8 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Module.h"
+
+#include <set>
 
 namespace mlir::lane {
 #define GEN_PASS_DEF_LANECOMPILEPASS
@@ -201,6 +205,16 @@ FailureOr<Target> Compiler::findTarget(gpu::GPUModuleOp module) const {
   return *fallback;
 }
 
+/// Upstream's conversion would drop these attributes.
+static void passMapsByValue(llvm::Function &kernel, unsigned count) {
+  llvm::LLVMContext &context = kernel.getContext();
+  for (llvm::Argument &map : llvm::drop_begin(kernel.args(), kernel.arg_size() - count)) {
+    map.addAttr(llvm::Attribute::getWithByValType(
+        context, llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kMapBytes)));
+    map.addAttr(llvm::Attribute::get(context, "nvvm.grid_constant"));
+  }
+}
+
 gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
                                      Attribute attached) {
   MLIRContext *context = original.getContext();
@@ -224,6 +238,11 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   if (attached)
     module.setTargetsAttr(
         ArrayAttr::get(context, getUpstreamTarget(context, target, attached)));
+  // One launch cannot suit several objects that each change their arguments.
+  if (target.has(Feature::Tma) && selectAttachedTargets(original).size() == 1)
+    for (auto kernel : module.getOps<gpu::GPUFuncOp>())
+      if (kernel->hasAttr(kInternalAttrName))
+        notes::kInternal.set(kernel, 1);
   if (failed(lowering.run(module)))
     return {};
   // Lowering may have added features, or raised the suffix.
@@ -243,12 +262,17 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
                         function.getKnownBlockSizeAttr());
   });
 
+  llvm::StringMap<unsigned> maps;
+  for (auto kernel : module.getOps<gpu::GPUFuncOp>())
+    maps[kernel.getName()] = countHostMaps(kernel);
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> code =
       translateDevice(*container, target, options.forSimulator, llvmContext,
                       options.lineTables);
   if (!code)
     return {};
+  for (llvm::Function &kernel : *code)
+    passMapsByValue(kernel, maps.lookup(kernel.getName()));
   Attribute upstream = getUpstreamTarget(context, target, attached);
   if (options.forSimulator) {
     code->addModuleFlag(llvm::Module::Error, sim::kChipFlag,
@@ -275,6 +299,13 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
 LogicalResult Compiler::run(ModuleOp module) {
   SmallVector<gpu::GPUModuleOp> devices;
   module.walk([&](gpu::GPUModuleOp device) { devices.push_back(device); });
+  // Several kernels may come from one op, and would each repeat its remarks.
+  std::set<std::pair<const void *, std::string>> said;
+  std::optional<ScopedDiagnosticHandler> filter;
+  filter.emplace(module.getContext(), [&](Diagnostic &found) {
+    return success(found.getSeverity() == DiagnosticSeverity::Remark &&
+                   !said.emplace(found.getLocation().getAsOpaquePointer(), found.str()).second);
+  });
   for (gpu::GPUModuleOp device : devices) {
     SmallVector<Attribute> binaries;
     for (Attribute attached : selectAttachedTargets(device)) {
@@ -294,6 +325,11 @@ LogicalResult Compiler::run(ModuleOp module) {
                           device.getOffloadingHandlerAttr(), binaries);
     device.erase();
   }
+  filter.reset();
+  for (auto function : module.getOps<FunctionOpInterface>())
+    for (unsigned number : llvm::seq(function.getNumArguments()))
+      for (StringRef name : {kTensorAttrName, kResultAttrName})
+        function.removeArgAttr(number, name);
   // Host code may ask about the target too.
   TargetRequest &request = lowering.options.target = options.request;
   if (request.chip.empty() && firstRequest &&

@@ -58,7 +58,7 @@ void Lowering::warnIfUnknown(const Kernel &kernel) {
 
 bool lane::needsTarget(Operation *op) {
   return isStockCrossLaneOp(op) ||
-         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp,
+         isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp, PeerGatherOp,
              WorkgroupMemoryLimitOp, gpu::SubgroupSizeOp, gpu::SubgroupIdOp,
              gpu::NumSubgroupsOp>(op);
 }
@@ -73,6 +73,7 @@ static const Printer &getPrinter(const Target &target) {
 static void eraseLaneAttributes(Operation *root) {
   root->walk([](Operation *op) {
     op->removeDiscardableAttr(LaneDialect::kTargetAttrName);
+    op->removeDiscardableAttr(kInternalAttrName);
   });
   AttrTypeReplacer replacer;
   replacer.addReplacement([](Attribute attr) -> std::optional<Attribute> {
@@ -176,6 +177,12 @@ LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
     // The simulator knows none of the instructions that upstream would choose.
     if (failed(lowerSubgroupMatrices(kernel, /*mayLeave=*/!onTilesSettled)))
       return failure();
+    if (failed(expandPeerGathers(kernel)))
+      return failure();
+    if (!hasTiles && notes::kInternal.isOn(op)) {
+      OpBuilder start(kernel.getBody());
+      tile::SyncOp::create(start, op->getLoc(), tile::Sync::EarlierKernel);
+    }
     convertTiles(kernel);
     if ((hasTiles || llvm::any_of(kernel.collect(), needsTarget)) &&
         failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))

@@ -14,6 +14,7 @@
 #include "Pipelines/RuntimeCalls.h"
 #include "Stock/Decompose.h"
 #include "Stock/Refusals.h"
+#include "Tiles/Steps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -114,7 +115,7 @@ static std::vector<launch::Signature> addEntryPoints(ModuleOp module) {
                   UnitAttr::get(module.getContext()));
   for (auto device : module.getOps<gpu::GPUModuleOp>()) {
     for (auto kernel : device.getOps<gpu::GPUFuncOp>()) {
-      if (!kernel.isKernel())
+      if (!kernel.isKernel() || kernel->hasAttr(kInternalAttrName))
         continue;
       launch::Signature &signature =
           add(kernel, addLauncher(module, symbols, kernel));

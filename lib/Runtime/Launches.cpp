@@ -9,6 +9,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <utility>
 
 using namespace mlir::lane::runtime;
 
@@ -27,19 +28,21 @@ struct Module {
 
 using Sizes = std::array<intptr_t, 3>;
 
-/// CUDA's `CUlaunchAttribute`, with the size of a cluster.
-struct ClusterAttribute {
-  unsigned id = 4;
-  alignas(8) unsigned sizes[16] = {};
+/// CUDA's `CUlaunchAttribute`.
+struct LaunchAttribute {
+  enum : unsigned { ClusterSize = 4, StartsEarly = 6 } id; // NOLINT(performance-enum-size)
+  alignas(8) unsigned values[16];
 };
 
 /// CUDA's `CUlaunchConfig`.
 struct LaunchConfig {
   unsigned grid[3], block[3], sharedBytes;
   void *stream;
-  ClusterAttribute *attributes;
+  LaunchAttribute *attributes;
   unsigned numAttributes;
 };
+
+thread_local bool startsNextEarly = false;
 } // namespace
 
 static bool checkSizes(char axis, intptr_t cluster, intptr_t grid,
@@ -66,15 +69,16 @@ static void launch(void *kernel, Sizes cluster, Sizes grid, Sizes block,
                    void **extra) {
   constexpr int kMaxDynamicSharedBytes = 8, kAllowsLargeClusters = 14;
   constexpr uint64_t kPortableCluster = 8;
+  bool startsEarly = std::exchange(startsNextEarly, false);
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
     return;
-  ClusterAttribute attribute;
-  LaunchConfig config = {{}, {}, unsigned(sharedBytes), stream, &attribute, 1};
+  LaunchAttribute attributes[] = {{LaunchAttribute::ClusterSize, {}}, {LaunchAttribute::StartsEarly, {1}}};
+  LaunchConfig config = {{}, {}, unsigned(sharedBytes), stream};
   uint64_t peers = 1;
   for (size_t axis = 0; axis < grid.size(); ++axis) {
     if (!checkSizes("xyz"[axis], cluster[axis], grid[axis], block[axis]))
       return;
-    peers *= attribute.sizes[axis] = cluster[axis];
+    peers *= attributes[0].values[axis] = cluster[axis];
     config.grid[axis] = grid[axis];
     config.block[axis] = block[axis];
   }
@@ -83,7 +87,9 @@ static void launch(void *kernel, Sizes cluster, Sizes grid, Sizes block,
     setAttribute.call(kernel, kMaxDynamicSharedBytes, sharedBytes);
   if (peers > kPortableCluster)
     setAttribute.call(kernel, kAllowsLargeClusters, 1);
-  if (peers > 1)
+  config.attributes = &attributes[peers == 1];
+  config.numAttributes = (peers > 1) + startsEarly;
+  if (config.numAttributes != 0)
     DRIVER(cuLaunchKernelEx, ).call(&config, kernel, parameters, extra);
   else
     DRIVER(cuLaunchKernel, hipModuleLaunchKernel)
@@ -118,6 +124,10 @@ void *mgpuModuleGetFunction(void *opaque, const char *name) {
     kernels[name] = kernel;
   return kernel;
 }
+
+/// Lets the thread's next kernel start before the one ahead of it has ended. That
+/// kernel waits by itself before it touches memory.
+void lanewise_start_early() { startsNextEarly = true; }
 
 void mgpuLaunchKernel(void *kernel, intptr_t gridX, intptr_t gridY,
                       intptr_t gridZ, intptr_t blockX, intptr_t blockY,

@@ -1,10 +1,11 @@
-//===- TensorMaps.cpp - What nvgpu.tma.create.descriptor calls ------------===//
+//===- TensorMaps.cpp - Tensor maps that the host makes -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Driver.h"
+#include "Runtime/MapRequest.h"
 #include "mlir/ExecutionEngine/CRunnerUtils.h"
 
 #include <array>
@@ -43,6 +44,27 @@ void mgpuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
     DRIVER(cuTensorMapEncodeTiled, )
         .call(map, type, rank, getDeviceAddress(address), sizes, strides, box,
               steps, interleave, swizzle, promotion, fill);
+}
+
+/// Replaces a request by its map. A matrix that no map can describe is left
+/// alone, since the kernel then copies it one element at a time.
+void lanewise_encode_map(void *place) {
+  constexpr int kPromotesTo128Bytes = 2;
+  constexpr uint64_t kAlignment = 16;
+  const MapRequest request = *static_cast<MapRequest *>(place);
+  bool fits = request.address % kAlignment == 0;
+  for (uint64_t own = 0; own < request.rank; ++own)
+    fits &= request.sizes[own] - 1 < INT32_MAX &&
+            (own == 0 || (request.strides[own - 1] % kAlignment == 0 &&
+                          request.strides[own - 1] - 1 < (1ULL << 40) - 1));
+  uint32_t box[] = {uint32_t(request.box[0]), uint32_t(request.box[1]), 1, 1, 1},
+           steps[] = {1, 1, 1, 1, 1};
+  if (fits)
+    mgpuTensorMapEncodeTiled(
+        place, int(request.type), request.rank,
+        reinterpret_cast<void *>(request.address), // NOLINT(performance-no-int-to-ptr)
+        request.sizes, request.strides, box, steps, /*interleave=*/0,
+        int(request.swizzle), kPromotesTo128Bytes, int(request.fill));
 }
 
 void *mgpuTensorMapEncodeTiledMemref(int64_t rank, void *descriptor, int type,

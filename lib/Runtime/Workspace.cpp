@@ -12,9 +12,11 @@
 
 #include "Runtime/Driver.h"
 
-#include <algorithm>
+#include <atomic>
+#include <list>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 using namespace mlir::lane::runtime;
@@ -45,10 +47,22 @@ private:
 
 using Addresses = std::map<ContextId, void *>;
 
+/// Memory for the calls that one stream makes while a graph is captured. An
+/// allocation within the graph would keep its kernels from starting early.
+struct GraphMemory {
+  uint64_t capture;
+  void *stream, *address;
+  size_t bytes;
+  bool isTaken = true;
+  std::atomic<bool> hasGraph = true;
+};
+
 std::mutex mutex;
 Addresses pools;
+/// This is never destroyed, since a graph may outlast the library's statics.
+auto &graphMemories = *new std::map<ContextId, std::list<GraphMemory>>;
 /// What the calls under way have taken, the oldest first.
-thread_local std::vector<void *> workspaces;
+thread_local std::vector<std::pair<void *, GraphMemory *>> workspaces;
 } // namespace
 
 /// The pool keeps what is given back, so that only the first calls allocate.
@@ -66,6 +80,39 @@ static void *getPool(ContextId context) {
     DRIVER(cuMemPoolSetAttribute, hipMemPoolSetAttribute)
         .call(pool, kReleaseThreshold, &all);
   return pool;
+}
+
+/// Null if the caller's stream is not being captured, or after an error.
+static GraphMemory *takeForGraph(ContextId context, size_t bytes) {
+  constexpr int kActive = 1;
+  constexpr unsigned kOne = 1;
+  void *stream = getCallerStream(), *graph = nullptr, *owner = nullptr, *address = nullptr;
+  uint64_t capture = 0;
+  int status = 0;
+  if (!DRIVER(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2)
+           .call(stream, &status, &capture, &graph, nullptr, nullptr) ||
+      status != kActive)
+    return nullptr;
+  Uncaptured scope;
+  std::scoped_lock lock(mutex);
+  std::list<GraphMemory> &all = graphMemories[context];
+  // The driver lets no destructor call it, so the next capture does this.
+  all.remove_if([](const GraphMemory &old) {
+    return !old.hasGraph && DRIVER(cuMemFree_v2, hipFree).call(old.address);
+  });
+  for (GraphMemory &old : all)
+    if (old.capture == capture && old.stream == stream && old.bytes >= bytes &&
+        !std::exchange(old.isTaken, true))
+      return &old;
+  if (!DRIVER(cuMemAlloc_v2, hipMalloc).call(&address, bytes))
+    return nullptr;
+  GraphMemory &fresh = all.emplace_back();
+  std::tie(fresh.capture, fresh.stream, fresh.address, fresh.bytes) = std::tie(capture, stream, address, bytes);
+  void (*forget)(void *) = [](void *own) { static_cast<GraphMemory *>(own)->hasGraph = false; };
+  // The object starts with one reference, which moves to the graph.
+  if (DRIVER(cuUserObjectCreate, hipUserObjectCreate).call(&owner, &fresh, forget, kOne, kOne))
+    DRIVER(cuGraphRetainUserObject, hipGraphRetainUserObject).call(graph, owner, kOne, kOne);
+  return &fresh;
 }
 
 static void *upload(const void *data, size_t bytes) {
@@ -99,17 +146,27 @@ size_t lanewise_count_workspaces() { return workspaces.size(); }
 
 void *lanewise_take_workspace(size_t bytes) {
   std::optional<ContextId> context = bytes ? getContext() : std::nullopt;
+  if (!context)
+    return nullptr;
+  if (GraphMemory *held = takeForGraph(*context, bytes))
+    return workspaces.emplace_back(held->address, held).first;
   void *memory = nullptr;
-  if (context && DRIVER(cuMemAllocFromPoolAsync, hipMallocFromPoolAsync)
+  if (DRIVER(cuMemAllocFromPoolAsync, hipMallocFromPoolAsync)
                      .call(&memory, bytes, getPool(*context), getCallerStream()))
-    workspaces.push_back(memory);
+    workspaces.emplace_back(memory, nullptr);
   return memory;
 }
 
 /// Gives back all but the first `count`, once the work that is queued is done.
 void lanewise_release_workspaces(size_t count) {
-  for (; workspaces.size() > count; workspaces.pop_back())
-    DRIVER(cuMemFreeAsync, hipFreeAsync).call(workspaces.back(), getCallerStream());
+  for (; workspaces.size() > count; workspaces.pop_back()) {
+    auto [address, held] = workspaces.back();
+    std::scoped_lock lock(mutex);
+    if (held)
+      held->isTaken = false;
+    else
+      DRIVER(cuMemFreeAsync, hipFreeAsync).call(address, getCallerStream());
+  }
 }
 
 /// `copies` is a word of the library's that starts as null.

@@ -6,9 +6,9 @@
 
 #include "Simulator/HostCalls.h"
 
+#include "Runtime/MapRequest.h"
 #include "Runtime/Support.h"
 #include "Simulator/Access.h"
-
 #include "Simulator/TensorMap.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -130,20 +130,40 @@ static Handler getFiller(Word bytes, Streams &streams) {
   };
 }
 
+/// The driver numbers f64, bf16 and flushing f32 otherwise than PTX does.
+constexpr uint8_t kMapTypes[] = {0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12};
+
+/// A map that breaks a rule is reported only if a kernel uses it.
+static void encodeInPlace(Wave &wave, Arguments in) {
+  char *place = reach(wave, 0, in[0], kMapBytes, "store");
+  runtime::MapRequest request;
+  std::memcpy(&request, place, sizeof(request));
+  TensorMap map = {request.address};
+  map.lastDimension = request.rank - 1;
+  map.type = kMapTypes[request.type];
+  map.swizzle = request.swizzle;
+  map.fill = request.fill;
+  for (Word own : seq(request.rank)) {
+    map.sizes[own] = request.sizes[own];
+    map.strides[own] = own == 0 ? 0 : request.strides[own - 1];
+    map.box[own] = own < 2 ? request.box[own] : 1;
+    map.steps[own] = 1;
+  }
+  std::memcpy(place, &map, sizeof(map));
+}
+
 /// Takes a memref, the type, interleave, swizzle, promotion and fill, and the
 /// box.
 static Word encodeTensorMap(Wave &wave, Arguments in) {
-  // The driver numbers f64, bf16 and flushing f32 otherwise than PTX does.
-  constexpr uint8_t types[] = {0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12};
   Word rank = in[0];
   auto field = [&](Word number) { return readWord(wave, in[1], number); };
-  if (rank - 1 >= kMostDimensions || in[2] >= std::size(types) ||
+  if (rank - 1 >= kMostDimensions || in[2] >= std::size(kMapTypes) ||
       field(2 + 2 * rank) != 1)
     wave.fail(0, "a tensor map needs a memref of rank 1 to 5, with elements of "
                  "whole bytes and a last stride of 1");
   TensorMap map = {};
   map.lastDimension = rank - 1;
-  map.type = types[in[2]];
+  map.type = kMapTypes[in[2]];
   map.interleave = in[3];
   map.swizzle = in[4];
   map.fill = in[6];
@@ -207,6 +227,7 @@ Handler sim::findHostFunction(StringRef name, Streams &streams) {
       {"mgpuMemHostUnregisterMemRef",
        getRegistrar(false, /*takesMemRef=*/true)},
       {"mgpuTensorMapEncodeTiledMemref", encodeTensorMap},
+      {"lanewise_encode_map", procedure(encodeInPlace)},
       {"mgpuSetDefaultDevice", procedure([](Wave &, Arguments) {})},
       {"mgpuStreamCreate", create},
       {"mgpuEventCreate", create},

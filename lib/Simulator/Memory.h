@@ -25,8 +25,9 @@ namespace mlir::lane::sim {
 enum class Space : uint8_t { Global, Workgroup, Private };
 
 /// Who made an allocation. Host code and kernels can both reach what is
-/// managed, and the arguments of the entry point, whose origin is unknown.
-enum class Origin : uint8_t { Unknown, Host, Device, Managed };
+/// managed, and the arguments of the entry point, whose origin is unknown. A
+/// parameter is a kernel's argument that is passed by value.
+enum class Origin : uint8_t { Unknown, Host, Device, Managed, Parameter };
 
 struct Allocation {
   uint64_t address = 0, size = 0;

@@ -156,6 +156,7 @@ ArrayRef<PtxRow> sim::getBarrierRows() {
       {"fence.proxy.alias", "", std::nullopt, 0, ignore},
       {"fence.proxy.async", "generic|restrict", Feature::Tma, 0, fenceProxy},
       {"fence", "sc|acq|rel|restrict", std::nullopt, 0, fence},
+      {"griddepcontrol", "wait|launch|dependents", Feature::Tma, 0, ignore},
       {"mapa", "", Feature::Tma, 3, mapToPeer},
       {"membar", "gl", std::nullopt, 0, fence},
       {"nanosleep", "", std::nullopt, 1, ignore},

@@ -126,8 +126,9 @@ static TensorMap readMap(const Wave &wave, unsigned lane, Word address,
                          unsigned rank) {
   TensorMap map;
   std::memcpy(&map, reach(wave, lane, address, kMapBytes, "load"), sizeof(map));
+  // Nothing can change a map that is a kernel's parameter.
   const char *fault =
-      any_of(wave.dispatch.shared->acquiredMaps[address],
+      wave.dispatch.memory.find(address, kMapBytes)->origin == Origin::Parameter || any_of(wave.dispatch.shared->acquiredMaps[address],
              [&](Epoch fence) { return wave.timeline.follows(fence); })
           ? map.findFault(rank)
           : "is used before its fence.proxy.tensormap, which must acquire it "

@@ -103,12 +103,20 @@ Word Simulator::launchKernel(Wave &wave, Arguments in,
   in = in.drop_front(cluster ? cluster->size() : 0);
   KernelLaunch launch = {
       *image, *kernel, {in[1], in[2], in[3]}, {in[4], in[5], in[6]}, in[7]};
+  std::vector<Word> copies;
   for (Argument &argument : kernel->args()) {
     Word address = 0;
     std::memcpy(&address,
                 reach(wave, 0, in[9] + sizeof(Word) * argument.getArgNo(),
                       sizeof(Word), "load"),
                 sizeof(Word));
+    if (Type *type = argument.getParamByValType()) {
+      Word bytes = image->module->getDataLayout().getTypeAllocSize(type);
+      copies.push_back(sim::allocate(wave, bytes, Origin::Parameter));
+      std::memcpy(toPointer(copies.back()), reach(wave, 0, address, bytes, "load"), bytes);
+      launch.arguments.push_back(copies.back());
+      continue;
+    }
     for (Leaf leaf :
          getLeaves(argument.getType(), image->module->getDataLayout())) {
       Word word = 0;
@@ -122,9 +130,11 @@ Word Simulator::launchKernel(Wave &wave, Arguments in,
   launch.seed = options.seed;
   streams.enqueue(
       wave, in[8],
-      [this, launch = std::move(launch)](const Wave &caller) {
+      [this, copies, launch = std::move(launch)](const Wave &caller) {
         runGrid(launch, caller, options.maxSteps,
                 options.countsBanks ? &banks : nullptr);
+        for (Word copy : copies)
+          memory.release(copy);
       },
       pollingImages.contains(image) ? image : nullptr);
   return 0;
@@ -138,6 +148,8 @@ Handler Simulator::findOffloadHandler(StringRef name) {
            return std::max(options.multiprocessors, 1U);
          return getRates(*images[0].target).multiprocessors;
        }},
+      // Kernels run one after the other here, which an early start allows.
+      {"lanewise_start_early", [](Wave &, Arguments) { return 0; }},
       {"lanewise_count_workspaces",
        [this](Wave &, Arguments) { return workspaces.size(); }},
       {"lanewise_take_workspace",

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Tiles/HostMaps.h"
 #include "Tiles/Notes.h"
 #include "Tiles/Steps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -34,7 +35,8 @@ void lane::adjustLaunches(Operation *kernels, Operation *host) {
       return;
     unsigned bytes = notes::kDynamicBytes.take(kernel),
              threads = notes::kLoaderThreads.take(kernel);
-    if (bytes == 0 && threads == 0)
+    bool isInternal = notes::kInternal.take(kernel);
+    if (bytes == 0 && threads == 0 && !isInternal)
       return;
     if (auto launch = dyn_cast<gpu::LaunchOp>(kernel))
       return adjust(launch, bytes, threads);
@@ -45,8 +47,12 @@ void lane::adjustLaunches(Operation *kernels, Operation *host) {
               SymbolTable::getSymbolName(kernel->getParentOp()))
         return;
       adjust(launch, bytes, threads);
+      if (isInternal)
+        prepareInternalLaunch(launch, cast<gpu::GPUFuncOp>(kernel));
       isLaunched = true;
     });
+    if (isInternal)
+      return;
     if (!isLaunched && bytes != 0)
       emitRemark(kernel->getLoc()) << "launch this kernel with " << bytes
                                    << " bytes of dynamic workgroup memory";

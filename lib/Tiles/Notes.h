@@ -67,6 +67,8 @@ constexpr Note kAlignment = {"lane_tile.alignment"};
 
 /// On a kernel: the workgroups of a cluster.
 constexpr Note kCluster = {"lane_tile.cluster"};
+/// On a kernel: that its launches are all known, and may be changed at will.
+constexpr Note kInternal = {"lane_tile.internal"};
 /// On a kernel: what its launches must add.
 constexpr Note kDynamicBytes = {"lane_tile.dynamic_bytes"},
                kLoaderThreads = {"lane_tile.loader_threads"};

@@ -50,14 +50,14 @@ static std::string findObstacle(const Kernel &kernel, Engine engine,
                                 const Chain &chain, bool fitsTensorMemory) {
   if (engine == Engine::Plain)
     return "";
-  if (!planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
-                  getShape(chain.members.front()), false))
-    return llvm::formatv("needs multiples of {0} rows and of 4 subgroups",
-                         engine == Engine::Tcgen05 ? kTensorRows : 64);
   for (MmaOp op : chain.multiplies)
     if (std::string obstacle = findObstacle(kernel.getTarget(), engine, op);
         !obstacle.empty())
       return obstacle;
+  if (!planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
+                  getShape(chain.members.front()), false))
+    return llvm::formatv("needs multiples of {0} rows and of 4 subgroups",
+                         engine == Engine::Tcgen05 ? kTensorRows : 64);
   if (isAsynchronous(engine) && chain.forks)
     return "adds in place, and this accumulator is multiplied into twice";
   if (engine == Engine::Tcgen05 && chain.entries.size() > 1)

@@ -48,14 +48,20 @@ LogicalResult lowerSubgroupMatrices(const Kernel &kernel, bool mayLeave);
 /// Shares large contractions and reductions of vectors out among the lanes.
 void distributeVectorOps(const Kernel &kernel, std::vector<Trace> *traces);
 
+/// Expands `lane.peer_gather`.
+LogicalResult expandPeerGathers(const Kernel &kernel);
+
 /// The op that `kind` stands for. A negated integer is subtracted from zero.
 StringRef getArithName(MMAElementwiseOp kind);
 
 /// Erases the casts whose two types have become the same.
 void eraseIdleCasts(const Kernel &kernel);
 
-/// Makes the launches in `host` ask for the dynamic workgroup memory and the
-/// extra threads that the kernels in `kernels` need.
+/// Marks a `gpu.func` that only the host code of its own program launches.
+constexpr StringLiteral kInternalAttrName = "lane.internal";
+
+/// Makes the launches in `host` give the dynamic workgroup memory, the extra
+/// threads and the tensor maps that the kernels in `kernels` need.
 void adjustLaunches(Operation *kernels, Operation *host);
 
 } // namespace mlir::lane

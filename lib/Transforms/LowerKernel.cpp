@@ -22,7 +22,7 @@ static bool followsBranches(CrossLaneOpInterface op, const Target &target) {
 
 static CallerUse getCallerUse(Operation *op, const Target &target) {
   unsigned waveSize = target.getWaveSize();
-  if (isa<TileOpInterface>(op))
+  if (isa<TileOpInterface, PeerGatherOp>(op))
     return CallerUse::Correctness;
   if (auto collective = dyn_cast<CrossLaneOpInterface>(op)) {
     if (collective.getPartial() || needsConvergence(op, target))

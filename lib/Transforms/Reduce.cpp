@@ -272,6 +272,12 @@ Tuple lane::reduceValues(Emitter &e, const Reduction &reduction,
   if (reduction.scratch || users.empty())
     needed.assign(values.size(), reduction.scratch ? laneBit(0) : ~LaneSet(0));
   Tuple results = reduceDirectly(e, reduction, values);
+  if (results.empty() && reduction.scratch && values.size() == 1)
+    if (Value total = reduceInOneSubgroup(
+            e, *reduction.scratch, combiner, values.front(), [&](Value own) {
+              return reduceByTree(e, reduction, {own}, needed).front();
+            }))
+      return {total};
   if (results.empty())
     results = reduceByTree(e, reduction, values, needed);
   if (!reduction.scratch)

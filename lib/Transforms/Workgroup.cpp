@@ -32,17 +32,35 @@ constexpr unsigned kAlignment = 16;
 /// Up to this many totals are combined in straight-line code.
 constexpr unsigned kLongestChain = 8;
 
-Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
-  words = llvm::alignTo(words, kAlignment / sizeof(uint32_t));
-  auto type =
-      MemRefType::get(words, builder.getI32Type(), AffineMap(),
+static MemRefType getWords(ValueBuilder &builder, unsigned words) {
+  return MemRefType::get(words, builder.getI32Type(), AffineMap(),
                       gpu::AddressSpaceAttr::get(builder.getContext(),
                                                  gpu::AddressSpace::Workgroup));
-  bool runsOnce = kernel.isEntry() && kernel.getBody().hasOneBlock();
+}
+
+bool Scratch::runsOnce(ValueBuilder &builder) const {
+  bool once = kernel.isEntry() && kernel.getBody().hasOneBlock();
   for (Operation *op = builder.getBlock()->getParentOp(); op != kernel.getOp();
        op = op->getParentOp())
-    runsOnce &= isa<scf::IfOp, scf::IndexSwitchOp>(op);
-  if (runsOnce && wordsUsed + words <= kPrivateWords) {
+    once &= isa<scf::IfOp, scf::IndexSwitchOp>(op);
+  return once;
+}
+
+Value Scratch::allocateForThreads(ValueBuilder &builder) {
+  constexpr uint64_t kMostOtherBytes = 8 << 10;
+  if (runsOnce(builder) || !kernel.isEntry() || kernel.hasAllocator())
+    return {};
+  if (!ofThreads && kernel.getWorkgroupBytes() <= kMostOtherBytes &&
+      kernel.collect<gpu::DynamicSharedMemoryOp>().empty())
+    ofThreads = kernel.declareWorkgroupMemory(
+        builder.getLoc(), getWords(builder, kernel.getNumThreads() + 1), kAlignment);
+  return ofThreads;
+}
+
+Scratch::Buffer Scratch::allocate(ValueBuilder &builder, unsigned words) {
+  words = llvm::alignTo(words, kAlignment / sizeof(uint32_t));
+  MemRefType type = getWords(builder, words);
+  if (runsOnce(builder) && wordsUsed + words <= kPrivateWords) {
     wordsUsed += words;
     return {kernel.declareWorkgroupMemory(builder.getLoc(), type, kAlignment),
             false};
@@ -161,4 +179,38 @@ AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
   if (buffer.isReused)
     gpu::BarrierOp::create(e);
   return result;
+}
+
+/// An op in a loop needs two barriers in any case. A shuffle takes the same unit
+/// as an access of workgroup memory, and this way has half as many of both.
+Value lane::reduceInOneSubgroup(Emitter &e, Scratch &scratch,
+                                const Combiner &combiner, Value value,
+                                function_ref<Value(Value)> reduce) {
+  constexpr unsigned kRun = kAlignment / sizeof(uint32_t), kMostThreads = 512;
+  unsigned threads = e.getKernel().getNumThreads(), band = kRun * e.getWaveSize();
+  if (!e.has(Feature::Shfl) || !value.getType().isF32() || threads == 0 ||
+      threads % band != 0 || threads > kMostThreads)
+    return {};
+  Value words = scratch.allocateForThreads(e);
+  if (!words)
+    return {};
+  Expression thread = e.of(e.threadId());
+  Value last = e.index(threads);
+  memref::StoreOp::create(e, e.toBits(value), words, Value(thread.toIndex()));
+  gpu::BarrierOp::create(e);
+  e.when(thread < e.getWaveSize(), [&] {
+    Tuple parts;
+    for (unsigned first = 0; first < threads; first += band)
+      for (unsigned step : llvm::seq(kRun))
+        parts.push_back(e.fromBits(
+            memref::LoadOp::create(e, words, Value(thread.toIndex() * kRun + (first + step))),
+            value.getType()));
+    for (size_t next = 0; next + 1 < parts.size(); next += 2)
+      parts.append(combiner.apply(e, {parts[next]}, {parts[next + 1]}));
+    Value total = e.toBits(reduce(parts.back()));
+    e.when(thread == 0, [&] { memref::StoreOp::create(e, total, words, last); });
+  });
+  gpu::BarrierOp::create(e);
+  e.note("barrier", 2, 0, 0);
+  return e.fromBits(memref::LoadOp::create(e, words, last), value.getType());
 }

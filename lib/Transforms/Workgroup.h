@@ -26,8 +26,15 @@ public:
   /// nowhere to declare it.
   Buffer allocate(ValueBuilder &builder, unsigned words);
 
+  /// A word for each thread and one more, for an op that `builder` may run many
+  /// times. Null if it runs once, or if the kernel may not have the room.
+  Value allocateForThreads(ValueBuilder &builder);
+
 private:
+  bool runsOnce(ValueBuilder &builder) const;
+
   const Kernel &kernel;
+  Value ofThreads;
   unsigned wordsUsed = 0;
   DenseMap<unsigned, Value> shared;
 };
@@ -46,6 +53,11 @@ AcrossSubgroups combineSubgroups(Emitter &emitter, Scratch &scratch,
                                  const Combiner &combiner, const Tuple &totals,
                                  unsigned holder,
                                  std::optional<bool> reverse = {});
+
+/// The total of the workgroup's `value`s, where one subgroup does all the
+/// shuffles, in `reduce`. Null if that would not be the faster way.
+Value reduceInOneSubgroup(Emitter &emitter, Scratch &scratch, const Combiner &combiner,
+                          Value value, function_ref<Value(Value)> reduce);
 
 } // namespace mlir::lane
 

@@ -289,6 +289,12 @@ class Program:
         self.results = results
         return self
 
+    def overrule(self, schedule):
+        """Names the schedule of the last reduction."""
+        last = max(n for n, line in enumerate(self.lines) if '"reduction"' in line)
+        self.lines[last] = self.lines[last].replace("{indexing", f"{{lane.schedule = {{{schedule}}}, indexing")
+        return self
+
     def source(self):
         return (
             f"func.func @f({', '.join(map(str, self.arguments))}) -> ({', '.join(t.type for t in self.results)}) {{\n"

@@ -170,7 +170,8 @@ class RandomProgram(Program):
         return self.pad(x, low, high, 2) if x.shape else None
 
     def add_concat(self, x):
-        return self.concat([x, self.wrap(x)], self.rng.randrange(len(x.shape))) if x.shape else None
+        """Upstream cannot bufferize one of empty tensors."""
+        return self.concat([x, self.wrap(x)], self.rng.randrange(len(x.shape))) if x.shape and all(x.shape) else None
 
     def add_gather(self, x):
         if len(x.shape) != 2 or not x.shape[0]:

@@ -23,7 +23,7 @@ from kinds import ulps
 
 SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "
-    "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention"
+    "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 
@@ -47,7 +47,8 @@ def prepare(folder, target, suites):
 
 def matches(actual, expected, how):
     if how == "close":
-        return np.allclose(actual, expected, rtol=1e-5, atol=1e-6 * np.abs(expected).max())
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        return np.allclose(actual, expected, rtol=1e-5, atol=1e-6 * largest, equal_nan=True)
     if how == "half":
         # Chips differ in the last bits of exp2, which a rounding to 16 bits can magnify.
         if actual.dtype == np.uint16:

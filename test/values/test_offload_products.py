@@ -28,12 +28,6 @@ def einsum(spec, sizes, element="f16", dynamic=()):
     return p, product, np.einsum(spec, a, b)
 
 
-def with_schedule(program, schedule):
-    last = max(n for n, line in enumerate(program.lines) if '"reduction"' in line)
-    program.lines[last] = program.lines[last].replace("{indexing", f"{{lane.schedule = {{{schedule}}}, indexing")
-    return program
-
-
 @split_by_target
 class ProductTest(OffloadTest):
     targets = OFFLOAD_TARGETS
@@ -125,7 +119,7 @@ class ProductTest(OffloadTest):
     def test_a_schedule_can_be_named(self):
         for schedule in ("tile = [128, 64, 32], stages = 2, peers = 2", "tile = [16, 128, 32], split = 3"):
             p, product, expected = einsum("mk,nk->mn", {"m": 150, "n": 136, "k": 200})
-            self.check(with_schedule(p.give(product), schedule), expected)
+            self.check(p.give(product).overrule(schedule), expected)
         for target in self.targets:
             self.assertIn("tiles of 16 x 128 x 32", offload(p.source(), target, "explain")[1])
 
@@ -147,6 +141,6 @@ class ScheduleTest(OffloadTest):
             ("tile = [128, 64, 64], warps = 4", "it has 'warps'"),
         ]:
             p, product, _ = einsum("mk,nk->mn", {"m": 16, "n": 16, "k": 16})
-            source = with_schedule(p.give(product), schedule).source()
+            source = p.give(product).overrule(schedule).source()
             said = tool("lane-opt", "--lane-offload=target=sm90", stdin=source, check=False).stderr
             self.assertRegex(said, rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve on sm90: .*{message}")

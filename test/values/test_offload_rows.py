@@ -3,12 +3,13 @@
 import unittest
 
 import numpy as np
-from harness import split_by_target
-from linalg_program import OFFLOAD_TARGETS, Program, list_launches
+from harness import Target, split_by_target, tool
+from linalg_program import OFFLOAD_TARGETS, Program, list_launches, offload
 from tiles import draw
 
 # Their schedules differ only by the wave, and by whether workgroups form clusters.
 TARGETS = [t for t in OFFLOAD_TARGETS if t.chip in ("generic", "sm90", "gfx942")]
+SM90 = Target.parse("sm90")
 SELECTING = "%wins = arith.cmpf ogt, %x0, %o0 : TYPE\n%r0 = arith.select %wins, %x0, %o0 : TYPE"
 SEARCHES = {
     "selecting": SELECTING,
@@ -213,3 +214,75 @@ class RowTest(OffloadTest):
                 sums = [p.reduce("arith.addf", given, spec, 2) for spec in ("ab->a", "ab->b", "ab->")]
                 p.give(p.softmax(given), p.transpose(given, (1, 0)), *sums)
                 self.check(p, x, x.T, x.sum(1) + 2, x.sum(0) + 2, 2)
+
+
+@split_by_target
+class ScheduleTest(OffloadTest):
+    def count_loops(self, program):
+        return offload(program.source(), SM90)[0].count("scf.for")
+
+    def test_a_softmax_that_is_not_held_is_read_twice(self):
+        x = normal(7, 3000) * 30
+        x[0, :2000], x[1], x[2, 5], x[3, 2999], x[4] = -np.inf, -np.inf, np.nan, np.inf, np.finfo("f4").min
+        for values, axis in [(x, -1), (x[:, :-1], -1), (x.T, 0)]:
+            with np.errstate(invalid="ignore"):
+                wanted = softmax(values, axis)
+            p = Program()
+            p.give(p.softmax(p.argument(values.copy()), axis)).overrule("threads = 16")
+            self.check(p, wanted, kernels=1, rtol=3e-5, atol=1e-37)
+            self.assertEqual(self.count_loops(p), 2)
+
+    def test_a_norm_that_is_not_held_is_read_twice_and_keeps_its_digits(self):
+        x, p = normal(3, 5004), Program()
+        x[0] += 3000
+        x[1, 0] = 1e4
+        ones = p.argument(np.ones(5004))
+        p.give(p.layer_norm(p.argument(x), ones, ones)[2])
+        expected = (x.astype(np.float64).var(1, keepdims=True) + 1e-5) ** -0.5
+        self.check(p.overrule("threads = 8"), expected, rtol=2e-5)
+        self.assertEqual(self.count_loops(p), 1)
+
+    def test_a_schedule_can_be_named(self):
+        x = normal(5, 2000)
+        for schedule, kernels in [("threads = 192", 1), ("threads = 64, split = 3", 3), ("threads = 1", 1)]:
+            p = Program()
+            p.give(p.softmax(p.argument(x))).overrule(schedule)
+            self.check(p, softmax(x), kernels=kernels, rtol=2e-5)
+
+    def test_peers_hold_a_row_that_no_workgroup_can(self):
+        if SM90 not in self.targets:
+            return
+        x = normal(2, 100000)
+        for schedule in ("", "threads = 256, peers = 16"):
+            p = Program()
+            p.give(p.softmax(p.argument(x)))
+            p = p.overrule(schedule) if schedule else p
+            np.testing.assert_allclose(p.run(SM90)[0], softmax(x), rtol=2e-5)
+            self.assertEqual(self.count_loops(p), 0)
+
+    def test_a_softmax_of_16_bits_takes_the_hardwares_exponential(self):
+        x, p = normal(9, 520).astype(np.float16), Program()
+        p.give(p.cast(p.softmax(p.cast(p.argument(x, "f16"), "f32")), "f16"))
+        self.check(p, softmax(x), rtol=6e-4, atol=4e-8)
+        self.assertRegex(offload(p.source(), SM90)[0], "math.exp .*afn")
+
+    def test_a_tiny_sum_of_exponentials_is_divided_by(self):
+        x, p = np.full((2, 8), -95, np.float32), Program()
+        given = p.argument(x)
+        powers = p.map("math.exp", p.map("arith.subf", given, p.reduce("arith.maximumf", given, "ab->a0", 0)))
+        self.check(p.give(p.map("arith.divf", powers, p.reduce("arith.addf", powers, "ab->a0"))), x * 0 + 1 / 8)
+
+
+class RefusalTest(unittest.TestCase):
+    def test_a_bad_schedule_is_refused(self):
+        for schedule, chip, message in [
+            ("peers = 2", "sm90", "it needs threads = "),
+            ("threads = 48", "sm90", "a multiple of 32"),
+            ("threads = 128, peers = 3", "sm90", "peers must be a power of 2"),
+            ("threads = 128, peers = 2", "gfx942", "its peers must be from 1 to 1"),
+            ("tile = [16, 16, 16]", "sm90", "the fields are threads, peers, split"),
+        ]:
+            p = Program()
+            source = p.give(p.softmax(p.argument(normal(4, 64)))).overrule(schedule).source()
+            said = tool("lane-opt", f"--lane-offload=target={chip}", stdin=source, check=False).stderr
+            self.assertRegex(said, rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve.*{message}")

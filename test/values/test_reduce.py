@@ -1,10 +1,13 @@
 """lane.reduce, lane.reduce_scatter and lane.arg_reduce, in every lane."""
 
+import itertools
 import math
 
+import numpy as np
 from collectives import I1, I32, Operator, Scope, arg_reduce, reduce, reduce_scatter
-from harness import ValueTest, all_clusters, split_by_target
+from harness import TARGETS, ValueTest, all_clusters, run, split_by_target
 from kinds import Type
+from tiles import draw
 
 F32 = Type("f32")
 SCALARS = ["i1", "i8", "i16", "i32", "i48", "i64", "i128", "index", "f16", "bf16", "f32", "f64"]
@@ -94,6 +97,26 @@ class ReduceTest(ValueTest):
                 k.end()
 
         self.on_each_target(build)
+
+    def test_workgroup_sums_in_a_loop(self):
+        """On NVIDIA, one subgroup makes these. Two ops share its memory."""
+        for target, threads in itertools.product(TARGETS, (128, 192, 512)):
+            source = f"""gpu.module @m {{
+              gpu.func @k(%m: memref<3x?xf32>) kernel attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
+                %t = gpu.thread_id x
+                affine.for %round = 0 to 3 {{
+                  %x = memref.load %m[%round, %t] : memref<3x?xf32>
+                  %sum = lane.reduce add %x workgroup : f32
+                  %scaled = arith.mulf %x, %sum : f32
+                  %again = lane.reduce add %scaled workgroup : f32
+                  memref.store %again, %m[%round, %t] : memref<3x?xf32>
+                }}
+                gpu.return
+              }}
+            }}"""
+            x = draw(3, threads).astype(np.float32)
+            actual = run(source, target, "k", [x], [0], ["--block", str(threads)])[0]
+            np.testing.assert_array_equal(actual, 0 * x + x.sum(1, keepdims=True) ** 2)
 
     def test_one_lane_uses_the_result(self):
         def build(k):

@@ -299,4 +299,35 @@ def Lane_MatchOp : Lane_CrossLaneOp<"match"> {
   }];
 }
 
+def Lane_PeerGatherOp : Lane_Op<"peer_gather",
+    [TypesMatchWith<"`value` is one element of `result`", "result", "value",
+                    "::llvm::cast<VectorType>($_self).getElementType()">]> {
+  let summary = "Gathers a value from each of some neighbouring workgroups";
+  let description = [{
+    The workgroups along x form groups of as many *peers* as the result has
+    elements, which NVIDIA calls clusters. All threads of all peers run this op
+    together, and the threads of one workgroup give the same value. Each thread
+    gets the values of all peers, in order. So a row that no single workgroup
+    can hold is still read only once.
+
+    The op needs sm90 or later, and the number of peers must divide the grid.
+    With more than 8, the launch must name the size of the cluster too.
+
+    ```mlir
+    gpu.module @m attributes {lane.target = #lane.target<"sm90">} {
+      gpu.func @k(%x: f32) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+        %own = lane.reduce add %x workgroup : f32
+        %all = lane.peer_gather %own : vector<4xf32>
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I32, I64, F32, F64]>:$value);
+  let results = (outs ConfinedType<FixedVectorOfRankAndType<[1], [I32, I64, F32, F64]>,
+      [IsVectorOfLengthPred<[2, 4, 8, 16]>], "vector of 2, 4, 8 or 16 elements",
+      "::mlir::VectorType">:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
 #endif // LANEWISE_DIALECT_LANECOLLECTIVEOPS_TD

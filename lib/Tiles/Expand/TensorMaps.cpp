@@ -1,4 +1,4 @@
-//===- TensorMaps.cpp - Tensor maps that a kernel makes -------------------===//
+//===- TensorMaps.cpp - The tensor maps of a kernel -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/TensorMaps.h"
 
+#include "Tiles/HostMaps.h"
 #include "Tiles/Scratch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -68,12 +69,19 @@ void TensorMaps::lockSlot() {
 
 Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
                       unsigned lines) {
-  if (!pool)
-    lockSlot();
   Value &map = maps[{&matrix, width, lines}];
   if (map)
     return map;
-  unsigned number = maps.size();
+  if (Value given = askHostForMap(b.getKernel(), matrix.op, width, lines)) {
+    b.beforeStart([&] {
+          map = LLVM::PtrToIntOp::create(b, b.getI64Type(), given);
+          b.when(b.getThread() == 0, [&] { tile::PrefetchMapOp::create(b, map); });
+        }, /*needsBarrier=*/false);
+    return map;
+  }
+  if (!pool)
+    lockSlot();
+  unsigned number = ++made;
   b.before(matrix.op, [&] {
     Expression slot = b.of(b.read(b.i32(drafts), b.getI32Type()));
     map = b.of(pool) + ((slot + number * slots) * kMapBytes).toI64();
@@ -102,7 +110,7 @@ Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
 
 void TensorMaps::finish() {
   if (pool)
-    pool.setBytes((maps.size() + 1) * slots * kMapBytes);
+    pool.setBytes((made + 1) * slots * kMapBytes);
 }
 
 Tuple lane::getCoordinates(ArrayRef<Expression> first, Expression line,

@@ -1,11 +1,11 @@
-//===- TensorMaps.h - Tensor maps that a kernel makes -----------*- C++ -*-===//
+//===- TensorMaps.h - The tensor maps of a kernel ---------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// A kernel builds its maps itself, so it keeps its signature, needs nothing of
-// the host, and can describe any view. The engine reads a map from global
+// Unless the host can give them, a kernel builds its maps itself. It then keeps
+// its signature, and can describe any view. The engine reads a map from global
 // memory. So a workgroup locks a slot of a pool there for as long as it runs.
 // The pool has a slot for each workgroup that can run at one time, so none ever
 // waits for one, and a cluster cannot be starved.
@@ -38,7 +38,7 @@ private:
 
   TileBuilder &b;
   /// Where the number of the slot is, and after it the draft of each map.
-  unsigned drafts, slots = 0;
+  unsigned drafts, slots = 0, made = 0;
   tile::MapPoolOp pool;
   std::map<std::tuple<const GlobalMatrix *, unsigned, unsigned>, Value> maps;
   /// The place after the barrier that comes before each op that copies.

@@ -228,6 +228,8 @@ void TileBuilder::afterEnd(function_ref<void()> body) {
 LogicalResult TileBuilder::finish() {
   const Kernel &kernel = getKernel();
   Operation *root = kernel.getOp(), *draft = arena.getDefiningOp();
+  if (notes::kInternal.isOn(root))
+    before(start->getNextNode(), [&] { tile::SyncOp::create(*this, tile::Sync::EarlierKernel); });
   if (!keepsStart)
     start->erase();
   if (!keepsEnd)

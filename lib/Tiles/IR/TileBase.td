@@ -61,7 +61,8 @@ def Tile_FenceAttr : Tile_EnumAttr<Tile_Fence, "fence">;
 
 // WorkgroupMemory is a barrier that leaves global loads in flight.
 def Tile_Sync : Tile_Enum<"Sync",
-    ["Subgroup", "WorkgroupMemory", "ClusterArrive", "ClusterWait"]>;
+    ["Subgroup", "WorkgroupMemory", "ClusterArrive", "ClusterRelease",
+     "ClusterWait", "EarlierKernel"]>;
 def Tile_SyncAttr : Tile_EnumAttr<Tile_Sync, "sync">;
 
 #endif // LANEWISE_LIB_TILES_IR_TILEBASE_TD

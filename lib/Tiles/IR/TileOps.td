@@ -99,6 +99,8 @@ def Tile_MakeMapOp : Tile_MemoryOp<"make_map",
          BoolAttr:$fills_with_nan)>;
 def Tile_AcquireMapOp : Tile_Op<"acquire_map",
     "Lets this thread use a map that another has made", (ins I64:$map)>;
+def Tile_PrefetchMapOp : Tile_Op<"prefetch_map",
+    "Starts to fetch a map that the host has made", (ins I64:$map)>;
 def Tile_LoadBoxOp : Tile_MemoryOp<"load_box",
     "Starts to copy a box to each of `peers`, which then counts on `signal`",
     (ins I32:$signal, I64:$map, Variadic<I32>:$coordinates, I32Attr:$peers)>;
@@ -134,6 +136,9 @@ def Tile_TestSignalOp : Tile_MemoryOp<"test_signal",
 def Tile_ReadOp : Tile_MemoryOp<"read",
     "Reads words, as a kind of `AccessPlan` does",
     (ins BoolAttr:$matrix, BoolAttr:$transposes), (outs Tile_Words:$words)>;
+def Tile_WriteToPeerOp : Tile_MemoryOp<"write_to_peer",
+    "Writes a word at that place in the memory of a peer",
+    (ins I32:$peer, I32:$word)>;
 def Tile_WriteMatrixOp : Tile_MemoryOp<"write_matrix",
     "Writes words to the lines that the lanes address",
     (ins Tile_Words:$words, BoolAttr:$transposes)>;
