@@ -49,7 +49,7 @@ def amd_counts() -> dict[str, dict[str, dict[str, str]]]:
     results: dict[str, dict[str, dict[str, str]]] = {}
     for chip in CHIPS:
         wave = 64 if chip.startswith("gfx9") else 32
-        for case in CASES:
+        for case in (own for own in CASES if "workgroup" not in own.lanewise):
             theirs = stock_scan(wave) if case.name == "scan" else case.stock
             if theirs and wave == 32:
                 # The one pass that reaches the patterns takes the wave for 64.

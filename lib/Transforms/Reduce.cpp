@@ -274,9 +274,7 @@ Tuple lane::reduceValues(Emitter &e, const Reduction &reduction,
   Tuple results = reduceDirectly(e, reduction, values);
   if (results.empty() && reduction.scratch && values.size() == 1)
     if (Value total = reduceInOneSubgroup(
-            e, *reduction.scratch, combiner, values.front(), [&](Value own) {
-              return reduceByTree(e, reduction, {own}, needed).front();
-            }))
+            e, *reduction.scratch, combiner, values.front()))
       return {total};
   if (results.empty())
     results = reduceByTree(e, reduction, values, needed);

@@ -53,7 +53,7 @@ Value Scratch::allocateForThreads(ValueBuilder &builder) {
   if (!ofThreads && kernel.getWorkgroupBytes() <= kMostOtherBytes &&
       kernel.collect<gpu::DynamicSharedMemoryOp>().empty())
     ofThreads = kernel.declareWorkgroupMemory(
-        builder.getLoc(), getWords(builder, kernel.getNumThreads() + 1), kAlignment);
+        builder.getLoc(), getWords(builder, kernel.getNumThreads() + kernel.getNumThreads() / kernel.getWaveSize()), kAlignment);
   return ofThreads;
 }
 
@@ -133,6 +133,17 @@ static AcrossSubgroups combineByTree(Emitter &whole, const Combiner &combiner,
           e.compare(Predicate::ne, e.subgroupId(), *reverse ? slots - 1 : 0)};
 }
 
+/// A tree of shuffles beats a chain once the chain is long or its links dear.
+static AcrossSubgroups combineSlots(Emitter &e, const Combiner &combiner,
+                                    function_ref<Tuple(Value)> load, unsigned slots,
+                                    std::optional<bool> reverse = {}) {
+  bool usesTree = e.getKernel().hasOnlyFullSubgroups() &&
+                  llvm::isPowerOf2_32(slots) &&
+                  slots > (combiner.getKind() ? kLongestChain : 2);
+  return usesTree ? combineByTree(e, combiner, load, slots, reverse)
+               : combineInTurn(e, combiner, load, reverse.value_or(false));
+}
+
 AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
                                        const Combiner &combiner,
                                        const Tuple &totals, unsigned holder,
@@ -169,13 +180,7 @@ AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
   gpu::BarrierOp::create(e);
   e.note("barrier", buffer.isReused ? 2 : 1, 0, 0);
 
-  // A tree of shuffles beats a chain once the chain is long or its links dear.
-  bool usesTree = e.getKernel().hasOnlyFullSubgroups() &&
-                  llvm::isPowerOf2_32(slots) &&
-                  slots > (combiner.getKind() ? kLongestChain : 2);
-  AcrossSubgroups result =
-      usesTree ? combineByTree(e, combiner, load, slots, reverse)
-               : combineInTurn(e, combiner, load, reverse.value_or(false));
+  AcrossSubgroups result = combineSlots(e, combiner, load, slots, reverse);
   if (buffer.isReused)
     gpu::BarrierOp::create(e);
   return result;
@@ -183,34 +188,38 @@ AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
 
 /// An op in a loop needs two barriers in any case. A shuffle takes the same unit
 /// as an access of workgroup memory, and this way has half as many of both.
+/// Neighbours are combined first, as in a subgroup, so the bits are the same.
 Value lane::reduceInOneSubgroup(Emitter &e, Scratch &scratch,
-                                const Combiner &combiner, Value value,
-                                function_ref<Value(Value)> reduce) {
-  constexpr unsigned kRun = kAlignment / sizeof(uint32_t), kMostThreads = 512;
-  unsigned threads = e.getKernel().getNumThreads(), band = kRun * e.getWaveSize();
-  if (!e.has(Feature::Shfl) || !value.getType().isF32() || threads == 0 ||
-      threads % band != 0 || threads > kMostThreads)
+                                const Combiner &combiner, Value value) {
+  unsigned threads = e.getKernel().getNumThreads(), wave = e.getWaveSize(),
+           slots = threads / wave;
+  if (!e.has(Feature::Shfl) || !value.getType().isF32() || threads % wave != 0 ||
+      !llvm::is_contained({4U, 8U, 16U}, slots))
     return {};
   Value words = scratch.allocateForThreads(e);
   if (!words)
     return {};
+  auto store = [&](Value own, Expression place) {
+    memref::StoreOp::create(e, e.toBits(own), words, Value(place.toIndex()));
+  };
+  auto load = [&](Expression place) {
+    return Tuple{e.fromBits(memref::LoadOp::create(e, words, Value(place.toIndex())), value.getType())};
+  };
   Expression thread = e.of(e.threadId());
-  Value last = e.index(threads);
-  memref::StoreOp::create(e, e.toBits(value), words, Value(thread.toIndex()));
+  store(value, thread);
   gpu::BarrierOp::create(e);
-  e.when(thread < e.getWaveSize(), [&] {
+  e.when(thread < wave, [&] {
     Tuple parts;
-    for (unsigned first = 0; first < threads; first += band)
-      for (unsigned step : llvm::seq(kRun))
-        parts.push_back(e.fromBits(
-            memref::LoadOp::create(e, words, Value(thread.toIndex() * kRun + (first + step))),
-            value.getType()));
+    for (unsigned step : llvm::seq(slots))
+      parts.append(load(thread * slots + step));
     for (size_t next = 0; next + 1 < parts.size(); next += 2)
       parts.append(combiner.apply(e, {parts[next]}, {parts[next + 1]}));
-    Value total = e.toBits(reduce(parts.back()));
-    e.when(thread == 0, [&] { memref::StoreOp::create(e, total, words, last); });
+    unsigned sharers = wave / slots;
+    Emitter some = e.with({{sharers, 1}, {}, /*converged=*/true});
+    Value total = reduceTuple(some, combiner, {parts.back()}).front();
+    e.when(thread % sharers == 0, [&] { store(total, thread / sharers + threads); });
   });
   gpu::BarrierOp::create(e);
   e.note("barrier", 2, 0, 0);
-  return e.fromBits(memref::LoadOp::create(e, words, last), value.getType());
+  return combineSlots(e, combiner, [&](Value slot) { return load(e.of(slot) + threads); }, slots).total.front();
 }

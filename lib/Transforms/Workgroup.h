@@ -26,7 +26,7 @@ public:
   /// nowhere to declare it.
   Buffer allocate(ValueBuilder &builder, unsigned words);
 
-  /// A word for each thread and one more, for an op that `builder` may run many
+  /// A word for each thread and subgroup, for an op that `builder` may run many
   /// times. Null if it runs once, or if the kernel may not have the room.
   Value allocateForThreads(ValueBuilder &builder);
 
@@ -55,9 +55,9 @@ AcrossSubgroups combineSubgroups(Emitter &emitter, Scratch &scratch,
                                  std::optional<bool> reverse = {});
 
 /// The total of the workgroup's `value`s, where one subgroup does all the
-/// shuffles, in `reduce`. Null if that would not be the faster way.
+/// shuffles. Null if that would not be the faster way.
 Value reduceInOneSubgroup(Emitter &emitter, Scratch &scratch, const Combiner &combiner,
-                          Value value, function_ref<Value(Value)> reduce);
+                          Value value);
 
 } // namespace mlir::lane
 

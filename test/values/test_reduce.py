@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 from collectives import I1, I32, Operator, Scope, arg_reduce, reduce, reduce_scatter
-from harness import TARGETS, ValueTest, all_clusters, run, split_by_target
+from harness import TARGETS, ValueTest, all_clusters, run, split_by_target, tool
 from kinds import Type
 from tiles import draw
 
@@ -100,7 +100,7 @@ class ReduceTest(ValueTest):
 
     def test_workgroup_sums_in_a_loop(self):
         """On NVIDIA, one subgroup makes these. Two ops share its memory."""
-        for target, threads in itertools.product(TARGETS, (128, 192, 512)):
+        for target, threads in itertools.product(TARGETS, (128, 192, 256, 512)):
             source = f"""gpu.module @m {{
               gpu.func @k(%m: memref<3x?xf32>) kernel attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
                 %t = gpu.thread_id x
@@ -117,6 +117,11 @@ class ReduceTest(ValueTest):
             x = draw(3, threads).astype(np.float32)
             actual = run(source, target, "k", [x], [0], ["--block", str(threads)])[0]
             np.testing.assert_array_equal(actual, 0 * x + x.sum(1, keepdims=True) ** 2)
+            # Outside a loop, each subgroup makes its own sum, with the same bits.
+            x = np.random.default_rng(0).standard_normal(x.shape, np.float32)
+            flat = tool("lane-opt", "--pass-pipeline=builtin.module(gpu.module(gpu.func(affine-loop-unroll{unroll-factor=-1})))", stdin=source).stdout
+            self.assertNotIn("affine.for", flat)
+            np.testing.assert_array_equal(*(run(own, target, "k", [x], [0], ["--block", str(threads)])[0] for own in (source, flat)))
 
     def test_one_lane_uses_the_result(self):
         def build(k):
