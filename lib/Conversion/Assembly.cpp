@@ -113,6 +113,11 @@ void lane::copyAndPromote(ValueBuilder &b, Value to, Value from, Value bytes,
            {}, {}, {toAddress(b, to), from, bytes});
 }
 
+void lane::storeAndSignal(ValueBuilder &b, Value to, Value word, Value signal) {
+  assemble(b, "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [$0], $1, [$2];",
+           {}, {}, {toAddress(b, to), word, toAddress(b, signal)});
+}
+
 void lane::publishTensorMap(ValueBuilder &b, Value address, Value draft) {
   assemble(b,
            "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic."

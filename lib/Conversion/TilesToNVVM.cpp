@@ -153,10 +153,13 @@ static void convert(ValueBuilder &b, PrefetchMapOp op) {
 }
 
 static void convert(ValueBuilder &b, WriteToPeerOp op) {
-  LLVM::StoreOp::create(
-      b, op.getWord(),
-      NVVM::MapaOp::create(b, getPointerType(b, Space::SharedCluster),
-                           getSharedPointer(b, op), op.getPeer()));
+  prepareTarget(op);
+  auto map = [&](Value offset) {
+    return NVVM::MapaOp::create(b, getPointerType(b, Space::SharedCluster),
+                           getSharedPointer(b, op, offset), op.getPeer());
+  };
+  Value to = map(op.getOffset());
+  storeAndSignal(b, to, op.getWord(), map(b.i32(0)));
 }
 
 static void convert(ValueBuilder &b, LoadBoxOp op) {

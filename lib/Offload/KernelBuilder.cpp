@@ -226,6 +226,9 @@ Value KernelBuilder::load(const Access &access, ArrayRef<Value> place,
                           Lanes lanes) {
   SmallVector<int> axes = orderAxes(access, ~Axes(0));
   Value view = getView(access, axes);
+  if (axes.size() == 1 && lanes.width == 1 && takesVectors(access, axes[0]) && access.buffer.isAligned &&
+      access.buffer.offset == 0)
+    view = memref::AssumeAlignmentOp::create(*this, view, kVectorBytes);
   if (lanes.width == 1 || !llvm::is_contained(axes, lanes.axis))
     return memref::LoadOp::create(*this, view, pick(place, axes));
   auto type = VectorType::get(lanes.width, getElementTypeOrSelf(view));

@@ -90,7 +90,7 @@ private:
   bool promotes;
   const Partials *partials;
 
-  /// From the host: the tiles along each side, and the steps of the innermost
+  /// From the host: the tiles down, and the tiles or pairs across; and the steps of the innermost
   /// sum, of all of it, and of one part.
   Expression down, across, innerSteps, allSteps, partSteps;
   Tiling result;
@@ -112,10 +112,10 @@ void ProductKernel::prepare() {
     result = {{matrices.columns, matrices.rows},
               {schedule.columns, schedule.rows}};
   operands.emplace_back(fusion, matrices.products[0].sides[0], sides[0]);
-  Tuple descriptors = operands[0].describe(b);
+  Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
   for (const Contraction &product : matrices.products)
     descriptors.append(operands.emplace_back(fusion, product.sides[1], sides[1])
-                           .describe(b, schedule.peers));
+                           .describe(b, schedule.peers[0]));
   if (partials)
     for (const Access &total : partials->totals)
       partialTargets.push_back(describe(b, total, result));
@@ -129,7 +129,7 @@ void ProductKernel::prepare() {
 /// operands in the cache. The last index is that of the part of the sum.
 Tuple ProductKernel::placeTask(Expression task) {
   constexpr int kBand = 8;
-  Expression tile = task;
+  Expression peer = takeDigit(task, b.index(schedule.peers[1])), tile = task;
   if (partials || !matrices.batch.empty())
     tile = takeDigit(task, down * across);
   Expression within = takeDigit(tile, across * kBand), top = tile * kBand,
@@ -137,7 +137,7 @@ Tuple ProductKernel::placeTask(Expression task) {
              row = takeDigit(within, height) + top;
   Tuple place(fusion.sizes.size());
   place[matrices.rows] = row * schedule.rows;
-  place[matrices.columns] = within * schedule.columns;
+  place[matrices.columns] = (within * schedule.peers[1] + peer) * schedule.columns;
   for (int axis : llvm::reverse(matrices.batch))
     place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
   place.push_back(partials ? task : b.index(0));
@@ -223,17 +223,16 @@ void ProductKernel::run(Point &root, Expression task) {
 void ProductKernel::launch() {
   auto getSize = [&](Axes axes) { return b.getSize(fusion.getSize(axes)); };
   down = divideUp(getSize(getAxes(matrices.rows)),
-                  schedule.rows * schedule.peers) *
-         schedule.peers;
-  across = divideUp(getSize(getAxes(matrices.columns)), schedule.columns);
+                  schedule.rows * schedule.peers[0]) * schedule.peers[0];
+  across = divideUp(getSize(getAxes(matrices.columns)), schedule.columns * schedule.peers[1]);
   innerSteps = divideUp(getSize(getAxes(matrices.depth)), schedule.depth);
   partSteps = allSteps = innerSteps * getSize(getAxes(matrices.outer));
-  Expression tasks = down * across * getSize(getAxes(matrices.batch));
+  Expression tasks = down * across * schedule.peers[1] * getSize(getAxes(matrices.batch));
   if (partials) {
     partSteps = divideUp(allSteps, partials->parts);
     tasks = tasks * partials->parts;
   }
-  Value grid = countWorkgroups(b, tasks, schedule.persists, schedule.peers);
+  Value grid = countWorkgroups(b, tasks, schedule.persists, schedule.peers[0] * schedule.peers[1]);
   b.launch("product", {grid}, schedule.threads, [&] {
     prepare();
     Point root(b, fusion);

@@ -21,7 +21,7 @@ std::string ProductSchedule::describe() const {
   return llvm::formatv("tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
                        "{5}{6}{7}",
                        rows, columns, depth, stages, threads,
-                       peers > 1 ? ", in pairs that share their loads" : "",
+                       peers[0] > 1 ? ", in pairs that share their columns" : peers[1] > 1 ? ", in pairs that share their rows" : "",
                        swaps ? ", with the operands swapped" : "",
                        splits ? ", with each sum split among workgroups" : "");
 }
@@ -29,29 +29,23 @@ std::string ProductSchedule::describe() const {
 llvm::Expected<ProductSchedule> offload::makeSchedule(const ProductFacts &facts,
                                                       unsigned rows,
                                                       unsigned columns,
-                                                      unsigned depth) {
-  constexpr unsigned kMiB = 1 << 20, kTileAlignment = 1024;
+                                                      unsigned depth, bool swaps) {
+  constexpr unsigned kTileAlignment = 1024;
   const Target &target = facts.target;
   bool isAsync = isAsynchronous(facts.engine),
        hasMaps = target.has(Feature::Tma);
   unsigned limit = target.getWorkgroupMemoryLimit(),
            wave = target.getWaveSize(),
            height = facts.engine == Engine::Tcgen05 ? 128 : 64;
-  if (depth == 0) {
-    bool isRoomy = limit > kMiB / 8 && facts.engine != Engine::Plain;
-    depth = std::min<int64_t>(
-        (isRoomy ? 128 : 64) / facts.elementBytes,
-        llvm::PowerOf2Ceil(std::max<int64_t>(
-            facts.depth, std::max(16U, 32 / facts.elementBytes))));
-  }
   ProductSchedule schedule = {rows, columns, depth};
-  schedule.swaps = isAsync && rows < height && facts.products == 1;
+  schedule.swaps = swaps;
+  if (swaps && facts.products != 1)
+    return llvm::createStringError("a pair of products cannot be swapped");
   schedule.persists = hasMaps && isAsync;
   unsigned down = schedule.swaps ? columns : rows;
   if (isAsync && down % height != 0)
     return llvm::createStringError(
-        "%s takes a multiple of %u rows, or fewer rows and such a multiple of "
-        "columns",
+        "%s takes a multiple of %u rows, or with swap = 1 of columns",
         stringify(facts.engine).data(), height);
 
   // With cp.async, registers need hold nothing but the sum and the operands.
@@ -115,9 +109,9 @@ static Expression atMost(Expression x, U y) {
 template <typename T>
 static T countTiles(const ProductSchedule &schedule,
                     const ProductShape<T> &shape) {
-  return atLeast(roundUp(shape.rows / (schedule.rows * schedule.peers)) *
-                     roundUp(shape.columns / schedule.columns) * shape.batch *
-                     schedule.peers,
+  return atLeast(roundUp(shape.rows / (schedule.rows * schedule.peers[0])) *
+                     roundUp(shape.columns / (schedule.columns * schedule.peers[1])) * shape.batch *
+                     (schedule.peers[0] * schedule.peers[1]),
                  1);
 }
 
@@ -159,7 +153,7 @@ T offload::estimateTime(const ProductFacts &facts,
   double multiplying = rows * columns * depth / rate * slowdown + kStep,
          ofRows = rows * depth * facts.sides[0].bytes,
          ofColumns = schedule.columns * depth * facts.sides[1].bytes,
-         fetched = ofRows + ofColumns / schedule.peers,
+         fetched = ofRows / schedule.peers[1] + ofColumns / schedule.peers[0],
          inFlight = kLatency / (schedule.stages - 1) /
                     (schedule.persists ? 1 : 2),
          storing = rows * schedule.columns *
@@ -199,24 +193,32 @@ template Expression offload::estimateTime(const ProductFacts &,
                                           const ProductShape<Expression> &);
 
 static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
+  constexpr unsigned kLargest = 256, kRoomyBytes = 128 << 10;
+  bool isAsync = isAsynchronous(facts.engine),
+       isRoomy = facts.target.getWorkgroupMemoryLimit() > kRoomyBytes && facts.engine != Engine::Plain;
+  int64_t longest = llvm::PowerOf2Ceil(std::max<int64_t>(facts.depth, std::max(16U, 32 / facts.elementBytes)));
   SmallVector<ProductSchedule> schedules;
-  bool isAsync = isAsynchronous(facts.engine);
-  for (unsigned rows : {128, 256, 192, 64, 32, 16}) {
-    for (unsigned columns : {256, 224, 192, 160, 128, 96, 64, 32, 16}) {
-      if (!isAsync && !llvm::isPowerOf2_32(rows * columns))
-        continue;
-      std::optional<ProductSchedule> schedule =
-          llvm::expectedToOptional(makeSchedule(facts, rows, columns));
-      if (!schedule)
-        continue;
+  auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
+    std::optional<ProductSchedule> schedule = llvm::expectedToOptional(makeSchedule(
+        facts, rows, columns, std::min<int64_t>(bytes / facts.elementBytes, longest), swaps));
+    if (!schedule)
+      return;
+    for (bool splits : {false, true}) {
+      schedule->splits = splits;
       schedules.push_back(*schedule);
-      schedules.push_back(*schedule);
-      schedules.back().splits = true;
-      if (schedule->persists && rows >= 128 && columns >= 64 &&
-          !facts.sides[1].isComputed) {
-        schedules.push_back(*schedule);
-        schedules.back().peers = 2;
-      }
+      for (unsigned side : {0, 1})
+        if (schedule->persists && !facts.sides[1 - side].isComputed && (side ? rows : columns) >= 64)
+          schedules.emplace_back(*schedule).peers[side] = 2;
+    }
+  };
+  for (unsigned rows = kLargest; rows != 0; rows -= 16) {
+    for (unsigned columns = kLargest; columns != 0; columns -= 16) {
+      if (!isAsync && llvm::isPowerOf2_32(rows * columns))
+        add(rows, columns, isRoomy ? 128 : 64, false);
+      for (bool swaps : {false, true})
+        for (unsigned bytes : {128, 256})
+          if (isAsync && (bytes == 128 || rows + columns <= 160))
+            add(rows, columns, bytes, swaps);
     }
   }
   return schedules;

@@ -34,12 +34,13 @@ struct ProductFacts {
 
 struct ProductSchedule {
   std::string describe() const;
-  auto tie() const { return std::tie(rows, columns, depth, peers, splits); }
 
   unsigned rows, columns, depth, threads, stages;
-  /// Workgroups that take tiles one below the other, and share their loads.
-  unsigned peers = 1;
-  /// Whether the transpose is computed, so that few rows waste no work.
+  /// Workgroups that take tiles one below the other, or side by side, and share
+  /// the loads of the other side. One of the two is 1.
+  std::array<unsigned, 2> peers = {1, 1};
+  /// Whether the transpose is computed, so that the instruction's fine steps
+  /// of width go to the rows.
   bool swaps = false;
   /// Whether several workgroups share each tile's sum.
   bool splits = false;
@@ -47,11 +48,11 @@ struct ProductSchedule {
   bool persists = false;
 };
 
-/// Completes a schedule, with the usual depth if that is 0. Gives why the chip
+/// Completes a schedule. Gives why the chip
 /// cannot run it otherwise.
 llvm::Expected<ProductSchedule> makeSchedule(const ProductFacts &facts,
                                              unsigned rows, unsigned columns,
-                                             unsigned depth = 0);
+                                             unsigned depth, bool swaps);
 
 /// `T` is `double`, or an `Expression` of f64 for the host to compute.
 template <typename T>

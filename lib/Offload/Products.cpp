@@ -125,18 +125,24 @@ readSchedule(Attribute given, const ProductFacts &facts) {
       }))
     return fail("it needs tile = [rows, columns, depth], each a multiple of 16 "
                 "up to 256");
-  llvm::Expected<ProductSchedule> schedule =
-      makeSchedule(facts, sizes[0], sizes[1], sizes[2]);
-  if (!schedule)
-    return schedule.takeError();
-  int64_t parts = 1, stages = schedule->stages, peers = 1;
+  int64_t stages = 0, swaps = 0, peers[] = {1, 1}, parts = 1;
   if (llvm::Error error = readFields(given, {{"tile"},
-                                 {"stages", &stages, 2, schedule->stages},
-                                 {"peers", &peers, 1, schedule->swaps ? 1 : 2},
+                                 {"swap", &swaps, 0, 1},
+                                 {"stages", &stages, 2, 16},
+                                 {"row_peers", &peers[0], 1, 2},
+                                 {"column_peers", &peers[1], 1, 2},
                                  {"split", &parts, 1, kMostParts}}))
     return error;
-  schedule->stages = stages;
-  schedule->peers = peers;
+  llvm::Expected<ProductSchedule> schedule =
+      makeSchedule(facts, sizes[0], sizes[1], sizes[2], swaps);
+  if (!schedule)
+    return schedule.takeError();
+  if (stages > schedule->stages)
+    return fail("its stages must be from 2 to " + Twine(schedule->stages));
+  if (peers[0] > 1 && peers[1] > 1)
+    return fail("it may have row_peers or column_peers, but not both");
+  schedule->stages = stages ? stages : schedule->stages;
+  schedule->peers = {unsigned(peers[0]), unsigned(peers[1])};
   schedule->splits = parts > 1;
   return std::pair(*schedule, parts);
 }

@@ -15,7 +15,7 @@ using namespace mlir::lane::offload;
 
 constexpr unsigned kUsualThreads = 256, kMostThreads = 1024;
 /// The elements that a thread can hold, if the largest workgroup is to fit.
-constexpr unsigned kMostHeld = 32;
+constexpr unsigned kMostHeld = 32, kUsualHeld = 16;
 /// Enough workgroups for each multiprocessor to keep the memory busy.
 constexpr unsigned kResidentGroups = 4;
 
@@ -61,12 +61,15 @@ static RowSchedule scheduleAcross(int64_t rows, int64_t length, Lanes lanes) {
 }
 
 /// The most workgroups that can share a row of `fusion`.
-static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion, unsigned most) {
+static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion) {
   bool travels = llvm::all_of(fusion.reductions, [](const Reduction &each) {
     Type type = Combiner::widen(each.term.getType());
     return type.isF32() || type.isF64() || type.isInteger(32) || type.isInteger(64);
   });
-  return b.target.has(Feature::Tma) && travels ? most : 1;
+  if (!b.target.has(Feature::Tma) || !travels)
+    return 1;
+  // Only the chips for data centres have clusters of more than 8.
+  return b.target.has(Feature::Wgmma) || b.target.has(Feature::Tcgen05) ? 16 : 8;
 }
 
 /// Rows of `length` vectors stay in registers if they fit there.
@@ -79,35 +82,48 @@ static RowSchedule shareRows(const KernelBuilder &b, int64_t length, Lanes lanes
           fits ? unsigned(held) : 0, peers};
 }
 
+/// How many lanes of a subgroup share a row of `length` vectors: those that leave
+/// the fewest places empty, and then hold about `usual` vectors each.
+static unsigned chooseLanes(unsigned length, unsigned usual, unsigned most, unsigned wave) {
+  // Fewer would not move whole pairs of sectors.
+  constexpr unsigned kFewest = 4;
+  auto rate = [&](unsigned lanes) {
+    unsigned held = llvm::divideCeil(length, lanes);
+    return std::tuple(held > most, held * lanes, llvm::AbsoluteDifference(held, usual));
+  };
+  unsigned best = std::clamp(llvm::bit_floor(length / 2), 1U, std::max(kFewest, most / 4));
+  for (unsigned lanes = best; lanes <= wave; lanes *= 2)
+    best = rate(lanes) < rate(best) ? lanes : best;
+  return best;
+}
+
 /// For rows of up to `length` vectors.
 static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
                                  int64_t length, Lanes lanes) {
-  constexpr unsigned kFewestThreads = 8, kUsualHeld = 16, kPortablePeers = 8;
   unsigned wave = b.target.getWaveSize(), most = kMostHeld / lanes.width,
-           held = std::clamp(kUsualHeld / lanes.width, 2U, most),
+           usual = std::clamp(kUsualHeld / lanes.width, 2U, most),
            multiprocessors = getRates(b.target).multiprocessors,
-           mostPeers = countPeers(b, fusion, kPortablePeers);
+           mostPeers = countPeers(b, fusion);
   int64_t rows = estimate(fusion.getSize(fusion.kept));
   bool readsOnce =
       findStages(fusion).size() == 1 && !fusion.storesReducedAxes();
   // Few rows are spread over more multiprocessors than they need for room.
-  unsigned filling = std::min(
+  unsigned peers = std::min(
       llvm::bit_floor(unsigned(std::max<int64_t>(multiprocessors / rows, 1))),
-      roundUp(length / (held * kUsualThreads), mostPeers));
+      roundUp(length / (usual * kUsualThreads), mostPeers));
   if (length == 0 || length > (readsOnce ? kUsualThreads * 4 : kMostThreads * most * mostPeers)) {
     bool hasManyRows = rows >= kResidentGroups * multiprocessors;
     unsigned threads = readsOnce && hasManyRows ? kUsualThreads : kMostThreads;
-    return {false, lanes, threads, threads, 0, filling};
+    return {false, lanes, threads, threads, 0, peers};
   }
-  unsigned peers = std::max(filling, roundUp(llvm::divideCeil(length, most * kMostThreads / 2), mostPeers));
-  int64_t own = llvm::divideCeil(length, peers);
-  if (own > held * kUsualThreads)
-    held = most;
-  int64_t threads = llvm::divideCeil(own, held);
-  threads = threads > wave
-                ? llvm::alignTo(threads, wave)
-                : std::max(roundUp(threads, wave), roundUp(length, kFewestThreads));
-  return shareRows(b, length, lanes, threads, peers);
+  if (length <= most * wave)
+    return shareRows(b, length, lanes, chooseLanes(length, usual, most, wave), 1);
+  // While one workgroup waits for its peers, others must keep the memory busy.
+  if (length > most * kMostThreads * (lanes.width == 1 ? 0.5 : 1))
+    peers = std::max(peers, roundUp(llvm::divideCeil(length, most * kUsualThreads), mostPeers));
+  int64_t own = llvm::divideCeil(length, peers),
+          threads = llvm::divideCeil(own, own > usual * kUsualThreads ? most : usual);
+  return shareRows(b, length, lanes, llvm::alignTo(threads, wave), peers);
 }
 
 /// A dynamic length gets a kernel for each of a few ranges.
@@ -175,12 +191,11 @@ static void withWidthsAcross(KernelBuilder &b, const Fusion &fusion, int axis,
 
 /// Follows a `lane.schedule`.
 static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes) {
-  constexpr unsigned kMostPeers = 16;
   int64_t threads = 0, peers = 1, parts = 1, wave = b.target.getWaveSize();
   if (llvm::Error error = readFields(
           fusion.schedule,
           {{"threads", &threads, 1, axes.isAcross ? kUsualThreads : kMostThreads},
-           {"peers", &peers, 1, axes.isAcross ? 1 : countPeers(b, fusion, kMostPeers)},
+           {"peers", &peers, 1, axes.isAcross ? 1 : countPeers(b, fusion)},
            {"split", &parts, 1, kMostParts}}))
     return error;
   if (!llvm::isPowerOf2_64(threads) && (threads == 0 || axes.isAcross || threads % wave != 0))

@@ -96,7 +96,9 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
       if (outer.fusion.sizes[axis].isMultipleOf(size))
         continue;
       isInside = (index < end) & isInside;
-      place[axis] = index.apply<arith::MinUIOp>(end - 1);
+      // Neighbours stay neighbours, and can be loaded together.
+      unsigned run = outer.fusion.sizes[axis].isMultipleOf(2) ? 2 : 1;
+      place[axis] = (index / run).apply<arith::MinUIOp>(end / run - 1) * run + own % run;
     }
     auto computeInside = [&] {
       Point point(outer, tiling.getAxes(), place);

@@ -177,12 +177,12 @@ LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
     // The simulator knows none of the instructions that upstream would choose.
     if (failed(lowerSubgroupMatrices(kernel, /*mayLeave=*/!onTilesSettled)))
       return failure();
-    if (failed(expandPeerGathers(kernel)))
-      return failure();
     if (!hasTiles && notes::kInternal.isOn(op)) {
       OpBuilder start(kernel.getBody());
       tile::SyncOp::create(start, op->getLoc(), tile::Sync::EarlierKernel);
     }
+    if (failed(expandPeerGathers(kernel)))
+      return failure();
     convertTiles(kernel);
     if ((hasTiles || llvm::any_of(kernel.collect(), needsTarget)) &&
         failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))

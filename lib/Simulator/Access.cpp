@@ -10,7 +10,6 @@
 #include "Simulator/Workgroup.h"
 #include "llvm/IR/GetElementPtrTypeIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
-#include "llvm/Support/NVPTXAddrSpace.h"
 
 using namespace llvm;
 using namespace mlir::lane;
@@ -65,8 +64,6 @@ struct Transfer {
   uint64_t alignment;
   /// Atomic and volatile accesses do not race, and order those around them.
   bool signals = false;
-  /// Whether the pointer is into the memory of a whole cluster.
-  bool reachesPeers = false;
 };
 } // namespace
 
@@ -119,14 +116,6 @@ void Transfer::operator()(Wave &wave) const {
   Lanes inWorkgroup = 0;
   wave.forEach([&](unsigned lane) {
     uint64_t address = wave[pointer][lane];
-    if (shared && reachesPeers) {
-      Workgroup &owner = shared->findOwner(address);
-      owner.noteVisit(wave);
-      auto own = reinterpret_cast<uint64_t>(owner.touch(
-          wave, lane, getPlainAccess(wave, isStore), address + first, bytes));
-      return isStore ? store(wave, lane, own - first, Space::Workgroup)
-                     : load(wave, lane, own - first, Space::Workgroup);
-    }
     if (!recent.holds(address + first, bytes))
       recent = findAllocation(wave, lane, address + first, bytes, access);
     if (address & (alignment - 1))
@@ -177,8 +166,6 @@ static void decodeLoadOrStore(Decoder &d, Instruction &instruction) {
       getTransfer(d, isStore, getLoadStorePointerOperand(&instruction), value,
                   getLoadStoreAlignment(&instruction));
   transfer.signals = instruction.isAtomic() || instruction.isVolatile();
-  transfer.reachesPeers = d.image.target && d.image.target->has(Feature::Tma) &&
- getLoadStoreAddressSpace(&instruction) == NVPTXAS::ADDRESS_SPACE_SHARED_CLUSTER;
   // Elements that do not fill their bytes are packed, as the bits of an
   // integer.
   Type *type = value->getType(), *packed = nullptr;

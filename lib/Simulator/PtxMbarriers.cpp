@@ -38,7 +38,11 @@ Mbarrier &sim::findMbarrier(Workgroup &owner, Wave &wave, unsigned lane,
       !(barrier.isFenced && wave.timeline.known.passed.has(birth.epoch)))
     fail("this mbarrier may not be initialised yet; a barrier is missing, or a "
          "fence.mbarrier_init before a relaxed one");
-  owner.noteVisit(wave);
+  if (&owner != wave.dispatch.shared) {
+    Access visit = getPlainAccess(wave, /*writes=*/true);
+    visit.where = wave.getInstruction();
+    owner.visits.insert_or_assign(visit.epoch.agent, visit);
+  }
   return barrier;
 }
 

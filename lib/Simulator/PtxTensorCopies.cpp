@@ -242,6 +242,23 @@ static void copyTensor(Wave &wave, const Ptx &ptx) {
   });
 }
 
+/// Stores a word in any workgroup of the cluster, and counts it on an mbarrier there.
+static void storeAndSignal(Wave &wave, const Ptx &ptx) {
+  wave.forEach([&](unsigned lane) {
+    uint32_t word = ptx.get(wave, 1, lane);
+    Word to = requireAligned(wave, lane, ptx.get(wave, 0, lane), sizeof(word), "the address"),
+         address = ptx.get(wave, 2, lane);
+    Workgroup &own = *wave.dispatch.shared, &owner = own.findOwner(to);
+    if (&owner != &own.findOwner(address))
+      wave.fail(lane, "a word and its mbarrier lie in different workgroups");
+    Mbarrier &barrier = findMbarrier(owner, wave, lane, address);
+    Access access = {"an st.async", /*writes=*/true, {barrier.agent, barrier.phase + 1}, /*isAsynchronous=*/true};
+    std::memcpy(owner.touch(wave, lane, access, to, sizeof(word)), &word, sizeof(word));
+    barrier.gathered.passed.join(wave.timeline.release().passed);
+    signal(wave, lane, barrier, 0, sizeof(word));
+  });
+}
+
 static void commitStores(Wave &wave, const Ptx &) {
   wave.timeline.commit(Queue::StoreReads);
   wave.timeline.commit(Queue::StoreWrites);
@@ -267,6 +284,7 @@ ArrayRef<PtxRow> sim::getTensorCopyRows() {
        acquireMap},
       {"fence.proxy.tensormap.generic.release", "", Feature::Tma, 0,
        releaseMaps},
+      {"st.async", "weak|mbarrier|complete|tx|bytes|b32", Feature::Tma, 3, storeAndSignal},
       {"tensormap.cp.fenceproxy", "tensormap|generic", Feature::Tma, 3,
        publishMap},
       {"tensormap.replace.tile",

@@ -168,14 +168,6 @@ Workgroup &Workgroup::findOwner(Word address) {
              : *this;
 }
 
-void Workgroup::noteVisit(const Wave &wave) {
-  if (this == wave.dispatch.shared)
-    return;
-  Access visit = getPlainAccess(wave, /*writes=*/true);
-  visit.where = wave.getInstruction();
-  visits.insert_or_assign(visit.epoch.agent, visit);
-}
-
 char *Workgroup::reach(const Wave &wave, unsigned lane, const char *what,
                        Word address, uint64_t bytes) {
   size_t number = team.findBuffer(address);

@@ -113,8 +113,6 @@ struct Workgroup {
 
   Workgroup(Team &team, const Dispatch &launch);
 
-  /// Records an access by `wave`, which a workgroup other than its own must outlast.
-  void noteVisit(const Wave &wave);
   void start(const Code &code, llvm::ArrayRef<Word> arguments, Dim3 id);
   /// Puts this workgroup's data into the buffers.
   void enter();

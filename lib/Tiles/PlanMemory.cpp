@@ -73,8 +73,8 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
   DescriptorType type = op.getDescriptor().getType();
   TileLayout layout = getLayout(flow.findOrigin(op.getValue()));
   Place shape = layout.getShape();
-  if (!target.has(Feature::Tma) || type.getLayout() != Layout::RowMajor ||
-      getBytes(type.getElementType()) != kBytes ||
+  unsigned inner = type.getLayout() == Layout::RowMajor;
+  if (!target.has(Feature::Tma) || getBytes(type.getElementType()) != kBytes ||
       op.getIndices().size() > kMostDimensions ||
       llvm::is_contained(shape, 1) ||
       planAccess(target, layout, Panels::getSwizzled(shape, 1, kBytes),
@@ -82,7 +82,7 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
               .kind != AccessPlan::Kind::Matrix)
     return std::nullopt;
   unsigned own = shape[1] / layout.count(Source::Subgroup, 1);
-  return Panels::getSwizzled({16, std::gcd(own, 64U)}, 1, kBytes);
+  return Panels::getSwizzled({16, std::gcd(own, 64U)}, inner, kBytes);
 }
 
 static unsigned getCollectiveBytes(const Kernel &kernel) {

@@ -117,9 +117,13 @@ class ProductTest(OffloadTest):
             self.assertEqual(set(re.findall(r"gpu.func @([a-z]+)", offload(p.source(), target)[0])), {"product"})
 
     def test_a_schedule_can_be_named(self):
-        for schedule in ("tile = [128, 64, 32], stages = 2, peers = 2", "tile = [16, 128, 32], split = 3"):
+        for schedule in (
+            "tile = [128, 64, 32], stages = 2, row_peers = 2",
+            "tile = [64, 128, 32], column_peers = 2, swap = 1",
+            "tile = [16, 128, 32], split = 3, swap = 1",
+        ):
             p, product, expected = einsum("mk,nk->mn", {"m": 150, "n": 136, "k": 200})
-            self.check(p.give(product).overrule(schedule), expected)
+            self.check(p.give(p.cast(product, "f16")).overrule(schedule), expected)
         for target in self.targets:
             self.assertIn("tiles of 16 x 128 x 32", offload(p.source(), target, "explain")[1])
 

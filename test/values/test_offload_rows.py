@@ -263,7 +263,7 @@ class ScheduleTest(OffloadTest):
     def test_a_softmax_of_16_bits_takes_the_hardwares_exponential(self):
         x, p = normal(9, 520).astype(np.float16), Program()
         p.give(p.cast(p.softmax(p.cast(p.argument(x, "f16"), "f32")), "f16"))
-        self.check(p, softmax(x), rtol=6e-4, atol=4e-8)
+        self.check(p, softmax(x), rtol=6e-4, atol=4e-8, compare="half")
         self.assertRegex(offload(p.source(), SM90)[0], "math.exp .*afn")
 
     def test_a_tiny_sum_of_exponentials_is_divided_by(self):

@@ -44,13 +44,15 @@ class PeerTest(unittest.TestCase):
                 np.testing.assert_array_equal(actual[0], expected)
                 assemble(gather(peers, element), target)
 
-    def test_the_simulator_misses_either_barrier(self):
+    def test_the_simulator_misses_a_barrier_or_the_fence(self):
         lowered = tool("lane-opt", "--lane-lower=target=sm90", stdin=gather(2, "f32")).stdout
-        meetings = list(re.finditer(r"nvvm.cluster.arrive \{aligned\}\s+nvvm.cluster.wait \{aligned\}", lowered))
-        self.assertEqual(len(meetings), 2)
-        for meeting in meetings:
-            source = lowered[: meeting.start()] + lowered[meeting.end() :]
-            with self.assertRaisesRegex(AssertionError, "a barrier is missing"):
+        for step, message in [
+            (r"nvvm.cluster.arrive \{aligned\}\s+nvvm.cluster.wait \{aligned\}", "st.async|arrival|phase"),
+            ("nvvm.fence.mbarrier.init", "may not be initialised yet"),
+        ]:
+            source, count = re.subn(step, "", lowered)
+            self.assertEqual(count, 1)
+            with self.assertRaisesRegex(AssertionError, message):
                 run(source, SM90, "k", ["3x2xf32", "3x2x64x2xf32"], [1], ["--grid=2", "--block=64"])
 
     def test_what_it_cannot_serve_is_refused(self):

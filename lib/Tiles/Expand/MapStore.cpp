@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/MapStore.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -55,8 +56,8 @@ MapStore::MapStore(TileBuilder &b, AccStoreOp op, const Window &window,
                        chunk.layout.getShape(), false)
                 .value_or(TileLayout())),
       wordsPerChunk(piece.getNumRegisters() / 2) {
-  for (unsigned row : findPieces(share.layout, 0, chunk.lines))
-    for (unsigned column : findPieces(share.layout, 1, chunk.length))
+  for (unsigned row : findPieces(share.layout, 0, piece.getSize(0)))
+    for (unsigned column : findPieces(share.layout, 1, piece.getSize(1)))
       places.push_back({row, column});
 }
 
@@ -116,11 +117,11 @@ void MapStore::send(unsigned number, ArrayRef<Value> words,
   tile::FenceOp::create(b, tile::Fence::WorkgroupMemory);
   tile::SyncOp::create(b, tile::Sync::Subgroup);
   b.inOneLane([&] {
+    unsigned inner = chunk.innerDim, outer = 1 - inner;
     Spot first = b.locate(share.layout, Source::Subgroup);
     tile::StoreBoxOp::create(b, b.arena, buffer, map,
                              getCoordinates(coordinates,
-                                            first[0] + places[number][0],
-                                            first[1] + places[number][1]));
+first[outer] + places[number][outer], first[inner] + places[number][inner]));
     tile::CommitOp::create(b, Queue::Stores);
   });
 }
@@ -185,7 +186,9 @@ void MapStore::emit() {
           b.when(b.holdsOriginal(share.layout, Source::Subgroup), sendAll);
         },
         [&] { storeElements(b, window, share); });
-  b.beforeEnd([&] { tile::WaitOp::create(b, Queue::Stores, 0); });
+  // A map in the kernel's pool is in use until the store is complete.
+  bool isGiven = map.getDefiningOp<LLVM::PtrToIntOp>();
+  b.beforeEnd([&] { tile::WaitOp::create(b, isGiven ? Queue::StoreReads : Queue::Stores, 0); });
 }
 
 void lane::storeByMap(TileBuilder &b, AccStoreOp op, const Window &window,

@@ -304,13 +304,17 @@ Expression Signals::getOffset(Expression step) const {
 }
 
 void Signals::wait(Expression step) const {
-  Value at = getOffset(step), parity = step / count % 2;
+  Value at = getOffset(step);
+  waitForSignal(b, b.arena, at, step / count % 2);
+}
+
+void lane::waitForSignal(ValueBuilder &b, Value memory, Value at, Value parity) {
   scf::WhileOp::create(
       b, TypeRange(), ValueRange(),
       [&](OpBuilder &, Location, ValueRange) {
         scf::ConditionOp::create(b,
                                  !b.of(tile::TestSignalOp::create(
-                                     b, b.getI1Type(), b.arena, at, parity)),
+                                     b, b.getI1Type(), memory, at, parity)),
                                  ValueRange());
       },
       [&](OpBuilder &, Location, ValueRange) { scf::YieldOp::create(b); });

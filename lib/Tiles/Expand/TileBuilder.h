@@ -120,6 +120,9 @@ private:
   Value memory;
 };
 
+/// Waits until the phase of that parity is complete.
+void waitForSignal(ValueBuilder &b, Value memory, Value at, Value parity);
+
 /// A row of barriers in memory, which are used in turn.
 class Signals {
 public:
