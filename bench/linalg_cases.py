@@ -38,6 +38,10 @@ class Case:
         return f"{self.work}_{self.m}x{self.n}{depth}_{self.element}"
 
     @property
+    def group(self) -> str:
+        return self.work if self.work in ("gelu", "gated") else self.kind
+
+    @property
     def shapes(self) -> list[tuple[int, ...]]:
         """Of each argument, and then of the result."""
         m, n, k = self.m, self.n, self.k

@@ -1,7 +1,7 @@
 """Times all-MiniLM-L6-v2 in f16, from examples/python/minilm.py, beside torch.compile.
 
-The rival is the same encoder, written for speed: with fused attention, and with one
-product for the queries, keys and values. Its weights are random.
+The rival is the same encoder as its makers' library runs it, with PyTorch's fused
+attention. Its weights are random.
 """
 
 from collections.abc import Callable
@@ -20,12 +20,13 @@ WORDS, WIDTH, HEADS, INNER, LAYERS, LENGTH, BATCHES = 30522, 384, 12, 1536, 6, 1
 class Layer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.project, self.mix = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.projections = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(3))
+        self.mix = nn.Linear(WIDTH, WIDTH)
         self.feed = nn.Sequential(nn.Linear(WIDTH, INNER), nn.GELU(), nn.Linear(INNER, WIDTH))
         self.first, self.second = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
 
     def forward(self, x: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        q, k, v = self.project(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        q, k, v = (own(x).unflatten(2, (HEADS, -1)).transpose(1, 2) for own in self.projections)
         heads = nn.functional.scaled_dot_product_attention(q, k, v, bias)
         x = self.first(x + self.mix(heads.transpose(1, 2).flatten(2)))
         return self.second(x + self.feed(x))

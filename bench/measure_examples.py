@@ -72,24 +72,10 @@ def compare_routing(folder: Path) -> dict[str, float]:
 
 def measure_examples(folder: Path) -> dict[str, dict[str, float]]:
     x = torch.randn(FLOATS, device="cuda")
-    softmax, layer_norm, cumsum = (
-        load(folder / f"{name}.so", name) for name in ("softmax", "layer_norm", "cumsum")
-    )
-    results = {
-        f"softmax, rows of {n}": compare(
-            softmax, triton_kernels.softmax, partial(torch.softmax, dim=1), [x.view(-1, n)]
-        )
-        for n in (32, 128, 1024)
+    cumsum = load(folder / "cumsum.so", "cumsum")
+    return {
+        "cumulative sum, rows of 1024": compare(
+            cumsum, triton_kernels.cumsum, partial(torch.cumsum, dim=1), [x.view(-1, 1024)]
+        ),
+        "top 8 of 64, 2^20 rows": compare_routing(folder),
     }
-    rows, (gamma, beta) = x.view(-1, 1024), (torch.randn(1024, device="cuda") for _ in range(2))
-    results["layer norm, rows of 1024"] = compare(
-        layer_norm,
-        triton_kernels.layer_norm,
-        lambda v, g, b: torch.layer_norm(v, [1024], g, b),
-        [rows, gamma, beta],
-    )
-    results["cumulative sum, rows of 1024"] = compare(
-        cumsum, triton_kernels.cumsum, partial(torch.cumsum, dim=1), [rows]
-    )
-    results["top 8 of 64, 2^20 rows"] = compare_routing(folder)
-    return results

@@ -99,6 +99,5 @@ def measure_case(folder: Path, case: Case) -> dict[str, float]:
 def measure_linalg(folder: Path, cases: list[Case]) -> dict[str, dict[str, dict[str, float]]]:
     results: dict[str, dict[str, dict[str, float]]] = {}
     for case in cases:
-        group = {"matmul": case.kind, "gelu": "gelu", "gated": "gated"}.get(case.work, case.kind)
-        results.setdefault(group, {})[case.name] = measure_case(folder, case)
+        results.setdefault(case.group, {})[case.name] = measure_case(folder, case)
     return results

@@ -9,7 +9,7 @@ from assembly import BIN, ROOT, run
 from cases import CASES, timed_kernel
 from linalg_cases import Case
 
-EXAMPLES = ("softmax", "layer_norm", "cumsum", "routing")
+EXAMPLES = ("cumsum", "routing")
 VARIANTS = ("window", "bias", "cap", "decode")
 
 

@@ -13,19 +13,23 @@ from pathlib import Path
 from typing import Any
 
 from assembly import ROOT
+from linalg_cases import draw_cases
 
 STEPS = ("prepare", "count", "measure")
 
 
-def measure(folder: Path) -> dict[str, Any]:
+def measure(folder: Path, seed: int) -> dict[str, Any]:
     sys.path.append(str(ROOT / "examples/python"))
     import torch
     import triton
     from measure_attention import measure_attention
+    from measure_encoder import measure_encoder
     from measure_examples import measure_examples
+    from measure_linalg import measure_linalg
     from measure_matmul import measure_matmul
     from measure_ops import measure_ops
 
+    model = folder / "minilm"
     return {
         "gpu": torch.cuda.get_device_name(),
         "cuda": torch.version.cuda,
@@ -35,6 +39,9 @@ def measure(folder: Path) -> dict[str, Any]:
         "examples_ms": measure_examples(folder),
         "matmul_tflops": measure_matmul(folder),
         **measure_attention(folder),
+        "seed": seed,
+        "linalg_us": measure_linalg(folder, draw_cases(seed)),
+        **({"encoder_us": measure_encoder(model)} if model.exists() else {}),
     }
 
 
@@ -57,26 +64,30 @@ def main() -> None:
     parser.add_argument("--step", action="append", choices=STEPS)
     parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-bench")
     parser.add_argument("--target", default="sm90")
+    parser.add_argument("--seed", type=int, default=7, help="for the shapes of plain linalg")
     parser.add_argument("--cub", type=Path, help="the include folder of a CUB newer than nvcc's")
     options = parser.parse_args()
     steps = options.step or STEPS
     results: dict[str, Any] = {}
     options.folder.mkdir(parents=True, exist_ok=True)
     if "prepare" in steps:
-        from prepare import prepare
+        from prepare import prepare, prepare_linalg
 
         prepare(options.folder, options.target, options.cub)
+        prepare_linalg(options.folder, options.target, draw_cases(options.seed))
     if "count" in steps:
         from amd_counts import amd_counts, triton_version
+        from linalg_counts import linalg_counts
         from tile_counts import tile_counts
 
         results |= {"amd": amd_counts(), "amd_triton": triton_version(), "tiles": tile_counts()}
+        results["linalg_counts"] = linalg_counts(draw_cases(options.seed))
         if triton_version():
             from attention_counts import attention_counts
 
             results["attention_counts"] = attention_counts()
     if "measure" in steps:
-        results |= measure(options.folder)
+        results |= measure(options.folder, options.seed)
     show(results)
     path = options.folder / "results.json"
     earlier = json.loads(path.read_text()) if path.exists() else {}

@@ -67,32 +67,6 @@ def tile(ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def softmax(x: tl.tensor, y: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> None:
-    v = tl.load(x + tile(ROWS, COLUMNS))
-    e = tl.exp(v - tl.max(v, 1, keep_dims=True))
-    tl.store(y + tile(ROWS, COLUMNS), e / tl.sum(e, 1, keep_dims=True))
-
-
-@triton.jit
-def layer_norm(
-    x: tl.tensor,
-    gamma: tl.tensor,
-    beta: tl.tensor,
-    y: tl.tensor,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> None:
-    v = tl.load(x + tile(ROWS, COLUMNS))
-    centred = v - tl.sum(v, 1, keep_dims=True) / COLUMNS
-    scale = tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) / COLUMNS + 1e-5)
-    columns = tl.arange(0, COLUMNS)[None, :]
-    tl.store(
-        y + tile(ROWS, COLUMNS),
-        centred * scale * tl.load(gamma + columns) + tl.load(beta + columns),
-    )
-
-
-@triton.jit
 def cumsum(x: tl.tensor, y: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> None:
     tl.store(y + tile(ROWS, COLUMNS), tl.cumsum(tl.load(x + tile(ROWS, COLUMNS)), 1))
 

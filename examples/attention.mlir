@@ -328,10 +328,7 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
 
 func.func private @workgroups(%tasks: index) -> index {
   %may_stay = call @may_stay() : () -> i1
-  %hopper = lane.target_is family "hopper"
-  %on_h100 = arith.constant 132 : index
-  %on_b200 = arith.constant 148 : index
-  %multiprocessors = arith.select %hopper, %on_h100, %on_b200 : index
+  %multiprocessors = lane.multiprocessors
   %most = arith.select %may_stay, %multiprocessors, %tasks : index
   %workgroups = arith.minui %most, %tasks : index
   return %workgroups : index

@@ -129,10 +129,7 @@ func.func private @grid(%c: !result) -> index {
   %across = arith.ceildivui %columns, %bn : index
   %tiles = arith.muli %down, %across : index
 
-  %hopper = lane.target_is family "hopper"
-  %on_h100 = arith.constant 132 : index
-  %on_b200 = arith.constant 148 : index
-  %multiprocessors = arith.select %hopper, %on_h100, %on_b200 : index
+  %multiprocessors = lane.multiprocessors
   // The fewest that take no more rounds: each round is then a compact block of tiles.
   %rounds = arith.ceildivui %tiles, %multiprocessors : index
   %some = arith.maxui %rounds, %c1 : index

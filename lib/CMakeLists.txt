@@ -191,12 +191,12 @@ lanewise_library(Offload
   Offload/ProductModel.cpp
   Offload/Products.cpp
   Offload/Queue.cpp
+  Offload/Quotients.cpp
   Offload/Reshapes.cpp
   Offload/RowKernel.cpp
   Offload/Rows.cpp
   Offload/Simplify.cpp
   Offload/Sizes.cpp
-  Offload/Softmax.cpp
   Offload/TileCode.cpp
   PRECOMPILED Linalg
   LINK LanewiseTiles)

@@ -112,6 +112,15 @@ static Expression tanh(Expression x) {
       .apply<math::CopySignOp>(x);
 }
 
+/// Near zero an odd polynomial, and elsewhere 1 - 2^p(|x|). Both are minimax fits.
+static Expression errorFunction(Expression x) {
+  Expression near = x.fma((x * x).polynomial({-0.000563134032, 0.00491753221, -0.0267112963, 0.112801798, -0.37612325, 0.128379121}), x);
+  Expression a = x.abs(), power = a.apply<arith::MinNumFOp>(4).polynomial(
+      {0.000188470498, -0.00342283468, 0.0280526597, -0.141314507, -0.929411709, -1.62067831, -0.00183057971});
+  Expression far = x.of(1) - power.apply<math::Exp2Op>();
+  return near.unless(a > 1, far.apply<math::CopySignOp>(x));
+}
+
 /// The series converges fast below tan(pi / 8), to which two identities lead.
 static Expression arctangent(Expression x) {
   using llvm::numbers::pi;
@@ -205,6 +214,7 @@ constexpr Formula kFormulas[] = {
   {"math.cos", [](Operands x) { return sine(x[0], 1); }},
   {"math.tan", [](Operands x) { Expression sin = sine(x[0], 0); return sin / sine(x[0], 1); }},
   {"math.tanh", [](Operands x) { return tanh(x[0]); }},
+  {"math.erf", [](Operands x) { return errorFunction(x[0]); }},
   {"math.sinh", [](Operands x) { return sinh(x[0]); }},
   {"math.cosh", [](Operands x) { return cosh(x[0]); }},
   {"math.asinh", [](Operands x) { return asinh(x[0]); }},
@@ -403,7 +413,7 @@ void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
   for (const Intrinsic &row : kIntrinsics)
     patterns.add<CallIntrinsic>(patterns.getContext(), row);
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"math.erf", "math.erfc", "math.atan2"}, name);
+    return llvm::is_contained({"math.erfc", "math.atan2"}, name);
   });
   populateCommonPatterns(patterns);
 }

@@ -227,6 +227,10 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
     return Combiner::convert(b, value, b.getF32Type());
   };
   Tuple inputs = logits->load(outer, scores);
+  // ptxas serializes all multiplies if a sum is rounded while others are in flight,
+  // but not once a zero has been added to it.
+  Value sum = attention.scores.reduction->getResult();
+  bool isRounded = !sum.getType().isF32() || llvm::any_of(sum.getUsers(), llvm::IsaPred<arith::TruncFOp>);
   auto compute = [&](bool isWhole) -> Value {
     if (logit.scale)
       return isWhole ? scores
@@ -236,13 +240,13 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
     return logits->formula.compute(
         outer, attention.logit, inputs,
         [&](Point &point, ArrayRef<Expression> arguments) {
-          point.finish(*attention.scores.reduction, arguments[0], true);
+          point.finish(*attention.scores.reduction, arguments[0], /*startsAtZero=*/!isRounded);
           if (isWhole && logit.condition)
             point.bind(logit.condition, b.truth(logit.isVisibleIf));
         },
         [&](Value value, Expression i, Expression j) {
           return isWhole ? widen(value) : hide(widen(value), i, j);
-        });
+        }, isWhole ? getAxes(key) : 0);
   };
   return b
       .choose(

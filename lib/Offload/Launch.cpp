@@ -57,6 +57,7 @@ static LogicalResult launchFusion(KernelBuilder &b, Group &group,
                     << " is ignored, as only products and reductions have such a schedule";
   if (fusion.outputs.empty() || fusion.getSize(fusion.kept) == 0)
     return success();
+  shortenQuotients(fusion, group.kind == Kind::Rows);
   if (group.kind == Kind::Product)
     return launchProduct(b, fusion);
   if (group.kind == Kind::Attention)

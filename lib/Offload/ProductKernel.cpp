@@ -33,15 +33,15 @@ Matrices::Matrices(const Fusion &fusion) : products(findProducts(fusion)) {
   columns = chooseTileAxis(fusion, first.sides[1], first.own[1]);
   auto isContiguous = [&](unsigned side, int axis) {
     const Access *input = fusion.findInput(first.sides[side]);
-    return input && findContiguousAxis(*input, getAxes(axis)) == axis;
+    return input && findContiguousAxis(*input, offload::getAxes(axis)) == axis;
   };
   if (int along = findContiguousAxis(output, first.own[1]);
       along != kNoAxis && !isContiguous(1, columns))
     columns = along;
-  Axes sum = getAxes(first.reduction->loops);
+  Axes sum = offload::getAxes(first.reduction->loops);
   depth = chooseTileAxis(fusion, first.sides[isContiguous(0, rows)], sum);
-  batch = orderAxes(output, fusion.kept & ~getAxes({rows, columns}));
-  outer = listAxes(sum & ~getAxes(depth));
+  batch = orderAxes(output, fusion.kept & ~offload::getAxes({rows, columns}));
+  outer = listAxes(sum & ~offload::getAxes(depth));
 }
 
 Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,

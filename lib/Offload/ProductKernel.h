@@ -17,6 +17,9 @@ namespace mlir::lane::offload {
 struct Matrices {
   explicit Matrices(const Fusion &fusion);
 
+  /// Those of the operands for the rows, or for the columns.
+  Axes getAxes(unsigned side) const { return offload::getAxes({side ? columns : rows, depth}); }
+
   SmallVector<Contraction, 2> products;
   int rows, columns, depth;
   /// The other axes of the result, and of the sum.

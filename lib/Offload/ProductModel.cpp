@@ -93,6 +93,8 @@ llvm::Expected<ProductSchedule> offload::makeSchedule(const ProductFacts &facts,
 
 static double roundUp(double x) { return std::ceil(x); }
 static double roundDown(double x) { return std::floor(x); }
+static double cubeRoot(double x) { return std::cbrt(x); }
+static Expression cubeRoot(Expression x) { return x.apply<math::CbrtOp>(); }
 static double atLeast(double x, double y) { return std::max(x, y); }
 static double atMost(double x, double y) { return std::min(x, y); }
 static Expression roundUp(Expression x) { return x.apply<math::CeilOp>(); }
@@ -132,33 +134,41 @@ T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
 }
 
 template <typename T>
+T offload::rateAlignment(T bytes) {
+  auto misses = [&](double unit) { return roundUp(bytes / unit) - roundDown(bytes / unit); };
+  return misses(128) * 0.21 + misses(64) * 0.23 + misses(32) * 0.64 + 1;
+}
+
+/// Work that overlaps takes a little longer than its slowest part.
+template <typename T>
+static T overlap(T first, T second, double others = 0) {
+  return cubeRoot(first * first * first + second * second * second + others);
+}
+
+/// The constants are a least-squares fit to 6,000 timings on an H100.
+template <typename T>
 T offload::estimateTime(const ProductFacts &facts,
                         const ProductSchedule &schedule,
                         const ProductShape<T> &shape) {
-  // What a further launch, a load from memory, and a step of a loop take.
-  constexpr double kLaunch = 2.0, kLatency = 0.8, kStep = 0.02;
+  // What these take: a launch, and what one saves if it finds room beside the
+  // last; forming a pair; a load from memory; a step; a merge, and each part.
+  constexpr double kLaunch = 1.8, kEarlyStart = 0.35, kPair = 0.32, kLatency = 0.66,
+                   kStep = 0.066, kMerge = 0.9, kPart = 0.044;
   const Rates &rates = getRates(facts.target);
-  double rows = schedule.rows, columns = schedule.columns * facts.products,
-         depth = schedule.depth;
+  double rows = schedule.rows, columns = schedule.columns, depth = schedule.depth,
+         ofByte = rates.multiprocessors / rates.cacheBytes;
   // A subgroup reads its operands from workgroup memory, which a narrow tile
   // keeps busier than the matrix unit.
   double rate = facts.engine == Engine::Plain ? rates.plainMultiplyAdds
                 : facts.elementBytes == 4 && facts.engine == Engine::Mfma
                     ? rates.matrixMultiplyAdds / 8
                     : rates.matrixMultiplyAdds * 2 / facts.elementBytes,
-         across = schedule.swaps ? rows : schedule.columns,
+         across = schedule.swaps ? rows : columns,
          slowdown = isAsynchronous(facts.engine)
-                        ? std::max(1.0, (64 + across) / (1.6 * across))
-                        : 0.7 + 24 / rows + 24 / columns;
-  double multiplying = rows * columns * depth / rate * slowdown + kStep,
-         ofRows = rows * depth * facts.sides[0].bytes,
-         ofColumns = schedule.columns * depth * facts.sides[1].bytes,
-         fetched = ofRows / schedule.peers[1] + ofColumns / schedule.peers[0],
-         inFlight = kLatency / (schedule.stages - 1) /
-                    (schedule.persists ? 1 : 2),
-         storing = rows * schedule.columns *
-                   (schedule.splits ? 4 * facts.products : facts.resultBytes),
-         ownCacheRate = 2 * rates.cacheBytes / rates.multiprocessors;
+                        ? std::max(0.98 + 5 / across, 0.5 + 32 / across) * (schedule.threads == 128 ? 0.69 : 0.64)
+                        : 0.5 + 18 / rows + 18 / columns,
+         received = depth * (rows * facts.sides[0].bytes + columns * facts.sides[1].bytes) * ofByte * 0.194 + kStep,
+         waited = kLatency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
 
   T tasks = countTiles(schedule, shape), steps = countSteps(schedule, shape),
     parts = countParts(facts, schedule, shape);
@@ -166,22 +176,34 @@ T offload::estimateTime(const ProductFacts &facts,
     tasks = tasks * parts;
     steps = roundUp(steps / parts);
   }
-  T rounds = roundUp(tasks / shape.multiprocessors), busy = tasks / rounds,
-    step = atLeast(busy * (fetched / rates.cacheBytes),
-                   std::max({multiplying, inFlight,
-                             (ofRows + ofColumns) / ownCacheRate})),
-    working = rounds * (steps * step + (storing / ownCacheRate + kLatency / 2)),
-    streaming = (shape.rows * facts.sides[0].bytes +
-                 shape.columns * facts.sides[1].bytes) *
-                shape.depth * shape.outer * shape.batch / rates.memoryBytes,
-    time = atLeast(working, streaming) + atMost(working, streaming) * 0.1;
+  T rounds = roundUp(tasks / shape.multiprocessors),
+    busy = tasks / rounds / shape.multiprocessors;
+  auto request = [&](unsigned side, unsigned size, T whole) {
+    const ProductFacts::Side &own = facts.sides[side];
+    double panel = own.isKMajor ? 128 : std::gcd(size * facts.elementBytes, 128U);
+    return atMost(whole, double(size) / schedule.peers[1 - side]) * shape.slowness[side] *
+           (depth * own.bytes * (0.48 + 0.52 * 128 / panel));
+  };
+  // Busy multiprocessors lower the clock, and compete for the cache.
+  T step = overlap((busy * 0.31 + 1) * (rows * columns * facts.products * depth / rate * slowdown),
+                   (request(0, schedule.rows, shape.rows) + request(1, schedule.columns, shape.columns)) *
+                       (busy * 0.358 + 0.076) * ofByte,
+                   std::pow(received, 3) + std::pow(waited, 3)),
+    storing = atMost(shape.rows, rows) *
+              (columns * (schedule.splits ? 4 * facts.products : facts.resultBytes) * ofByte * (schedule.swaps ? 1.3 : 0.96)),
+    results = shape.rows * shape.columns,
+    streaming = ((shape.rows * facts.sides[0].bytes + shape.columns * facts.sides[1].bytes) * shape.depth * shape.outer +
+                 results * facts.resultBytes) * shape.batch / (0.92 * rates.memoryBytes),
+    time = overlap(rounds * (steps * step + storing), streaming) - busy * (kEarlyStart * schedule.leavesRoom) +
+           (kLaunch + kPair * (schedule.peers[0] * schedule.peers[1] - 1));
   if (!schedule.splits)
     return time;
-  return shape.rows * shape.columns * shape.batch * parts *
-             (4 * facts.products / rates.memoryBytes) +
-         time + kLaunch;
+  return (results * shape.batch * (4 * facts.products / (0.58 * rates.memoryBytes)) + kPart) * parts + time + kMerge;
 }
 
+template double offload::rateAlignment(double);
+template Expression offload::rateAlignment(Expression);
+template double offload::estimateTime(const ProductFacts &, const ProductSchedule &, const ProductShape<double> &);
 template double offload::countParts(const ProductFacts &,
                                     const ProductSchedule &,
                                     const ProductShape<double> &);
@@ -203,13 +225,25 @@ static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
         facts, rows, columns, std::min<int64_t>(bytes / facts.elementBytes, longest), swaps));
     if (!schedule)
       return;
-    for (bool splits : {false, true}) {
-      schedule->splits = splits;
-      schedules.push_back(*schedule);
-      for (unsigned side : {0, 1})
-        if (schedule->persists && !facts.sides[1 - side].isComputed && (side ? rows : columns) >= 64)
-          schedules.emplace_back(*schedule).peers[side] = 2;
-    }
+    size_t first = schedules.size();
+    schedules.push_back(*schedule);
+    // Each of these adds a changed copy of all the schedules of this tile so far.
+    auto vary = [&](bool isPossible, function_ref<bool(ProductSchedule &)> change) {
+      for (size_t number : llvm::seq(first, isPossible ? schedules.size() : first))
+        if (ProductSchedule copy = schedules[number]; change(copy))
+          schedules.push_back(copy);
+    };
+    vary(true, [](ProductSchedule &own) { return own.splits = true; });
+    for (unsigned side : {0, 1})
+      vary(schedule->persists && !facts.sides[1 - side].isComputed && (side ? rows : columns) >= 64,
+           [&](ProductSchedule &own) { return own.peers[1 - side] == 1 && ++own.peers[side]; });
+    vary(facts.engine == Engine::Wgmma && schedule->threads == 128 && !facts.sides[0].isComputed && !facts.sides[1].isComputed,
+         [&](ProductSchedule &own) {
+           unsigned half = facts.target.getWorkgroupMemoryLimit() / 2 - 3584,
+                    staged = std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10);
+           own.stages = (half - staged) / (own.depth * (rows * facts.sides[0].bytes + columns * facts.sides[1].bytes));
+           return own.leavesRoom = own.stages > 2 && own.stages < schedule->stages;
+         });
   };
   for (unsigned rows = kLargest; rows != 0; rows -= 16) {
     for (unsigned columns = kLargest; columns != 0; columns -= 16) {
@@ -249,13 +283,13 @@ SmallVector<ProductSchedule>
 offload::chooseSchedules(const ProductFacts &facts,
                          const ProductShape<double> &shape) {
   // Each further kernel must save this share of the time, over all the shapes.
-  constexpr double kLeastGain = 0.02, kLaunch = 3;
-  constexpr size_t kMostKernels = 8;
+  constexpr double kLeastGain = 0.01;
+  constexpr size_t kMostKernels = 12;
   SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
   SmallVector<ProductSchedule> all = listSchedules(facts), chosen;
   auto costs = llvm::map_to_vector(all, [&](const ProductSchedule &schedule) {
     return llvm::map_to_vector<0>(shapes, [&](const ProductShape<double> &own) {
-      return std::log(estimateTime(facts, schedule, own) + kLaunch) /
+      return std::log(estimateTime(facts, schedule, own)) /
              double(shapes.size());
     });
   });

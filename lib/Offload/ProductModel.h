@@ -46,6 +46,8 @@ struct ProductSchedule {
   bool splits = false;
   /// Whether each workgroup stays for many tiles.
   bool persists = false;
+  /// Whether it has so few stages that the next kernel can start beside it.
+  bool leavesRoom = false;
 };
 
 /// Completes a schedule. Gives why the chip
@@ -60,7 +62,14 @@ struct ProductShape {
   /// `outer` counts the steps of all axes of the sum but the innermost.
   T batch, rows, columns, depth, outer;
   T multiprocessors;
+  /// What `rateAlignment` gives for the rows and the columns.
+  std::array<T, 2> slowness;
 };
+
+/// How much longer the loads of a matrix take, if its lines are `bytes` apart and
+/// not a multiple of 128.
+template <typename T>
+T rateAlignment(T bytes);
 
 /// Among how many workgroups a schedule that splits shares each sum.
 template <typename T>

@@ -14,6 +14,9 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 using plan::Engine;
 
+/// A line of the cache.
+constexpr unsigned kLineBytes = 128;
+
 Engine offload::findEngine(const KernelBuilder &b, Type element, bool isKMajor) {
   plan::Element own = getElement(element, b.options.allowsTf32);
   for (Engine engine : {Engine::Tcgen05, Engine::Wgmma, Engine::MmaSync,
@@ -55,27 +58,51 @@ static ProductFacts gatherFacts(const KernelBuilder &b, const Fusion &fusion,
   return facts;
 }
 
-template <typename T>
-static ProductShape<T> getShape(const Fusion &fusion, const Matrices &matrices,
-                                function_ref<T(Size)> convert,
-                                T multiprocessors) {
-  auto of = [&](ArrayRef<int> axes) {
-    return convert(fusion.getSize(getAxes(axes)));
-  };
-  return {of(matrices.batch), of(matrices.rows),  of(matrices.columns),
-          of(matrices.depth), of(matrices.outer), multiprocessors};
+/// The inputs that are loaded as tiles for the rows or for the columns.
+static SmallVector<Access *> findOperands(Fusion &fusion, const Matrices &matrices, unsigned side) {
+  SmallVector<Access *> operands;
+  for (Access &input : fusion.inputs)
+    if (Axes both = matrices.getAxes(side);
+        contains(getAxes(input.axes), both) && fitsTile(input.getElementType()) &&
+        findContiguousAxis(input, both) != kNoAxis)
+      operands.push_back(&input);
+  return operands;
 }
 
-/// Copies `input` into aligned rows, if the matrix of `axes` has none.
-static void alignOperand(KernelBuilder &b, Access &input, Axes axes) {
+/// `convert` gives a size as a number, or a second one if it is not known.
+template <typename T>
+static ProductShape<T> getShape(Fusion &fusion, const Matrices &matrices,
+                                function_ref<T(Size, double)> convert,
+                                T multiprocessors) {
+  constexpr double kUsualBytes = 32;
+  auto of = [&](ArrayRef<int> axes) {
+    return convert(fusion.getSize(getAxes(axes)), -1);
+  };
+  auto rate = [&](unsigned side) {
+    Size bytes = 0;
+    for (const Access *input : findOperands(fusion, matrices, side))
+      bytes = input->buffer.strides[orderAxes(*input, matrices.getAxes(side)).front()] * getElementBytes(*input);
+    return rateAlignment(convert(bytes.isMultipleOf(kLineBytes) ? 0 : bytes, kUsualBytes));
+  };
+  return {of(matrices.batch), of(matrices.rows),  of(matrices.columns),
+          of(matrices.depth), of(matrices.outer), multiprocessors, {rate(0), rate(1)}};
+}
+
+static ProductShape<double> getKnownShape(const KernelBuilder &b, Fusion &fusion, const Matrices &matrices) {
+  return getShape<double>(fusion, matrices,
+      [](Size size, double otherwise) { return size.getConstant() ? double(size.factor) : otherwise; },
+      getRates(b.target).multiprocessors);
+}
+
+/// Copies `input` into rows that start at lines of the cache, unless those of the
+/// matrix of `axes` start at multiples of `bytes`.
+static void alignOperand(KernelBuilder &b, Access &input, Axes axes, unsigned bytes) {
   int inner = findContiguousAxis(input, axes);
-  unsigned elements = kVectorBytes / getElementBytes(input);
-  if (inner == kNoAxis)
-    return;
-  Expression isAligned = b.isAligned(input, inner, elements);
+  unsigned elements = kLineBytes / getElementBytes(input);
+  Expression isAligned = b.isAligned(input, inner, bytes / getElementBytes(input));
   if (matchPattern(Value(isAligned), m_One()))
     return;
-  b.note("an operand whose rows do not start at multiples of 16 bytes is "
+  b.note("an operand whose rows do not start at multiples of " + Twine(bytes) + " bytes is "
          "first copied into rows that do");
   SmallVector<int> order = orderAxes(input, ~axes);
   order.append(orderAxes(input, axes));
@@ -147,20 +174,46 @@ readSchedule(Attribute given, const ProductFacts &facts) {
   return std::pair(*schedule, parts);
 }
 
+/// The sides whose operands are worth a copy, as bits, though the chip can load
+/// them as they are. That can be known only of static sizes.
+static unsigned chooseCopies(const KernelBuilder &b, Fusion &fusion, const Matrices &matrices, const ProductFacts &facts) {
+  constexpr double kLaunch = 2, kLeastGain = 1.03;
+  if (fusion.schedule || !fusion.getSize(fusion.live).getConstant() || !b.target.has(Feature::Tma))
+    return 0;
+  auto estimate = [&](unsigned sides) {
+    ProductShape<double> shape = getKnownShape(b, fusion, matrices);
+    double time = 0;
+    for (unsigned side : {0, 1}) {
+      if (!(sides >> side & 1))
+        continue;
+      shape.slowness[side] = 1;
+      for (const Access *input : findOperands(fusion, matrices, side))
+        time += kLaunch + 2.0 * double(fusion.getSize(getAxes(input->axes)).factor) * getElementBytes(*input) / getRates(b.target).memoryBytes;
+    }
+    for (const ProductSchedule &best : chooseSchedules(facts, shape))
+      time += estimateTime(facts, best, shape);
+    return sides == 0 ? time : time * kLeastGain;
+  };
+  double times[] = {estimate(0), estimate(1), estimate(2), estimate(3)};
+  return llvm::min_element(times) - times;
+}
+
 LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   // Below this many multiplies, a copy's launch costs more than slow loads.
   constexpr int64_t kLeastToAlign = 1 << 21;
   Matrices matrices(fusion);
-  if (fusion.getSize(fusion.live).getConstant().value_or(INT64_MAX) >=
-      kLeastToAlign)
-    for (Access &input : fusion.inputs)
-      for (int side : {matrices.rows, matrices.columns})
-        if (Axes both = getAxes({side, matrices.depth});
-            contains(getAxes(input.axes), both) &&
-            fitsTile(input.getElementType()))
-          alignOperand(b, input, both);
-
   ProductFacts facts = gatherFacts(b, fusion, matrices);
+  if (fusion.getSize(fusion.live).getConstant().value_or(INT64_MAX) >= kLeastToAlign) {
+    auto align = [&](unsigned sides, unsigned bytes) {
+      for (unsigned side : {0, 1})
+        for (Access *input : findOperands(fusion, matrices, side))
+          if (sides >> side & 1)
+            alignOperand(b, *input, matrices.getAxes(side), bytes);
+    };
+    align(3, kVectorBytes);
+    align(chooseCopies(b, fusion, matrices, facts), kLineBytes);
+  }
+
   auto launch = [&](const ProductSchedule &schedule, Value parts, Size bound) {
     b.note((stringify(facts.engine) + " multiplies " + schedule.describe()));
     if (!schedule.splits)
@@ -181,11 +234,7 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   }
 
   unsigned usual = getRates(b.target).multiprocessors;
-  SmallVector<ProductSchedule> schedules = chooseSchedules(
-      facts, getShape<double>(
-                 fusion, matrices,
-                 [](Size size) { return size.getConstant().value_or(-1); },
-                 usual));
+  SmallVector<ProductSchedule> schedules = chooseSchedules(facts, getKnownShape(b, fusion, matrices));
   if (schedules.empty())
     return b.emitError() << "the operands of this product take more workgroup "
                             "memory than "
@@ -197,7 +246,7 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   bool isStatic = fusion.getSize(fusion.live).getConstant().has_value();
   Value count = isStatic ? Value(b.index(usual)) : MultiprocessorsOp::create(b);
   ProductShape<Expression> shape = getShape<Expression>(
-      fusion, matrices, [&](Size size) { return toFloat(b.getSize(size)); },
+      fusion, matrices, [&](Size size, double) { return toFloat(b.getSize(size)); },
       toFloat(b.of(count)));
   Expression best = b.index(0), least;
   for (auto [number, schedule] : llvm::enumerate(schedules)) {

@@ -146,6 +146,12 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
                   (getLanes(false).width * schedule.getSharers());
   for (unsigned step : llvm::seq(schedule.held))
     addSteps(held, along + step * schedule.getSharers(), 1, step < whole);
+  // What only the results need is loaded now too, if it takes few registers.
+  constexpr unsigned kMostEarlyBytes = 48;
+  for (const Access &input : fusion.inputs)
+    if (schedule.held * schedule.lanes.width * getElementBytes(input) <= kMostEarlyBytes && schedule.lanes.width > 1)
+      for (Point &point : held.points)
+        point.get(input.element);
 }
 
 void RowKernel::addSteps(Steps &steps, Expression first, unsigned count,

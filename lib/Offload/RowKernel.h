@@ -50,10 +50,6 @@ struct RowAxes {
   bool isAcross;
 };
 
-/// Divides a softmax by multiplying, and takes the hardware's exponential if the
-/// results have only 16 bits.
-void shortenSoftmax(Fusion &fusion);
-
 /// Launches one kernel. With `partials`, it takes the stages before `stage`
 /// from those, and leaves its own there. The kernel after the last stage, or
 /// else the only one, computes the results.

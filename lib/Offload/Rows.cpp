@@ -78,7 +78,7 @@ static RowSchedule shareRows(const KernelBuilder &b, int64_t length, Lanes lanes
   int64_t held = llvm::divideCeil(length, threads * peers);
   bool fits = held * lanes.width <= (threads > kMostThreads / 2 ? 1 : 2) * kMostHeld;
   return {/*isAcross=*/false, lanes, threads,
-          threads > b.target.getWaveSize() ? threads : kUsualThreads,
+          threads > b.target.getWaveSize() ? threads : std::max(kUsualThreads / 2, 4 * b.target.getWaveSize()),
           fits ? unsigned(held) : 0, peers};
 }
 
@@ -117,9 +117,11 @@ static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
     return {false, lanes, threads, threads, 0, peers};
   }
   if (length <= most * wave)
-    return shareRows(b, length, lanes, chooseLanes(length, usual, most, wave), 1);
+    return shareRows(b, length, lanes,
+                     // With few rows, the time is that of one thread's work.
+                     rows < multiprocessors * kUsualThreads / wave ? roundUp(length, wave) : chooseLanes(length, usual, most, wave), 1);
   // While one workgroup waits for its peers, others must keep the memory busy.
-  if (length > most * kMostThreads * (lanes.width == 1 ? 0.5 : 1))
+  if (length > most * kMostThreads / 2)
     peers = std::max(peers, roundUp(llvm::divideCeil(length, most * kUsualThreads), mostPeers));
   int64_t own = llvm::divideCeil(length, peers),
           threads = llvm::divideCeil(own, own > usual * kUsualThreads ? most : usual);
@@ -245,8 +247,7 @@ static void launchByModel(KernelBuilder &b, const Fusion &fusion, const RowAxes 
   });
 }
 
-LogicalResult offload::launchRows(KernelBuilder &b, Fusion &fusion) {
-  shortenSoftmax(fusion);
+LogicalResult offload::launchRows(KernelBuilder &b, const Fusion &fusion) {
   RowAxes axes(fusion);
   if (!fusion.schedule)
     return launchByModel(b, fusion, axes), success();

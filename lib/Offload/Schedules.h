@@ -11,11 +11,16 @@
 
 namespace mlir::lane::offload {
 
+/// Multiplies by reciprocals where that gives the same bits, and in a softmax that
+/// `isRows`. If such a softmax has results of 16 bits, it also takes the
+/// hardware's exponential.
+void shortenQuotients(Fusion &fusion, bool isRows);
+
 /// Each thread computes a few results on its own, with any reductions in order.
 void launchMap(KernelBuilder &b, const Fusion &fusion);
 
 /// Some threads share each row, and combine their totals.
-LogicalResult launchRows(KernelBuilder &b, Fusion &fusion);
+LogicalResult launchRows(KernelBuilder &b, const Fusion &fusion);
 
 /// Totals that still lack each other, for each of a fusion's reductions. They
 /// have one more axis than the fusion, which counts the parts.

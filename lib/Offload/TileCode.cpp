@@ -82,7 +82,7 @@ TileFormula::TileFormula(const Fusion &fusion, ValueRange values, Tiling tiling,
 }
 
 Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
-                           Binder bind, Finisher finish) const {
+                           Binder bind, Finisher finish, Axes inside) const {
   KernelBuilder &b = outer.b;
   return mapElements(b, tiling, operands, [&](ArrayRef<Expression> arguments) {
     // Past the edges, an element reads what the last one does.
@@ -93,7 +93,7 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
       Expression index = own + place[axis],
                  end = b.getSize(outer.fusion.sizes[axis]);
       place[axis] = index;
-      if (outer.fusion.sizes[axis].isMultipleOf(size))
+      if (outer.fusion.sizes[axis].isMultipleOf(size) || (getAxes(axis) & inside))
         continue;
       isInside = (index < end) & isInside;
       // Neighbours stay neighbours, and can be loaded together.

@@ -48,9 +48,10 @@ public:
   /// Changes the value of an element, which it gets with the element's row and
   /// column within the tile.
   using Finisher = function_ref<Value(Value, Expression, Expression)>;
-  /// `operands` ends with an accumulator for each of `spanning`.
+  /// `operands` ends with an accumulator for each of `spanning`. Along the axes
+  /// `inside`, the tile is known to cross no edge.
   Value compute(Point &outer, Value value, ValueRange operands, Binder bind,
-                Finisher finish = nullptr) const;
+                Finisher finish = nullptr, Axes inside = 0) const;
 
   Tiling tiling;
   SmallVector<const Access *> spanning;

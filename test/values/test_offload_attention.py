@@ -1,7 +1,10 @@
 """A product, a function of its scores, a softmax and a second product become one kernel."""
 
+import os
+import shutil
+
 import numpy as np
-from harness import assemble, split_by_target
+from harness import assemble, split_by_target, tool
 from linalg_program import OFFLOAD_TARGETS, Program, from_array, list_launches, offload, to_array
 from test_offload_rows import OffloadTest, normal
 
@@ -66,6 +69,15 @@ class AttentionTest(OffloadTest):
             program = self.check_attention(plain, atol, shape=(2, 50, 140, size, width), element=element)
             for target in self.targets[: size == 128]:
                 assemble(offload(program.source(), target)[0], target)
+
+    def test_scores_of_16_bits_keep_the_multiplies_apart(self):
+        def round_off(p, scores, values):
+            return p.cast(p.apply("arith.divf", p.cast(scores, "f16"), 5.65625), "f32"), values / 5.65625
+
+        source = self.check_attention(round_off, dynamic=[1]).source()
+        if shutil.which("ptxas") and any(target.chip == "sm90" for target in self.targets):
+            said = tool("lane-compile", "--offload", "--target=sm90", "--emit=bin", "-o", os.devnull, stdin=source).stderr
+            self.assertNotIn("serialized", said)
 
     def test_dynamic_lengths(self):
         for queries, keys in ((1, 300), (200, 1), (0, 5)):

@@ -49,7 +49,7 @@ class ProductTest(OffloadTest):
                 p = Program()
                 a, b = (p.argument(draw(n, 144, seed=s), "f64") for n, s in ((40, 0), (80, 1)))
                 product = p.contract("mk,nk->mn", a, b, "f64")
-            self.check(p.give(product), expected, kernels="ordered" if element == "f64" else "product")
+            self.check(p.give(product), expected, kernels="ordered" if element == "f64" else 2)
 
     def test_f32_stays_f32_unless_tf32_is_allowed(self):
         a, b, p = normal(64, 48), normal(80, 48), Program()

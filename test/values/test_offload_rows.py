@@ -266,6 +266,16 @@ class ScheduleTest(OffloadTest):
         self.check(p, softmax(x), rtol=6e-4, atol=4e-8, compare="half")
         self.assertRegex(offload(p.source(), SM90)[0], "math.exp .*afn")
 
+    def test_quotients_of_16_bits_are_exact(self):
+        x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(16, -1)
+        y = np.array([0, -0.0, np.inf, np.nan, 6e-8, 3, 6, 10, 0.1, -7, 65504, 1.414, 5.657, 1023, 2047, 12], np.float16)
+        p = Program()
+        given, divisors = p.argument(x, "f16"), p.argument(np.tile(y[:, None], (1, x.shape[1])), "f16")
+        p.give(p.map("arith.divf", given, p.reduce("arith.minimumf", divisors, "ab->a0", "0x7C00")),
+               *(p.apply("arith.divf", given, number) for number in (5.65625, 6)))
+        with np.errstate(all="ignore"):
+            self.check(p, x / y[:, None], x / np.float16(5.65625), x / np.float16(6), compare="bits")
+
     def test_a_tiny_sum_of_exponentials_is_divided_by(self):
         x, p = np.full((2, 8), -95, np.float32), Program()
         given = p.argument(x)
