@@ -1,39 +1,45 @@
-"""Draws the README's chart: each collective's throughput as a multiple of CUB's."""
+"""Draws the README's chart: for each kind of work, the speed at every shape that was timed."""
 
+from operator import truediv
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import matplotlib
+from linalg_cases import PRODUCTS, rate
 from matplotlib.figure import Figure
 
-COLOURS = {"Lanewise": "#1b6ca8", "Triton": "#e08e45", "stock MLIR": "#9aa0a6"}
-BAR = 0.27
+LABELS = {
+    **{kind: f"Matmul, {kind}: cuBLAS" for kind in PRODUCTS},
+    "gelu": "With bias and GELU: cuBLASLt",
+    "gated": "A gated pair: torch.compile",
+    "rows": "Softmax and norms: torch.compile",
+    "few rows": "The same, few rows: torch.compile",
+    "transpose": "Transposes: PyTorch",
+    "column_sum": "Column sums: PyTorch",
+    "whole_sum": "Whole sums: PyTorch",
+}
+TICKS = (0.5, 0.7, 1, 1.4, 2, 3, 5)
 
 
 def draw_chart(results: dict[str, Any], path: Path) -> None:
-    works = {
-        work: figures["throughput_ms"]
-        for work, figures in results["ops"].items()
-        if "CUB" in figures["throughput_ms"] and not work.startswith("relayout")
+    attention = results["attention_tflops"] | results["ragged_tflops"]
+    spreads = {
+        **{label: [*map(rate, results["linalg_us"][key].values())] for key, label in LABELS.items()},
+        "Attention: cuDNN": [truediv(*row.values()) for row in attention.values()],
     }
-    figure = Figure(figsize=(7.5, 4.6), layout="tight")
+    figure = Figure(figsize=(7.5, 4.8), layout="tight")
     axes = figure.subplots()
-    for number, (rival, colour) in enumerate(COLOURS.items()):
-        places, ratios = zip(
-            *(
-                (row + (number - 1) * BAR, times["CUB"] / times[rival])
-                for row, times in enumerate(works.values())
-                if rival in times
-            ),
-            strict=True,
-        )
-        bars = axes.barh(places, ratios, BAR, color=colour, label=rival)
-        axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
+    for row, ratios in enumerate(spreads.values()):
+        axes.plot(ratios, [row] * len(ratios), "o", color="#1b6ca8", alpha=0.5, markersize=5)
+        axes.plot(geometric_mean(ratios), row, "|", color="#e08e45", markersize=14, mew=2)
     axes.axvline(1, color="black", linewidth=0.7)
-    axes.set_yticks(range(len(works)), list(works))
+    axes.set_xscale("log")
+    axes.set_xticks(TICKS, list(map(str, TICKS)))
+    axes.minorticks_off()
+    axes.set_yticks(range(len(spreads)), list(spreads))
     axes.invert_yaxis()
-    axes.set_xlabel(f"Throughput, with CUB {results['cub']} as 1, on an {results['gpu']}")
+    axes.set_xlabel("Speed over the best rival, on an H100.\nA dot is a shape, and a bar the geometric mean.")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
     with matplotlib.rc_context({"svg.hashsalt": "lanewise", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

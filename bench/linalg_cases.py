@@ -117,3 +117,9 @@ def draw_cases(seed: int, each: int = 8) -> list[Case]:
             m = draw(rng, ELEMENTS) // n // 8 * 8
             cases.append(Case(work, work, m, n, element=("f32", "bf16")[number % 2]))
     return cases
+
+
+def rate(times: dict[str, float], ours: str = "Lanewise") -> float:
+    """The speed of `ours`, over that of the best rival."""
+    rivals = [time for name, time in times.items() if name not in ("Lanewise", "dynamic", "copy")]
+    return min(rivals) / times[ours]

@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
 import stock  # noqa: E402
 from assembly import BIN, ROOT, kernel, run  # noqa: E402
 from chart import draw_chart  # noqa: E402
+from linalg_cases import PRODUCTS, rate  # noqa: E402
 from patterns import count_patterns  # noqa: E402
 
 DOCS = ROOT / "docs"
@@ -81,6 +82,34 @@ def make_race_table(unit: str, cases: dict[str, dict[str, float]]) -> str:
     return table(unit, rows)
 
 
+def spread(ratios: list[float]) -> str:
+    return f"{geometric_mean(ratios):.2f}, {min(ratios):.2f} to {max(ratios):.2f}"
+
+
+def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[str, str]:
+    def summarise(*names: str) -> dict[str, object]:
+        cases = {case: times for name in names for case, times in groups[name].items()}
+        row: dict[str, object] = {
+            "Shapes": len(cases),
+            "Over the rival": spread([*map(rate, cases.values())]),
+            "The worst": f"`{min(cases, key=lambda case: rate(cases[case]))}`",
+        }
+        first = next(iter(cases.values()))
+        if "dynamic" in first:
+            row["With dynamic sizes"] = spread([rate(own, "dynamic") for own in cases.values()])
+        if "copy" in first:
+            # A sum reads what a copy does, and writes nothing.
+            share = 0.5 if names[0].endswith("sum") else 1
+            row["Over a copy"] = spread([share * own["copy"] / own["Lanewise"] for own in cases.values()])
+        return row
+
+    products = {kind.capitalize(): summarise(kind) for kind in PRODUCTS}
+    products["All"] = summarise(*PRODUCTS)
+    products["All but odd sizes"] = summarise(*(kind for kind in PRODUCTS if kind != "odd sizes"))
+    others = {name.replace("_", " ").capitalize(): summarise(name) for name in groups if name not in PRODUCTS}
+    return {"linalg_products": table("Kind", products), "linalg_others": table("Work", others)}
+
+
 def make_tables(results: dict[str, Any]) -> dict[str, str]:
     def timed(key: str) -> dict[str, dict[str, str]]:
         rows: dict[str, dict[str, str]] = {}
@@ -113,6 +142,9 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "decoding": make_race_table("GB/s", results["decoding_gbs"]),
         "attention_sm80": make_race_table("TFLOP/s", results["attention_sm80_tflops"]),
         "attention_counts": table("Chip, head size", results["attention_counts"]),
+        **make_linalg_tables(results["linalg_us"]),
+        "linalg_counts": table("Chip and work", results["linalg_counts"]),
+        "encoder": table("Microseconds", {batch: {**times, "Ratio": f"{rate(times):.2f}"} for batch, times in results["encoder_us"].items()}),
         "matmul": make_matmul_table(results["matmul_tflops"]),
     }
 

@@ -25,6 +25,7 @@
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Passes/StandardInstrumentations.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -76,7 +77,10 @@ static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager components;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine, tuning);
+  llvm::PassInstrumentationCallbacks callbacks;
+  llvm::OptNoneInstrumentation skipsMarked(/*DebugLogging=*/false);
+  skipsMarked.registerCallbacks(callbacks);
+  llvm::PassBuilder builder(&machine, tuning, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
@@ -258,6 +262,18 @@ Expected<std::string> lane::generateHostObject(llvm::Module &module) {
     return machine.takeError();
   module.setTargetTriple(triple);
   module.setDataLayout((*machine)->createDataLayout());
+  // LLVM's time grows with the square of a function's length. One that starts so
+  // many kernels spends its own time in the driver in any case.
+  constexpr unsigned kMostLaunches = 100;
+  DenseMap<llvm::Function *, unsigned> launches;
+  if (llvm::Function *lookup = module.getFunction("mgpuModuleGetFunction"))
+    for (llvm::User *call : lookup->users())
+      if (llvm::Function *caller = cast<llvm::Instruction>(call)->getFunction();
+          ++launches[caller] == kMostLaunches) {
+        caller->addFnAttr(llvm::Attribute::NoInline);
+        caller->addFnAttr(llvm::Attribute::OptimizeNone);
+        (*machine)->setOptLevel(llvm::CodeGenOptLevel::None);
+      }
   optimise(module, **machine);
   return emit(module, **machine, llvm::CodeGenFileType::ObjectFile);
 }

@@ -263,12 +263,14 @@ static SmallVector<ProductShape<double>, 0>
 sampleShapes(const ProductShape<double> &shape) {
   using Field = double ProductShape<double>::*;
   SmallVector<ProductShape<double>, 0> shapes = {shape};
+  SmallVector<Field> fields;
   auto vary = [&](Field field, std::initializer_list<double> values) {
     if (shape.*field >= 0)
       return;
     for (const ProductShape<double> &old : std::exchange(shapes, {}))
       for (double value : values)
         shapes.emplace_back(old).*field = value;
+    fields.push_back(field);
   };
   vary(&ProductShape<double>::batch, {1, 24});
   vary(&ProductShape<double>::outer, {4});
@@ -276,6 +278,12 @@ sampleShapes(const ProductShape<double> &shape) {
        {8, 40, 120, 280, 600, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::columns, {120, 400, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::depth, {400, 2000, 8000, 50000});
+  // Where a value comes many times, it is spread over an octave, so that no tile
+  // wins by dividing it.
+  double phase = 0;
+  for (ProductShape<double> &own : shapes)
+    for (Field field : llvm::drop_begin(fields, fields.size() == 1))
+      own.*field = std::round(own.*field * std::exp2(std::remainder(phase += llvm::numbers::phi, 1)));
   return shapes;
 }
 
@@ -283,8 +291,8 @@ SmallVector<ProductSchedule>
 offload::chooseSchedules(const ProductFacts &facts,
                          const ProductShape<double> &shape) {
   // Each further kernel must save this share of the time, over all the shapes.
-  constexpr double kLeastGain = 0.01;
-  constexpr size_t kMostKernels = 12;
+  double leastGain = shape.columns < 0 ? 0.005 : 0.01;
+  constexpr size_t kMostKernels = 16;
   SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
   SmallVector<ProductSchedule> all = listSchedules(facts), chosen;
   auto costs = llvm::map_to_vector(all, [&](const ProductSchedule &schedule) {
@@ -304,7 +312,7 @@ offload::chooseSchedules(const ProductFacts &facts,
     const auto *next = llvm::min_element(costs, [&](auto &lhs, auto &rhs) {
       return getTotal(lhs) < getTotal(rhs);
     });
-    if (getTotal(*next) + kLeastGain > getTotal(best))
+    if (getTotal(*next) + leastGain > getTotal(best))
       break;
     chosen.push_back(all[next - costs.begin()]);
     for (auto [old, own] : llvm::zip_equal(best, *next))

@@ -130,7 +130,12 @@ static void alignOperand(KernelBuilder &b, Access &input, Axes axes, unsigned by
     auto open = [&](Value view) {
       return b.createOrFold<memref::CastOp>(either, view);
     };
-    padded = b.buffers.get(b.of(open(to)).unless(isAligned, open(from)));
+    Buffer chosen = b.buffers.get(b.of(open(to)).unless(isAligned, open(from)));
+    std::tie(padded.memref, padded.offset) = std::tie(chosen.memref, chosen.offset);
+    // The schedule follows the strides, and must be known before there is memory.
+    for (auto [axis, own] : llvm::zip_equal(order, padded.strides))
+      if (own != input.buffer.strides[axis])
+        own = b.sizes.of(Value(b.getSize(own).unless(isAligned, b.getSize(input.buffer.strides[axis]))));
   }
   input.buffer.memref = padded.memref;
   input.buffer.offset = padded.offset;

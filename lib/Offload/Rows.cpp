@@ -51,11 +51,19 @@ static unsigned roundUp(int64_t number, unsigned most) {
   return llvm::bit_ceil(unsigned(std::clamp<int64_t>(number, 1, most)));
 }
 
+/// Whether a thread's accesses are under 16 bytes, so that it takes more neighbours
+/// to move whole sectors.
+static bool isNarrow(const Fusion &fusion, Lanes lanes) {
+  return llvm::none_of(fusion.inputs, [&](const Access &input) {
+    return llvm::is_contained(input.axes, lanes.axis) && lanes.width * getElementBytes(input) >= kVectorBytes;
+  });
+}
+
 /// For `rows` that lie side by side, of about `length` elements each.
-static RowSchedule scheduleAcross(int64_t rows, int64_t length, Lanes lanes) {
-  constexpr unsigned kSideBySide = 16, kStepsOfThread = 4;
+static RowSchedule scheduleAcross(const Fusion &fusion, int64_t rows, int64_t length, Lanes lanes) {
+  constexpr unsigned kStepsOfThread = 4;
   unsigned threads = std::min(
-      kUsualThreads / roundUp(rows / lanes.width, kSideBySide),
+      kUsualThreads / roundUp(rows / lanes.width, isNarrow(fusion, lanes) ? 32 : 16),
       roundUp(llvm::divideCeil(length, kStepsOfThread), kUsualThreads));
   return {/*isAcross=*/true, lanes, threads, kUsualThreads};
 }
@@ -84,14 +92,12 @@ static RowSchedule shareRows(const KernelBuilder &b, int64_t length, Lanes lanes
 
 /// How many lanes of a subgroup share a row of `length` vectors: those that leave
 /// the fewest places empty, and then hold about `usual` vectors each.
-static unsigned chooseLanes(unsigned length, unsigned usual, unsigned most, unsigned wave) {
-  // Fewer would not move whole pairs of sectors.
-  constexpr unsigned kFewest = 4;
+static unsigned chooseLanes(unsigned length, unsigned usual, unsigned most, unsigned fewest, unsigned wave) {
   auto rate = [&](unsigned lanes) {
     unsigned held = llvm::divideCeil(length, lanes);
     return std::tuple(held > most, held * lanes, llvm::AbsoluteDifference(held, usual));
   };
-  unsigned best = std::clamp(llvm::bit_floor(length / 2), 1U, std::max(kFewest, most / 4));
+  unsigned best = std::clamp(llvm::bit_floor(length / 2), 1U, fewest);
   for (unsigned lanes = best; lanes <= wave; lanes *= 2)
     best = rate(lanes) < rate(best) ? lanes : best;
   return best;
@@ -119,7 +125,7 @@ static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
   if (length <= most * wave)
     return shareRows(b, length, lanes,
                      // With few rows, the time is that of one thread's work.
-                     rows < multiprocessors * kUsualThreads / wave ? roundUp(length, wave) : chooseLanes(length, usual, most, wave), 1);
+                     rows < multiprocessors * kUsualThreads / wave ? roundUp(length, wave) : chooseLanes(length, usual, most, isNarrow(fusion, lanes) ? 8 : 4, wave), 1);
   // While one workgroup waits for its peers, others must keep the memory busy.
   if (length > most * kMostThreads / 2)
     peers = std::max(peers, roundUp(llvm::divideCeil(length, most * kUsualThreads), mostPeers));
@@ -228,7 +234,7 @@ static void launchByModel(KernelBuilder &b, const Fusion &fusion, const RowAxes 
   if (axes.isAcross)
     return withWidthsAcross(b, fusion, axes.kept.back(), [&](unsigned width) {
       RowSchedule schedule =
-          scheduleAcross(estimate(rows), estimate(fusion.getSize(fusion.reduced)),
+          scheduleAcross(fusion, estimate(rows), estimate(fusion.getSize(fusion.reduced)),
                          {axes.kept.back(), width});
       splitRows(b, fusion, axes, schedule, isSimple ? 0 : 8192, [&] {
         b.note(schedule.describe());
@@ -262,7 +268,7 @@ void offload::launchMerge(KernelBuilder &b, const Fusion &fusion,
   int64_t parts = getConstantIntValue(partials.parts).value_or(16);
   b.withWidths(fusion, axes.kept.back(), [&](unsigned width) {
     launchRowKernel(b, fusion, axes,
-                    scheduleAcross(INT32_MAX, parts, {axes.kept.back(), width}),
+                    scheduleAcross(fusion, INT32_MAX, parts, {axes.kept.back(), width}),
                     &partials, /*stage=*/1);
   }, fusion.reduced);
 }

@@ -215,7 +215,7 @@ constexpr Requirement kRequirements[] = {
 
 constexpr TypeRefusal kTypeRefusals[] = {
   {[](Type type) { return isa<TensorType>(type); }, Place::Anywhere,
-   "tensors need buffers; first run "
+   "tensors need buffers; give --offload, or first run "
    "one-shot-bufferize{bufferize-function-boundaries}"},
   {[](Type type) { return isa<VectorType>(type) && cast<VectorType>(type).isScalable(); },
    Place::Anywhere, "vectors have fixed sizes here; vectorize without scalable sizes"},

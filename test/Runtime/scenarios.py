@@ -2,7 +2,7 @@
 
     python3 scenarios.py cuda|hip FOLDER [--stand-in]
 
-FOLDER holds programs.so, and clusters.so for CUDA or libLanewiseHip.so for HIP. The stand-in
+FOLDER holds programs.so and offloaded.so, and clusters.so for CUDA or libLanewiseHip.so for HIP. The stand-in
 is written there too, so LD_LIBRARY_PATH must name it.
 """
 
@@ -254,6 +254,51 @@ class Scenarios(unittest.TestCase):
         RUNTIME.mgpuMemcpy(c_void_p(wanted + 128), made[0], c_size_t(128), None)
         self.wait(None)
         self.assertEqual(ctypes.string_at(wanted, 128), ctypes.string_at(wanted + 128, 128))
+
+
+@needs_stand_in
+class Offloaded(unittest.TestCase):
+    def setUp(self):
+        self.library = ctypes.CDLL(FOLDER / "offloaded.so")
+        self.runtime = HIP or self.library
+        self.data = pointer_from(self.runtime.mgpuMemAlloc, c_uint64(64), None, False).value
+        self.stream = c_void_p()
+        driver("cuStreamCreate", "hipStreamCreateWithFlags", byref(self.stream), 1)
+        self.runtime.lanewise_set_stream(self.stream)
+        self.addCleanup(self.runtime.lanewise_reset_stream)
+        self.call(64, 64, 64)
+
+    def call(self, m, n, k):
+        """Gives the driver's functions that the call used."""
+        del STAND_IN.calls[:]
+        shapes = [(m, k), (k, n), (m, 4)]
+        self.library._mlir_ciface_layer(*((c_int64 * 7)(self.data, self.data, 0, a, b, b, 1) for a, b in shapes))
+        self.assertEqual(take_error(self.runtime), "")
+        return " ".join(STAND_IN.calls)
+
+    def test_later_calls_only_queue_work_and_give_their_memory_back(self):
+        driver("cuStreamSynchronize", "hipStreamSynchronize", self.stream)
+        buffers, early = len(STAND_IN.buffers), STAND_IN.early_starts
+        for sizes in [(64, 64, 64), (100, 37, 1001), (8, 64, 50000)]:
+            self.assertNotRegex(self.call(*sizes), "Synchronize|StreamCreate|Memcpy|MemAlloc_v2|hipMalloc ")
+            self.assertEqual(STAND_IN.launches[-1][1], self.stream.value)
+        driver("cuStreamSynchronize", "hipStreamSynchronize", self.stream)
+        self.assertEqual(len(STAND_IN.buffers), buffers)
+        self.assertEqual(STAND_IN.early_starts > early, not IS_HIP)
+
+    def test_a_graph_owns_its_workspace(self):
+        def capture():
+            graph = STAND_IN.begin_capture(self.stream.value)
+            calls = " ".join(self.call(64, 64, 64) for _ in range(3))
+            STAND_IN.captures.clear()
+            self.assertNotIn("FromPool", calls)
+            self.assertEqual(len(STAND_IN.graphs[graph]), 1)
+            return graph, len(STAND_IN.buffers)
+
+        (first, before), (_, after) = capture(), capture()
+        self.assertEqual(after, before + 1)
+        STAND_IN.destroy_graph(first)
+        self.assertEqual(capture()[1], after)
 
 
 if __name__ == "__main__":

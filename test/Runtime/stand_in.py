@@ -2,11 +2,13 @@
 
 It records each call, and takes every liberty that the manuals leave: work runs only when
 something waits for it, registered memory has another address on the GPU, and a context that
-follows a reset has the address of the old one. It knows the kernels of programs.mlir by name.
+follows a reset has the address of the old one. It knows the kernels of programs.mlir by name,
+and takes offloaded kernels to do nothing.
 """
 
 import ctypes
 import itertools
+import re
 import struct
 import subprocess
 import traceback
@@ -15,6 +17,7 @@ from ctypes import c_char_p, c_int, c_uint, c_uint16, c_uint64, memmove, string_
 
 INVALID_VALUE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, NOT_FOUND = 1, 101, 201, 400, 500
 ILLEGAL_ADDRESS, CONTEXT_DESTROYED, ALREADY_REGISTERED, NOT_REGISTERED = 700, 709, 712, 713
+CAPTURE_UNSUPPORTED = 900
 ALIAS = 1 << 50
 TYPES = {"p": c_uint64, "u": c_uint, "i": c_int, "h": c_uint16, "s": c_char_p}
 FUNCTIONS = {}
@@ -53,6 +56,9 @@ class StandIn:
         self.context_ids, self.kernels, self.events, self.streams = {}, {}, {}, {0: deque()}
         # For each buffer's first byte: its size, what keeps it alive, and its shift on the GPU.
         self.buffers, self.large_clusters = {}, set()
+        # For each stream that is being captured: its graph, as a list of what that owns.
+        self.captures, self.graphs, self.user_objects, self.early_starts = {}, {}, {}, 0
+        self.is_relaxed = False
         self.message = ctypes.create_string_buffer(64)
         self.callbacks = {
             name: self.bind(name) for name in FUNCTIONS if name.startswith("hip") == is_hip
@@ -123,6 +129,11 @@ class StandIn:
         require(ordinal in (0, 1), INVALID_DEVICE)
         write(place, "i", ordinal)
 
+    @function("cuDeviceGetAttribute", "hipDeviceGetAttribute", "pii")
+    def count_multiprocessors(self, place, attribute, device):
+        require(attribute == (63 if self.is_hip else 16), INVALID_VALUE)
+        write(place, "i", 20)
+
     @function("cuDevicePrimaryCtxRetain", "", "pi")
     def retain(self, place, device):
         self.context_ids.setdefault(device, next(self.numbers))
@@ -184,6 +195,7 @@ class StandIn:
     @function("cuStreamSynchronize", "hipStreamSynchronize", "p")
     def wait_for_stream(self, stream):
         self.require_context()
+        require(stream not in self.captures, CAPTURE_UNSUPPORTED)
         require(stream in self.streams, INVALID_HANDLE)
         self.run_until(lambda: not self.streams[stream], self.streams[stream])
 
@@ -212,6 +224,43 @@ class StandIn:
     def destroy_event(self, event):
         require(self.events.pop(event, None) is not None, INVALID_HANDLE)
 
+    @function("cuStreamDestroy_v2", "hipStreamDestroy", "p")
+    def destroy_stream(self, stream):
+        require(self.streams.pop(stream, None) is not None, INVALID_HANDLE)
+
+    # Graphs
+
+    def begin_capture(self, stream):
+        self.graphs[graph := next(self.numbers)] = []
+        self.captures[stream] = graph
+        return graph
+
+    def destroy_graph(self, graph):
+        for destroy, pointer in self.graphs.pop(graph):
+            ctypes.CFUNCTYPE(None, c_uint64)(destroy)(pointer)
+
+    @function("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode", "p")
+    def exchange_mode(self, place):
+        [mode] = read(place, "i")
+        write(place, "i", 2 * self.is_relaxed)
+        self.is_relaxed = mode == 2
+
+    @function("cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2", "pppp")
+    def describe_capture(self, stream, status, number, graph):
+        write(status, "i", stream in self.captures)
+        for place in (number, graph):
+            write(place, "Q", self.captures.get(stream, 0))
+
+    @function("cuUserObjectCreate", "hipUserObjectCreate", "pppuu")
+    def create_user_object(self, place, pointer, destroy, count, flags):
+        require((count, flags) == (1, 1), INVALID_VALUE)
+        self.handle(place, self.user_objects, (destroy, pointer))
+
+    @function("cuGraphRetainUserObject", "hipGraphRetainUserObject", "ppuu")
+    def give_to_graph(self, graph, owned, count, flags):
+        require((count, flags) == (1, 1), INVALID_VALUE)
+        self.graphs[graph].append(self.user_objects.pop(owned))
+
     # Memory
 
     def find_shift(self, address):
@@ -231,6 +280,7 @@ class StandIn:
     def allocate(self, place, size):
         self.require_context()
         require(size, INVALID_VALUE)
+        require(self.is_relaxed or not self.captures, CAPTURE_UNSUPPORTED)
         memory = ctypes.create_string_buffer(size)
         self.buffers[ctypes.addressof(memory)] = size, memory, 0
         write(place, "Q", ctypes.addressof(memory))
@@ -238,6 +288,23 @@ class StandIn:
     @function("cuMemFree_v2", "hipFree", "p")
     def free(self, address):
         require(self.buffers.pop(address, None), INVALID_VALUE)
+
+    @function("cuMemPoolCreate", "hipMemPoolCreate", "pp")
+    def create_pool(self, place, properties):
+        require(read(properties, "4i") == (1, 0, 1, self.device or 0), INVALID_VALUE)
+        write(place, "Q", next(self.numbers))
+
+    @function("cuMemPoolSetAttribute", "hipMemPoolSetAttribute", "pip")
+    def set_threshold(self, pool, attribute, value):
+        require(attribute == 4, INVALID_VALUE)
+
+    @function("cuMemAllocFromPoolAsync", "hipMallocFromPoolAsync", "pp")
+    def allocate_from_pool(self, place, size):
+        self.allocate(place, size)
+
+    @function("cuMemFreeAsync", "hipFreeAsync", "pp")
+    def free_in_order(self, address, stream):
+        self.queue(stream, later(lambda: self.free(address)))
 
     @function("cuMemHostRegister_v2", "hipHostRegister", "ppu")
     def register(self, address, size, flags):
@@ -269,6 +336,7 @@ class StandIn:
         self.copy(to, source, size, stream)
 
     @function("cuMemcpyAsync", "", "pppp")
+    @function("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync", "pppp")
     def copy(self, to, source, size, stream):
         self.queue(stream, later(lambda: memmove(to, source, size)))
 
@@ -296,7 +364,7 @@ class StandIn:
     @function("cuModuleGetFunction", "hipModuleGetFunction", "pps")
     def get_kernel(self, place, module, name):
         require(self.kernels.get(module) == (self.owner(), None), INVALID_HANDLE)
-        require(name in KERNELS, NOT_FOUND)
+        require(name in KERNELS or re.fullmatch(rb"[a-z]+_\d+", name), NOT_FOUND)
         self.handle(place, self.kernels, (self.owner(), name))
 
     @function("cuFuncSetAttribute", "", "pii")
@@ -307,8 +375,10 @@ class StandIn:
     @function("cuLaunchKernelEx", "", "pppp")
     def launch_clusters(self, config, kernel, parameters, extra):
         *sizes, stream, attributes, count = read(config, "7IQQI")
-        kind, _, *cluster = read(attributes, "5I")
-        assert (count, kind, cluster[1:]) == (1, 4, [1, 1])
+        given = {kind: values for kind, _, *values in (read(attributes + 72 * n, "5I") for n in range(count))}
+        cluster = given.pop(4, [1, 1, 1])
+        self.early_starts += given.pop(6, [0])[0]
+        assert (given, cluster[1:]) == ({}, [1, 1])
         require(cluster[0] <= 8 or kernel in self.large_clusters, INVALID_VALUE)
         self.launch(kernel, *sizes, stream, parameters, extra, cluster=cluster[0])
 
@@ -319,6 +389,8 @@ class StandIn:
         require(name and owner == self.owner(), INVALID_HANDLE)
         require(all(sizes), INVALID_VALUE)
         self.launches.append((self.device or 0, stream, *sizes))
+        if name not in KERNELS:
+            return
         # Each kernel takes a memref of one dimension, and a word.
         _, data, offset, _, _, word = read(parameters, "6Q")
         start, [value] = read(data, "Q")[0] + 4 * read(offset, "q")[0], read(word, "i")

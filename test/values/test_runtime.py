@@ -31,8 +31,8 @@ class RuntimeTest(unittest.TestCase):
             self.skipTest("Python cannot load a sanitized library")
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / "libLanewiseHip.so").symlink_to(LIB / "libLanewiseHip.so")
-        for name in names:
-            flags = ["--target", chip, "--emit=shared", "-o", folder / f"{name}.so"]
+        for name in (*names, "offloaded"):
+            flags = [*["--offload"] * (name == "offloaded"), "--target", chip, "--emit=shared", "-o", folder / f"{name}.so"]
             tool("lane-compile", SOURCES / f"{name}.mlir", *flags)
         result = subprocess.run(
             [sys.executable, SOURCES / "scenarios.py", vendor, folder, "--stand-in"],

@@ -272,7 +272,9 @@ LogicalResult MatrixLowering::run(bool mayLeave) {
       slow = op;
   }
   // Upstream's conversion knows some more of NVIDIA's instructions.
-  if (mayLeave && b.getTarget().getVendor() == Vendor::NVIDIA &&
+  bool isKnown = b.getTarget().has(Feature::CpAsync) || !slow ||
+                 cast<MMAMatrixType>(slow->getOperand(0).getType()).getElementType().isF16();
+  if (mayLeave && isKnown && b.getTarget().getVendor() == Vendor::NVIDIA &&
       (slow || isa_and_present<gpu::SubgroupMmaLoadMatrixOp,
                                gpu::SubgroupMmaStoreMatrixOp>(faulty)))
     return success();
