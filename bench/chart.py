@@ -25,7 +25,9 @@ TICKS = (0.5, 0.7, 1, 1.4, 2, 3, 5)
 def draw_chart(results: dict[str, Any], path: Path) -> None:
     attention = results["attention_tflops"] | results["ragged_tflops"]
     spreads = {
-        **{label: [*map(rate, results["linalg_us"][key].values())] for key, label in LABELS.items()},
+        **{
+            label: [*map(rate, results["linalg_us"][key].values())] for key, label in LABELS.items()
+        },
         "Attention: cuDNN": [truediv(*row.values()) for row in attention.values()],
     }
     figure = Figure(figsize=(7.5, 4.8), layout="tight")
@@ -39,7 +41,9 @@ def draw_chart(results: dict[str, Any], path: Path) -> None:
     axes.minorticks_off()
     axes.set_yticks(range(len(spreads)), list(spreads))
     axes.invert_yaxis()
-    axes.set_xlabel("Speed over the best rival, on an H100.\nA dot is a shape, and a bar the geometric mean.")
+    axes.set_xlabel(
+        "Speed over the best rival, on an H100.\nA dot is a shape, and a bar the geometric mean."
+    )
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.hashsalt": "lanewise", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -95,7 +95,10 @@ def draw_rows(rng: random.Random, count: int) -> list[Case]:
     edges = [round(WIDTHS[0] * (WIDTHS[1] / WIDTHS[0]) ** (n / count)) for n in range(count + 1)]
     for number in range(count):
         n = draw(rng, (edges[number], edges[number + 1]), rng.choice([1, 8, 8, 8]))
-        work, element = ("softmax", "layer_norm", "rms_norm")[number % 3], ("f32", "bf16")[number % 2]
+        work, element = (
+            ("softmax", "layer_norm", "rms_norm")[number % 3],
+            ("f32", "bf16")[number % 2],
+        )
         cases.append(Case(work, "rows", draw(rng, ELEMENTS) // n, n, element=element))
     return cases
 

@@ -29,7 +29,10 @@ def expect(case: Case, x: torch.Tensor) -> torch.Tensor:
         "scan": lambda: wide.cumsum(1),
         "max": lambda: best,
         "argmax": lambda: (best.view(torch.int32) ^ at.int()).view(torch.float32),
-        "block_sum": lambda: total.reshape(-1, BLOCK // 32).sum(1).repeat_interleave(BLOCK // 32).reshape(total.shape),
+        "block_sum": lambda: total.reshape(-1, BLOCK // 32)
+        .sum(1)
+        .repeat_interleave(BLOCK // 32)
+        .reshape(total.shape),
         "sort": lambda: x.sort(1).values,
         "sum8_one": lambda: total.transpose(1, 2).repeat(1, 4, 1),
     }

@@ -45,7 +45,9 @@ def find_sites(text: str, target: str) -> dict[int, str]:
     command = [str(BIN / "lane-opt"), f"--lane-offload=target={target} explain", "-o", os.devnull]
     said = subprocess.run(command, input=text, text=True, capture_output=True, check=True).stderr
     lines, sites = text.splitlines(), {}
-    pattern = r":(\d+):\d+: remark: offloaded to \S+ as a (product|reduction)(?:.*?\(lines (.*?)\))?"
+    pattern = (
+        r":(\d+):\d+: remark: offloaded to \S+ as a (product|reduction)(?:.*?\(lines (.*?)\))?"
+    )
     for last, kind, fused in re.findall(pattern, said):
         numbers = [int(number) - 1 for number in (fused or last).split(", ")]
         reducing = (n for n in numbers if re.search("reduc|matmul|contract|softmax", lines[n]))

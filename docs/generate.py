@@ -100,13 +100,19 @@ def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[s
         if "copy" in first:
             # A sum reads what a copy does, and writes nothing.
             share = 0.5 if names[0].endswith("sum") else 1
-            row["Over a copy"] = spread([share * own["copy"] / own["Lanewise"] for own in cases.values()])
+            row["Over a copy"] = spread(
+                [share * own["copy"] / own["Lanewise"] for own in cases.values()]
+            )
         return row
 
     products = {kind.capitalize(): summarise(kind) for kind in PRODUCTS}
     products["All"] = summarise(*PRODUCTS)
     products["All but odd sizes"] = summarise(*(kind for kind in PRODUCTS if kind != "odd sizes"))
-    others = {name.replace("_", " ").capitalize(): summarise(name) for name in groups if name not in PRODUCTS}
+    others = {
+        name.replace("_", " ").capitalize(): summarise(name)
+        for name in groups
+        if name not in PRODUCTS
+    }
     return {"linalg_products": table("Kind", products), "linalg_others": table("Work", others)}
 
 
@@ -144,7 +150,13 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "attention_counts": table("Chip, head size", results["attention_counts"]),
         **make_linalg_tables(results["linalg_us"]),
         "linalg_counts": table("Chip and work", results["linalg_counts"]),
-        "encoder": table("Microseconds", {batch: {**times, "Ratio": f"{rate(times):.2f}"} for batch, times in results["encoder_us"].items()}),
+        "encoder": table(
+            "Microseconds",
+            {
+                batch: {**times, "Ratio": f"{rate(times):.2f}"}
+                for batch, times in results["encoder_us"].items()
+            },
+        ),
         "matmul": make_matmul_table(results["matmul_tflops"]),
     }
 

@@ -37,9 +37,9 @@ static cl::opt<unsigned> wave("wave", cl::value_desc("size"),
                               cl::desc("32 or 64; the default is the chip's"),
                               cl::cat(getOptionCategory()));
 
-static cl::opt<bool>
-    offload("offload", cl::desc("First turn linalg into fused kernels"),
-            cl::cat(getOptionCategory()));
+static cl::opt<bool> offload("offload",
+                             cl::desc("First turn linalg into fused kernels"),
+                             cl::cat(getOptionCategory()));
 static cl::opt<bool>
     tf32("tf32", cl::desc("With --offload, let products of f32 use tf32"),
          cl::cat(getOptionCategory()));
@@ -74,7 +74,8 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
     if (llvm::Error error = Target::parse(chip, wave).takeError())
       return failed(fail(toString(std::move(error))));
   if (tf32 && !offload)
-    return failed(fail("--tf32 acts only with --offload; give lane.mma the attribute tf32"));
+    return failed(fail(
+        "--tf32 acts only with --offload; give lane.mma the attribute tf32"));
   auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
   if (!buffer)
     return failed(

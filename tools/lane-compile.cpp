@@ -102,8 +102,8 @@ static std::vector<std::string> nameFiles(ArrayRef<CompiledObject> objects) {
 
 static LogicalResult writeObjects(ArrayRef<CompiledObject> objects) {
   if (objects.empty())
-    return Driver::fail(
-        "the input has no kernel; put one in a gpu.module, use gpu.launch, or give --offload for linalg");
+    return Driver::fail("the input has no kernel; put one in a gpu.module, use "
+                        "gpu.launch, or give --offload for linalg");
   if (objects.size() > 1 && outputPath == "-" && emit == Emit::Bin)
     return Driver::fail("there are several binaries; name a file with -o");
   std::vector<std::string> paths = nameFiles(objects);
@@ -140,7 +140,8 @@ int main(int argc, char **argv) {
     if (emit != Emit::Bin)
       options.format = emit == Emit::LLVM ? CompilationTarget::Offload
                                           : CompilationTarget::Assembly;
-    if (failed(offloadIfWanted(module, options)) || failed(outlineKernels(module, options.request)))
+    if (failed(offloadIfWanted(module, options)) ||
+        failed(outlineKernels(module, options.request)))
       return failure();
     std::optional<std::vector<CompiledObject>> objects =
         compileKernels(module, options);

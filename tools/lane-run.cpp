@@ -68,9 +68,9 @@ static LogicalResult simulate(Driver &driver, ModuleOp module,
   std::optional<Program> program = compileProgram(module, options, context);
   if (!program)
     return failure();
-  launch::run(*sim::createSimulator(std::move(program->host),
-                                    program->signatures,
-                                    {maxSteps, bankConflicts, schedule, multiprocessors}),
+  launch::run(*sim::createSimulator(
+                  std::move(program->host), program->signatures,
+                  {maxSteps, bankConflicts, schedule, multiprocessors}),
               request);
   return success();
 }

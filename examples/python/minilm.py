@@ -18,7 +18,11 @@ import numpy as np
 
 SENTENCES = {
     "short": ["Lanes add up."],
-    "batch": ["The quick brown fox jumps over the lazy dog. " * 12, "Hello!", "A warp is 32 threads."],
+    "batch": [
+        "The quick brown fox jumps over the lazy dog. " * 12,
+        "Hello!",
+        "A warp is 32 threads.",
+    ],
 }
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 PIPELINE = (

@@ -262,8 +262,8 @@ Expected<std::string> lane::generateHostObject(llvm::Module &module) {
     return machine.takeError();
   module.setTargetTriple(triple);
   module.setDataLayout((*machine)->createDataLayout());
-  // LLVM's time grows with the square of a function's length. One that starts so
-  // many kernels spends its own time in the driver in any case.
+  // LLVM's time grows with the square of a function's length. One that starts
+  // so many kernels spends its own time in the driver in any case.
   constexpr unsigned kMostLaunches = 100;
   DenseMap<llvm::Function *, unsigned> launches;
   if (llvm::Function *lookup = module.getFunction("mgpuModuleGetFunction"))

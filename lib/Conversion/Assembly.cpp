@@ -114,7 +114,9 @@ void lane::copyAndPromote(ValueBuilder &b, Value to, Value from, Value bytes,
 }
 
 void lane::storeAndSignal(ValueBuilder &b, Value to, Value word, Value signal) {
-  assemble(b, "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [$0], $1, [$2];",
+  assemble(b,
+           "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 "
+           "[$0], $1, [$2];",
            {}, {}, {toAddress(b, to), word, toAddress(b, signal)});
 }
 

@@ -34,7 +34,8 @@ Tuple mmaSyncOfFloats8(ValueBuilder &b, Type element, ValueRange lhs,
 void copyAndPromote(ValueBuilder &b, Value to, Value from, Value bytes,
                     unsigned fetchedBytes);
 
-/// No op or intrinsic stands for `st.async`. Both pointers are into a peer's memory.
+/// No op or intrinsic stands for `st.async`. Both pointers are into a peer's
+/// memory.
 void storeAndSignal(ValueBuilder &b, Value to, Value word, Value signal);
 
 /// No op or intrinsic stands for `tensormap.cp_fenceproxy`.

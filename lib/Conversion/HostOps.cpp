@@ -60,7 +60,8 @@ Value HostConverter::convert(WorkspaceOp op) {
   if (marked.insert(function).second) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(&function.front());
-    Value mark = callRuntime(b, "lanewise_count_workspaces", {}, b.getI64Type());
+    Value mark =
+        callRuntime(b, "lanewise_count_workspaces", {}, b.getI64Type());
     for (Block &block : function.getFunctionBody())
       if (block.getTerminator()->hasTrait<OpTrait::ReturnLike>()) {
         b.setInsertionPoint(block.getTerminator());
@@ -68,8 +69,8 @@ Value HostConverter::convert(WorkspaceOp op) {
       }
   }
   Value bytes = b.of(op.getBytes()).toI64();
-  return wrap(callRuntime(b, "lanewise_take_workspace", bytes, pointer), op.getType(),
-              bytes);
+  return wrap(callRuntime(b, "lanewise_take_workspace", bytes, pointer),
+              op.getType(), bytes);
 }
 
 Value HostConverter::convert(DeviceConstantOp op) {
@@ -86,29 +87,31 @@ Value HostConverter::convert(DeviceConstantOp op) {
   Value global = memref::GetGlobalOp::create(b, type, op.getName()),
         data = LLVM::IntToPtrOp::create(
             b, pointer,
-            Value(b.of(memref::ExtractAlignedPointerAsIndexOp::create(b, global))
-                      .toI64()));
+            Value(
+                b.of(memref::ExtractAlignedPointerAsIndexOp::create(b, global))
+                    .toI64()));
   int64_t bytes = type.getNumElements() *
                   int64_t(llvm::PowerOf2Ceil(getBufferBytes(
                       op, MemRefType::get({}, type.getElementType()))));
   return wrap(callRuntime(b, "lanewise_copy_constant",
-                   {LLVM::AddressOfOp::create(b, handle), data,
-                    b.index(bytes).toI64()},
-                   pointer),
+                          {LLVM::AddressOfOp::create(b, handle), data,
+                           b.index(bytes).toI64()},
+                          pointer),
               type);
 }
 
 void HostConverter::convert(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
-  Value result =
-      TypeSwitch<Operation *, Value>(op)
-          .Case<WorkspaceOp, DeviceConstantOp>(
-              [&](auto typed) { return convert(typed); })
-          .Default([&](Operation *) {
-            return b.of(callRuntime(b, "lanewise_count_multiprocessors", {}, b.getI64Type()))
-                .toIndex();
-          });
+  Value result = TypeSwitch<Operation *, Value>(op)
+                     .Case<WorkspaceOp, DeviceConstantOp>(
+                         [&](auto typed) { return convert(typed); })
+                     .Default([&](Operation *) {
+                       return b
+                           .of(callRuntime(b, "lanewise_count_multiprocessors",
+                                           {}, b.getI64Type()))
+                           .toIndex();
+                     });
   op->replaceAllUsesWith(ValueRange(result));
   op->erase();
 }

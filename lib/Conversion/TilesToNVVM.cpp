@@ -156,7 +156,7 @@ static void convert(ValueBuilder &b, WriteToPeerOp op) {
   prepareTarget(op);
   auto map = [&](Value offset) {
     return NVVM::MapaOp::create(b, getPointerType(b, Space::SharedCluster),
-                           getSharedPointer(b, op, offset), op.getPeer());
+                                getSharedPointer(b, op, offset), op.getPeer());
   };
   Value to = map(op.getOffset());
   storeAndSignal(b, to, op.getWord(), map(b.i32(0)));
@@ -252,7 +252,8 @@ static void convert(ValueBuilder &b, SyncOp op) {
   case Sync::EarlierKernel:
     // In this order, at most one kernel waits behind the one that runs.
     NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
-    NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+    NVVM::GriddepcontrolOp::create(b,
+                                   NVVM::GridDepActionKind::launch_dependents);
     return;
   default:
     NVVM::SyncWarpOp::create(b, b.i32(-1));
@@ -340,8 +341,8 @@ static void convert(ValueBuilder &b, WriteMatrixOp op) {
 
 template <typename OpT>
 static const plan::MatrixInstruction &getInstruction(OpT op) {
-  return *plan::findInstruction(op.getInstruction(),
-                                getElement(op.getElement(), /*allowsTf32=*/true));
+  return *plan::findInstruction(
+      op.getInstruction(), getElement(op.getElement(), /*allowsTf32=*/true));
 }
 
 static Value convert(ValueBuilder &b, MultiplyOp op) {
@@ -356,7 +357,7 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
   const plan::MatrixInstruction &instruction = getInstruction(op);
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
- : element.isF32() ? NVVM::MMATypes::tf32
+                        : element.isF32()  ? NVVM::MMATypes::tf32
                                            : NVVM::MMATypes::s8;
   Value results = NVVM::MmaOp::create(
       b, getStruct(b, op.getType()), lhs, rhs, sums,
@@ -426,9 +427,9 @@ Tuple lane::convertToNVVM(ValueBuilder &b, Operation *op) {
             TestSignalOp>([&](auto typed) { return Tuple{convert(b, typed)}; })
       .Case<AcquireMapOp, AllocateTensorOp, ArriveAfterMultipliesOp, ArriveOp,
             CommitOp, CopyChunkOp, ExpectOp, FenceOp, FreeTensorOp,
-            InitSignalOp, LoadBoxOp, MakeMapOp, NamedBarrierOp, PrefetchMapOp, SetRegistersOp,
-            StartTensorMultiplyOp, StoreBoxOp, StoreTensorOp, SyncOp, WaitOp,
-            WriteMatrixOp, WriteToPeerOp>([&](auto typed) {
+            InitSignalOp, LoadBoxOp, MakeMapOp, NamedBarrierOp, PrefetchMapOp,
+            SetRegistersOp, StartTensorMultiplyOp, StoreBoxOp, StoreTensorOp,
+            SyncOp, WaitOp, WriteMatrixOp, WriteToPeerOp>([&](auto typed) {
         convert(b, typed);
         return Tuple();
       })

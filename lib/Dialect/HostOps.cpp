@@ -10,7 +10,8 @@
 using namespace mlir;
 using namespace mlir::lane;
 
-LogicalResult DeviceConstantOp::verifySymbolUses(SymbolTableCollection &tables) {
+LogicalResult
+DeviceConstantOp::verifySymbolUses(SymbolTableCollection &tables) {
   auto global =
       tables.lookupNearestSymbolFrom<memref::GlobalOp>(*this, getNameAttr());
   if (!global || global.getType() != getType())

@@ -77,9 +77,10 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                std::optional<Layout>) {
   if (!fitsTile(element))
-    return emitError() << "cannot multiply tiles of " << element
-                       << "; use f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
-                          "form of those";
+    return emitError()
+           << "cannot multiply tiles of " << element
+           << "; use f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
+              "form of those";
   return verifyMatrix(emitError, shape, element);
 }
 

@@ -116,7 +116,8 @@ static std::vector<std::string> describeResults(Device &device,
   if (open != 0 && entry.sizesSymbol.empty())
     throw Error("the results of '" + entry.name + "' have dynamic sizes, but " +
                 entry.name + "_sizes is missing");
-  auto *sizes = reinterpret_cast<int64_t *>(device.allocate(open * sizeof(int64_t)));
+  auto *sizes =
+      reinterpret_cast<int64_t *>(device.allocate(open * sizeof(int64_t)));
   auto address = reinterpret_cast<uintptr_t>(sizes);
   words.insert(words.end(), {address, address, 0, open, 1});
   if (open != 0)
@@ -162,9 +163,9 @@ void launch::run(Device &device, const Request &request) {
       for (const std::string &text : describeResults(device, entry, words))
         texts.push_back(text);
     try {
-      arguments.emplace_back(
-          texts[number], parameter,
-          [&](size_t bytes) { return device.allocate(bytes); });
+      arguments.emplace_back(texts[number], parameter, [&](size_t bytes) {
+        return device.allocate(bytes);
+      });
     } catch (const Error &error) {
       throw Error("argument " + std::to_string(number) + " is " +
                   parameter.spelling + ", but " + error.what());

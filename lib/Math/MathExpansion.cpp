@@ -112,11 +112,17 @@ static Expression tanh(Expression x) {
       .apply<math::CopySignOp>(x);
 }
 
-/// Near zero an odd polynomial, and elsewhere 1 - 2^p(|x|). Both are minimax fits.
+/// Near zero an odd polynomial, and elsewhere 1 - 2^p(|x|). Both are minimax
+/// fits.
 static Expression errorFunction(Expression x) {
-  Expression near = x.fma((x * x).polynomial({-0.000563134032, 0.00491753221, -0.0267112963, 0.112801798, -0.37612325, 0.128379121}), x);
-  Expression a = x.abs(), power = a.apply<arith::MinNumFOp>(4).polynomial(
-      {0.000188470498, -0.00342283468, 0.0280526597, -0.141314507, -0.929411709, -1.62067831, -0.00183057971});
+  Expression near =
+      x.fma((x * x).polynomial({-0.000563134032, 0.00491753221, -0.0267112963,
+                                0.112801798, -0.37612325, 0.128379121}),
+            x);
+  Expression a = x.abs(),
+             power = a.apply<arith::MinNumFOp>(4).polynomial(
+                 {0.000188470498, -0.00342283468, 0.0280526597, -0.141314507,
+                  -0.929411709, -1.62067831, -0.00183057971});
   Expression far = x.of(1) - power.apply<math::Exp2Op>();
   return near.unless(a > 1, far.apply<math::CopySignOp>(x));
 }

@@ -32,13 +32,14 @@ static std::optional<double> findNumber(Value value) {
 static bool isLowest(Value value) {
   APFloat number(0.0);
   return matchPattern(value, m_ConstantFloat(&number)) &&
-         (number.isNaN() || (number.isNegative() &&
-                             (number.isInfinity() || number.isLargest())));
+         (number.isNaN() ||
+          (number.isNegative() && (number.isInfinity() || number.isLargest())));
 }
 
 /// The logit of which `weight` is the softmax along `axis`. Null if it is none.
 static Value matchSoftmax(const Fusion &fusion, Value weight, int axis) {
-  auto reduces = [&](Value total, Value term, ArrayRef<AllReduceOperation> kinds) {
+  auto reduces = [&](Value total, Value term,
+                     ArrayRef<AllReduceOperation> kinds) {
     const Reduction *found =
         fusion.findReduction(peelFloatCasts(total).getDefiningOp());
     bool isRight = found && found->combiner &&
@@ -67,8 +68,9 @@ static Value matchSoftmax(const Fusion &fusion, Value weight, int axis) {
       llvm::any_of(clamp->getOperands(), isLowest))
     largest = clamp->getOperand(isLowest(clamp->getOperand(0)));
   Value zero = reduces(sum, power, AllReduceOperation::ADD),
-        lowest = reduces(largest, logit,
-                         {AllReduceOperation::MAXIMUMF, AllReduceOperation::MAXNUMF});
+        lowest = reduces(
+            largest, logit,
+            {AllReduceOperation::MAXIMUMF, AllReduceOperation::MAXNUMF});
   return zero && findNumber(zero) == 0 && lowest && isLowest(lowest) ? logit
                                                                      : Value();
 }
@@ -90,7 +92,8 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   };
   auto findOnly = [&](ValueRange values) -> std::optional<Contraction> {
     SmallVector<const Reduction *> found = listReductions(fusion, values);
-    if (found.size() != 1 || !listReductions(fusion, found[0]->getInits()).empty())
+    if (found.size() != 1 ||
+        !listReductions(fusion, found[0]->getInits()).empty())
       return std::nullopt;
     return Contraction::match(fusion, *found[0]);
   };
@@ -108,16 +111,18 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   if (scores->own[0] & getAxes(key))
     scores->swap();
   if (!(scores->own[1] & getAxes(key)) || !(scores->own[0] & values->own[0]) ||
-      !listReductions(fusion, {scores->sides[0], scores->sides[1],
-                               values->sides[1]})
+      !listReductions(fusion,
+                      {scores->sides[0], scores->sides[1], values->sides[1]})
            .empty() ||
       (fusion.getAxes(logit) & values->own[1]))
     return fail();
   for (const Contraction &product : {*scores, *values})
-    if (!isa_and_present<Float16Type, BFloat16Type, Float32Type>(product.element))
+    if (!isa_and_present<Float16Type, BFloat16Type, Float32Type>(
+            product.element))
       return fail("its products are not of f16, bf16 or f32");
   auto isSmall = [&](Axes axes) {
-    return fusion.getSize(axes).getConstant().value_or(INT64_MAX) <= kLargestHead;
+    return fusion.getSize(axes).getConstant().value_or(INT64_MAX) <=
+           kLargestHead;
   };
   if (scores->reduction->loops.size() != 1 ||
       !isSmall(getAxes(scores->reduction->loops)) || !isSmall(values->own[1]))
@@ -160,7 +165,8 @@ std::optional<Slopes> LogitMatcher::findSlopes(Value value) const {
   Operation *op = value.getDefiningOp();
   if (!isa_and_present<arith::IndexCastOp, arith::ExtSIOp, arith::AddIOp,
                        arith::SubIOp>(op) ||
-      (!value.getType().isIndex() && value.getType().getIntOrFloatBitWidth() < 32))
+      (!value.getType().isIndex() &&
+       value.getType().getIntOrFloatBitWidth() < 32))
     return std::nullopt;
   Slopes sum = {0, 0};
   for (OpOperand &use : op->getOpOperands()) {
@@ -181,7 +187,8 @@ bool LogitMatcher::addBounds(Value condition, bool holds) {
             : isa_and_present<arith::OrIOp>(op))
     return addBounds(op->getOperand(0), holds) &&
            addBounds(op->getOperand(1), holds);
-  if (isa_and_present<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
+  if (isa_and_present<arith::XOrIOp>(op) &&
+      matchPattern(op->getOperand(1), m_One()))
     return addBounds(op->getOperand(0), !holds);
   auto test = dyn_cast_if_present<arith::CmpIOp>(op);
   if (!test || test.getPredicate() < Predicate::slt)
@@ -189,9 +196,10 @@ bool LogitMatcher::addBounds(Value condition, bool holds) {
   Value lhs = test.getLhs(), rhs = test.getRhs();
   std::optional<Slopes> left = findSlopes(lhs), right = findSlopes(rhs);
   // Signed and unsigned predicates both run as <, <=, >, >=.
-  unsigned number = unsigned(holds ? test.getPredicate()
-                                   : arith::invertPredicate(test.getPredicate())) -
-                    unsigned(Predicate::slt);
+  unsigned number =
+      unsigned(holds ? test.getPredicate()
+                     : arith::invertPredicate(test.getPredicate())) -
+      unsigned(Predicate::slt);
   auto isIndex = [&](Value value) {
     return llvm::is_contained(fusion.indices, value);
   };

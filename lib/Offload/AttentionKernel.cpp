@@ -88,8 +88,8 @@ AttentionKernel::AttentionKernel(KernelBuilder &b, const Fusion &fusion)
 
 Tiling AttentionKernel::getTiling(int rows, int columns) const {
   auto size = [&](int axis) {
-    return axis == query ? schedule.queries
-           : axis == key ? schedule.keys
+    return axis == query  ? schedule.queries
+           : axis == key  ? schedule.keys
            : axis == head ? schedule.head
                           : schedule.width;
   };
@@ -98,9 +98,12 @@ Tiling AttentionKernel::getTiling(int rows, int columns) const {
 
 void AttentionKernel::tile() {
   operands.clear();
-  operands.emplace_back(fusion, attention.scores.sides[0], getTiling(query, head));
-  operands.emplace_back(fusion, attention.scores.sides[1], getTiling(key, head));
-  operands.emplace_back(fusion, attention.values.sides[1], getTiling(column, key));
+  operands.emplace_back(fusion, attention.scores.sides[0],
+                        getTiling(query, head));
+  operands.emplace_back(fusion, attention.scores.sides[1],
+                        getTiling(key, head));
+  operands.emplace_back(fusion, attention.values.sides[1],
+                        getTiling(column, key));
 }
 
 /// An upper bound on the workgroup memory.
@@ -111,15 +114,16 @@ unsigned AttentionKernel::countBytes() const {
                               schedule.keys * schedule.head,
                               schedule.keys * schedule.width};
   for (auto [number, operand] : llvm::enumerate(operands)) {
-    bytes += llvm::alignTo(operand.getBytes() +
-                               b.target.has(Feature::Tdm) * operand.getBytes() / 2,
+    bytes += llvm::alignTo(operand.getBytes() + b.target.has(Feature::Tdm) *
+                                                    operand.getBytes() / 2,
                            1024) *
              (number ? schedule.stages : 1);
     if (!operand.isDirect())
       bytes += 4 * elements[number] + 4096;
   }
   // The weights pass through it, unless the matrix unit takes them as they are.
-  if (element == 4 || findEngine(b, attention.values.element) == plan::Engine::Plain)
+  if (element == 4 ||
+      findEngine(b, attention.values.element) == plan::Engine::Plain)
     bytes += schedule.queries * (schedule.keys + 8) * element + 2048;
   return bytes;
 }
@@ -134,7 +138,8 @@ bool AttentionKernel::chooseSchedule() {
   int64_t wider = std::max(schedule.head, schedule.width);
   plan::Engine engine = findEngine(b, attention.values.element);
   bool isAsync = isAsynchronous(engine) && !attention.values.element.isF32(),
-       isLean = engine == plan::Engine::MmaSync && b.target.has(Feature::CpAsync);
+       isLean =
+           engine == plan::Engine::MmaSync && b.target.has(Feature::CpAsync);
   unsigned wave = b.target.getWaveSize();
   schedule.persists = isAsync;
   schedule.stages = 2;
@@ -149,13 +154,16 @@ bool AttentionKernel::chooseSchedule() {
             llvm::divideCeil(count, 192) * 192 + (logit.condition ? 384 : 0))
       schedule.queries = 192;
     // A logit that loads needs registers for what it loads.
-    bool loads = llvm::any_of(fusion.getSlice(attention.logit), [&](Value value) {
-      return fusion.findInput(value) && (fusion.getAxes(value) & getAxes(key));
-    });
-    schedule.keys = bound(key, wider > 128 || (loads && wider > 64) ? 64 : 128, 16);
+    bool loads =
+        llvm::any_of(fusion.getSlice(attention.logit), [&](Value value) {
+          return fusion.findInput(value) &&
+                 (fusion.getAxes(value) & getAxes(key));
+        });
+    schedule.keys =
+        bound(key, wider > 128 || (loads && wider > 64) ? 64 : 128, 16);
   } else {
-    bool isTall = !attention.values.element.isF32() && engine != plan::Engine::Plain &&
-                  wider <= (isLean ? 64 : 128);
+    bool isTall = !attention.values.element.isF32() &&
+                  engine != plan::Engine::Plain && wider <= (isLean ? 64 : 128);
     schedule.queries = bound(query, isTall ? 128 : 64, 64);
     schedule.keys = llvm::PowerOf2Ceil(
         bound(key, wider <= (isLean ? 128 : 64) ? 64 : 32, 16));
@@ -163,7 +171,8 @@ bool AttentionKernel::chooseSchedule() {
   for (tile(); countBytes() > b.target.getWorkgroupMemoryLimit(); tile()) {
     if (schedule.stages == 2 && !isAsync)
       schedule.stages = 1;
-    else if (schedule.keys > 16 && (isAsync || 2 * schedule.keys > schedule.queries))
+    else if (schedule.keys > 16 &&
+             (isAsync || 2 * schedule.keys > schedule.queries))
       schedule.keys = llvm::PowerOf2Ceil(schedule.keys) / 2;
     else if (schedule.queries > 16 && !isAsync)
       schedule.queries /= 2;
@@ -177,8 +186,8 @@ bool AttentionKernel::chooseSchedule() {
 }
 
 void AttentionKernel::findVisibleKeys(Point &outer) {
-  Expression first(b, outer.place[query]), keys(b, b.getSize(fusion.sizes[key])),
-      end = keys;
+  Expression first(b, outer.place[query]),
+      keys(b, b.getSize(fusion.sizes[key])), end = keys;
   start = first.of(0);
   limits.clear();
   Point corner(outer, getAxes({query, key}), Tuple(outer.place.size(), start));
@@ -192,7 +201,8 @@ void AttentionKernel::findVisibleKeys(Point &outer) {
       start = start.apply<arith::MaxSIOp>(first - limit);
       continue;
     }
-    Expression own = end.apply<arith::MinSIOp>(first + limit + schedule.queries);
+    Expression own =
+        end.apply<arith::MinSIOp>(first + limit + schedule.queries);
     // If a query sees no key, then all its finite logits count alike.
     end = logit.hidesFinitely ? own.unless(first + limit < 0, end) : own;
   }
@@ -203,17 +213,20 @@ void AttentionKernel::findVisibleKeys(Point &outer) {
 /// Only a tile at the last key or at the edge of the mask pays for those.
 Value AttentionKernel::computeLogits(Point &outer, Value scores) {
   Tiling tiling = getTiling(query, key);
-  Expression first(b, outer.place[key]), distance = first - outer.place[query],
+  Expression first(b, outer.place[key]),
+      distance = first - outer.place[query],
       left = Expression(b, b.getSize(fusion.sizes[key])) - first,
-      isCut = fusion.sizes[key].isMultipleOf(schedule.keys) && logit.bounds.empty()
-                  ? b.truth(false)
-                  : left < schedule.keys;
+      isCut =
+          fusion.sizes[key].isMultipleOf(schedule.keys) && logit.bounds.empty()
+              ? b.truth(false)
+              : left < schedule.keys;
   for (auto [bound, limit] : llvm::zip_equal(logit.bounds, limits))
-    isCut = isCut | ((bound.sign > 0 ? distance + (schedule.keys - 1)
-                                     : distance * -1 + (schedule.queries - 1)) >
-                     limit);
+    isCut = isCut |
+            ((bound.sign > 0 ? distance + (schedule.keys - 1)
+                             : distance * -1 + (schedule.queries - 1)) > limit);
   auto hide = [&](Value value, Expression i, Expression j) -> Value {
-    Expression row(b, i), own(b, j), last = left - 1, never = b.of(value).of(-INFINITY);
+    Expression row(b, i), own(b, j), last = left - 1,
+                                     never = b.of(value).of(-INFINITY);
     if (logit.scale)
       for (auto [bound, limit] : llvm::zip_equal(logit.bounds, limits)) {
         if (bound.sign > 0)
@@ -227,10 +240,11 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
     return Combiner::convert(b, value, b.getF32Type());
   };
   Tuple inputs = logits->load(outer, scores);
-  // ptxas serializes all multiplies if a sum is rounded while others are in flight,
-  // but not once a zero has been added to it.
+  // ptxas serializes all multiplies if a sum is rounded while others are in
+  // flight, but not once a zero has been added to it.
   Value sum = attention.scores.reduction->getResult();
-  bool isRounded = !sum.getType().isF32() || llvm::any_of(sum.getUsers(), llvm::IsaPred<arith::TruncFOp>);
+  bool isRounded = !sum.getType().isF32() ||
+                   llvm::any_of(sum.getUsers(), llvm::IsaPred<arith::TruncFOp>);
   auto compute = [&](bool isWhole) -> Value {
     if (logit.scale)
       return isWhole ? scores
@@ -240,13 +254,15 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
     return logits->formula.compute(
         outer, attention.logit, inputs,
         [&](Point &point, ArrayRef<Expression> arguments) {
-          point.finish(*attention.scores.reduction, arguments[0], /*startsAtZero=*/!isRounded);
+          point.finish(*attention.scores.reduction, arguments[0],
+                       /*startsAtZero=*/!isRounded);
           if (isWhole && logit.condition)
             point.bind(logit.condition, b.truth(logit.isVisibleIf));
         },
         [&](Value value, Expression i, Expression j) {
           return isWhole ? widen(value) : hide(widen(value), i, j);
-        }, isWhole ? getAxes(key) : 0);
+        },
+        isWhole ? getAxes(key) : 0);
   };
   return b
       .choose(
@@ -321,7 +337,8 @@ State AttentionKernel::attend(Point &outer, ArrayRef<Value> streams) {
   Value raw = MmaWaitOp::create(b, score(wait(1, outer, streams[1])), 0);
   State state = takeSoftmax(
       computeLogits(outer, raw),
-      {{}, fill(getRows(), -FLT_MAX), fill(getRows(), 0), fill(results, 0)}, fade);
+      {{}, fill(getRows(), -FLT_MAX), fill(getRows(), 0), fill(results, 0)},
+      fade);
   state.weights = narrow(state.weights);
 
   // Each step multiplies the values of the step before, while it takes its own
@@ -352,7 +369,8 @@ State AttentionKernel::attend(Point &outer, ArrayRef<Value> streams) {
     next.weights = narrow(next.weights);
     return next;
   };
-  state = State::of(b.iterate(b.index(1), steps, b.index(1), Tuple(state), addStep));
+  state = State::of(
+      b.iterate(b.index(1), steps, b.index(1), Tuple(state), addStep));
   moveTo(steps - 1);
   Value weights = toTile(state.weights), values = wait(2, outer, streams[2]);
   state.result =
@@ -383,10 +401,10 @@ void AttentionKernel::run(Point &root, Tuple place) {
         arith::DivFOp::create(b, x[0].of(1), x[0], arith::FastMathFlags::afn);
     return b.of(inverse).unless(isEmpty, 0);
   });
-  epilogue->store(outer, {state.result, share},
-                  [&](Point &point, ArrayRef<Expression> x) {
-                    point.finish(*attention.values.reduction, x[0] * x[1], true);
-                  });
+  epilogue->store(
+      outer, {state.result, share}, [&](Point &point, ArrayRef<Expression> x) {
+        point.finish(*attention.values.reduction, x[0] * x[1], true);
+      });
 }
 
 LogicalResult AttentionKernel::launch() {
@@ -402,7 +420,8 @@ LogicalResult AttentionKernel::launch() {
 
   // A workgroup that stays takes blocks of queries in pairs, one from the end
   // and one from the start. Under a causal mask, all pairs take equally long.
-  Expression blocks = divideUp(b.getSize(fusion.sizes[query]), schedule.queries),
+  Expression blocks =
+                 divideUp(b.getSize(fusion.sizes[query]), schedule.queries),
              heads = b.getSize(fusion.getSize(getAxes(batch))), each = blocks;
   bool pairs = schedule.persists && logit.bounds.size() == 1;
   if (pairs)
@@ -418,9 +437,10 @@ LogicalResult AttentionKernel::launch() {
                                            getTiling(query, key));
     epilogue = std::make_unique<Epilogue>(b, fusion, getTiling(query, column));
     for (auto [number, own] : llvm::enumerate(descriptors))
-      rings.push_back(own.empty() ? Value()
-                                  : RingOp::create(
-                                        b, b.index(number ? schedule.stages : 1), own));
+      rings.push_back(
+          own.empty()
+              ? Value()
+              : RingOp::create(b, b.index(number ? schedule.stages : 1), own));
     Point root(b, fusion);
     forEachTask(b, tasks, schedule.persists, [&](Expression task) {
       Expression early = takeDigit(task, each), late = blocks - 1 - early;

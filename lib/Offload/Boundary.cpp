@@ -53,7 +53,8 @@ static LogicalResult passHostCopies(func::CallOp call) {
               b, tensor::getMixedSizes(b, b.getLoc(), tensor),
               type.getElementType());
     gpu::MemcpyOp::create(b, Type(), ValueRange(), copy, buffer);
-    use.set(b.createOrFold<memref::CastOp>(toMemRef(use.get().getType()), copy));
+    use.set(
+        b.createOrFold<memref::CastOp>(toMemRef(use.get().getType()), copy));
     OpBuilder after(call->getBlock(), std::next(call->getIterator()));
     memref::DeallocOp::create(after, b.getLoc(), copy);
   }
@@ -90,9 +91,8 @@ LogicalResult CallRemover::remove(func::CallOp call, func::FuncOp callee,
     return failure();
   callee.walk([&](Operation *) { ++inlinedOps; });
   if (inlinedOps > kMostInlinedOps)
-    return call.emitOpError()
-           << "makes inlining add over " << kMostInlinedOps
-           << " ops; put repeated calls in an scf.for";
+    return call.emitOpError() << "makes inlining add over " << kMostInlinedOps
+                              << " ops; put repeated calls in an scf.for";
   InlinerInterface interface(call.getContext());
   if (failed(inlineCall(interface, InlinerConfig().getCloneCallback(), call,
                         callee, &callee.getBody())))
@@ -130,9 +130,9 @@ LogicalResult offload::removeTensorCalls(ModuleOp module) {
     if (!hasTensors(type))
       continue;
     if (function.isExternal())
-      function.setType(type.clone(
-          llvm::map_to_vector(type.getInputs(), toMemRef),
-          llvm::map_to_vector(type.getResults(), toMemRef)));
+      function.setType(
+          type.clone(llvm::map_to_vector(type.getInputs(), toMemRef),
+                     llvm::map_to_vector(type.getResults(), toMemRef)));
     else if (!users.useEmpty(function))
       return users.getUsers(function).front()->emitOpError()
              << "names '" << function.getName()
@@ -173,9 +173,8 @@ static FailureOr<func::FuncOp> extractSizes(func::FuncOp source,
         for (unsigned dimension : llvm::seq(type.getRank()))
           if (type.isDynamicDim(dimension)) {
             Value size = sizes.build(b, sizes.of(result, dimension));
-            stores.insert(
-                memref::StoreOp::create(b, size, function.getArgument(number),
-                                        Value(b.index(next++))));
+            stores.insert(memref::StoreOp::create(
+                b, size, function.getArgument(number), Value(b.index(next++))));
           }
     exit->setOperands({});
   }
@@ -211,9 +210,9 @@ static FailureOr<func::FuncOp> extractSizes(func::FuncOp source,
 
 static LogicalResult checkType(func::FuncOp function, Type type) {
   auto tensor = dyn_cast<TensorType>(type);
-  if (!tensor || (tensor.hasRank() &&
-                  !cast<RankedTensorType>(type).getEncoding() &&
-                  MemRefType::isValidElementType(tensor.getElementType())))
+  if (!tensor ||
+      (tensor.hasRank() && !cast<RankedTensorType>(type).getEncoding() &&
+       MemRefType::isValidElementType(tensor.getElementType())))
     return success();
   return emitError(function.getLoc())
          << "'" << function.getName() << "' takes or gives " << type
@@ -249,14 +248,14 @@ static void convertResults(func::FuncOp function, CodeBuilder &b,
     for (auto [number, destination] :
          llvm::zip_equal(isTensor.set_bits(), destinations)) {
       Value result = exit.getOperand(number);
-      for (auto [wanted, given] : llvm::zip_equal(sizes.getShape(result),
-                                                  sizes.getShape(destination))) {
+      for (auto [wanted, given] : llvm::zip_equal(
+               sizes.getShape(result), sizes.getShape(destination))) {
         Expression size = sizes.build(b, wanted);
-        cf::AssertOp::create(
-            b, size == sizes.build(b, given),
-            ("result " + Twine(number) + " must have the sizes that " +
-             function.getName() + kSizesSuffix + " gives")
-                .str());
+        cf::AssertOp::create(b, size == sizes.build(b, given),
+                             ("result " + Twine(number) +
+                              " must have the sizes that " +
+                              function.getName() + kSizesSuffix + " gives")
+                                 .str());
       }
       bufferization::MaterializeInDestinationOp::create(
           b, Type(), result, destination, /*restrict=*/true, /*writable=*/true);
@@ -269,7 +268,8 @@ FailureOr<func::FuncOp> offload::convertSignature(func::FuncOp function,
                                                   Sizes &sizes) {
   FunctionType type = function.getFunctionType();
   int64_t open = 0;
-  for (Type each : llvm::concat<const Type>(type.getInputs(), type.getResults()))
+  for (Type each :
+       llvm::concat<const Type>(type.getInputs(), type.getResults()))
     if (failed(checkType(function, each)))
       return failure();
   for (Type result : llvm::make_filter_range(type.getResults(), kIsTensor))

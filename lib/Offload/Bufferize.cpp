@@ -23,8 +23,8 @@ static void fetchElement(tensor::ExtractOp op) {
   SmallVector<OpFoldResult> offsets = ValueRange(op.getIndices()),
                             ones(offsets.size(), b.getIndexAttr(1));
   Value one = tensor::ExtractSliceOp::create(
-            b, RankedTensorType::get({}, element), op.getTensor(), offsets, ones,
-            ones),
+            b, RankedTensorType::get({}, element), op.getTensor(), offsets,
+            ones, ones),
         buffer = bufferization::ToBufferOp::create(
             b,
             MemRefType::get({}, element,
@@ -68,8 +68,10 @@ LogicalResult offload::bufferizeRest(func::FuncOp function, Sizes &sizes) {
       iterateInPlace(loop.getRegionIterArgs(), loop.getBody()->getTerminator(),
                      sizes);
     } else if (auto repeat = dyn_cast<scf::WhileOp>(op);
-               repeat && repeat.getAfterArguments().size() == repeat.getInits().size() &&
-               llvm::equal(repeat.getResultTypes(), repeat.getInits().getTypes())) {
+               repeat &&
+               repeat.getAfterArguments().size() == repeat.getInits().size() &&
+               llvm::equal(repeat.getResultTypes(),
+                           repeat.getInits().getTypes())) {
       iterateInPlace(repeat.getAfterArguments(), repeat.getYieldOp(), sizes);
     }
   }
@@ -85,9 +87,11 @@ LogicalResult offload::bufferizeRest(func::FuncOp function, Sizes &sizes) {
   // The host may not be able to reach either side of a copy.
   for (Operation *op : collectHostOps(function))
     if (auto copy = dyn_cast<memref::CopyOp>(op);
-        copy && llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>)) {
+        copy &&
+        llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>)) {
       OpBuilder b(op);
-      linalg::CopyOp::create(b, op->getLoc(), copy.getSource(), copy.getTarget());
+      linalg::CopyOp::create(b, op->getLoc(), copy.getSource(),
+                             copy.getTarget());
       op->erase();
     }
   return success();

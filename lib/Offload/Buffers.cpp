@@ -74,18 +74,21 @@ Value Buffers::toMemRef(const Buffer &buffer) {
   if (buffer.offset != 0 || buffer.strides != dense.strides)
     layout = b.getAttr<StridedLayoutAttr>(buffer.offset.getStatic(),
                                           getStaticShape(buffer.strides));
-  auto type = MemRefType::get(getStaticShape(buffer.sizes),
-                              source.getElementType(), layout,
-                              source.getMemorySpace());
-  if (!layout && type == source && sizes.getShape(buffer.memref) == buffer.sizes)
+  auto type =
+      MemRefType::get(getStaticShape(buffer.sizes), source.getElementType(),
+                      layout, source.getMemorySpace());
+  if (!layout && type == source &&
+      sizes.getShape(buffer.memref) == buffer.sizes)
     return buffer.memref;
   // The strides that a dense type implies are not those of an empty shape.
-  if (!layout && type.getStridesAndOffset().first != getStaticShape(buffer.strides))
+  if (!layout &&
+      type.getStridesAndOffset().first != getStaticShape(buffer.strides))
     type = MemRefType::Builder(type).setLayout(
         b.getAttr<StridedLayoutAttr>(0, getStaticShape(buffer.strides)));
   OpFoldResult offset = sizes.buildMixed(b, buffer.offset);
   SmallVector<OpFoldResult> shape = sizes.buildMixed(b, buffer.sizes);
-  return memref::ReinterpretCastOp::create(b, type, buffer.memref, offset, shape,
+  return memref::ReinterpretCastOp::create(b, type, buffer.memref, offset,
+                                           shape,
                                            sizes.buildMixed(b, buffer.strides));
 }
 
@@ -103,19 +106,19 @@ Value Buffers::findDestination(Value tensor) {
         store && hasAttribute(store.getDest(), kResultAttrName) &&
         filledDestinations.insert(store.getDest()).second)
       return store.getDest();
-    if (Value further = kIsReshape(user) ? findDestination(user->getResult(0))
-                                         : Value())
+    if (Value further =
+            kIsReshape(user) ? findDestination(user->getResult(0)) : Value())
       return further;
   }
   return {};
 }
 
-/// The order in memory of the dimensions of `tensor`. A product takes an operand
-/// as one matrix only if the dimensions that it sums over lie together, and the
-/// others too.
+/// The order in memory of the dimensions of `tensor`. A product takes an
+/// operand as one matrix only if the dimensions that it sums over lie together,
+/// and the others too.
 static SmallVector<int64_t> chooseOrder(Value tensor) {
-  auto order = llvm::to_vector(
-      llvm::seq(cast<ShapedType>(tensor.getType()).getRank()));
+  auto order =
+      llvm::to_vector(llvm::seq(cast<ShapedType>(tensor.getType()).getRank()));
   auto user = dyn_cast<linalg::GenericOp>(tensor.use_begin()->getOwner());
   if (!tensor.hasOneUse() || !user || order.empty() ||
       !user.isDpsInput(&*tensor.use_begin()) ||
@@ -137,9 +140,8 @@ static SmallVector<int64_t> chooseOrder(Value tensor) {
   };
   if (!isIn(roles->batch, order.back()) &&
       order.size() - roles->batch.size() > 2)
-    llvm::stable_sort(order, [&](int64_t lhs, int64_t rhs) {
-      return rank(lhs) < rank(rhs);
-    });
+    llvm::stable_sort(
+        order, [&](int64_t lhs, int64_t rhs) { return rank(lhs) < rank(rhs); });
   return order;
 }
 
@@ -227,8 +229,9 @@ std::optional<Buffer> Buffers::findView(Operation *op) {
         for (auto [group, stride] :
              llvm::zip(expand.getReassociationIndices(), source.strides))
           for (int64_t part : group)
-            strides[part] = stride * multiply(ArrayRef(shape).slice(
-                                         part + 1, group.back() - part));
+            strides[part] =
+                stride *
+                multiply(ArrayRef(shape).slice(part + 1, group.back() - part));
         return reshape(source, strides);
       })
       .Case([&](tensor::CollapseShapeOp collapse) {
@@ -238,8 +241,7 @@ std::optional<Buffer> Buffers::findView(Operation *op) {
               return mergeStrides(source, group).has_value();
             }))
           source = makeDense(source);
-        return reshape(source,
-                       llvm::map_to_vector<4>(groups, [&](auto group) {
+        return reshape(source, llvm::map_to_vector<4>(groups, [&](auto group) {
                          return mergeStrides(source, group).value_or(1);
                        }));
       })
@@ -259,15 +261,16 @@ std::optional<Buffer> Buffers::findView(Operation *op) {
       .Default(std::nullopt);
 }
 
-/// Whether later steps choose the memory of `tensor`, and may write it in place.
+/// Whether later steps choose the memory of `tensor`, and may write it in
+/// place.
 static bool isOpaque(Value tensor) {
   while (kIsReshape(tensor.getDefiningOp()) ||
          tensor.getDefiningOp<tensor::ExtractSliceOp>())
     tensor = tensor.getDefiningOp()->getOperand(0);
   if (auto wrapper = tensor.getDefiningOp<bufferization::ToTensorOp>())
     return wrapper.getWritable();
-  return !isa_and_present<linalg::GenericOp, tensor::EmptyOp, arith::ConstantOp>(
-             tensor.getDefiningOp()) &&
+  return !isa_and_present<linalg::GenericOp, tensor::EmptyOp,
+                          arith::ConstantOp>(tensor.getDefiningOp()) &&
          !findSplat(tensor);
 }
 
@@ -282,7 +285,8 @@ Buffer Buffers::get(Value shaped) {
       return findView(op).value_or(Buffer());
     auto type = cast<RankedTensorType>(shaped.getType());
     return layOut(bufferization::ToBufferOp::create(
-                      b, MemRefType::get(type.getShape(), type.getElementType()),
+                      b,
+                      MemRefType::get(type.getShape(), type.getElementType()),
                       shaped, /*read_only=*/true),
                   sizes.getShape(shaped), /*isAligned=*/false);
   }

@@ -80,7 +80,8 @@ void offload::checkSizes(func::FuncOp function, Sizes &sizes) {
   for (Operation *op : collectHostOps(function)) {
     if (auto structured = dyn_cast<linalg::LinalgOp>(op))
       assertAgreement(structured, sizes);
-    else if (op->getNumResults() == 1 && op->getResult(0).getType().isIntOrIndex())
+    else if (op->getNumResults() == 1 &&
+             op->getResult(0).getType().isIntOrIndex())
       sizes.of(op->getResult(0));
   }
 
@@ -111,7 +112,8 @@ void offload::checkSizes(func::FuncOp function, Sizes &sizes) {
     bool isEquality = predicate == arith::CmpIPredicate::eq;
     if (last)
       b.setInsertionPointAfter(last);
-    if ((!isEquality || lhs != rhs) && made.insert({predicate, lhs, rhs}).second) {
+    if ((!isEquality || lhs != rhs) &&
+        made.insert({predicate, lhs, rhs}).second) {
       b.setLoc(op.getLoc());
       Value left = sizes.build(b, lhs), right = sizes.build(b, rhs);
       last = cf::AssertOp::create(

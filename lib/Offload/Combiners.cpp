@@ -70,8 +70,9 @@ Value Combiner::getIdentity(CodeBuilder &b, Type type) const {
 }
 
 Value Combiner::apply(CodeBuilder &b, Value lhs, Value rhs) const {
-  return b.OpBuilder::create(b.getLoc(), b.getStringAttr(opName), {lhs, rhs},
-                             lhs.getType())
+  return b
+      .OpBuilder::create(b.getLoc(), b.getStringAttr(opName), {lhs, rhs},
+                         lhs.getType())
       ->getResult(0);
 }
 
@@ -112,13 +113,13 @@ static Attribute interpret(Value value, DenseMap<Value, Attribute> &known) {
     return found;
   Operation *op = value.getDefiningOp();
   const Combiner *combiner = findCombiner(op);
-  bool isLogic =
-      isa_and_present<arith::AndIOp, arith::OrIOp, arith::XOrIOp,
-                      arith::ConstantOp>(op);
-  if (isLogic ? !value.getType().isInteger(1)
-              : !(combiner && combiner->isIdempotent()) &&
-                    !isa_and_present<arith::CmpFOp, arith::CmpIOp,
-                                     arith::SelectOp>(op))
+  bool isLogic = isa_and_present<arith::AndIOp, arith::OrIOp, arith::XOrIOp,
+                                 arith::ConstantOp>(op);
+  if (isLogic
+          ? !value.getType().isInteger(1)
+          : !(combiner && combiner->isIdempotent()) &&
+                !isa_and_present<arith::CmpFOp, arith::CmpIOp, arith::SelectOp>(
+                    op))
     return {};
   SmallVector<Attribute> operands;
   for (Value operand : op->getOperands())
@@ -128,7 +129,8 @@ static Attribute interpret(Value value, DenseMap<Value, Attribute> &known) {
   if (failed(op->fold(operands, results)) || results.empty())
     return {};
   auto same = dyn_cast<Value>(results[0]);
-  Attribute result = same ? interpret(same, known) : cast<Attribute>(results[0]);
+  Attribute result =
+      same ? interpret(same, known) : cast<Attribute>(results[0]);
   return known[value] = result;
 }
 
@@ -145,11 +147,11 @@ static Value findRival(Value old, function_ref<bool(Value)> isFresh) {
 
 /// Whether `value` is `index`, in a type that holds any step of a search.
 static bool isIndex(Value value, Value index) {
-  while (isa_and_present<arith::IndexCastOp, arith::IndexCastUIOp,
-                         arith::TruncIOp, arith::ExtSIOp, arith::ExtUIOp>(
-             value.getDefiningOp()) &&
-         (value.getType().isIndex() ||
-          value.getType().getIntOrFloatBitWidth() >= kStepBits))
+  while (
+      isa_and_present<arith::IndexCastOp, arith::IndexCastUIOp, arith::TruncIOp,
+                      arith::ExtSIOp, arith::ExtUIOp>(value.getDefiningOp()) &&
+      (value.getType().isIndex() ||
+       value.getType().getIntOrFloatBitWidth() >= kStepBits))
     value = value.getDefiningOp()->getOperand(0);
   return value == index;
 }
@@ -184,7 +186,8 @@ static std::optional<Search> matchSearch(ValueRange olds, ValueRange nexts,
                                         {candidate, number(candidate, fresh)},
                                         {olds[1], number(step, 3)},
                                         {step, number(step, 5)}};
-    Attribute best = interpret(nexts[0], known), at = interpret(nexts[1], known);
+    Attribute best = interpret(nexts[0], known),
+              at = interpret(nexts[1], known);
     bool isNew = at == known[step];
     isSound &= at == known[isNew ? step : olds[1]] &&
                best == known[isNew ? candidate : olds[0]];
@@ -220,7 +223,8 @@ Value offload::buildSearchKey(CodeBuilder &b, ValueRange olds, ValueRange nexts,
     rank = wide.unless(wide == 0, 0).cast<arith::BitcastOp>(bits);
     rank = rank ^ ((rank >> (width - 1)) | sign);
   } else {
-    rank = search->isSigned ? rank.resize(bits) ^ sign : b.of(rank).resize(bits);
+    rank =
+        search->isSigned ? rank.resize(bits) ^ sign : b.of(rank).resize(bits);
   }
   if (!search->wantsLargest)
     rank = rank ^ -1;

@@ -42,7 +42,8 @@ std::optional<Contraction> Contraction::match(const Fusion &fusion,
   for (unsigned side : {0, 1}) {
     result.sides[side] = product->getOperand(side);
     result.own[side] = axes[side] & ~axes[1 - side];
-    if (result.own[side] == 0 || !contains(axes[side], getAxes(reduction.loops)))
+    if (result.own[side] == 0 ||
+        !contains(axes[side], getAxes(reduction.loops)))
       return std::nullopt;
   }
   if (!fitsAccumulator(reduction.term.getType()))

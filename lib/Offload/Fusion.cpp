@@ -206,8 +206,9 @@ void Fusion::add(CodeBuilder &b, const Group &group, const Member &member) {
 
   // An assertion must come before the read that it guards, so such a body is
   // kept whole.
-  bool asserts = op.walk([](cf::AssertOp) { return WalkResult::interrupt(); })
-                     .wasInterrupted();
+  bool asserts = op.walk([](cf::AssertOp) {
+                     return WalkResult::interrupt();
+                   }).wasInterrupted();
   ValueRange yielded = op.getBody()->getTerminator()->getOperands();
   scf::ExecuteRegionOp whole;
   if (asserts) {
@@ -240,7 +241,8 @@ void Fusion::add(CodeBuilder &b, const Group &group, const Member &member) {
   addReductions(b, member, over, reducing, inits,
                 llvm::map_to_vector(llvm::seq(olds.size()),
                                     [&](size_t number) {
-                                      return llvm::is_contained(reducing, number)
+                                      return llvm::is_contained(reducing,
+                                                                number)
                                                  ? olds[number]
                                                  : Value();
                                     }),
@@ -296,10 +298,9 @@ bool Fusion::merge(int outer, int inner) {
   };
   auto isUsed = [&](int axis) {
     return !indices[axis].use_empty() ||
-           llvm::any_of(outputs,
-                        [&](const Access &output) {
-                          return output.element == indices[axis];
-                        });
+           llvm::any_of(outputs, [&](const Access &output) {
+             return output.element == indices[axis];
+           });
   };
   if (outer == inner || !treatsAlike(kept) || isUsed(outer) || isUsed(inner))
     return false;
@@ -362,7 +363,8 @@ void Fusion::place(Buffers &buffers) {
   for (Access &input : inputs)
     arrange(input, buffers.get(input.shaped));
   for (Operation &op : llvm::make_early_inc_range(*body))
-    buffers.replaceTensorReads(&op, [&](Value old, Value fresh) { rename(old, fresh); });
+    buffers.replaceTensorReads(
+        &op, [&](Value old, Value fresh) { rename(old, fresh); });
   for (Access &output : outputs)
     arrange(output, buffers.allocate(output.shaped));
   update();

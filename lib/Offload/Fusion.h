@@ -29,8 +29,12 @@ struct Access {
 
 /// Some values that are carried through all steps of some axes.
 struct Reduction {
-  ValueRange getInits() const { return op->getOperands().take_front(olds.size()); }
-  ValueRange getNexts() const { return op->getOperands().take_back(olds.size()); }
+  ValueRange getInits() const {
+    return op->getOperands().take_front(olds.size());
+  }
+  ValueRange getNexts() const {
+    return op->getOperands().take_back(olds.size());
+  }
   Value getResult() const { return op->getResult(0); }
 
   /// Stands in the formula for the loops. It takes the values before the first

@@ -69,9 +69,9 @@ static Value generate(CodeBuilder &b, Operation *op,
   else if (auto gather = dyn_cast<tensor::GatherOp>(op)) {
     shapes = {tensor::getMixedSizes(b, b.getLoc(), gather.getIndices())};
     shapes[0].pop_back();
-    bool keepsUnits = int64_t(shapes[0].size()) +
-                          gather.getSourceType().getRank() ==
-                      gather.getResultType().getRank();
+    bool keepsUnits =
+        int64_t(shapes[0].size()) + gather.getSourceType().getRank() ==
+        gather.getResultType().getRank();
     for (auto [number, size] : llvm::enumerate(
              tensor::getMixedSizes(b, b.getLoc(), gather.getSource())))
       if (!llvm::is_contained(gather.getGatherDims(), number))
@@ -199,14 +199,14 @@ static Value rewrite(CodeBuilder &b, tensor::ScatterOp op) {
       b, MemRefType::get(type.getShape(), type.getElementType()),
       tensor::createDynamicDimValues(b, b.getLoc(), op.getDest()));
   linalg::CopyOp::create(b, op.getDest(), buffer);
-  forEachElement(b, op.getSource(), /*isOutput=*/false,
-                 [&](Indices at, Value element) {
-                   Indices place = lookUp(b, op.getIndices(),
-                                          op.getScatterDims(), type.getRank(), at);
-                   memref::StoreOp::create(b, element, buffer,
-                                           Tuple(place.begin(), place.end()));
-                   return Tuple();
-                 });
+  forEachElement(
+      b, op.getSource(), /*isOutput=*/false, [&](Indices at, Value element) {
+        Indices place =
+            lookUp(b, op.getIndices(), op.getScatterDims(), type.getRank(), at);
+        memref::StoreOp::create(b, element, buffer,
+                                Tuple(place.begin(), place.end()));
+        return Tuple();
+      });
   return readTensor(b, buffer);
 }
 
@@ -219,7 +219,8 @@ static Value rewrite(CodeBuilder &b, linalg::PackOp op) {
                                invertPermutationVector(op.getOuterDimsPerm()));
     for (auto [number, dimension, tile] :
          llvm::enumerate(op.getInnerDimsPos(), op.getMixedTiles()))
-      inner[dimension] = inner[dimension] * toValue(b, tile) + at[rank + number];
+      inner[dimension] =
+          inner[dimension] * toValue(b, tile) + at[rank + number];
     if (!op.getPaddingValue())
       return extract(b, op.getSource(), inner);
     return extractOr(b, op.getSource(), inner,
@@ -271,7 +272,8 @@ static Value rewrite(CodeBuilder &b, tensor::InsertOp op) {
 
 static Value rewrite(CodeBuilder &b, tensor::BitcastOp op) {
   Value source = op.getSource(),
-        empty = createEmpty(b, tensor::getMixedSizes(b, b.getLoc(), source), op);
+        empty =
+            createEmpty(b, tensor::getMixedSizes(b, b.getLoc(), source), op);
   // `arith` takes no integers with a sign.
   auto toSignless = [&](Type type) {
     return type.isInteger() ? b.getIntegerType(type.getIntOrFloatBitWidth())
@@ -311,7 +313,8 @@ static void decomposeSoftmax(linalg::SoftmaxOp op) {
 static Value rewriteComputation(CodeBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<tensor::PadOp, tensor::ConcatOp, tensor::GatherOp,
-            tensor::ScatterOp, tensor::BitcastOp, tensor::InsertOp, linalg::PackOp, linalg::UnPackOp>(
+            tensor::ScatterOp, tensor::BitcastOp, tensor::InsertOp,
+            linalg::PackOp, linalg::UnPackOp>(
           [&](auto typed) { return rewrite(b, typed); })
       .Case([&](tensor::GenerateOp typed) {
         return generate(b, op, [&](Indices at) {
@@ -319,7 +322,8 @@ static Value rewriteComputation(CodeBuilder &b, Operation *op) {
         });
       })
       .Case([&](tensor::SplatOp typed) {
-        return fill(b, typed.getInput(), typed.getType(), typed.getDynamicSizes());
+        return fill(b, typed.getInput(), typed.getType(),
+                    typed.getDynamicSizes());
       })
       .Case([&](bufferization::AllocTensorOp typed) -> Value {
         if (typed.getCopy())
@@ -333,15 +337,15 @@ static Value rewriteComputation(CodeBuilder &b, Operation *op) {
 /// Shapes often pass through such tensors, which go once they have been read.
 static Value rewriteLiteral(CodeBuilder &b, Operation *op) {
   if (auto elements = dyn_cast<tensor::FromElementsOp>(op))
-    return elements.getElements().empty()
-               ? createEmpty(b, {}, elements)
-               : rewrite(b, elements);
+    return elements.getElements().empty() ? createEmpty(b, {}, elements)
+                                          : rewrite(b, elements);
   SplatElementsAttr splat;
   if (!matchPattern(op, m_Constant(&splat)) ||
       !isa<TensorType>(splat.getType()))
     return {};
   auto element = dyn_cast<TypedAttr>(splat.getSplatValue<Attribute>());
-  if (!element || !arith::ConstantOp::isBuildableWith(element, element.getType()))
+  if (!element ||
+      !arith::ConstantOp::isBuildableWith(element, element.getType()))
     return {};
   return fill(b, arith::ConstantOp::create(b, element), splat.getType());
 }
@@ -412,7 +416,8 @@ LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
       Attribute schedule = op->getDiscardableAttr(kScheduleAttrName);
       Operation *next = op->getNextNode();
       decomposeSoftmax(softmax);
-      while (schedule && !isa<linalg::GenericOp>(next = next->getPrevNode()));
+      while (schedule && !isa<linalg::GenericOp>(next = next->getPrevNode()))
+        ;
       if (schedule)
         next->setDiscardableAttr(kScheduleAttrName, schedule);
     }

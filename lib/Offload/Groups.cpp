@@ -60,9 +60,8 @@ const Member *Group::find(Operation *op) const {
 }
 
 bool Group::stores(Value result) const {
-  return llvm::any_of(result.getUses(), [&](OpOperand &use) {
-    return !find(use.getOwner());
-  });
+  return llvm::any_of(result.getUses(),
+                      [&](OpOperand &use) { return !find(use.getOwner()); });
 }
 
 static bool holds(linalg::GenericOp op, function_ref<bool(Operation *)> test) {
@@ -101,8 +100,8 @@ static StringRef findIrregularity(const Group &group) {
   if (op.getNumDpsInits() == 0 ||
       (op.getNumResults() != 0 && op->use_empty()) ||
       holds(op, [&](Operation *inner) {
-        return touchesMemory(inner) && (op.getNumReductionLoops() != 0 ||
-                                        !isa<memref::LoadOp>(inner));
+        return touchesMemory(inner) &&
+               (op.getNumReductionLoops() != 0 || !isa<memref::LoadOp>(inner));
       }))
     return "its body has effects on memory";
   Axes all = getAxes(member.axes);
@@ -287,7 +286,8 @@ static std::optional<Member> mapLoops(const Group &group, const Group &own) {
   for (OpOperand &use : op->getUses()) {
     const Member *user = group.find(use.getOwner());
     // What a body reads by tensor.extract must be in memory beforehand.
-    if (!user && group.find(use.getOwner()->getParentOfType<linalg::GenericOp>()))
+    if (!user &&
+        group.find(use.getOwner()->getParentOfType<linalg::GenericOp>()))
       return std::nullopt;
     if (!user)
       continue;
@@ -481,8 +481,9 @@ void Grouping::absorbAttention(size_t number, OpOperand &weights) {
     // The values, queries and keys are operands of a product like any other.
     Axes kept = translate(own, *member, own.kept);
     bool isOperand = (kept & hidden) || !contains(ofWeights, kept);
-    if (isOperand ? own.kind != Kind::Map || followsReduction(op)
-                  : isProduct && (hidden != 0 || !contains(kept, group.reduced)))
+    if (isOperand
+            ? own.kind != Kind::Map || followsReduction(op)
+            : isProduct && (hidden != 0 || !contains(kept, group.reduced)))
       continue;
     if (!closeLoops(group, own, *member,
                     own.kind == Kind::Rows ? group.reduced : 0))
@@ -508,7 +509,11 @@ void Grouping::absorbAttention(size_t number, OpOperand &weights) {
 std::string Grouping::explainApart(linalg::GenericOp op) {
   std::optional<size_t> number = findFirstUser(op);
   if (!number)
-    return llvm::all_of(op->getUsers(), llvm::IsaPred<bufferization::MaterializeInDestinationOp>) ? "" : "its first user is no linalg op of this block";
+    return llvm::all_of(
+               op->getUsers(),
+               llvm::IsaPred<bufferization::MaterializeInDestinationOp>)
+               ? ""
+               : "its first user is no linalg op of this block";
   const Group &user = groups[*number];
   if (!mapLoops(user, getAlone(op)))
     return "its first user reads it through a window, a gather or two maps";
@@ -537,7 +542,8 @@ Grouping::Grouping(Block &block, Sizes &sizes) : block(block), sizes(sizes) {
     // Two products share a kernel only if they share an operand.
     if (number && product) {
       ArrayRef<linalg::GenericOp> others = claims[*number];
-      if (!llvm::is_contained({Kind::Map, Kind::Product}, groups[*number].kind) ||
+      if (!llvm::is_contained({Kind::Map, Kind::Product},
+                              groups[*number].kind) ||
           (!llvm::is_contained(others, product) && !others.empty() &&
            (others.size() > 1 || !shareOperand(others.front(), product))))
         number.reset();

@@ -34,10 +34,10 @@ gpu::GPUFuncOp KernelModule::insert(gpu::GPUFuncOp kernel) {
   if (!symbols) {
     OpBuilder detached(kernel.getContext());
     module = gpu::GPUModuleOp::create(detached, kernel.getLoc(), "offloaded");
-    module->setDiscardableAttr(
-        LaneDialect::kTargetAttrName,
-        TargetAttr::get(kernel.getContext(), target.getSpelling(),
-                        target.getWaveSize()));
+    module->setDiscardableAttr(LaneDialect::kTargetAttrName,
+                               TargetAttr::get(kernel.getContext(),
+                                               target.getSpelling(),
+                                               target.getWaveSize()));
     outer.insert(module, outer.getOp()->getRegion(0).front().begin());
     outer.getOp()->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                            detached.getUnitAttr());
@@ -119,7 +119,8 @@ void KernelBuilder::launch(StringRef name, Grid grid, unsigned threads,
     cluster = {index(grid.peers), one, one};
   gpu::LaunchFuncOp::create(*this, kernels.insert(std::exchange(kernel, {})),
                             {grid.x, grid.y ? grid.y : one, one},
-                            {block, one, one}, Value(), operands, Type(), ValueRange(), cluster);
+                            {block, one, one}, Value(), operands, Type(),
+                            ValueRange(), cluster);
 }
 
 Expression KernelBuilder::getThread() {
@@ -132,8 +133,9 @@ Expression KernelBuilder::getWorkgroup(gpu::Dimension dimension) {
 
 Value KernelBuilder::allocateShared(ArrayRef<int64_t> shape, Type element) {
   return kernel.addWorkgroupAttribution(
-      MemRefType::get(shape, element, MemRefLayoutAttrInterface(),
-                      getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup)),
+      MemRefType::get(
+          shape, element, MemRefLayoutAttrInterface(),
+          getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup)),
       getLoc());
 }
 
@@ -219,15 +221,16 @@ static Tuple pick(ArrayRef<Value> place, ArrayRef<int> axes) {
 }
 
 static llvm::Align getAlignment(const Access &access, unsigned elements) {
-  return llvm::Align(std::min(elements * getElementBytes(access), kVectorBytes));
+  return llvm::Align(
+      std::min(elements * getElementBytes(access), kVectorBytes));
 }
 
 Value KernelBuilder::load(const Access &access, ArrayRef<Value> place,
                           Lanes lanes) {
   SmallVector<int> axes = orderAxes(access, ~Axes(0));
   Value view = getView(access, axes);
-  if (axes.size() == 1 && lanes.width == 1 && takesVectors(access, axes[0]) && access.buffer.isAligned &&
-      access.buffer.offset == 0)
+  if (axes.size() == 1 && lanes.width == 1 && takesVectors(access, axes[0]) &&
+      access.buffer.isAligned && access.buffer.offset == 0)
     view = memref::AssumeAlignmentOp::create(*this, view, kVectorBytes);
   if (lanes.width == 1 || !llvm::is_contained(axes, lanes.axis))
     return memref::LoadOp::create(*this, view, pick(place, axes));
@@ -304,7 +307,8 @@ Expression KernelBuilder::isAligned(const Access &access, int axis,
 }
 
 void KernelBuilder::withWidths(const Fusion &fusion, ArrayRef<int> axes,
-                               function_ref<void(unsigned)> launch, Axes unread) {
+                               function_ref<void(unsigned)> launch,
+                               Axes unread) {
   SmallVector<std::pair<const Access *, int>> runs;
   unsigned bytes = 0;
   for (const Access &access :
@@ -315,7 +319,8 @@ void KernelBuilder::withWidths(const Fusion &fusion, ArrayRef<int> axes,
         bytes = std::max(bytes, getElementBytes(access));
       }
   auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
-  if (runs.empty() || !llvm::all_of(fusion.body->getArgumentTypes(), isScalar) ||
+  if (runs.empty() ||
+      !llvm::all_of(fusion.body->getArgumentTypes(), isScalar) ||
       !llvm::all_of(fusion.outputs,
                     [&](const Access &output) {
                       return isScalar(output.getElementType());

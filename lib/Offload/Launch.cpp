@@ -27,9 +27,9 @@ static linalg::FillOp findEarlierFill(linalg::GenericOp op) {
 }
 
 static void explain(KernelBuilder &b, const Group &group) {
-  constexpr const char *kinds[] = {"a map",     "a map with loops",
+  constexpr const char *kinds[] = {"a map",       "a map with loops",
                                    "a reduction", "a product",
-                                   "attention", "loops"};
+                                   "attention",   "loops"};
   SetVector<unsigned> lines;
   for (const Member &member : llvm::reverse(group.members))
     if (auto place = member.op->getLoc()->findInstanceOf<FileLineColLoc>())
@@ -52,9 +52,11 @@ static LogicalResult launchFusion(KernelBuilder &b, Group &group,
   if (fill)
     fusion.replaceInput(fill.output(), fill.value());
   fusion.place(b.buffers);
-  if (fusion.schedule && group.kind != Kind::Product && group.kind != Kind::Rows)
-    b.emitWarning() << kScheduleAttrName
-                    << " is ignored, as only products and reductions have such a schedule";
+  if (fusion.schedule && group.kind != Kind::Product &&
+      group.kind != Kind::Rows)
+    b.emitWarning()
+        << kScheduleAttrName
+        << " is ignored, as only products and reductions have such a schedule";
   if (fusion.outputs.empty() || fusion.getSize(fusion.kept) == 0)
     return success();
   shortenQuotients(fusion, group.kind == Kind::Rows);
@@ -62,11 +64,11 @@ static LogicalResult launchFusion(KernelBuilder &b, Group &group,
     return launchProduct(b, fusion);
   if (group.kind == Kind::Attention)
     return launchAttention(b, fusion);
-  bool isMap = fusion.reductions.empty() &&
-               llvm::all_of(fusion.outputs, [&](const Access &output) {
-                 return getAxes(output.axes) ==
-                        getAxes(fusion.outputs.front().axes);
-               });
+  bool isMap =
+      fusion.reductions.empty() &&
+      llvm::all_of(fusion.outputs, [&](const Access &output) {
+        return getAxes(output.axes) == getAxes(fusion.outputs.front().axes);
+      });
   if (isMap) {
     group.kind = Kind::Map;
     fusion.kept = getAxes(fusion.outputs.front().axes);
@@ -104,7 +106,8 @@ LogicalResult offload::launchLinalgOps(func::FuncOp function,
   DenseMap<Operation *, linalg::FillOp> fills;
   SmallVector<Operation *> replaced;
   for (Operation *op : collectHostOps(function))
-    if (auto structured = dyn_cast<linalg::LinalgOp>(op); structured && !findFiller(op))
+    if (auto structured = dyn_cast<linalg::LinalgOp>(op);
+        structured && !findFiller(op))
       generalize(structured);
   for (Operation *op : collectHostOps(function))
     if (auto generic = dyn_cast<linalg::GenericOp>(op))

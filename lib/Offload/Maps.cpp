@@ -48,24 +48,27 @@ static void launchFlat(KernelBuilder &b, const Fusion &fusion,
                        lanes.width));
   unsigned each = kThreads * repeats;
   Value grid = divideUp(b.getSize(total) / lanes.width, each);
-  b.launch(fusion.reductions.empty() ? "map" : "ordered", {grid}, kThreads, [&] {
-    Expression count = b.getSize(total) / lanes.width,
-               first = b.getWorkgroup() * each + b.getThread();
-    Point root(b, fusion);
-    std::deque<Point> points;
-    Tuple conditions, place;
-    for (unsigned repeat : llvm::seq(repeats)) {
-      // A thread past the end repeats the last elements, and stores nothing.
-      Expression number = first + repeat * kThreads;
-      bool isExact = total.isMultipleOf(each * lanes.width);
-      conditions.push_back(isExact ? b.truth(true) : number < count);
-      b.delinearize(fusion,
-                    isExact ? number : number.apply<arith::MinUIOp>(count - 1),
-                    order, lanes, place);
-      points.emplace_back(root, fusion.kept, place, lanes);
-    }
-    storeAll(points, conditions);
-  });
+  b.launch(fusion.reductions.empty() ? "map" : "ordered", {grid}, kThreads,
+           [&] {
+             Expression count = b.getSize(total) / lanes.width,
+                        first = b.getWorkgroup() * each + b.getThread();
+             Point root(b, fusion);
+             std::deque<Point> points;
+             Tuple conditions, place;
+             for (unsigned repeat : llvm::seq(repeats)) {
+               // A thread past the end repeats the last elements, and stores
+               // nothing.
+               Expression number = first + repeat * kThreads;
+               bool isExact = total.isMultipleOf(each * lanes.width);
+               conditions.push_back(isExact ? b.truth(true) : number < count);
+               b.delinearize(fusion,
+                             isExact ? number
+                                     : number.apply<arith::MinUIOp>(count - 1),
+                             order, lanes, place);
+               points.emplace_back(root, fusion.kept, place, lanes);
+             }
+             storeAll(points, conditions);
+           });
 }
 
 /// The results are contiguous along the last of `order`, and some inputs along

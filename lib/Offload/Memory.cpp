@@ -97,7 +97,8 @@ Uses Placement::findUses(Operation *source) {
     for (Operation *user : alias.getUsers()) {
       if (isa<memref::DeallocOp>(user))
         uses.frees.push_back(user);
-      else if (isa<gpu::LaunchFuncOp>(user) || user->getParentOfType<gpu::LaunchOp>())
+      else if (isa<gpu::LaunchFuncOp>(user) ||
+               user->getParentOfType<gpu::LaunchOp>())
         uses.byKernel = true;
       else if (isa<CallOpInterface, func::ReturnOp>(user))
         uses.escapes = true;
@@ -129,7 +130,8 @@ bool Placement::isKnownAtEntry(Value value) {
   auto isSafe = [&] {
     return isa<arith::DivUIOp>(op) &&
            op->getOperand(1).getDefiningOp<arith::MaxUIOp>() &&
-           matchPattern(op->getOperand(1).getDefiningOp()->getOperand(1), m_NonZero());
+           matchPattern(op->getOperand(1).getDefiningOp()->getOperand(1),
+                        m_NonZero());
   };
   bool isKnown = op->getNumRegions() == 0 &&
                  (isPure(op) || isa<memref::DimOp>(op) || isSafe()) &&
@@ -171,8 +173,9 @@ void Placement::placeGlobal(memref::GetGlobalOp op, const Uses &uses) {
 
 static void replaceByView(Operation *alloc, Value workspace, Value offset) {
   ImplicitLocOpBuilder b(alloc->getLoc(), alloc);
-  alloc->replaceAllUsesWith(memref::ViewOp::create(
-      b, alloc->getResult(0).getType(), workspace, offset, alloc->getOperands()));
+  alloc->replaceAllUsesWith(
+      memref::ViewOp::create(b, alloc->getResult(0).getType(), workspace,
+                             offset, alloc->getOperands()));
 }
 
 void Placement::placeAllocation(Operation *op, const Uses &uses) {
@@ -183,10 +186,11 @@ void Placement::placeAllocation(Operation *op, const Uses &uses) {
     return free->getOperand(0) == buffer;
   });
   if (uses.byHost || uses.escapes || !isFreedDirectly) {
-    Value shared = gpu::AllocOp::create(b, buffer.getType(), Type(), ValueRange(),
-                                        op->getOperands(), ValueRange(),
-                                        /*hostShared=*/true)
-                       .getMemref();
+    Value shared =
+        gpu::AllocOp::create(b, buffer.getType(), Type(), ValueRange(),
+                             op->getOperands(), ValueRange(),
+                             /*hostShared=*/true)
+            .getMemref();
     // The others may be freed by whoever gets them.
     if (isa<memref::AllocaOp>(op) ||
         (uses.frees.empty() && !uses.escapes && !uses.isCarried &&
@@ -203,9 +207,10 @@ void Placement::placeAllocation(Operation *op, const Uses &uses) {
       !llvm::all_of(op->getOperands(),
                     [&](Value size) { return isKnownAtEntry(size); })) {
     if (op->getParentOfType<LoopLikeOpInterface>())
-      b.emitRemark("each iteration takes new memory for this, which lasts until "
-                   "the function returns; keep its sizes the same throughout "
-                   "the loop");
+      b.emitRemark(
+          "each iteration takes new memory for this, which lasts until "
+          "the function returns; keep its sizes the same throughout "
+          "the loop");
     Value workspace = WorkspaceOp::create(b, sizes.build(b, bytes));
     return replaceByView(op, workspace, b.index(0));
   }

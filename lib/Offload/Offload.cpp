@@ -103,7 +103,8 @@ KernelModule *Offloader::findModule(func::FuncOp function) {
   llvm::Expected<std::optional<Target>> found =
       lookupTarget(function, options.request);
   if (found && !*found && !options.defaultChip.empty())
-    found = lookupTarget(function, {options.defaultChip, options.request.waveSize});
+    found =
+        lookupTarget(function, {options.defaultChip, options.request.waveSize});
   if (!found)
     return emitError(function.getLoc(), toString(found.takeError())), nullptr;
   const std::optional<Target> &target = *found;
@@ -147,7 +148,8 @@ LogicalResult Offloader::run(func::FuncOp function) {
       failed(bufferizeRest(function, sizes)))
     return failure();
   // A product may ask for a copy of an operand.
-  while (llvm::any_of(collectHostOps(function), llvm::IsaPred<linalg::LinalgOp>))
+  while (
+      llvm::any_of(collectHostOps(function), llvm::IsaPred<linalg::LinalgOp>))
     if (failed(launchLinalgOps(function, b)))
       return failure();
   simplify(function);
@@ -178,7 +180,8 @@ LogicalResult lane::offloadLinalg(ModuleOp module,
         return !function.isExternal() && !onDevice.contains(function);
       });
   Offloader offloader(module, options);
-  SmallVector<func::FuncOp> changed = llvm::filter_to_vector(functions, hasWork);
+  SmallVector<func::FuncOp> changed =
+      llvm::filter_to_vector(functions, hasWork);
   for (func::FuncOp function : changed)
     if (failed(offloader.run(function)))
       return failure();

@@ -21,7 +21,8 @@ struct OffloadOptions {
   bool allowsTf32 = false;
 };
 
-/// Marks an argument that stands for a tensor, and one that stands for a result.
+/// Marks an argument that stands for a tensor, and one that stands for a
+/// result.
 constexpr StringLiteral kTensorAttrName = "lane.tensor",
                         kResultAttrName = "lane.result";
 /// Overrules the schedule that would be chosen for a linalg op.

@@ -12,7 +12,8 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-std::optional<OnlineSum> OnlineSum::match(const Fusion &fusion, const Reduction &sum) {
+std::optional<OnlineSum> OnlineSum::match(const Fusion &fusion,
+                                          const Reduction &sum) {
   if (sum.combiner->kind != AllReduceOperation::ADD || sum.isSearch)
     return std::nullopt;
   OnlineSum online;
@@ -22,8 +23,10 @@ std::optional<OnlineSum> OnlineSum::match(const Fusion &fusion, const Reduction 
   else if (auto product = term.getDefiningOp<arith::MulFOp>();
            product && product.getLhs() == product.getRhs())
     argument = product.getLhs();
-  auto less = argument ? peelFloatCasts(argument).getDefiningOp<arith::SubFOp>() : nullptr;
-  if (!less || !fusion.isOwn(less) || (fusion.getAxes(less.getRhs()) & fusion.reduced) ||
+  auto less = argument ? peelFloatCasts(argument).getDefiningOp<arith::SubFOp>()
+                       : nullptr;
+  if (!less || !fusion.isOwn(less) ||
+      (fusion.getAxes(less.getRhs()) & fusion.reduced) ||
       llvm::any_of(fusion.getSlice(less.getLhs()), [&](Value source) {
         return fusion.findReduction(source.getDefiningOp());
       }))
@@ -35,29 +38,36 @@ std::optional<OnlineSum> OnlineSum::match(const Fusion &fusion, const Reduction 
 }
 
 Tuple OnlineSum::start(KernelBuilder &b, Lanes lanes) const {
-  Expression zero = b.of(b.broadcast(arith::ConstantOp::create(b, b.getZeroAttr(type)), lanes));
+  Expression zero = b.of(
+      b.broadcast(arith::ConstantOp::create(b, b.getZeroAttr(type)), lanes));
   if (!power)
     return Tuple(Count + 1, zero);
   // From a finite centre, a term of minus infinity gives zero, and not NaN.
-  APFloat lowest = APFloat::getLargest(cast<FloatType>(type).getFloatSemantics(), /*Negative=*/true);
+  APFloat lowest = APFloat::getLargest(
+      cast<FloatType>(type).getFloatSemantics(), /*Negative=*/true);
   return {zero.of(lowest.convertToDouble()), zero};
 }
 
 /// The hardware's approximation takes only scalars.
-static Value exponentiate(KernelBuilder &b, Value x, arith::FastMathFlags flags) {
+static Value exponentiate(KernelBuilder &b, Value x,
+                          arith::FastMathFlags flags) {
   auto vector = dyn_cast<VectorType>(x.getType());
   if (!vector)
     return math::ExpOp::create(b, x, flags);
   return vector::FromElementsOp::create(
       b, vector,
       llvm::map_to_vector(vector::ToElementsOp::create(b, x).getElements(),
-                          [&](Value own) -> Value { return math::ExpOp::create(b, own, flags); }));
+                          [&](Value own) -> Value {
+                            return math::ExpOp::create(b, own, flags);
+                          }));
 }
 
-void OnlineSum::move(KernelBuilder &b, MutableArrayRef<Value> state, Expression to) const {
+void OnlineSum::move(KernelBuilder &b, MutableArrayRef<Value> state,
+                     Expression to) const {
   Expression back = b.of(std::exchange(state[Centre], to)) - to;
   if (power) {
-    state[Sum] = b.of(state[Sum]) * exponentiate(b, back, math::ExpOp(power).getFastmath());
+    state[Sum] = b.of(state[Sum]) *
+                 exponentiate(b, back, math::ExpOp(power).getFastmath());
     return;
   }
   Expression old = b.of(state[Deviations]), moved = back.fma(state[Count], old);
@@ -70,7 +80,8 @@ void OnlineSum::add(std::deque<Point> &points, ArrayRef<Value> conditions,
   KernelBuilder &b = points.front().b;
   SmallVector<Expression> elements;
   for (Point &point : points)
-    elements.push_back(b.of(b.broadcast(Combiner::convert(b, point.get(element), type), point.lanes)));
+    elements.push_back(b.of(b.broadcast(
+        Combiner::convert(b, point.get(element), type), point.lanes)));
   // The guess is the largest so far, or the mean of the earlier steps.
   Expression guess = b.of(state[Centre]);
   if (power) {
@@ -78,12 +89,14 @@ void OnlineSum::add(std::deque<Point> &points, ArrayRef<Value> conditions,
       guess = guess.apply<arith::MaxNumFOp>(own);
   } else {
     Expression count = b.of(state[Count]);
-    guess = (b.of(state[Deviations]) / count + guess).unless(count == 0, elements.front());
+    guess = (b.of(state[Deviations]) / count + guess)
+                .unless(count == 0, elements.front());
   }
   move(b, state, guess);
   for (auto [own, isInside] : llvm::zip_equal(elements, conditions)) {
     auto add = [&, isInside = isInside](Part part, Value term) {
-      state[part] = b.of(state[part]) + guess.of(0).unless(b.of(isInside), term);
+      state[part] =
+          b.of(state[part]) + guess.of(0).unless(b.of(isInside), term);
     };
     Expression deviation = own - guess;
     if (power) {

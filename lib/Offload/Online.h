@@ -19,21 +19,26 @@ namespace mlir::lane::offload {
 
 class OnlineSum {
 public:
-  static std::optional<OnlineSum> match(const Fusion &fusion, const Reduction &sum);
+  static std::optional<OnlineSum> match(const Fusion &fusion,
+                                        const Reduction &sum);
 
   /// What a loop over the row carries.
   Tuple start(KernelBuilder &b, Lanes lanes) const;
-  /// Adds the elements of those `points` whose condition holds, as the first's does.
+  /// Adds the elements of those `points` whose condition holds, as the first's
+  /// does.
   void add(std::deque<Point> &points, ArrayRef<Value> conditions,
            MutableArrayRef<Value> state) const;
-  void finish(ArrayRef<Value> state) { last.assign(state.begin(), state.end()); }
+  void finish(ArrayRef<Value> state) {
+    last.assign(state.begin(), state.end());
+  }
   /// The sum of each of the thread's lanes, once `row` knows the centre.
   Value get(Point &row);
 
 private:
   enum Part : uint8_t { Centre, Sum, Deviations, Count };
 
-  void move(KernelBuilder &b, MutableArrayRef<Value> state, Expression to) const;
+  void move(KernelBuilder &b, MutableArrayRef<Value> state,
+            Expression to) const;
 
   /// Null for squares.
   math::ExpOp power;

@@ -13,10 +13,12 @@ using namespace mlir::lane;
 
 llvm::Error offload::readFields(Attribute given, ArrayRef<Field> fields) {
   std::string names = llvm::join(
-      llvm::map_range(fields, [](const Field &field) { return field.name; }), ", ");
+      llvm::map_range(fields, [](const Field &field) { return field.name; }),
+      ", ");
   auto dictionary = dyn_cast<DictionaryAttr>(given);
   if (!dictionary)
-    return llvm::createStringError("it must be a dictionary; the fields are " + names);
+    return llvm::createStringError("it must be a dictionary; the fields are " +
+                                   names);
   for (NamedAttribute entry : dictionary) {
     const Field *field = llvm::find_if(
         fields, [&](const Field &own) { return own.name == entry.getName(); });
@@ -28,12 +30,14 @@ llvm::Error offload::readFields(Attribute given, ArrayRef<Field> fields) {
     *field->value = getConstantIntValue(entry.getValue()).value_or(0);
     if (*field->value < field->least || *field->value > field->most)
       return llvm::createStringError("its " + field->name + " must be from " +
-                                     Twine(field->least) + " to " + Twine(field->most));
+                                     Twine(field->least) + " to " +
+                                     Twine(field->most));
   }
   return llvm::Error::success();
 }
 
 LogicalResult offload::refuseSchedule(KernelBuilder &b, llvm::Error reason) {
   return b.emitError() << "this " << kScheduleAttrName << " cannot serve on "
-                       << b.target.getName() << ": " << toString(std::move(reason));
+                       << b.target.getName() << ": "
+                       << toString(std::move(reason));
 }

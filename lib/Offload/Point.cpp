@@ -140,13 +140,12 @@ Tuple Point::runInOrder(const Reduction &reduction, ArrayRef<int> loops,
   int axis = loops.front();
   if (!range.first)
     range = {b.index(0), b.getSize(fusion.sizes[axis])};
-  return b.iterate(range.first, range.second, b.index(1), start,
-                   [&](Expression step, Tuple olds) {
-                     Point inner(*this, getAxes(axis),
-                                 Tuple(place.size(), step));
-                     return inner.runInOrder(reduction, loops.drop_front(),
-                                             olds);
-                   });
+  return b.iterate(
+      range.first, range.second, b.index(1), start,
+      [&](Expression step, Tuple olds) {
+        Point inner(*this, getAxes(axis), Tuple(place.size(), step));
+        return inner.runInOrder(reduction, loops.drop_front(), olds);
+      });
 }
 
 void Point::finish(const Reduction &reduction, Value total, bool startsAtZero) {

@@ -27,7 +27,8 @@ public:
   void bind(Value value, Value actual) { known[value] = actual; }
   /// Gives the results of `reduction`, from all its terms combined.
   /// A sum that `startsAtZero` need not add another.
-  void finish(const Reduction &reduction, Value total, bool startsAtZero = false);
+  void finish(const Reduction &reduction, Value total,
+              bool startsAtZero = false);
   void store(const Access &output) {
     b.store(output, get(output.element), place, lanes);
   }

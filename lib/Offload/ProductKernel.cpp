@@ -90,8 +90,8 @@ private:
   bool promotes;
   const Partials *partials;
 
-  /// From the host: the tiles down, and the tiles or pairs across; and the steps of the innermost
-  /// sum, of all of it, and of one part.
+  /// From the host: the tiles down, and the tiles or pairs across; and the
+  /// steps of the innermost sum, of all of it, and of one part.
   Expression down, across, innerSteps, allSteps, partSteps;
   Tiling result;
   /// The shared factor, and then the other factor of each product.
@@ -137,7 +137,8 @@ Tuple ProductKernel::placeTask(Expression task) {
              row = takeDigit(within, height) + top;
   Tuple place(fusion.sizes.size());
   place[matrices.rows] = row * schedule.rows;
-  place[matrices.columns] = (within * schedule.peers[1] + peer) * schedule.columns;
+  place[matrices.columns] =
+      (within * schedule.peers[1] + peer) * schedule.columns;
   for (int axis : llvm::reverse(matrices.batch))
     place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
   place.push_back(partials ? task : b.index(0));
@@ -145,7 +146,8 @@ Tuple ProductKernel::placeTask(Expression task) {
 }
 
 Tuple ProductKernel::placeStep(Tuple place, Expression step) {
-  Expression inner = matrices.outer.empty() ? step : takeDigit(step, innerSteps);
+  Expression inner =
+      matrices.outer.empty() ? step : takeDigit(step, innerSteps);
   place[matrices.depth] = inner * schedule.depth;
   for (int axis : llvm::reverse(matrices.outer))
     place[axis] = takeDigit(step, b.getSize(fusion.sizes[axis]));
@@ -166,13 +168,14 @@ Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
   }
   // These multiplies stay in flight while the next are started, unless those
   // need the place of an operand.
-  bool overlaps = !promotes && llvm::all_of(operands, [](const TileOperand &own) {
-    return own.isDirect();
-  });
+  bool overlaps =
+      !promotes && llvm::all_of(operands, [](const TileOperand &own) {
+        return own.isDirect();
+      });
   for (auto [sum, own] : llvm::zip_equal(sums, added)) {
     Value done = MmaWaitOp::create(b, own, overlaps ? sums.size() : 0);
-    sum = promotes ? AccElementwiseOp::create(b, sum.getType(),
-                                              MMAElementwiseOp::ADDF, {sum, done})
+    sum = promotes ? AccElementwiseOp::create(
+                         b, sum.getType(), MMAElementwiseOp::ADDF, {sum, done})
                    : done;
   }
   return sums;
@@ -197,13 +200,13 @@ void ProductKernel::run(Point &root, Expression task) {
   Tuple empty;
   for (const Contraction &product : matrices.products)
     empty.push_back(splat(b, result, b.getZeroAttr(product.getSumType())));
-  Tuple sums = b.iterate(
-      b.index(0), steps, b.index(1), empty, [&](Expression step, Tuple olds) {
-        Tuple at = placeStep(place, step + first);
-        Point point(outer, getAxes(matrices.outer), at);
-        point.place = at;
-        return addStep(point, stream, olds);
-      });
+  Tuple sums = b.iterate(b.index(0), steps, b.index(1), empty,
+                         [&](Expression step, Tuple olds) {
+                           Tuple at = placeStep(place, step + first);
+                           Point point(outer, getAxes(matrices.outer), at);
+                           point.place = at;
+                           return addStep(point, stream, olds);
+                         });
   if (!promotes)
     for (Value &sum : sums)
       sum = MmaWaitOp::create(b, sum, 0);
@@ -223,16 +226,20 @@ void ProductKernel::run(Point &root, Expression task) {
 void ProductKernel::launch() {
   auto getSize = [&](Axes axes) { return b.getSize(fusion.getSize(axes)); };
   down = divideUp(getSize(getAxes(matrices.rows)),
-                  schedule.rows * schedule.peers[0]) * schedule.peers[0];
-  across = divideUp(getSize(getAxes(matrices.columns)), schedule.columns * schedule.peers[1]);
+                  schedule.rows * schedule.peers[0]) *
+         schedule.peers[0];
+  across = divideUp(getSize(getAxes(matrices.columns)),
+                    schedule.columns * schedule.peers[1]);
   innerSteps = divideUp(getSize(getAxes(matrices.depth)), schedule.depth);
   partSteps = allSteps = innerSteps * getSize(getAxes(matrices.outer));
-  Expression tasks = down * across * schedule.peers[1] * getSize(getAxes(matrices.batch));
+  Expression tasks =
+      down * across * schedule.peers[1] * getSize(getAxes(matrices.batch));
   if (partials) {
     partSteps = divideUp(allSteps, partials->parts);
     tasks = tasks * partials->parts;
   }
-  Value grid = countWorkgroups(b, tasks, schedule.persists, schedule.peers[0] * schedule.peers[1]);
+  Value grid = countWorkgroups(b, tasks, schedule.persists,
+                               schedule.peers[0] * schedule.peers[1]);
   b.launch("product", {grid}, schedule.threads, [&] {
     prepare();
     Point root(b, fusion);

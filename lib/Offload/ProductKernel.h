@@ -13,12 +13,15 @@
 
 namespace mlir::lane::offload {
 
-/// The products of a fusion, as matrices. The first factor of each has the rows.
+/// The products of a fusion, as matrices. The first factor of each has the
+/// rows.
 struct Matrices {
   explicit Matrices(const Fusion &fusion);
 
   /// Those of the operands for the rows, or for the columns.
-  Axes getAxes(unsigned side) const { return offload::getAxes({side ? columns : rows, depth}); }
+  Axes getAxes(unsigned side) const {
+    return offload::getAxes({side ? columns : rows, depth});
+  }
 
   SmallVector<Contraction, 2> products;
   int rows, columns, depth;
@@ -27,7 +30,8 @@ struct Matrices {
 };
 
 /// As the lowering will choose it.
-plan::Engine findEngine(const KernelBuilder &b, Type element, bool isKMajor = false);
+plan::Engine findEngine(const KernelBuilder &b, Type element,
+                        bool isKMajor = false);
 
 /// Which of `axes` the tiles of `value` should run along.
 int chooseTileAxis(const Fusion &fusion, Value value, Axes axes);

@@ -21,15 +21,16 @@ std::string ProductSchedule::describe() const {
   return llvm::formatv("tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
                        "{5}{6}{7}",
                        rows, columns, depth, stages, threads,
-                       peers[0] > 1 ? ", in pairs that share their columns" : peers[1] > 1 ? ", in pairs that share their rows" : "",
+                       peers[0] > 1   ? ", in pairs that share their columns"
+                       : peers[1] > 1 ? ", in pairs that share their rows"
+                                      : "",
                        swaps ? ", with the operands swapped" : "",
                        splits ? ", with each sum split among workgroups" : "");
 }
 
-llvm::Expected<ProductSchedule> offload::makeSchedule(const ProductFacts &facts,
-                                                      unsigned rows,
-                                                      unsigned columns,
-                                                      unsigned depth, bool swaps) {
+llvm::Expected<ProductSchedule>
+offload::makeSchedule(const ProductFacts &facts, unsigned rows,
+                      unsigned columns, unsigned depth, bool swaps) {
   constexpr unsigned kTileAlignment = 1024;
   const Target &target = facts.target;
   bool isAsync = isAsynchronous(facts.engine),
@@ -65,7 +66,8 @@ llvm::Expected<ProductSchedule> offload::makeSchedule(const ProductFacts &facts,
     return llvm::createStringError("its sums do not fit in the registers");
   if (!isAsync && rows * columns / 256 % (schedule.threads / wave) != 0)
     return llvm::createStringError(
-        "%u subgroups cannot share it in squares of 16", schedule.threads / wave);
+        "%u subgroups cannot share it in squares of 16",
+        schedule.threads / wave);
 
   unsigned stage = 0, reserved = hasMaps ? 4096 + 64 * schedule.threads : 0;
   for (auto [number, side] : llvm::enumerate(facts.sides)) {
@@ -111,10 +113,11 @@ static Expression atMost(Expression x, U y) {
 template <typename T>
 static T countTiles(const ProductSchedule &schedule,
                     const ProductShape<T> &shape) {
-  return atLeast(roundUp(shape.rows / (schedule.rows * schedule.peers[0])) *
-                     roundUp(shape.columns / (schedule.columns * schedule.peers[1])) * shape.batch *
-                     (schedule.peers[0] * schedule.peers[1]),
-                 1);
+  return atLeast(
+      roundUp(shape.rows / (schedule.rows * schedule.peers[0])) *
+          roundUp(shape.columns / (schedule.columns * schedule.peers[1])) *
+          shape.batch * (schedule.peers[0] * schedule.peers[1]),
+      1);
 }
 
 template <typename T>
@@ -135,7 +138,9 @@ T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
 
 template <typename T>
 T offload::rateAlignment(T bytes) {
-  auto misses = [&](double unit) { return roundUp(bytes / unit) - roundDown(bytes / unit); };
+  auto misses = [&](double unit) {
+    return roundUp(bytes / unit) - roundDown(bytes / unit);
+  };
   return misses(128) * 0.21 + misses(64) * 0.23 + misses(32) * 0.64 + 1;
 }
 
@@ -152,10 +157,11 @@ T offload::estimateTime(const ProductFacts &facts,
                         const ProductShape<T> &shape) {
   // What these take: a launch, and what one saves if it finds room beside the
   // last; forming a pair; a load from memory; a step; a merge, and each part.
-  constexpr double kLaunch = 1.8, kEarlyStart = 0.35, kPair = 0.32, kLatency = 0.66,
-                   kStep = 0.066, kMerge = 0.9, kPart = 0.044;
+  constexpr double kLaunch = 1.8, kEarlyStart = 0.35, kPair = 0.32,
+                   kLatency = 0.66, kStep = 0.066, kMerge = 0.9, kPart = 0.044;
   const Rates &rates = getRates(facts.target);
-  double rows = schedule.rows, columns = schedule.columns, depth = schedule.depth,
+  double rows = schedule.rows, columns = schedule.columns,
+         depth = schedule.depth,
          ofByte = rates.multiprocessors / rates.cacheBytes;
   // A subgroup reads its operands from workgroup memory, which a narrow tile
   // keeps busier than the matrix unit.
@@ -165,10 +171,16 @@ T offload::estimateTime(const ProductFacts &facts,
                     : rates.matrixMultiplyAdds * 2 / facts.elementBytes,
          across = schedule.swaps ? rows : columns,
          slowdown = isAsynchronous(facts.engine)
-                        ? std::max(0.98 + 5 / across, 0.5 + 32 / across) * (schedule.threads == 128 ? 0.69 : 0.64)
+                        ? std::max(0.98 + 5 / across, 0.5 + 32 / across) *
+                              (schedule.threads == 128 ? 0.69 : 0.64)
                         : 0.5 + 18 / rows + 18 / columns,
-         received = depth * (rows * facts.sides[0].bytes + columns * facts.sides[1].bytes) * ofByte * 0.194 + kStep,
-         waited = kLatency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
+         received = depth *
+                        (rows * facts.sides[0].bytes +
+                         columns * facts.sides[1].bytes) *
+                        ofByte * 0.194 +
+                    kStep,
+         waited =
+             kLatency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
 
   T tasks = countTiles(schedule, shape), steps = countSteps(schedule, shape),
     parts = countParts(facts, schedule, shape);
@@ -180,30 +192,46 @@ T offload::estimateTime(const ProductFacts &facts,
     busy = tasks / rounds / shape.multiprocessors;
   auto request = [&](unsigned side, unsigned size, T whole) {
     const ProductFacts::Side &own = facts.sides[side];
-    double panel = own.isKMajor ? 128 : std::gcd(size * facts.elementBytes, 128U);
-    return atMost(whole, double(size) / schedule.peers[1 - side]) * shape.slowness[side] *
+    double panel =
+        own.isKMajor ? 128 : std::gcd(size * facts.elementBytes, 128U);
+    return atMost(whole, double(size) / schedule.peers[1 - side]) *
+           shape.slowness[side] *
            (depth * own.bytes * (0.48 + 0.52 * 128 / panel));
   };
   // Busy multiprocessors lower the clock, and compete for the cache.
-  T step = overlap((busy * 0.31 + 1) * (rows * columns * facts.products * depth / rate * slowdown),
-                   (request(0, schedule.rows, shape.rows) + request(1, schedule.columns, shape.columns)) *
+  T step = overlap((busy * 0.31 + 1) * (rows * columns * facts.products *
+                                        depth / rate * slowdown),
+                   (request(0, schedule.rows, shape.rows) +
+                    request(1, schedule.columns, shape.columns)) *
                        (busy * 0.358 + 0.076) * ofByte,
                    std::pow(received, 3) + std::pow(waited, 3)),
-    storing = atMost(shape.rows, rows) *
-              (columns * (schedule.splits ? 4 * facts.products : facts.resultBytes) * ofByte * (schedule.swaps ? 1.3 : 0.96)),
+    storing =
+        atMost(shape.rows, rows) *
+        (columns * (schedule.splits ? 4 * facts.products : facts.resultBytes) *
+         ofByte * (schedule.swaps ? 1.3 : 0.96)),
     results = shape.rows * shape.columns,
-    streaming = ((shape.rows * facts.sides[0].bytes + shape.columns * facts.sides[1].bytes) * shape.depth * shape.outer +
-                 results * facts.resultBytes) * shape.batch / (0.92 * rates.memoryBytes),
-    time = overlap(rounds * (steps * step + storing), streaming) - busy * (kEarlyStart * schedule.leavesRoom) +
+    streaming = ((shape.rows * facts.sides[0].bytes +
+                  shape.columns * facts.sides[1].bytes) *
+                     shape.depth * shape.outer +
+                 results * facts.resultBytes) *
+                shape.batch / (0.92 * rates.memoryBytes),
+    time = overlap(rounds * (steps * step + storing), streaming) -
+           busy * (kEarlyStart * schedule.leavesRoom) +
            (kLaunch + kPair * (schedule.peers[0] * schedule.peers[1] - 1));
   if (!schedule.splits)
     return time;
-  return (results * shape.batch * (4 * facts.products / (0.58 * rates.memoryBytes)) + kPart) * parts + time + kMerge;
+  return (results * shape.batch *
+              (4 * facts.products / (0.58 * rates.memoryBytes)) +
+          kPart) *
+             parts +
+         time + kMerge;
 }
 
 template double offload::rateAlignment(double);
 template Expression offload::rateAlignment(Expression);
-template double offload::estimateTime(const ProductFacts &, const ProductSchedule &, const ProductShape<double> &);
+template double offload::estimateTime(const ProductFacts &,
+                                      const ProductSchedule &,
+                                      const ProductShape<double> &);
 template double offload::countParts(const ProductFacts &,
                                     const ProductSchedule &,
                                     const ProductShape<double> &);
@@ -217,32 +245,47 @@ template Expression offload::estimateTime(const ProductFacts &,
 static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
   constexpr unsigned kLargest = 256, kRoomyBytes = 128 << 10;
   bool isAsync = isAsynchronous(facts.engine),
-       isRoomy = facts.target.getWorkgroupMemoryLimit() > kRoomyBytes && facts.engine != Engine::Plain;
-  int64_t longest = llvm::PowerOf2Ceil(std::max<int64_t>(facts.depth, std::max(16U, 32 / facts.elementBytes)));
+       isRoomy = facts.target.getWorkgroupMemoryLimit() > kRoomyBytes &&
+                 facts.engine != Engine::Plain;
+  int64_t longest = llvm::PowerOf2Ceil(
+      std::max<int64_t>(facts.depth, std::max(16U, 32 / facts.elementBytes)));
   SmallVector<ProductSchedule> schedules;
   auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
-    std::optional<ProductSchedule> schedule = llvm::expectedToOptional(makeSchedule(
-        facts, rows, columns, std::min<int64_t>(bytes / facts.elementBytes, longest), swaps));
+    std::optional<ProductSchedule> schedule =
+        llvm::expectedToOptional(makeSchedule(
+            facts, rows, columns,
+            std::min<int64_t>(bytes / facts.elementBytes, longest), swaps));
     if (!schedule)
       return;
     size_t first = schedules.size();
     schedules.push_back(*schedule);
-    // Each of these adds a changed copy of all the schedules of this tile so far.
-    auto vary = [&](bool isPossible, function_ref<bool(ProductSchedule &)> change) {
-      for (size_t number : llvm::seq(first, isPossible ? schedules.size() : first))
+    // Each of these adds a changed copy of all the schedules of this tile so
+    // far.
+    auto vary = [&](bool isPossible,
+                    function_ref<bool(ProductSchedule &)> change) {
+      for (size_t number :
+           llvm::seq(first, isPossible ? schedules.size() : first))
         if (ProductSchedule copy = schedules[number]; change(copy))
           schedules.push_back(copy);
     };
     vary(true, [](ProductSchedule &own) { return own.splits = true; });
     for (unsigned side : {0, 1})
-      vary(schedule->persists && !facts.sides[1 - side].isComputed && (side ? rows : columns) >= 64,
-           [&](ProductSchedule &own) { return own.peers[1 - side] == 1 && ++own.peers[side]; });
-    vary(facts.engine == Engine::Wgmma && schedule->threads == 128 && !facts.sides[0].isComputed && !facts.sides[1].isComputed,
+      vary(schedule->persists && !facts.sides[1 - side].isComputed &&
+               (side ? rows : columns) >= 64,
+           [&](ProductSchedule &own) {
+             return own.peers[1 - side] == 1 && ++own.peers[side];
+           });
+    vary(facts.engine == Engine::Wgmma && schedule->threads == 128 &&
+             !facts.sides[0].isComputed && !facts.sides[1].isComputed,
          [&](ProductSchedule &own) {
            unsigned half = facts.target.getWorkgroupMemoryLimit() / 2 - 3584,
-                    staged = std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10);
-           own.stages = (half - staged) / (own.depth * (rows * facts.sides[0].bytes + columns * facts.sides[1].bytes));
-           return own.leavesRoom = own.stages > 2 && own.stages < schedule->stages;
+                    staged =
+                        std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10);
+           own.stages =
+               (half - staged) / (own.depth * (rows * facts.sides[0].bytes +
+                                               columns * facts.sides[1].bytes));
+           return own.leavesRoom =
+                      own.stages > 2 && own.stages < schedule->stages;
          });
   };
   for (unsigned rows = kLargest; rows != 0; rows -= 16) {
@@ -278,12 +321,14 @@ sampleShapes(const ProductShape<double> &shape) {
        {8, 40, 120, 280, 600, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::columns, {120, 400, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::depth, {400, 2000, 8000, 50000});
-  // Where a value comes many times, it is spread over an octave, so that no tile
-  // wins by dividing it.
+  // Where a value comes many times, it is spread over an octave, so that no
+  // tile wins by dividing it.
   double phase = 0;
   for (ProductShape<double> &own : shapes)
     for (Field field : llvm::drop_begin(fields, fields.size() == 1))
-      own.*field = std::round(own.*field * std::exp2(std::remainder(phase += llvm::numbers::phi, 1)));
+      own.*field =
+          std::round(own.*field *
+                     std::exp2(std::remainder(phase += llvm::numbers::phi, 1)));
   return shapes;
 }
 

@@ -66,8 +66,8 @@ struct ProductShape {
   std::array<T, 2> slowness;
 };
 
-/// How much longer the loads of a matrix take, if its lines are `bytes` apart and
-/// not a multiple of 128.
+/// How much longer the loads of a matrix take, if its lines are `bytes` apart
+/// and not a multiple of 128.
 template <typename T>
 T rateAlignment(T bytes);
 

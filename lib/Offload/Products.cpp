@@ -17,7 +17,8 @@ using plan::Engine;
 /// A line of the cache.
 constexpr unsigned kLineBytes = 128;
 
-Engine offload::findEngine(const KernelBuilder &b, Type element, bool isKMajor) {
+Engine offload::findEngine(const KernelBuilder &b, Type element,
+                           bool isKMajor) {
   plan::Element own = getElement(element, b.options.allowsTf32);
   for (Engine engine : {Engine::Tcgen05, Engine::Wgmma, Engine::MmaSync,
                         Engine::Mfma, Engine::Wmma})
@@ -51,19 +52,21 @@ static ProductFacts gatherFacts(const KernelBuilder &b, const Fusion &fusion,
   for (const Access &output : fusion.outputs)
     facts.resultBytes += getElementBytes(output);
   // These units keep too few bits of a long sum of 8-bit floats.
-  facts.promotes = facts.elementBytes == 1 && !element.isInteger() &&
-                   llvm::is_contained({Engine::Wgmma, Engine::MmaSync},
-                                      facts.engine);
+  facts.promotes =
+      facts.elementBytes == 1 && !element.isInteger() &&
+      llvm::is_contained({Engine::Wgmma, Engine::MmaSync}, facts.engine);
   facts.depth = fusion.sizes[matrices.depth].getConstant().value_or(INT32_MAX);
   return facts;
 }
 
 /// The inputs that are loaded as tiles for the rows or for the columns.
-static SmallVector<Access *> findOperands(Fusion &fusion, const Matrices &matrices, unsigned side) {
+static SmallVector<Access *>
+findOperands(Fusion &fusion, const Matrices &matrices, unsigned side) {
   SmallVector<Access *> operands;
   for (Access &input : fusion.inputs)
     if (Axes both = matrices.getAxes(side);
-        contains(getAxes(input.axes), both) && fitsTile(input.getElementType()) &&
+        contains(getAxes(input.axes), both) &&
+        fitsTile(input.getElementType()) &&
         findContiguousAxis(input, both) != kNoAxis)
       operands.push_back(&input);
   return operands;
@@ -81,34 +84,47 @@ static ProductShape<T> getShape(Fusion &fusion, const Matrices &matrices,
   auto rate = [&](unsigned side) {
     Size bytes = 0;
     for (const Access *input : findOperands(fusion, matrices, side))
-      bytes = input->buffer.strides[orderAxes(*input, matrices.getAxes(side)).front()] * getElementBytes(*input);
-    return rateAlignment(convert(bytes.isMultipleOf(kLineBytes) ? 0 : bytes, kUsualBytes));
+      bytes = input->buffer
+                  .strides[orderAxes(*input, matrices.getAxes(side)).front()] *
+              getElementBytes(*input);
+    return rateAlignment(
+        convert(bytes.isMultipleOf(kLineBytes) ? 0 : bytes, kUsualBytes));
   };
   return {of(matrices.batch), of(matrices.rows),  of(matrices.columns),
-          of(matrices.depth), of(matrices.outer), multiprocessors, {rate(0), rate(1)}};
+          of(matrices.depth), of(matrices.outer), multiprocessors,
+          {rate(0), rate(1)}};
 }
 
-static ProductShape<double> getKnownShape(const KernelBuilder &b, Fusion &fusion, const Matrices &matrices) {
-  return getShape<double>(fusion, matrices,
-      [](Size size, double otherwise) { return size.getConstant() ? double(size.factor) : otherwise; },
+static ProductShape<double> getKnownShape(const KernelBuilder &b,
+                                          Fusion &fusion,
+                                          const Matrices &matrices) {
+  return getShape<double>(
+      fusion, matrices,
+      [](Size size, double otherwise) {
+        return size.getConstant() ? double(size.factor) : otherwise;
+      },
       getRates(b.target).multiprocessors);
 }
 
-/// Copies `input` into rows that start at lines of the cache, unless those of the
-/// matrix of `axes` start at multiples of `bytes`.
-static void alignOperand(KernelBuilder &b, Access &input, Axes axes, unsigned bytes) {
+/// Copies `input` into rows that start at lines of the cache, unless those of
+/// the matrix of `axes` start at multiples of `bytes`.
+static void alignOperand(KernelBuilder &b, Access &input, Axes axes,
+                         unsigned bytes) {
   int inner = findContiguousAxis(input, axes);
   unsigned elements = kLineBytes / getElementBytes(input);
-  Expression isAligned = b.isAligned(input, inner, bytes / getElementBytes(input));
+  Expression isAligned =
+      b.isAligned(input, inner, bytes / getElementBytes(input));
   if (matchPattern(Value(isAligned), m_One()))
     return;
-  b.note("an operand whose rows do not start at multiples of " + Twine(bytes) + " bytes is "
+  b.note("an operand whose rows do not start at multiples of " + Twine(bytes) +
+         " bytes is "
          "first copied into rows that do");
   SmallVector<int> order = orderAxes(input, ~axes);
   order.append(orderAxes(input, axes));
   Buffer padded = {{}, 0, {}, Shape(order.size())};
   Size stride;
-  for (auto [axis, own] : llvm::reverse(llvm::zip_equal(order, padded.strides))) {
+  for (auto [axis, own] :
+       llvm::reverse(llvm::zip_equal(order, padded.strides))) {
     Size size = input.buffer.sizes[axis];
     padded.sizes.insert(padded.sizes.begin(), size);
     if (axis == inner)
@@ -123,19 +139,21 @@ static void alignOperand(KernelBuilder &b, Access &input, Axes axes, unsigned by
   if (!matchPattern(Value(isAligned), m_Zero())) {
     SmallVector<int64_t> strides(order.size(), ShapedType::kDynamic);
     strides.back() = 1;
-    MemRefType either =
-        MemRefType::Builder(cast<MemRefType>(from.getType()))
-            .setLayout(
-                b.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, strides));
+    MemRefType either = MemRefType::Builder(cast<MemRefType>(from.getType()))
+                            .setLayout(b.getAttr<StridedLayoutAttr>(
+                                ShapedType::kDynamic, strides));
     auto open = [&](Value view) {
       return b.createOrFold<memref::CastOp>(either, view);
     };
     Buffer chosen = b.buffers.get(b.of(open(to)).unless(isAligned, open(from)));
-    std::tie(padded.memref, padded.offset) = std::tie(chosen.memref, chosen.offset);
-    // The schedule follows the strides, and must be known before there is memory.
+    std::tie(padded.memref, padded.offset) =
+        std::tie(chosen.memref, chosen.offset);
+    // The schedule follows the strides, and must be known before there is
+    // memory.
     for (auto [axis, own] : llvm::zip_equal(order, padded.strides))
       if (own != input.buffer.strides[axis])
-        own = b.sizes.of(Value(b.getSize(own).unless(isAligned, b.getSize(input.buffer.strides[axis]))));
+        own = b.sizes.of(Value(b.getSize(own).unless(
+            isAligned, b.getSize(input.buffer.strides[axis]))));
   }
   input.buffer.memref = padded.memref;
   input.buffer.offset = padded.offset;
@@ -159,11 +177,11 @@ readSchedule(Attribute given, const ProductFacts &facts) {
                 "up to 256");
   int64_t stages = 0, swaps = 0, peers[] = {1, 1}, parts = 1;
   if (llvm::Error error = readFields(given, {{"tile"},
-                                 {"swap", &swaps, 0, 1},
-                                 {"stages", &stages, 2, 16},
-                                 {"row_peers", &peers[0], 1, 2},
-                                 {"column_peers", &peers[1], 1, 2},
-                                 {"split", &parts, 1, kMostParts}}))
+                                             {"swap", &swaps, 0, 1},
+                                             {"stages", &stages, 2, 16},
+                                             {"row_peers", &peers[0], 1, 2},
+                                             {"column_peers", &peers[1], 1, 2},
+                                             {"split", &parts, 1, kMostParts}}))
     return error;
   llvm::Expected<ProductSchedule> schedule =
       makeSchedule(facts, sizes[0], sizes[1], sizes[2], swaps);
@@ -181,9 +199,12 @@ readSchedule(Attribute given, const ProductFacts &facts) {
 
 /// The sides whose operands are worth a copy, as bits, though the chip can load
 /// them as they are. That can be known only of static sizes.
-static unsigned chooseCopies(const KernelBuilder &b, Fusion &fusion, const Matrices &matrices, const ProductFacts &facts) {
+static unsigned chooseCopies(const KernelBuilder &b, Fusion &fusion,
+                             const Matrices &matrices,
+                             const ProductFacts &facts) {
   constexpr double kLaunch = 2, kLeastGain = 1.03;
-  if (fusion.schedule || !fusion.getSize(fusion.live).getConstant() || !b.target.has(Feature::Tma))
+  if (fusion.schedule || !fusion.getSize(fusion.live).getConstant() ||
+      !b.target.has(Feature::Tma))
     return 0;
   auto estimate = [&](unsigned sides) {
     ProductShape<double> shape = getKnownShape(b, fusion, matrices);
@@ -193,7 +214,9 @@ static unsigned chooseCopies(const KernelBuilder &b, Fusion &fusion, const Matri
         continue;
       shape.slowness[side] = 1;
       for (const Access *input : findOperands(fusion, matrices, side))
-        time += kLaunch + 2.0 * double(fusion.getSize(getAxes(input->axes)).factor) * getElementBytes(*input) / getRates(b.target).memoryBytes;
+        time += kLaunch +
+                2.0 * double(fusion.getSize(getAxes(input->axes)).factor) *
+                    getElementBytes(*input) / getRates(b.target).memoryBytes;
     }
     for (const ProductSchedule &best : chooseSchedules(facts, shape))
       time += estimateTime(facts, best, shape);
@@ -208,7 +231,8 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   constexpr int64_t kLeastToAlign = 1 << 21;
   Matrices matrices(fusion);
   ProductFacts facts = gatherFacts(b, fusion, matrices);
-  if (fusion.getSize(fusion.live).getConstant().value_or(INT64_MAX) >= kLeastToAlign) {
+  if (fusion.getSize(fusion.live).getConstant().value_or(INT64_MAX) >=
+      kLeastToAlign) {
     auto align = [&](unsigned sides, unsigned bytes) {
       for (unsigned side : {0, 1})
         for (Access *input : findOperands(fusion, matrices, side))
@@ -226,7 +250,8 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
                                  nullptr);
     Partials partials(b, fusion, parts, bound,
                       matrices.products.front().getSumType());
-    launchProductKernel(b, fusion, matrices, schedule, facts.promotes, &partials);
+    launchProductKernel(b, fusion, matrices, schedule, facts.promotes,
+                        &partials);
     launchMerge(b, fusion, partials);
   };
   if (fusion.schedule) {
@@ -239,7 +264,8 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   }
 
   unsigned usual = getRates(b.target).multiprocessors;
-  SmallVector<ProductSchedule> schedules = chooseSchedules(facts, getKnownShape(b, fusion, matrices));
+  SmallVector<ProductSchedule> schedules =
+      chooseSchedules(facts, getKnownShape(b, fusion, matrices));
   if (schedules.empty())
     return b.emitError() << "the operands of this product take more workgroup "
                             "memory than "
@@ -251,7 +277,8 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   bool isStatic = fusion.getSize(fusion.live).getConstant().has_value();
   Value count = isStatic ? Value(b.index(usual)) : MultiprocessorsOp::create(b);
   ProductShape<Expression> shape = getShape<Expression>(
-      fusion, matrices, [&](Size size, double) { return toFloat(b.getSize(size)); },
+      fusion, matrices,
+      [&](Size size, double) { return toFloat(b.getSize(size)); },
       toFloat(b.of(count)));
   Expression best = b.index(0), least;
   for (auto [number, schedule] : llvm::enumerate(schedules)) {
@@ -269,7 +296,8 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
                                     .cast<arith::FPToUIOp>(b.getI64Type())
                                     .toIndex();
              // One part alone may have any number of tiles.
-             Expression elements = b.getSize(fusion.getSize(fusion.kept)) * parts;
+             Expression elements =
+                 b.getSize(fusion.getSize(fusion.kept)) * parts;
              launch(schedule, parts,
                     b.sizes.of(Value(elements.unless(best != number, 0))));
            });

@@ -63,7 +63,8 @@ static Value chain(Operation *op, Value token) {
     chain(*branch.elseBlock(), token);
   }
   OperationState state(op->getLoc(), op->getName(), op->getOperands(),
-                       op->getResultTypes(), op->getAttrDictionary().getValue());
+                       op->getResultTypes(),
+                       op->getAttrDictionary().getValue());
   state.addTypes(token.getType());
   for (Region &region : op->getRegions())
     state.addRegion()->takeBody(region);

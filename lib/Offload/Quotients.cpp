@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-// In 16 bits, the memory leaves a thread under 40 instructions for each element.
-// An exact division takes a third of them, so a divisor that many elements share
-// is inverted once.
+// In 16 bits, the memory leaves a thread under 40 instructions for each
+// element. An exact division takes a third of them, so a divisor that many
+// elements share is inverted once.
 #include "Dialect/Kinds.h"
 #include "Offload/Schedules.h"
 
@@ -16,8 +16,8 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-/// The exponential, if `value` sums those of elements less their maximum. Such a
-/// sum is at least 1, so it has a reciprocal.
+/// The exponential, if `value` sums those of elements less their maximum. Such
+/// a sum is at least 1, so it has a reciprocal.
 static math::ExpOp matchDivisor(const Fusion &fusion, Value value) {
   auto findReduction = [&](Value own) {
     return fusion.findReduction(peelFloatCasts(own).getDefiningOp());
@@ -26,20 +26,26 @@ static math::ExpOp matchDivisor(const Fusion &fusion, Value value) {
   if (!sum || !sum->combiner || sum->combiner->kind != AllReduceOperation::ADD)
     return {};
   auto power = peelFloatCasts(sum->term).getDefiningOp<math::ExpOp>();
-  auto less = power ? peelFloatCasts(power.getOperand()).getDefiningOp<arith::SubFOp>() : nullptr;
+  auto less =
+      power ? peelFloatCasts(power.getOperand()).getDefiningOp<arith::SubFOp>()
+            : nullptr;
   const Reduction *most = less ? findReduction(less.getRhs()) : nullptr;
-  if (!most || !most->combiner || !isMax(most->combiner->kind) || most->loops != sum->loops ||
+  if (!most || !most->combiner || !isMax(most->combiner->kind) ||
+      most->loops != sum->loops ||
       peelFloatCasts(most->term) != peelFloatCasts(less.getLhs()))
     return {};
   FloatAttr floor;
-  bool startsLow = matchPattern(most->getInits().front(), m_Constant(&floor)) &&
-                   floor.getValue().isNegative() &&
-                   (floor.getValue().isInfinity() || floor.getValue().isLargest());
-  return startsLow && matchPattern(sum->getInits().front(), m_AnyZeroFloat()) ? power : nullptr;
+  bool startsLow =
+      matchPattern(most->getInits().front(), m_Constant(&floor)) &&
+      floor.getValue().isNegative() &&
+      (floor.getValue().isInfinity() || floor.getValue().isLargest());
+  return startsLow && matchPattern(sum->getInits().front(), m_AnyZeroFloat())
+             ? power
+             : nullptr;
 }
 
-/// Whether each 16-bit float, times the f32 reciprocal of `divisor`, rounds as its
-/// quotient does.
+/// Whether each 16-bit float, times the f32 reciprocal of `divisor`, rounds as
+/// its quotient does.
 static bool hasExactReciprocal(const APFloat &divisor) {
   const llvm::fltSemantics &own = divisor.getSemantics();
   auto narrow = [&](float wide) {
@@ -49,10 +55,12 @@ static bool hasExactReciprocal(const APFloat &divisor) {
     return result;
   };
   float y = divisor.convertToFloat(), inverse = 1 / y;
-  return std::isnormal(inverse) && llvm::all_of(llvm::seq(1U << 15), [&](unsigned bits) {
-    float x = APFloat(own, APInt(16, bits)).convertToFloat();
-    return x / y == x * inverse || narrow(x / y).bitwiseIsEqual(narrow(x * inverse));
-  });
+  return std::isnormal(inverse) &&
+         llvm::all_of(llvm::seq(1U << 15), [&](unsigned bits) {
+           float x = APFloat(own, APInt(16, bits)).convertToFloat();
+           return x / y == x * inverse ||
+                  narrow(x / y).bitwiseIsEqual(narrow(x * inverse));
+         });
 }
 
 void offload::shortenQuotients(Fusion &fusion, bool isRows) {
@@ -63,19 +71,24 @@ void offload::shortenQuotients(Fusion &fusion, bool isRows) {
   for (auto op : llvm::to_vector(fusion.body->getOps<arith::DivFOp>())) {
     math::ExpOp power = isRows ? matchDivisor(fusion, op.getRhs()) : nullptr;
     FloatAttr known;
-    bool isExact = isHalf(op.getType()) && matchPattern(op.getRhs(), m_Constant(&known)) && hasExactReciprocal(known.getValue()),
+    bool isExact = isHalf(op.getType()) &&
+                   matchPattern(op.getRhs(), m_Constant(&known)) &&
+                   hasExactReciprocal(known.getValue()),
          isCorrected = !power && !isExact && isRows && op.getType().isF16() &&
                        fusion.getAxes(op.getRhs()) != fusion.getAxes(op);
     if (!power && !isExact && !isCorrected)
       continue;
     CodeBuilder b(op.getLoc(), op);
     auto widen = [&](Value value) {
-      return b.of(Combiner::convert(b, value, Combiner::widen(value.getType())));
+      return b.of(
+          Combiner::convert(b, value, Combiner::widen(value.getType())));
     };
-    Expression x = widen(op.getLhs()), y = widen(op.getRhs()), inverse = y.of(1) / y, wide = x * inverse;
+    Expression x = widen(op.getLhs()), y = widen(op.getRhs()),
+               inverse = y.of(1) / y, wide = x * inverse;
     // One step of Newton's makes it exact. Zeros and infinities are so already.
     if (isCorrected) {
-      Expression better = wide.fma(y.apply<arith::NegFOp>(), x).fma(inverse, wide);
+      Expression better =
+          wide.fma(y.apply<arith::NegFOp>(), x).fma(inverse, wide);
       wide = wide.unless(better.abs() > 0, better);
     }
     Value quotient = Combiner::convert(b, wide, op.getType());

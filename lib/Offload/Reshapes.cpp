@@ -69,7 +69,8 @@ static Value expand(CodeBuilder &b, Sizes &sizes, Value tensor, const Shape &to,
                     ArrayRef<ReassociationIndices> groups) {
   if (groups.size() == to.size())
     return tensor;
-  auto type = cast<RankedTensorType>(tensor.getType()).clone(getStaticShape(to));
+  auto type =
+      cast<RankedTensorType>(tensor.getType()).clone(getStaticShape(to));
   tensor = castTo(
       b, tensor,
       tensor::CollapseShapeOp::inferCollapsedType(type, groups).getShape());
@@ -107,8 +108,8 @@ static Value rewrite(CodeBuilder &b, Sizes &sizes, tensor::ReshapeOp op) {
              isFit = count == sizes.build(b, multiply(to));
   for (const Size &size : to)
     isFit = isFit & !(Expression(b, sizes.build(b, size)) < 0);
-  cf::AssertOp::create(
-      b, isFit, "tensor.reshape must keep the number of elements");
+  cf::AssertOp::create(b, isFit,
+                       "tensor.reshape must keep the number of elements");
   auto all = [](size_t rank) {
     return SmallVector{llvm::to_vector<2>(llvm::seq(int64_t(rank)))};
   };

@@ -20,8 +20,9 @@ constexpr unsigned kUnrolled = 4;
 
 std::string RowSchedule::describe() const {
   return llvm::formatv(
-      "{0} thread(s){1} share each {2}, and {3} {4} element(s) at a time", threads,
- peers > 1 ? " in each of " + std::to_string(peers) + " workgroups" : "",
+      "{0} thread(s){1} share each {2}, and {3} {4} element(s) at a time",
+      threads,
+      peers > 1 ? " in each of " + std::to_string(peers) + " workgroups" : "",
       isAcross ? "column" : "row",
       held ? "keep it in registers, loading" : "read it in a loop,",
       lanes.width);
@@ -149,7 +150,9 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   // What only the results need is loaded now too, if it takes few registers.
   constexpr unsigned kMostEarlyBytes = 48;
   for (const Access &input : fusion.inputs)
-    if (schedule.held * schedule.lanes.width * getElementBytes(input) <= kMostEarlyBytes && schedule.lanes.width > 1)
+    if (schedule.held * schedule.lanes.width * getElementBytes(input) <=
+            kMostEarlyBytes &&
+        schedule.lanes.width > 1)
       for (Point &point : held.points)
         point.get(input.element);
 }
@@ -195,7 +198,8 @@ Tuple RowKernel::getIdentities(Reductions reductions, Lanes lanes) {
 }
 
 /// Combines the elements of `vector` in pairs.
-static Value combineLanes(KernelBuilder &b, const Combiner &combiner, Value vector) {
+static Value combineLanes(KernelBuilder &b, const Combiner &combiner,
+                          Value vector) {
   if (!isa<VectorType>(vector.getType()))
     return vector;
   Tuple parts(vector::ToElementsOp::create(b, vector).getElements());
@@ -208,8 +212,10 @@ static Value combineLanes(KernelBuilder &b, const Combiner &combiner, Value vect
 Value RowKernel::combinePeers(const Combiner &combiner, Value own) {
   if (schedule.peers == 1)
     return own;
-  return combineLanes(b, combiner,
-      PeerGatherOp::create(b, VectorType::get(schedule.peers, own.getType()), own));
+  return combineLanes(
+      b, combiner,
+      PeerGatherOp::create(b, VectorType::get(schedule.peers, own.getType()),
+                           own));
 }
 
 /// Gives each of a row's threads the total of all.
@@ -257,10 +263,10 @@ Tuple RowKernel::reduce(Reductions reductions, OnlineSum *online) {
       for (auto [reduction, sum, identity] :
            llvm::zip(reductions, sums, identities)) {
         const Combiner &combiner = *reduction->combiner;
-        Expression term = b.of(b.broadcast(
-            Combiner::convert(b, point.get(reduction->term),
-                              getElementTypeOrSelf(sum)),
-            schedule.lanes));
+        Expression term =
+            b.of(b.broadcast(Combiner::convert(b, point.get(reduction->term),
+                                               getElementTypeOrSelf(sum)),
+                             schedule.lanes));
         if (!combiner.isIdempotent())
           term = b.of(identity).unless(b.of(isInside), term);
         sum = sum == identity ? Value(term) : combiner.apply(b, sum, term);
@@ -324,14 +330,16 @@ void RowKernel::storeResults() {
 void RowKernel::build(size_t own) {
   Stages stages = findStages(fusion);
   std::optional<OnlineSum> online;
-  if (schedule.held == 0 && !partials && stages.size() > 1 && stages[1].size() == 1)
+  if (schedule.held == 0 && !partials && stages.size() > 1 &&
+      stages[1].size() == 1)
     online = OnlineSum::match(fusion, *stages[1].front());
   for (auto [stage, reductions] : llvm::enumerate(stages)) {
     Tuple totals;
     if (online && stage == 1) {
       const Combiner &add = *reductions.front()->combiner;
       Value sum = online->get(*row);
-      totals = {combineThreads(add, schedule.isAcross ? sum : combineLanes(b, add, sum))};
+      totals = {combineThreads(
+          add, schedule.isAcross ? sum : combineLanes(b, add, sum))};
     } else if (partials && stage < own) {
       totals = merge(reductions);
     } else {
@@ -356,12 +364,15 @@ void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
                               const Partials *partials, size_t stage) {
   bool onlyMerges = partials && stage == findStages(fusion).size() &&
                     !fusion.storesReducedAxes();
-  Value groups =
-      divideUp(countRows(b, fusion, schedule), schedule.block / schedule.threads) * schedule.peers;
+  Value groups = divideUp(countRows(b, fusion, schedule),
+                          schedule.block / schedule.threads) *
+                 schedule.peers;
   b.launch(onlyMerges          ? "merge"
            : schedule.isAcross ? "columns"
                                : "rows",
-           {groups, partials && !onlyMerges ? partials->parts : Value(), schedule.peers},
-           schedule.block,
-           [&] { RowKernel(b, fusion, axes, schedule, partials).build(stage); });
+           {groups, partials && !onlyMerges ? partials->parts : Value(),
+            schedule.peers},
+           schedule.block, [&] {
+             RowKernel(b, fusion, axes, schedule, partials).build(stage);
+           });
 }

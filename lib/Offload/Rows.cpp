@@ -51,19 +51,22 @@ static unsigned roundUp(int64_t number, unsigned most) {
   return llvm::bit_ceil(unsigned(std::clamp<int64_t>(number, 1, most)));
 }
 
-/// Whether a thread's accesses are under 16 bytes, so that it takes more neighbours
-/// to move whole sectors.
+/// Whether a thread's accesses are under 16 bytes, so that it takes more
+/// neighbours to move whole sectors.
 static bool isNarrow(const Fusion &fusion, Lanes lanes) {
   return llvm::none_of(fusion.inputs, [&](const Access &input) {
-    return llvm::is_contained(input.axes, lanes.axis) && lanes.width * getElementBytes(input) >= kVectorBytes;
+    return llvm::is_contained(input.axes, lanes.axis) &&
+           lanes.width * getElementBytes(input) >= kVectorBytes;
   });
 }
 
 /// For `rows` that lie side by side, of about `length` elements each.
-static RowSchedule scheduleAcross(const Fusion &fusion, int64_t rows, int64_t length, Lanes lanes) {
+static RowSchedule scheduleAcross(const Fusion &fusion, int64_t rows,
+                                  int64_t length, Lanes lanes) {
   constexpr unsigned kStepsOfThread = 4;
   unsigned threads = std::min(
-      kUsualThreads / roundUp(rows / lanes.width, isNarrow(fusion, lanes) ? 32 : 16),
+      kUsualThreads /
+          roundUp(rows / lanes.width, isNarrow(fusion, lanes) ? 32 : 16),
       roundUp(llvm::divideCeil(length, kStepsOfThread), kUsualThreads));
   return {/*isAcross=*/true, lanes, threads, kUsualThreads};
 }
@@ -72,30 +75,40 @@ static RowSchedule scheduleAcross(const Fusion &fusion, int64_t rows, int64_t le
 static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion) {
   bool travels = llvm::all_of(fusion.reductions, [](const Reduction &each) {
     Type type = Combiner::widen(each.term.getType());
-    return type.isF32() || type.isF64() || type.isInteger(32) || type.isInteger(64);
+    return type.isF32() || type.isF64() || type.isInteger(32) ||
+           type.isInteger(64);
   });
   if (!b.target.has(Feature::Tma) || !travels)
     return 1;
   // Only the chips for data centres have clusters of more than 8.
-  return b.target.has(Feature::Wgmma) || b.target.has(Feature::Tcgen05) ? 16 : 8;
+  return b.target.has(Feature::Wgmma) || b.target.has(Feature::Tcgen05) ? 16
+                                                                        : 8;
 }
 
 /// Rows of `length` vectors stay in registers if they fit there.
-static RowSchedule shareRows(const KernelBuilder &b, int64_t length, Lanes lanes,
-                             unsigned threads, unsigned peers) {
+static RowSchedule shareRows(const KernelBuilder &b, int64_t length,
+                             Lanes lanes, unsigned threads, unsigned peers) {
   int64_t held = llvm::divideCeil(length, threads * peers);
-  bool fits = held * lanes.width <= (threads > kMostThreads / 2 ? 1 : 2) * kMostHeld;
-  return {/*isAcross=*/false, lanes, threads,
-          threads > b.target.getWaveSize() ? threads : std::max(kUsualThreads / 2, 4 * b.target.getWaveSize()),
-          fits ? unsigned(held) : 0, peers};
+  bool fits =
+      held * lanes.width <= (threads > kMostThreads / 2 ? 1 : 2) * kMostHeld;
+  return {/*isAcross=*/false,
+          lanes,
+          threads,
+          threads > b.target.getWaveSize()
+              ? threads
+              : std::max(kUsualThreads / 2, 4 * b.target.getWaveSize()),
+          fits ? unsigned(held) : 0,
+          peers};
 }
 
-/// How many lanes of a subgroup share a row of `length` vectors: those that leave
-/// the fewest places empty, and then hold about `usual` vectors each.
-static unsigned chooseLanes(unsigned length, unsigned usual, unsigned most, unsigned fewest, unsigned wave) {
+/// How many lanes of a subgroup share a row of `length` vectors: those that
+/// leave the fewest places empty, and then hold about `usual` vectors each.
+static unsigned chooseLanes(unsigned length, unsigned usual, unsigned most,
+                            unsigned fewest, unsigned wave) {
   auto rate = [&](unsigned lanes) {
     unsigned held = llvm::divideCeil(length, lanes);
-    return std::tuple(held > most, held * lanes, llvm::AbsoluteDifference(held, usual));
+    return std::tuple(held > most, held * lanes,
+                      llvm::AbsoluteDifference(held, usual));
   };
   unsigned best = std::clamp(llvm::bit_floor(length / 2), 1U, fewest);
   for (unsigned lanes = best; lanes <= wave; lanes *= 2)
@@ -117,7 +130,8 @@ static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
   unsigned peers = std::min(
       llvm::bit_floor(unsigned(std::max<int64_t>(multiprocessors / rows, 1))),
       roundUp(length / (usual * kUsualThreads), mostPeers));
-  if (length == 0 || length > (readsOnce ? kUsualThreads * 4 : kMostThreads * most * mostPeers)) {
+  if (length == 0 || length > (readsOnce ? kUsualThreads * 4
+                                         : kMostThreads * most * mostPeers)) {
     bool hasManyRows = rows >= kResidentGroups * multiprocessors;
     unsigned threads = readsOnce && hasManyRows ? kUsualThreads : kMostThreads;
     return {false, lanes, threads, threads, 0, peers};
@@ -125,12 +139,19 @@ static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
   if (length <= most * wave)
     return shareRows(b, length, lanes,
                      // With few rows, the time is that of one thread's work.
-                     rows < multiprocessors * kUsualThreads / wave ? roundUp(length, wave) : chooseLanes(length, usual, most, isNarrow(fusion, lanes) ? 8 : 4, wave), 1);
+                     rows < multiprocessors * kUsualThreads / wave
+                         ? roundUp(length, wave)
+                         : chooseLanes(length, usual, most,
+                                       isNarrow(fusion, lanes) ? 8 : 4, wave),
+                     1);
   // While one workgroup waits for its peers, others must keep the memory busy.
   if (length > most * kMostThreads / 2)
-    peers = std::max(peers, roundUp(llvm::divideCeil(length, most * kUsualThreads), mostPeers));
+    peers =
+        std::max(peers, roundUp(llvm::divideCeil(length, most * kUsualThreads),
+                                mostPeers));
   int64_t own = llvm::divideCeil(length, peers),
-          threads = llvm::divideCeil(own, own > usual * kUsualThreads ? most : usual);
+          threads =
+              llvm::divideCeil(own, own > usual * kUsualThreads ? most : usual);
   return shareRows(b, length, lanes, llvm::alignTo(threads, wave), peers);
 }
 
@@ -140,10 +161,10 @@ static void launchAlong(KernelBuilder &b, const Fusion &fusion,
   Size elements = fusion.getSize(fusion.reduced);
   int64_t length = elements.getStatic() / lanes.width;
   if (!elements.getConstant())
-    length = least == 0           ? 32 / std::min(lanes.width, 4U)
-             : lanes.width < 4    ? 4 * least
-             : least < 128 ? 4 * least
-                                  : 2 * least;
+    length = least == 0        ? 32 / std::min(lanes.width, 4U)
+             : lanes.width < 4 ? 4 * least
+             : least < 128     ? 4 * least
+                               : 2 * least;
   RowSchedule schedule = scheduleAlong(b, fusion, length, lanes);
   auto launch = [&] {
     b.note(schedule.describe());
@@ -156,8 +177,9 @@ static void launchAlong(KernelBuilder &b, const Fusion &fusion,
          [&] { launchAlong(b, fusion, axes, lanes, length); });
 }
 
-static void launchSplit(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes,
-                        const RowSchedule &schedule, Value parts, Size bound) {
+static void launchSplit(KernelBuilder &b, const Fusion &fusion,
+                        const RowAxes &axes, const RowSchedule &schedule,
+                        Value parts, Size bound) {
   b.note("few long rows are split among workgroups, whose totals a "
          "further kernel combines in order");
   Partials partials(b, fusion, parts, bound);
@@ -182,10 +204,12 @@ static void splitRows(KernelBuilder &b, const Fusion &fusion,
                          .apply<arith::MinUIOp>(
                              length / (schedule.threads * kStepsOfThread *
                                        (schedule.isAcross ? 1 : width)));
-  b.when(
-      (parts > 1) & (length > shortest),
-      [&] { launchSplit(b, fusion, axes, schedule, parts, int64_t(wanted) * each); },
-      launchWhole);
+  b.when((parts > 1) & (length > shortest),
+         [&] {
+           launchSplit(b, fusion, axes, schedule, parts,
+                       int64_t(wanted) * each);
+         },
+         launchWhole);
 }
 
 /// Only a search needs a loop of its own for each row.
@@ -198,44 +222,56 @@ static void withWidthsAcross(KernelBuilder &b, const Fusion &fusion, int axis,
 }
 
 /// Follows a `lane.schedule`.
-static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes) {
+static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion,
+                                const RowAxes &axes) {
   int64_t threads = 0, peers = 1, parts = 1, wave = b.target.getWaveSize();
   if (llvm::Error error = readFields(
           fusion.schedule,
-          {{"threads", &threads, 1, axes.isAcross ? kUsualThreads : kMostThreads},
+          {{"threads", &threads, 1,
+            axes.isAcross ? kUsualThreads : kMostThreads},
            {"peers", &peers, 1, axes.isAcross ? 1 : countPeers(b, fusion)},
            {"split", &parts, 1, kMostParts}}))
     return error;
-  if (!llvm::isPowerOf2_64(threads) && (threads == 0 || axes.isAcross || threads % wave != 0))
+  if (!llvm::isPowerOf2_64(threads) &&
+      (threads == 0 || axes.isAcross || threads % wave != 0))
+    return llvm::createStringError("it needs threads = the number that share a "
+                                   "row, which is a power of 2, "
+                                   "or for contiguous rows a multiple of %u",
+                                   unsigned(wave));
+  if (peers > 1 &&
+      (!llvm::isPowerOf2_64(peers) || threads <= wave || parts > 1))
     return llvm::createStringError(
-        "it needs threads = the number that share a row, which is a power of 2, "
-        "or for contiguous rows a multiple of %u", unsigned(wave));
-  if (peers > 1 && (!llvm::isPowerOf2_64(peers) || threads <= wave || parts > 1))
-    return llvm::createStringError(
-        "peers must be a power of 2, with more than %u threads and no split", unsigned(wave));
+        "peers must be a power of 2, with more than %u threads and no split",
+        unsigned(wave));
   int axis = (axes.isAcross ? axes.kept : axes.reduced).back();
   auto launch = [&](unsigned width) {
-    int64_t length = parts > 1 ? 0 : fusion.getSize(fusion.reduced).getConstant().value_or(0);
-    RowSchedule schedule = shareRows(b, length / width, {axis, width}, threads, peers);
+    int64_t length =
+        parts > 1 ? 0
+                  : fusion.getSize(fusion.reduced).getConstant().value_or(0);
+    RowSchedule schedule =
+        shareRows(b, length / width, {axis, width}, threads, peers);
     if (axes.isAcross)
       schedule = {true, {axis, width}, unsigned(threads), kUsualThreads};
     b.note(schedule.describe());
     if (parts == 1)
       return launchRowKernel(b, fusion, axes, schedule);
-    launchSplit(b, fusion, axes, schedule, b.index(parts), fusion.getSize(fusion.kept) * parts);
+    launchSplit(b, fusion, axes, schedule, b.index(parts),
+                fusion.getSize(fusion.kept) * parts);
   };
-  axes.isAcross ? withWidthsAcross(b, fusion, axis, launch) : b.withWidths(fusion, axis, launch);
+  axes.isAcross ? withWidthsAcross(b, fusion, axis, launch)
+                : b.withWidths(fusion, axis, launch);
   return llvm::Error::success();
 }
 
-static void launchByModel(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes) {
+static void launchByModel(KernelBuilder &b, const Fusion &fusion,
+                          const RowAxes &axes) {
   Size rows = fusion.getSize(fusion.kept);
   bool isSimple = findStages(fusion).size() <= 1;
   if (axes.isAcross)
     return withWidthsAcross(b, fusion, axes.kept.back(), [&](unsigned width) {
-      RowSchedule schedule =
-          scheduleAcross(fusion, estimate(rows), estimate(fusion.getSize(fusion.reduced)),
-                         {axes.kept.back(), width});
+      RowSchedule schedule = scheduleAcross(
+          fusion, estimate(rows), estimate(fusion.getSize(fusion.reduced)),
+          {axes.kept.back(), width});
       splitRows(b, fusion, axes, schedule, isSimple ? 0 : 8192, [&] {
         b.note(schedule.describe());
         launchRowKernel(b, fusion, axes, schedule);
@@ -266,9 +302,13 @@ void offload::launchMerge(KernelBuilder &b, const Fusion &fusion,
   RowAxes axes(fusion);
   axes.kept = orderAxes(fusion.outputs.front(), fusion.kept);
   int64_t parts = getConstantIntValue(partials.parts).value_or(16);
-  b.withWidths(fusion, axes.kept.back(), [&](unsigned width) {
-    launchRowKernel(b, fusion, axes,
-                    scheduleAcross(fusion, INT32_MAX, parts, {axes.kept.back(), width}),
-                    &partials, /*stage=*/1);
-  }, fusion.reduced);
+  b.withWidths(
+      fusion, axes.kept.back(),
+      [&](unsigned width) {
+        launchRowKernel(
+            b, fusion, axes,
+            scheduleAcross(fusion, INT32_MAX, parts, {axes.kept.back(), width}),
+            &partials, /*stage=*/1);
+      },
+      fusion.reduced);
 }

@@ -11,8 +11,8 @@
 
 namespace mlir::lane::offload {
 
-/// Multiplies by reciprocals where that gives the same bits, and in a softmax that
-/// `isRows`. If such a softmax has results of 16 bits, it also takes the
+/// Multiplies by reciprocals where that gives the same bits, and in a softmax
+/// that `isRows`. If such a softmax has results of 16 bits, it also takes the
 /// hardware's exponential.
 void shortenQuotients(Fusion &fusion, bool isRows);
 

@@ -48,8 +48,9 @@ static void apply(Operation *root, RewritePatternSet patterns) {
   // Merging blocks would change which lanes run an op together.
   (void)applyPatternsGreedily(
       root, std::move(patterns),
-      GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
-          GreedySimplifyRegionLevel::Normal));
+      GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal));
 }
 
 static RewritePatternSet getCanonicalizations(MLIRContext *context) {

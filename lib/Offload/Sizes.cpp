@@ -219,11 +219,10 @@ Size Sizes::of(OpFoldResult number) {
 
 std::optional<Size> Sizes::findDimension(Operation *op, unsigned dimension) {
   return TypeSwitch<Operation *, std::optional<Size>>(op)
-      .Case<tensor::EmptyOp, memref::AllocOp, memref::AllocaOp>(
-          [&](auto made) {
-            return of(made.getDynamicSizes()[made.getType().getDynamicDimIndex(
-                dimension)]);
-          })
+      .Case<tensor::EmptyOp, memref::AllocOp, memref::AllocaOp>([&](auto made) {
+        return of(made.getDynamicSizes()[made.getType().getDynamicDimIndex(
+            dimension)]);
+      })
       .Case<tensor::ExpandShapeOp, memref::ExpandShapeOp>([&](auto expand) {
         Builder b(op);
         return of(getMixedValues(expand.getStaticOutputShape(),

@@ -11,8 +11,9 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 static SmallVector<int> getDimensions(const Access &access, Tiling tiling) {
-  SmallVector<int> axes = llvm::filter_to_vector(
-      access.axes, [&](int axis) { return !(getAxes(axis) & tiling.getAxes()); });
+  SmallVector<int> axes = llvm::filter_to_vector(access.axes, [&](int axis) {
+    return !(getAxes(axis) & tiling.getAxes());
+  });
   llvm::append_range(axes, tiling.axes);
   return axes;
 }
@@ -21,16 +22,16 @@ Value offload::describe(KernelBuilder &b, const Access &access, Tiling tiling,
                         unsigned peers) {
   int inner = findContiguousAxis(access, tiling.getAxes());
   if (inner == kNoAxis && access.buffer.strides[tiling.axes[1]].getConstant())
-    b.emitRemark("an operand of this product is contiguous along neither of "
-                 "its matrix's dimensions, so it is moved one element at a time");
+    b.emitRemark(
+        "an operand of this product is contiguous along neither of "
+        "its matrix's dimensions, so it is moved one element at a time");
   Value view = b.getView(access, getDimensions(access, tiling),
                          /*hidesStrides=*/inner == kNoAxis);
   return DescriptorOp::create(
       b,
-      DescriptorType::get(b.getContext(), tiling.sizes,
-                          getElementTypeOrSelf(view),
-                          inner == tiling.axes[0] ? Layout::ColMajor
-                                                  : Layout::RowMajor),
+      DescriptorType::get(
+          b.getContext(), tiling.sizes, getElementTypeOrSelf(view),
+          inner == tiling.axes[0] ? Layout::ColMajor : Layout::RowMajor),
       view, ValueRange(), peers == 1 ? Value() : b.index(peers),
       TensorMapSwizzleKindAttr());
 }
@@ -43,7 +44,8 @@ Tuple offload::locate(const Access &access, Tiling tiling,
 
 Value offload::splat(KernelBuilder &b, Tiling tiling, TypedAttr element) {
   return AccSplatOp::create(b, tiling.getType(element.getType()),
-                            arith::ConstantOp::create(b, element), ValueRange());
+                            arith::ConstantOp::create(b, element),
+                            ValueRange());
 }
 
 Value offload::mapElements(KernelBuilder &b, Tiling tiling, ValueRange operands,
@@ -54,7 +56,8 @@ Value offload::mapElements(KernelBuilder &b, Tiling tiling, ValueRange operands,
   SmallVector<Expression> arguments;
   for (Type type : operands.getTypes())
     arguments.emplace_back(
-        b, block->addArgument(cast<AccType>(type).getElementType(), b.getLoc()));
+        b,
+        block->addArgument(cast<AccType>(type).getElementType(), b.getLoc()));
   while (arguments.size() < operands.size() + 2)
     arguments.push_back(b.of(block->addArgument(b.getIndexType(), b.getLoc())));
   Value element = body(arguments);
@@ -93,12 +96,14 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
       Expression index = own + place[axis],
                  end = b.getSize(outer.fusion.sizes[axis]);
       place[axis] = index;
-      if (outer.fusion.sizes[axis].isMultipleOf(size) || (getAxes(axis) & inside))
+      if (outer.fusion.sizes[axis].isMultipleOf(size) ||
+          (getAxes(axis) & inside))
         continue;
       isInside = (index < end) & isInside;
       // Neighbours stay neighbours, and can be loaded together.
       unsigned run = outer.fusion.sizes[axis].isMultipleOf(2) ? 2 : 1;
-      place[axis] = (index / run).apply<arith::MinUIOp>(end / run - 1) * run + own % run;
+      place[axis] =
+          (index / run).apply<arith::MinUIOp>(end / run - 1) * run + own % run;
     }
     auto computeInside = [&] {
       Point point(outer, tiling.getAxes(), place);
@@ -110,12 +115,10 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
       return Tuple{point.get(value)};
     };
     Value result =
-        b.choose(isSpeculatable ? b.truth(true) : isInside, computeInside,
-                 [&] {
-                   return Tuple{arith::ConstantOp::create(
-                       b, b.getZeroAttr(value.getType()))};
-                 })
-            .front();
+        b.choose(isSpeculatable ? b.truth(true) : isInside, computeInside, [&] {
+           return Tuple{
+               arith::ConstantOp::create(b, b.getZeroAttr(value.getType()))};
+         }).front();
     return finish ? finish(result, arguments.end()[-2], arguments.back())
                   : result;
   });
@@ -154,7 +157,8 @@ Value TileOperand::get(Point &outer, ValueRange &tiles) const {
     return own.front();
   Tuple operands = llvm::map_to_vector<2>(own, [&](Value tile) -> Value {
     return TileToAccOp::create(
-        b, tiling.getType(cast<TileType>(tile.getType()).getElementType()), tile);
+        b, tiling.getType(cast<TileType>(tile.getType()).getElementType()),
+        tile);
   });
   if (operands.empty())
     operands.push_back(splat(b, tiling, b.getF32FloatAttr(0)));
@@ -219,7 +223,8 @@ Value offload::createStream(KernelBuilder &b, Value ring, Value steps,
 
 Value offload::multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum) {
   auto op = MmaOp::create(b, lhs, rhs, sum);
-  op.setTf32(b.options.allowsTf32 && op.getA().getType().getElementType().isF32());
+  op.setTf32(b.options.allowsTf32 &&
+             op.getA().getType().getElementType().isF32());
   return op;
 }
 

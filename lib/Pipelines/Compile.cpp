@@ -58,8 +58,10 @@ LogicalResult lane::offloadIfWanted(ModuleOp module,
   registerOffloadDialects(registry);
   for (StringRef name : registry.getDialectNames())
     module.getContext()->getOrLoadDialect(name);
-  return failure(failed(offloadLinalg(module, {options.request, options.defaultChip,
-                                options.explain, options.allowsTf32})) || failed(verify(module)));
+  return failure(
+      failed(offloadLinalg(module, {options.request, options.defaultChip,
+                                    options.explain, options.allowsTf32})) ||
+      failed(verify(module)));
 }
 
 static Attribute findNearestTarget(Operation *op) {
@@ -208,9 +210,11 @@ FailureOr<Target> Compiler::findTarget(gpu::GPUModuleOp module) const {
 /// Upstream's conversion would drop these attributes.
 static void passMapsByValue(llvm::Function &kernel, unsigned count) {
   llvm::LLVMContext &context = kernel.getContext();
-  for (llvm::Argument &map : llvm::drop_begin(kernel.args(), kernel.arg_size() - count)) {
+  for (llvm::Argument &map :
+       llvm::drop_begin(kernel.args(), kernel.arg_size() - count)) {
     map.addAttr(llvm::Attribute::getWithByValType(
-        context, llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kMapBytes)));
+        context,
+        llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kMapBytes)));
     map.addAttr(llvm::Attribute::get(context, "nvvm.grid_constant"));
   }
 }
@@ -303,8 +307,10 @@ LogicalResult Compiler::run(ModuleOp module) {
   std::set<std::pair<const void *, std::string>> said;
   std::optional<ScopedDiagnosticHandler> filter;
   filter.emplace(module.getContext(), [&](Diagnostic &found) {
-    return success(found.getSeverity() == DiagnosticSeverity::Remark &&
-                   !said.emplace(found.getLocation().getAsOpaquePointer(), found.str()).second);
+    return success(
+        found.getSeverity() == DiagnosticSeverity::Remark &&
+        !said.emplace(found.getLocation().getAsOpaquePointer(), found.str())
+             .second);
   });
   for (gpu::GPUModuleOp device : devices) {
     SmallVector<Attribute> binaries;

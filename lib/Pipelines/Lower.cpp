@@ -131,7 +131,9 @@ LogicalResult Lowering::inlineAndAnswer(Operation *root, Operation *scope) {
   kernels = findKernels(root, scope);
   DenseMap<Operation *, CallerUse> uses;
   for (const Kernel &kernel : kernels.value_or(SmallVector<Kernel, 0>()))
-    uses[kernel.getOp()] = llvm::any_of(kernel.collect(), usesSubgroupMatrices) ? CallerUse::Correctness : findCallerUse(kernel);
+    uses[kernel.getOp()] = llvm::any_of(kernel.collect(), usesSubgroupMatrices)
+                               ? CallerUse::Correctness
+                               : findCallerUse(kernel);
   return inlineCallees(root, uses);
 }
 

@@ -24,7 +24,8 @@ struct OffloadPass : lane::impl::LaneOffloadPassBase<OffloadPass> {
   }
 
   void runOnOperation() override {
-    if (failed(offloadLinalg(getOperation(), {{target, wave}, "", explain, tf32})))
+    if (failed(
+            offloadLinalg(getOperation(), {{target, wave}, "", explain, tf32})))
       signalPassFailure();
   }
 };

@@ -84,7 +84,8 @@ unsigned QueueAnalysis::step(Instruction &instruction, unsigned facts) {
   // Kernels may then use the function's own stack.
   if (callee.starts_with("mgpuMemHost"))
     return facts | Blocks;
-  if (callee.starts_with("mgpu") || callee.starts_with("lanewise_") || callee.starts_with("llvm.stack"))
+  if (callee.starts_with("mgpu") || callee.starts_with("lanewise_") ||
+      callee.starts_with("llvm.stack"))
     return facts;
   if (auto *call = dyn_cast<CallBase>(&instruction))
     if (Function *function = call->getCalledFunction();

@@ -30,7 +30,10 @@ using Sizes = std::array<intptr_t, 3>;
 
 /// CUDA's `CUlaunchAttribute`.
 struct LaunchAttribute {
-  enum : unsigned { ClusterSize = 4, StartsEarly = 6 } id; // NOLINT(performance-enum-size)
+  enum : unsigned {
+    ClusterSize = 4,
+    StartsEarly = 6
+  } id; // NOLINT(performance-enum-size)
   alignas(8) unsigned values[16];
 };
 
@@ -72,7 +75,8 @@ static void launch(void *kernel, Sizes cluster, Sizes grid, Sizes block,
   bool startsEarly = std::exchange(startsNextEarly, false);
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
     return;
-  LaunchAttribute attributes[] = {{LaunchAttribute::ClusterSize, {}}, {LaunchAttribute::StartsEarly, {1}}};
+  LaunchAttribute attributes[] = {{LaunchAttribute::ClusterSize, {}},
+                                  {LaunchAttribute::StartsEarly, {1}}};
   LaunchConfig config = {{}, {}, unsigned(sharedBytes), stream};
   uint64_t peers = 1;
   for (size_t axis = 0; axis < grid.size(); ++axis) {
@@ -125,8 +129,8 @@ void *mgpuModuleGetFunction(void *opaque, const char *name) {
   return kernel;
 }
 
-/// Lets the thread's next kernel start before the one ahead of it has ended. That
-/// kernel waits by itself before it touches memory.
+/// Lets the thread's next kernel start before the one ahead of it has ended.
+/// That kernel waits by itself before it touches memory.
 void lanewise_start_early() { startsNextEarly = true; }
 
 void mgpuLaunchKernel(void *kernel, intptr_t gridX, intptr_t gridY,

@@ -12,8 +12,8 @@
 namespace mlir::lane::runtime {
 
 /// Host code writes this where it wants a map, and calls `lanewise_encode_map`.
-/// Dimensions count from the contiguous one, which has no stride. Strides are in
-/// bytes, and the codes are those of CUDA's driver.
+/// Dimensions count from the contiguous one, which has no stride. Strides are
+/// in bytes, and the codes are those of CUDA's driver.
 struct MapRequest {
   uint64_t address, rank, type, swizzle, fill, box[2], sizes[5], strides[4];
 };

@@ -57,12 +57,14 @@ void lanewise_encode_map(void *place) {
     fits &= request.sizes[own] - 1 < INT32_MAX &&
             (own == 0 || (request.strides[own - 1] % kAlignment == 0 &&
                           request.strides[own - 1] - 1 < (1ULL << 40) - 1));
-  uint32_t box[] = {uint32_t(request.box[0]), uint32_t(request.box[1]), 1, 1, 1},
+  uint32_t box[] = {uint32_t(request.box[0]), uint32_t(request.box[1]), 1, 1,
+                    1},
            steps[] = {1, 1, 1, 1, 1};
   if (fits)
     mgpuTensorMapEncodeTiled(
         place, int(request.type), request.rank,
-        reinterpret_cast<void *>(request.address), // NOLINT(performance-no-int-to-ptr)
+        reinterpret_cast<void *>(
+            request.address), // NOLINT(performance-no-int-to-ptr)
         request.sizes, request.strides, box, steps, /*interleave=*/0,
         int(request.swizzle), kPromotesTo128Bytes, int(request.fill));
 }

@@ -37,7 +37,8 @@ public:
 
 private:
   void exchange() {
-    DRIVER(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode)
+    DRIVER(cuThreadExchangeStreamCaptureMode,
+           hipThreadExchangeStreamCaptureMode)
         .call(&mode);
   }
 
@@ -86,7 +87,8 @@ static void *getPool(ContextId context) {
 static GraphMemory *takeForGraph(ContextId context, size_t bytes) {
   constexpr int kActive = 1;
   constexpr unsigned kOne = 1;
-  void *stream = getCallerStream(), *graph = nullptr, *owner = nullptr, *address = nullptr;
+  void *stream = getCallerStream(), *graph = nullptr, *owner = nullptr,
+       *address = nullptr;
   uint64_t capture = 0;
   int status = 0;
   if (!DRIVER(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2)
@@ -107,11 +109,16 @@ static GraphMemory *takeForGraph(ContextId context, size_t bytes) {
   if (!DRIVER(cuMemAlloc_v2, hipMalloc).call(&address, bytes))
     return nullptr;
   GraphMemory &fresh = all.emplace_back();
-  std::tie(fresh.capture, fresh.stream, fresh.address, fresh.bytes) = std::tie(capture, stream, address, bytes);
-  void (*forget)(void *) = [](void *own) { static_cast<GraphMemory *>(own)->hasGraph = false; };
+  std::tie(fresh.capture, fresh.stream, fresh.address, fresh.bytes) =
+      std::tie(capture, stream, address, bytes);
+  void (*forget)(void *) = [](void *own) {
+    static_cast<GraphMemory *>(own)->hasGraph = false;
+  };
   // The object starts with one reference, which moves to the graph.
-  if (DRIVER(cuUserObjectCreate, hipUserObjectCreate).call(&owner, &fresh, forget, kOne, kOne))
-    DRIVER(cuGraphRetainUserObject, hipGraphRetainUserObject).call(graph, owner, kOne, kOne);
+  if (DRIVER(cuUserObjectCreate, hipUserObjectCreate)
+          .call(&owner, &fresh, forget, kOne, kOne))
+    DRIVER(cuGraphRetainUserObject, hipGraphRetainUserObject)
+        .call(graph, owner, kOne, kOne);
   return &fresh;
 }
 
@@ -120,7 +127,8 @@ static void *upload(const void *data, size_t bytes) {
   Uncaptured scope;
   void *copy = nullptr, *stream = nullptr;
   if (!DRIVER(cuMemAlloc_v2, hipMalloc).call(&copy, bytes) ||
-      !DRIVER(cuStreamCreate, hipStreamCreateWithFlags).call(&stream, kNonBlocking))
+      !DRIVER(cuStreamCreate, hipStreamCreateWithFlags)
+           .call(&stream, kNonBlocking))
     return nullptr;
   bool isDone = DRIVER(cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync)
                     .call(copy, data, bytes, stream) &&
@@ -152,7 +160,7 @@ void *lanewise_take_workspace(size_t bytes) {
     return workspaces.emplace_back(held->address, held).first;
   void *memory = nullptr;
   if (DRIVER(cuMemAllocFromPoolAsync, hipMallocFromPoolAsync)
-                     .call(&memory, bytes, getPool(*context), getCallerStream()))
+          .call(&memory, bytes, getPool(*context), getCallerStream()))
     workspaces.emplace_back(memory, nullptr);
   return memory;
 }

@@ -76,8 +76,8 @@ static bool decodeMultiply(Decoder &d, const Target &target, CallInst &call,
         sums = d.get(operands[2]), out = d.get(&call);
   unsigned cellBytes = operands[0]->getType()->getScalarSizeInBits() / 8,
            count = lhs.size() * cellBytes / format->bytes;
-  bool flushes = format->bytes == 2 &&
-      target.has(Feature::MfmaCdna2) && !target.has(Feature::MfmaCdna3);
+  bool flushes = format->bytes == 2 && target.has(Feature::MfmaCdna2) &&
+                 !target.has(Feature::MfmaCdna3);
   Summing summing = format->isInteger ? Summing::Wrapping
                     : flushes         ? Summing::Flushing
                                       : Summing::Single;

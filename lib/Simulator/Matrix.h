@@ -19,7 +19,8 @@ struct ElementFormat {
 
   float decode(const char *bits) const {
     if (bytes == 4)
-      return llvm::bit_cast<float>(llvm::support::endian::read32le(bits) & keptBits);
+      return llvm::bit_cast<float>(llvm::support::endian::read32le(bits) &
+                                   keptBits);
     return values[uint8_t(bits[0]) | (bytes == 2 ? uint8_t(bits[1]) << 8 : 0)];
   }
 

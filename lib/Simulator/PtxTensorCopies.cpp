@@ -128,8 +128,10 @@ static TensorMap readMap(const Wave &wave, unsigned lane, Word address,
   std::memcpy(&map, reach(wave, lane, address, kMapBytes, "load"), sizeof(map));
   // Nothing can change a map that is a kernel's parameter.
   const char *fault =
-      wave.dispatch.memory.find(address, kMapBytes)->origin == Origin::Parameter || any_of(wave.dispatch.shared->acquiredMaps[address],
-             [&](Epoch fence) { return wave.timeline.follows(fence); })
+      wave.dispatch.memory.find(address, kMapBytes)->origin ==
+                  Origin::Parameter ||
+              any_of(wave.dispatch.shared->acquiredMaps[address],
+                     [&](Epoch fence) { return wave.timeline.follows(fence); })
           ? map.findFault(rank)
           : "is used before its fence.proxy.tensormap, which must acquire it "
             "after its release";
@@ -242,18 +244,24 @@ static void copyTensor(Wave &wave, const Ptx &ptx) {
   });
 }
 
-/// Stores a word in any workgroup of the cluster, and counts it on an mbarrier there.
+/// Stores a word in any workgroup of the cluster, and counts it on an mbarrier
+/// there.
 static void storeAndSignal(Wave &wave, const Ptx &ptx) {
   wave.forEach([&](unsigned lane) {
     uint32_t word = ptx.get(wave, 1, lane);
-    Word to = requireAligned(wave, lane, ptx.get(wave, 0, lane), sizeof(word), "the address"),
+    Word to = requireAligned(wave, lane, ptx.get(wave, 0, lane), sizeof(word),
+                             "the address"),
          address = ptx.get(wave, 2, lane);
     Workgroup &own = *wave.dispatch.shared, &owner = own.findOwner(to);
     if (&owner != &own.findOwner(address))
       wave.fail(lane, "a word and its mbarrier lie in different workgroups");
     Mbarrier &barrier = findMbarrier(owner, wave, lane, address);
-    Access access = {"an st.async", /*writes=*/true, {barrier.agent, barrier.phase + 1}, /*isAsynchronous=*/true};
-    std::memcpy(owner.touch(wave, lane, access, to, sizeof(word)), &word, sizeof(word));
+    Access access = {"an st.async",
+                     /*writes=*/true,
+                     {barrier.agent, barrier.phase + 1},
+                     /*isAsynchronous=*/true};
+    std::memcpy(owner.touch(wave, lane, access, to, sizeof(word)), &word,
+                sizeof(word));
     barrier.gathered.passed.join(wave.timeline.release().passed);
     signal(wave, lane, barrier, 0, sizeof(word));
   });
@@ -284,7 +292,8 @@ ArrayRef<PtxRow> sim::getTensorCopyRows() {
        acquireMap},
       {"fence.proxy.tensormap.generic.release", "", Feature::Tma, 0,
        releaseMaps},
-      {"st.async", "weak|mbarrier|complete|tx|bytes|b32", Feature::Tma, 3, storeAndSignal},
+      {"st.async", "weak|mbarrier|complete|tx|bytes|b32", Feature::Tma, 3,
+       storeAndSignal},
       {"tensormap.cp.fenceproxy", "tensormap|generic", Feature::Tma, 3,
        publishMap},
       {"tensormap.replace.tile",

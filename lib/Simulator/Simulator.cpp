@@ -113,7 +113,8 @@ Word Simulator::launchKernel(Wave &wave, Arguments in,
     if (Type *type = argument.getParamByValType()) {
       Word bytes = image->module->getDataLayout().getTypeAllocSize(type);
       copies.push_back(sim::allocate(wave, bytes, Origin::Parameter));
-      std::memcpy(toPointer(copies.back()), reach(wave, 0, address, bytes, "load"), bytes);
+      std::memcpy(toPointer(copies.back()),
+                  reach(wave, 0, address, bytes, "load"), bytes);
       launch.arguments.push_back(copies.back());
       continue;
     }

@@ -31,7 +31,9 @@ Value lane::askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
   auto function = dyn_cast<gpu::GPUFuncOp>(kernel.getOp());
   auto source = dyn_cast<BlockArgument>(op.getSource());
   if (!notes::kInternal.isOn(kernel.getOp()) || !source ||
-      !llvm::is_contained(function.getArguments().take_front(function.getNumArguments()), source))
+      !llvm::is_contained(
+          function.getArguments().take_front(function.getNumArguments()),
+          source))
     return {};
   // Unsigned integers serve for all types that are not filled with NaN.
   constexpr int kF16 = 6, kBF16 = 9;
@@ -39,24 +41,27 @@ Value lane::askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
   Type element = getElementType(op);
   bool hasNaN = op.getOob() == TensorMapOOBKind::OOB_NAN;
   unsigned bytes = getBytes(element), number = function.getNumArguments();
-  int type = !hasNaN ? int(llvm::Log2_32(bytes)) : element.isF16() ? kF16 : kBF16;
+  int type = !hasNaN           ? int(llvm::Log2_32(bytes))
+             : element.isF16() ? kF16
+                               : kBF16;
   NamedAttribute attributes[] = {
       {LLVM::LLVMDialect::getReadonlyAttrName(), b.getUnitAttr()},
       {LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(kAlignment)},
       {kRequestAttrName,
-       b.getDenseI64ArrayAttr({source.getArgNumber(),
-                               op.getType().getLayout() == Layout::ColMajor, type,
-                               llvm::Log2_32(width * bytes / plan::kChunkBytes),
-                               hasNaN, width, lines})}};
+       b.getDenseI64ArrayAttr(
+           {source.getArgNumber(), op.getType().getLayout() == Layout::ColMajor,
+            type, llvm::Log2_32(width * bytes / plan::kChunkBytes), hasNaN,
+            width, lines})}};
   (void)function.insertArgument(number, b.getType<LLVM::LLVMPointerType>(),
                                 b.getDictionaryAttr(attributes), op.getLoc());
   return function.getArgument(number);
 }
 
 unsigned lane::countHostMaps(gpu::GPUFuncOp kernel) {
-  return llvm::count_if(llvm::seq(kernel.getNumArguments()), [&](unsigned number) {
-    return bool(kernel.getArgAttr(number, kRequestAttrName));
-  });
+  return llvm::count_if(
+      llvm::seq(kernel.getNumArguments()), [&](unsigned number) {
+        return bool(kernel.getArgAttr(number, kRequestAttrName));
+      });
 }
 
 /// The words of a `MapRequest`.
@@ -64,14 +69,16 @@ static Tuple describe(CodeBuilder &b, Value memref, bool isColMajor,
                       ArrayRef<int64_t> fields) {
   auto parts = memref::ExtractStridedMetadataOp::create(b, memref);
   unsigned bytes = getBytes(getElementTypeOrSelf(memref));
-  Tuple sizes(llvm::reverse(parts.getSizes())), strides(llvm::reverse(parts.getStrides()));
+  Tuple sizes(llvm::reverse(parts.getSizes())),
+      strides(llvm::reverse(parts.getStrides()));
   if (isColMajor) {
     std::swap(sizes[0], sizes[1]);
     std::swap(strides[0], strides[1]);
   }
-  Tuple words = {b.of(parts.getOffset()) * bytes +
-                     Value(memref::ExtractAlignedPointerAsIndexOp::create(b, memref)),
-                 b.index(int64_t(sizes.size()))};
+  Tuple words = {
+      b.of(parts.getOffset()) * bytes +
+          Value(memref::ExtractAlignedPointerAsIndexOp::create(b, memref)),
+      b.index(int64_t(sizes.size()))};
   for (int64_t field : fields)
     words.push_back(b.index(field));
   sizes.resize(kMostDimensions, b.index(0));
@@ -81,11 +88,13 @@ static Tuple describe(CodeBuilder &b, Value memref, bool isColMajor,
   return words;
 }
 
-void lane::prepareInternalLaunch(gpu::LaunchFuncOp launch, gpu::GPUFuncOp kernel) {
+void lane::prepareInternalLaunch(gpu::LaunchFuncOp launch,
+                                 gpu::GPUFuncOp kernel) {
   CodeBuilder b(launch.getLoc(), launch);
   Type type = getMapType(b);
   for (unsigned number : llvm::seq(kernel.getNumArguments())) {
-    auto request = kernel.getArgAttrOfType<DenseI64ArrayAttr>(number, kRequestAttrName);
+    auto request =
+        kernel.getArgAttrOfType<DenseI64ArrayAttr>(number, kRequestAttrName);
     if (!request)
       continue;
     auto start = ImplicitLocOpBuilder::atBlockBegin(
@@ -101,7 +110,8 @@ void lane::prepareInternalLaunch(gpu::LaunchFuncOp launch, gpu::GPUFuncOp kernel
                                           ArrayRef<int64_t>(int64_t(at)));
     LLVM::StoreOp::create(b, words, place);
     callRuntime(b, "lanewise_encode_map", place);
-    launch.getKernelOperandsMutable().append(Value(LLVM::LoadOp::create(b, type, place)));
+    launch.getKernelOperandsMutable().append(
+        Value(LLVM::LoadOp::create(b, type, place)));
   }
   callRuntime(b, "lanewise_start_early", {});
 }

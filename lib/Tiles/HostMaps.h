@@ -23,8 +23,8 @@ Value askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
 /// They are its last arguments.
 unsigned countHostMaps(gpu::GPUFuncOp kernel);
 
-/// Gives `launch` those maps, and lets it start while the kernel before it ends.
-/// Only the binary of `kernel` matches the launch from then on.
+/// Gives `launch` those maps, and lets it start while the kernel before it
+/// ends. Only the binary of `kernel` matches the launch from then on.
 void prepareInternalLaunch(gpu::LaunchFuncOp launch, gpu::GPUFuncOp kernel);
 
 } // namespace mlir::lane

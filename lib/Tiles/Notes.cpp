@@ -33,8 +33,7 @@ plan::Element lane::getElement(MmaOp op) {
 
 const plan::MatrixInstruction *lane::getInstruction(MmaOp op) {
   auto name = op->getAttrOfType<StringAttr>(kInstruction);
-  return name ? findInstruction(name, getElement(op))
-              : nullptr;
+  return name ? findInstruction(name, getElement(op)) : nullptr;
 }
 
 void lane::setInstruction(MmaOp op,

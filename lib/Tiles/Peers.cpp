@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-// Each workgroup writes its value into the workgroup memory of every peer, where
-// a signal counts the bytes. That needs no fence, as a barrier would.
+// Each workgroup writes its value into the workgroup memory of every peer,
+// where a signal counts the bytes. That needs no fence, as a barrier would.
 #include "Tiles/Expand/TileBuilder.h"
 #include "Tiles/Steps.h"
 #include "Transforms/Words.h"
@@ -17,17 +17,23 @@ using namespace mlir::lane;
 using tile::Sync;
 
 /// `start` is the cluster's first barrier.
-static LogicalResult expand(const Kernel &kernel, PeerGatherOp op, Operation *start) {
+static LogicalResult expand(const Kernel &kernel, PeerGatherOp op,
+                            Operation *start) {
   // The signal has the first words.
-  constexpr unsigned kAlignment = 16, kWordBytes = kWordBits / 8, kFirst = kAlignment / kWordBytes;
+  constexpr unsigned kAlignment = 16, kWordBytes = kWordBits / 8,
+                     kFirst = kAlignment / kWordBytes;
   ValueBuilder b(kernel, start);
   b.setLoc(op.getLoc());
   auto getWords = [&](ArrayRef<int64_t> shape, gpu::AddressSpace space) {
-    return MemRefType::get(shape, b.getI32Type(), AffineMap(), b.getAttr<gpu::AddressSpaceAttr>(space));
+    return MemRefType::get(shape, b.getI32Type(), AffineMap(),
+                           b.getAttr<gpu::AddressSpaceAttr>(space));
   };
-  unsigned peers = op.getType().getNumElements(), count = countWords(b, op.getValue());
+  unsigned peers = op.getType().getNumElements(),
+           count = countWords(b, op.getValue());
   Value memory = kernel.declareWorkgroupMemory(
-      op.getLoc(), getWords(kFirst + peers * count, gpu::AddressSpace::Workgroup), kAlignment);
+      op.getLoc(),
+      getWords(kFirst + peers * count, gpu::AddressSpace::Workgroup),
+      kAlignment);
   if (!memory)
     return failure();
   Value signal = b.i32(0);
@@ -37,23 +43,31 @@ static LogicalResult expand(const Kernel &kernel, PeerGatherOp op, Operation *st
     tile::FenceOp::create(b, tile::Fence::Signals);
   });
   b.setInsertionPointToStart(start->getBlock());
-  Value phase = memref::AllocaOp::create(b, getWords({}, gpu::AddressSpace::Private));
+  Value phase =
+      memref::AllocaOp::create(b, getWords({}, gpu::AddressSpace::Private));
   memref::StoreOp::create(b, b.i32(0), phase);
 
   b.setInsertionPoint(op);
   Tuple words = packWords(b, op.getValue()), values;
-  Expression rank = b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() % peers,
+  Expression rank = b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() %
+                    peers,
              parity = b.of(memref::LoadOp::create(b, phase));
   b.when(thread < peers, [&] {
     for (auto [number, word] : llvm::enumerate(words))
-      tile::WriteToPeerOp::create(b, memory, (rank * count + (kFirst + number)) * kWordBytes, thread, word);
+      tile::WriteToPeerOp::create(
+          b, memory, (rank * count + (kFirst + number)) * kWordBytes, thread,
+          word);
   });
-  b.when(thread == 0, [&] { tile::ExpectOp::create(b, memory, signal, b.i32(peers * count * kWordBytes)); });
+  b.when(thread == 0, [&] {
+    tile::ExpectOp::create(b, memory, signal,
+                           b.i32(peers * count * kWordBytes));
+  });
   waitForSignal(b, memory, signal, parity);
   memref::StoreOp::create(b, parity ^ 1, phase);
   for (unsigned peer : llvm::seq(peers)) {
     for (auto [number, word] : llvm::enumerate(words))
-      word = memref::LoadOp::create(b, memory, Value(b.index(kFirst + peer * count + unsigned(number))));
+      word = memref::LoadOp::create(
+          b, memory, Value(b.index(kFirst + peer * count + unsigned(number))));
     values.append(unpackWords(b, words, op.getValue()));
   }
   // In a loop, the next round must not overwrite what a peer has yet to read.
@@ -66,15 +80,18 @@ static LogicalResult expand(const Kernel &kernel, PeerGatherOp op, Operation *st
   return success();
 }
 
-static StringRef findObstacle(const Kernel &kernel, ArrayRef<PeerGatherOp> ops) {
+static StringRef findObstacle(const Kernel &kernel,
+                              ArrayRef<PeerGatherOp> ops) {
   if (!kernel.getTarget().has(Feature::Tma))
     return "needs clusters of workgroups, which NVIDIA's chips have from sm90 "
            "on; choose by lane.target_is";
-  if (!kernel.isEntry() || !kernel.getBody().hasOneBlock() || !kernel.hasOnlyFullSubgroups())
+  if (!kernel.isEntry() || !kernel.getBody().hasOneBlock() ||
+      !kernel.hasOnlyFullSubgroups())
     return "needs a kernel whose control flow is in scf, and whose block is "
            "known to be whole subgroups";
   auto other = [&](PeerGatherOp op) {
-    return op.getType().getShape() != PeerGatherOp(ops.front()).getType().getShape();
+    return op.getType().getShape() !=
+           PeerGatherOp(ops.front()).getType().getShape();
   };
   if (llvm::any_of(ops, other) || notes::kCluster.isOn(kernel.getOp()))
     return "shares its kernel with an op for other peers; give all one number";
@@ -94,5 +111,7 @@ LogicalResult lane::expandPeerGathers(const Kernel &kernel) {
   Operation *start = tile::SyncOp::create(b, Sync::ClusterArrive);
   b.setInsertionPoint(body.findAncestorOpInBlock(*ops.front()));
   tile::SyncOp::create(b, Sync::ClusterWait);
-  return success(llvm::all_of(ops, [&](PeerGatherOp op) { return succeeded(expand(kernel, op, start)); }));
+  return success(llvm::all_of(ops, [&](PeerGatherOp op) {
+    return succeeded(expand(kernel, op, start));
+  }));
 }

@@ -87,9 +87,7 @@ static std::string chooseEngine(const Kernel &kernel, const Chain &chain,
       continue;
     }
     for (MmaOp op : chain.multiplies)
-      setInstruction(op,
-                     findInstruction(target, engine,
-                                     getElement(op)));
+      setInstruction(op, findInstruction(target, engine, getElement(op)));
     if (reason.empty() && engine == Engine::Plain &&
         target.getVendor() != Vendor::Generic)
       return ("Lanewise knows no matrix instruction of " + target.getName())

@@ -274,8 +274,7 @@ static Value createMap(Operation *op, StringRef name, ValueRange values,
     operands.push_back(body->addArgument(getElementType(value), b.getLoc()));
   body->addArguments({b.getIndexType(), b.getIndexType()},
                      {b.getLoc(), b.getLoc()});
-  YieldOp::create(b, b.OpBuilder::create(b.getLoc(),
-                                         b.getStringAttr(name),
+  YieldOp::create(b, b.OpBuilder::create(b.getLoc(), b.getStringAttr(name),
                                          operands, element)
                          ->getResults());
   return map;
@@ -283,8 +282,10 @@ static Value createMap(Operation *op, StringRef name, ValueRange values,
 
 StringRef lane::getArithName(MMAElementwiseOp kind) {
   static constexpr StringLiteral names[] = {
-      "arith.addf", "arith.mulf", "arith.subf",  "arith.maximumf", "arith.minimumf", "arith.divf", "arith.addi",
-      "arith.muli", "arith.subi", "arith.divsi", "arith.divui",    "arith.negf",     "arith.subi", "arith.extf"};
+      "arith.addf",     "arith.mulf",  "arith.subf",  "arith.maximumf",
+      "arith.minimumf", "arith.divf",  "arith.addi",  "arith.muli",
+      "arith.subi",     "arith.divsi", "arith.divui", "arith.negf",
+      "arith.subi",     "arith.extf"};
   static_assert(std::size(names) == getMaxEnumValForMMAElementwiseOp() + 1);
   return names[unsigned(kind)];
 }

@@ -41,8 +41,8 @@ LogicalResult expandTiles(const Kernel &kernel);
 /// Whether `op` takes or gives a `!gpu.mma_matrix`.
 bool usesSubgroupMatrices(Operation *op);
 
-/// Expands `gpu.subgroup_mma_*` likewise. With `mayLeave`, those of a kernel stay
-/// if upstream has an instruction for them that we lack.
+/// Expands `gpu.subgroup_mma_*` likewise. With `mayLeave`, those of a kernel
+/// stay if upstream has an instruction for them that we lack.
 LogicalResult lowerSubgroupMatrices(const Kernel &kernel, bool mayLeave);
 
 /// Shares large contractions and reductions of vectors out among the lanes.

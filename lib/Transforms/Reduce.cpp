@@ -273,8 +273,8 @@ Tuple lane::reduceValues(Emitter &e, const Reduction &reduction,
     needed.assign(values.size(), reduction.scratch ? laneBit(0) : ~LaneSet(0));
   Tuple results = reduceDirectly(e, reduction, values);
   if (results.empty() && reduction.scratch && values.size() == 1)
-    if (Value total = reduceInOneSubgroup(
-            e, *reduction.scratch, combiner, values.front()))
+    if (Value total = reduceInOneSubgroup(e, *reduction.scratch, combiner,
+                                          values.front()))
       return {total};
   if (results.empty())
     results = reduceByTree(e, reduction, values, needed);

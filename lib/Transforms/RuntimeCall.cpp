@@ -19,9 +19,9 @@ Value lane::callRuntime(ImplicitLocOpBuilder &b, StringRef name,
     auto start = OpBuilder::atBlockBegin(module.getBody());
     callee = LLVM::LLVMFuncOp::create(
         start, b.getLoc(), name,
-        LLVM::LLVMFunctionType::get(
-            result ? result : b.getType<LLVM::LLVMVoidType>(),
-            llvm::to_vector(arguments.getTypes())));
+        LLVM::LLVMFunctionType::get(result ? result
+                                           : b.getType<LLVM::LLVMVoidType>(),
+                                    llvm::to_vector(arguments.getTypes())));
   }
   return LLVM::CallOp::create(b, callee, arguments).getResult();
 }

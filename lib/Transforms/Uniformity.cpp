@@ -141,7 +141,9 @@ Agreement Uniformity::ofResults(Operation *op) const {
   bool isPlain = llvm::is_contained(
       {"arith", "math", "index", "affine", "vector", "memref"},
       op->getName().getDialectNamespace());
-  if (isPlain && (isMemoryEffectFree(op) || isa<memref::LoadOp, vector::LoadOp, vector::TransferReadOp>(op)))
+  if (isPlain &&
+      (isMemoryEffectFree(op) ||
+       isa<memref::LoadOp, vector::LoadOp, vector::TransferReadOp>(op)))
     return join(op->getOperands());
   return Agreement::None;
 }

@@ -33,9 +33,10 @@ constexpr unsigned kAlignment = 16;
 constexpr unsigned kLongestChain = 8;
 
 static MemRefType getWords(ValueBuilder &builder, unsigned words) {
-  return MemRefType::get(words, builder.getI32Type(), AffineMap(),
-                      gpu::AddressSpaceAttr::get(builder.getContext(),
-                                                 gpu::AddressSpace::Workgroup));
+  return MemRefType::get(
+      words, builder.getI32Type(), AffineMap(),
+      gpu::AddressSpaceAttr::get(builder.getContext(),
+                                 gpu::AddressSpace::Workgroup));
 }
 
 bool Scratch::runsOnce(ValueBuilder &builder) const {
@@ -53,7 +54,10 @@ Value Scratch::allocateForThreads(ValueBuilder &builder) {
   if (!ofThreads && kernel.getWorkgroupBytes() <= kMostOtherBytes &&
       kernel.collect<gpu::DynamicSharedMemoryOp>().empty())
     ofThreads = kernel.declareWorkgroupMemory(
-        builder.getLoc(), getWords(builder, kernel.getNumThreads() + kernel.getNumThreads() / kernel.getWaveSize()), kAlignment);
+        builder.getLoc(),
+        getWords(builder, kernel.getNumThreads() +
+                              kernel.getNumThreads() / kernel.getWaveSize()),
+        kAlignment);
   return ofThreads;
 }
 
@@ -135,13 +139,14 @@ static AcrossSubgroups combineByTree(Emitter &whole, const Combiner &combiner,
 
 /// A tree of shuffles beats a chain once the chain is long or its links dear.
 static AcrossSubgroups combineSlots(Emitter &e, const Combiner &combiner,
-                                    function_ref<Tuple(Value)> load, unsigned slots,
+                                    function_ref<Tuple(Value)> load,
+                                    unsigned slots,
                                     std::optional<bool> reverse = {}) {
   bool usesTree = e.getKernel().hasOnlyFullSubgroups() &&
                   llvm::isPowerOf2_32(slots) &&
                   slots > (combiner.getKind() ? kLongestChain : 2);
   return usesTree ? combineByTree(e, combiner, load, slots, reverse)
-               : combineInTurn(e, combiner, load, reverse.value_or(false));
+                  : combineInTurn(e, combiner, load, reverse.value_or(false));
 }
 
 AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
@@ -186,15 +191,16 @@ AcrossSubgroups lane::combineSubgroups(Emitter &e, Scratch &scratch,
   return result;
 }
 
-/// An op in a loop needs two barriers in any case. A shuffle takes the same unit
-/// as an access of workgroup memory, and this way has half as many of both.
-/// Neighbours are combined first, as in a subgroup, so the bits are the same.
+/// An op in a loop needs two barriers in any case. A shuffle takes the same
+/// unit as an access of workgroup memory, and this way has half as many of
+/// both. Neighbours are combined first, as in a subgroup, so the bits are the
+/// same.
 Value lane::reduceInOneSubgroup(Emitter &e, Scratch &scratch,
                                 const Combiner &combiner, Value value) {
   unsigned threads = e.getKernel().getNumThreads(), wave = e.getWaveSize(),
            slots = threads / wave;
-  if (!e.has(Feature::Shfl) || !value.getType().isF32() || threads % wave != 0 ||
-      !llvm::is_contained({4U, 8U, 16U}, slots))
+  if (!e.has(Feature::Shfl) || !value.getType().isF32() ||
+      threads % wave != 0 || !llvm::is_contained({4U, 8U, 16U}, slots))
     return {};
   Value words = scratch.allocateForThreads(e);
   if (!words)
@@ -203,7 +209,9 @@ Value lane::reduceInOneSubgroup(Emitter &e, Scratch &scratch,
     memref::StoreOp::create(e, e.toBits(own), words, Value(place.toIndex()));
   };
   auto load = [&](Expression place) {
-    return Tuple{e.fromBits(memref::LoadOp::create(e, words, Value(place.toIndex())), value.getType())};
+    return Tuple{
+        e.fromBits(memref::LoadOp::create(e, words, Value(place.toIndex())),
+                   value.getType())};
   };
   Expression thread = e.of(e.threadId());
   store(value, thread);
@@ -217,9 +225,13 @@ Value lane::reduceInOneSubgroup(Emitter &e, Scratch &scratch,
     unsigned sharers = wave / slots;
     Emitter some = e.with({{sharers, 1}, {}, /*converged=*/true});
     Value total = reduceTuple(some, combiner, {parts.back()}).front();
-    e.when(thread % sharers == 0, [&] { store(total, thread / sharers + threads); });
+    e.when(thread % sharers == 0,
+           [&] { store(total, thread / sharers + threads); });
   });
   gpu::BarrierOp::create(e);
   e.note("barrier", 2, 0, 0);
-  return combineSlots(e, combiner, [&](Value slot) { return load(e.of(slot) + threads); }, slots).total.front();
+  return combineSlots(
+             e, combiner,
+             [&](Value slot) { return load(e.of(slot) + threads); }, slots)
+      .total.front();
 }

@@ -56,8 +56,8 @@ AcrossSubgroups combineSubgroups(Emitter &emitter, Scratch &scratch,
 
 /// The total of the workgroup's `value`s, where one subgroup does all the
 /// shuffles. Null if that would not be the faster way.
-Value reduceInOneSubgroup(Emitter &emitter, Scratch &scratch, const Combiner &combiner,
-                          Value value);
+Value reduceInOneSubgroup(Emitter &emitter, Scratch &scratch,
+                          const Combiner &combiner, Value value);
 
 } // namespace mlir::lane
 

@@ -272,7 +272,9 @@ class Offloaded(unittest.TestCase):
         """Gives the driver's functions that the call used."""
         del STAND_IN.calls[:]
         shapes = [(m, k), (k, n), (m, 4)]
-        self.library._mlir_ciface_layer(*((c_int64 * 7)(self.data, self.data, 0, a, b, b, 1) for a, b in shapes))
+        self.library._mlir_ciface_layer(
+            *((c_int64 * 7)(self.data, self.data, 0, a, b, b, 1) for a, b in shapes)
+        )
         self.assertEqual(take_error(self.runtime), "")
         return " ".join(STAND_IN.calls)
 
@@ -280,7 +282,9 @@ class Offloaded(unittest.TestCase):
         driver("cuStreamSynchronize", "hipStreamSynchronize", self.stream)
         buffers, early = len(STAND_IN.buffers), STAND_IN.early_starts
         for sizes in [(64, 64, 64), (100, 37, 1001), (8, 64, 50000)]:
-            self.assertNotRegex(self.call(*sizes), "Synchronize|StreamCreate|Memcpy|MemAlloc_v2|hipMalloc ")
+            self.assertNotRegex(
+                self.call(*sizes), "Synchronize|StreamCreate|Memcpy|MemAlloc_v2|hipMalloc "
+            )
             self.assertEqual(STAND_IN.launches[-1][1], self.stream.value)
         driver("cuStreamSynchronize", "hipStreamSynchronize", self.stream)
         self.assertEqual(len(STAND_IN.buffers), buffers)

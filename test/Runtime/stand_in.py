@@ -375,7 +375,10 @@ class StandIn:
     @function("cuLaunchKernelEx", "", "pppp")
     def launch_clusters(self, config, kernel, parameters, extra):
         *sizes, stream, attributes, count = read(config, "7IQQI")
-        given = {kind: values for kind, _, *values in (read(attributes + 72 * n, "5I") for n in range(count))}
+        given = {
+            kind: values
+            for kind, _, *values in (read(attributes + 72 * n, "5I") for n in range(count))
+        }
         cluster = given.pop(4, [1, 1, 1])
         self.early_starts += given.pop(6, [0])[0]
         assert (given, cluster[1:]) == ({}, [1, 1])

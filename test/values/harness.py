@@ -99,7 +99,18 @@ def assemble(source, target, with_ptxas=True):
         tool("lane-compile", *target.flags, "--emit", emit, "-o", os.devnull, stdin=source)
 
 
-def run(source, target, entry, arguments, outputs, launch=(), compare="bits", checked=None, flags=(), bundles=True):
+def run(
+    source,
+    target,
+    entry,
+    arguments,
+    outputs,
+    launch=(),
+    compare="bits",
+    checked=None,
+    flags=(),
+    bundles=True,
+):
     """Runs `entry` on the simulator, and gives the arrays of the arguments `outputs`.
 
     An argument is an array or the text of an --arg. `compare` and `checked`, a mask of
@@ -117,7 +128,16 @@ def run(source, target, entry, arguments, outputs, launch=(), compare="bits", ch
         saves = [f"--out={number}=expected{number}.npy" for number in outputs]
         tool("lane-run", "k.mlir", *target.flags, *flags, *command, *saves, cwd=folder)
         if BUNDLE and bundles:
-            tool("lane-compile", "k.mlir", *target.flags, *flags, "--emit=shared", "-o", "k.so", cwd=folder)
+            tool(
+                "lane-compile",
+                "k.mlir",
+                *target.flags,
+                *flags,
+                "--emit=shared",
+                "-o",
+                "k.so",
+                cwd=folder,
+            )
             job = {"command": command, "outputs": outputs, "compare": compare}
             (folder / "job.json").write_text(json.dumps(job))
             if checked is not None:

@@ -10,7 +10,9 @@ from tiles import encode
 
 # One target for each way in which the schedules differ.
 CHIPS = "generic sm75 sm80 sm90 sm100 gfx942 gfx950 gfx1100 gfx1250"
-OFFLOAD_TARGETS = [t for t in TARGETS if t.chip in CHIPS.split() and t.wave == 32 or t.chip in ("gfx942", "gfx950")]
+OFFLOAD_TARGETS = [
+    t for t in TARGETS if t.chip in CHIPS.split() and t.wave == 32 or t.chip in ("gfx942", "gfx950")
+]
 LOWEST = {"f16": "0xFC00", "bf16": "0xFF80", "f32": "0xFF800000", "f64": "0xFFF0000000000000"}
 
 
@@ -86,7 +88,9 @@ class Program:
     def argument(self, values, element="f32", dynamic=()):
         """`dynamic` lists the dimensions that the type leaves open, or is True for all."""
         name = f"%a{len(self.arguments)}"
-        sizes = [Size(n, "?" * (dynamic is True or d in dynamic)) for d, n in enumerate(values.shape)]
+        sizes = [
+            Size(n, "?" * (dynamic is True or d in dynamic)) for d, n in enumerate(values.shape)
+        ]
         tensor = Tensor(name, tuple(sizes), element)
         for d, size in enumerate(sizes):
             if size.name:
@@ -108,15 +112,21 @@ class Program:
         return Tensor(self.emit(text.replace("{}", tensor.type)), tensor.sizes, element)
 
     def empty(self, sizes, element):
-        return self.make(f"tensor.empty({', '.join(s.name for s in sizes if s.name)}) : {{}}", sizes, element)
+        return self.make(
+            f"tensor.empty({', '.join(s.name for s in sizes if s.name)}) : {{}}", sizes, element
+        )
 
     def fill(self, value, sizes, element):
         number, empty = self.scalar(value, element), self.empty(sizes, element)
-        return self.make(f"linalg.fill ins({number} : {element}) outs({empty}) -> {{}}", sizes, element)
+        return self.make(
+            f"linalg.fill ins({number} : {element}) outs({empty}) -> {{}}", sizes, element
+        )
 
     def generic(self, operands, result, inputs, body, inits, loops=None):
         """`body` gets %x0, %x1, ... and %o0, ..., and yields %r0, ...."""
-        loops = loops or list(dict.fromkeys(c for c in [*result, *sum(map(list, operands), [])] if c.isalpha()))
+        loops = loops or list(
+            dict.fromkeys(c for c in [*result, *sum(map(list, operands), [])] if c.isalpha())
+        )
         maps = ", ".join(spell_map(loops, own) for own in [*operands, *[result] * len(inits)])
         kinds = ", ".join('"parallel"' if loop in result else '"reduction"' for loop in loops)
 
@@ -152,7 +162,10 @@ class Program:
         else:
             result = "abcdefg"[: max(len(t.sizes) for t in inputs)]
             operands = [
-                ["0" if s == Size(1) else c for c, s in zip(result[len(result) - len(t.sizes) :], t.sizes, strict=True)]
+                [
+                    "0" if s == Size(1) else c
+                    for c, s in zip(result[len(result) - len(t.sizes) :], t.sizes, strict=True)
+                ]
                 for t in inputs
             ]
             for d, letter in enumerate(result):
@@ -167,7 +180,11 @@ class Program:
         return self.map(f"%r0 = {op} %x0, {self.scalar(number, x.element)} : {x.element}", x)
 
     def cast(self, x, element):
-        return x if x.element == element else self.map(spell_cast("%r0", "%x0", x.element, element), x, element=element)
+        return (
+            x
+            if x.element == element
+            else self.map(spell_cast("%r0", "%x0", x.element, element), x, element=element)
+        )
 
     def reduce(self, op, x, spec, start=0):
         """A `0` in the result of `spec` keeps a dimension of size 1."""
@@ -193,7 +210,9 @@ class Program:
     def transpose(self, x, order):
         sizes = [x.sizes[d] for d in order]
         empty = self.empty(sizes, x.element)
-        return self.make(f"linalg.transpose ins({x}) outs({empty}) permutation = {list(order)}", sizes, x.element)
+        return self.make(
+            f"linalg.transpose ins({x}) outs({empty}) permutation = {list(order)}", sizes, x.element
+        )
 
     def multiply(self, sizes):
         product = Size(1)
@@ -209,25 +228,38 @@ class Program:
         sizes = [size if isinstance(size, Size) else Size(size) for size in sizes]
         of = f"tensor<{len(sizes)}xindex>"
         shape = self.emit(f"tensor.from_elements {', '.join(map(self.index, sizes))} : {of}")
-        return self.make(f"tensor.reshape {x.name}({shape}) : ({x.type}, {of}) -> {{}}", sizes, x.element)
+        return self.make(
+            f"tensor.reshape {x.name}({shape}) : ({x.type}, {of}) -> {{}}", sizes, x.element
+        )
 
     def collapse(self, x, groups):
         sizes = [self.multiply([x.sizes[d] for d in group]) for group in groups]
-        return self.make(f"tensor.collapse_shape {x.name} {groups} : {x.type} into {{}}", sizes, x.element)
+        return self.make(
+            f"tensor.collapse_shape {x.name} {groups} : {x.type} into {{}}", sizes, x.element
+        )
 
     def slice(self, x, offsets, shape, steps=None):
         text = f"tensor.extract_slice {x.name}{list(offsets)}{list(shape)}{list(steps or [1] * len(shape))}"
         return self.make(f"{text} : {x.type} to {{}}", map(Size, shape), x.element)
 
     def add(self, size, number):
-        name = size.name and self.emit(f"arith.addi {size.name}, {self.scalar(number, 'index')} : index")
+        name = size.name and self.emit(
+            f"arith.addi {size.name}, {self.scalar(number, 'index')} : index"
+        )
         return Size(size.number + number, name)
 
     def pad(self, x, low, high, value):
         sizes = [self.add(size, a + b) for size, a, b in zip(x.sizes, low, high, strict=True)]
-        number, place = self.scalar(value, x.element), ", ".join(f"%i{d}: index" for d in range(len(low)))
+        number, place = (
+            self.scalar(value, x.element),
+            ", ".join(f"%i{d}: index" for d in range(len(low))),
+        )
         region = f"{{\n^bb0({place}):\ntensor.yield {number} : {x.element}\n}}"
-        return self.make(f"tensor.pad {x.name} low{list(low)} high{list(high)} {region} : {x.type} to {{}}", sizes, x.element)
+        return self.make(
+            f"tensor.pad {x.name} low{list(low)} high{list(high)} {region} : {x.type} to {{}}",
+            sizes,
+            x.element,
+        )
 
     def concat(self, parts, dimension):
         sizes = list(parts[0].sizes)
@@ -238,7 +270,9 @@ class Program:
             )
             sizes[dimension] = Size(sizes[dimension].number + more.number, name)
         names, types = ", ".join(p.name for p in parts), ", ".join(p.type for p in parts)
-        return self.make(f"tensor.concat dim({dimension}) {names} : ({types}) -> {{}}", sizes, parts[0].element)
+        return self.make(
+            f"tensor.concat dim({dimension}) {names} : ({types}) -> {{}}", sizes, parts[0].element
+        )
 
     def look_up(self, table, rows):
         """Gathers rows, as an embedding does."""
@@ -256,7 +290,9 @@ class Program:
         spec = "".join(letters) + "->"
         letters[axis] = "0"
         spec += "".join(letters)
-        powers = self.map("math.exp", self.map("arith.subf", x, self.reduce("arith.maximumf", x, spec, -np.inf)))
+        powers = self.map(
+            "math.exp", self.map("arith.subf", x, self.reduce("arith.maximumf", x, spec, -np.inf))
+        )
         return self.map("arith.divf", powers, self.reduce("arith.addf", powers, spec))
 
     def mean(self, x):
@@ -292,7 +328,9 @@ class Program:
     def overrule(self, schedule):
         """Names the schedule of the last reduction."""
         last = max(n for n, line in enumerate(self.lines) if '"reduction"' in line)
-        self.lines[last] = self.lines[last].replace("{indexing", f"{{lane.schedule = {{{schedule}}}, indexing")
+        self.lines[last] = self.lines[last].replace(
+            "{indexing", f"{{lane.schedule = {{{schedule}}}, indexing"
+        )
         return self
 
     def source(self):
@@ -304,7 +342,17 @@ class Program:
 
     def run(self, target, *flags, compare="close", simulator=()):
         numbers = [len(self.arrays) + n for n in range(len(self.results))]
-        arrays = run(self.source(), target, "f", self.arrays, numbers, simulator, compare, flags=["--offload", *flags], bundles=not simulator)
+        arrays = run(
+            self.source(),
+            target,
+            "f",
+            self.arrays,
+            numbers,
+            simulator,
+            compare,
+            flags=["--offload", *flags],
+            bundles=not simulator,
+        )
         return [from_array(a, t.element) for a, t in zip(arrays, self.results, strict=True)]
 
     def run_as_loops(self):
@@ -346,7 +394,11 @@ def spell_cast(result, value, source, to):
 
 def offload(source, target, options=""):
     """The result of the pass, and its remarks."""
-    result = tool("lane-opt", f"--lane-offload=target={target.chip} wave={target.wave} {options}", stdin=source)
+    result = tool(
+        "lane-opt",
+        f"--lane-offload=target={target.chip} wave={target.wave} {options}",
+        stdin=source,
+    )
     return result.stdout, result.stderr
 
 

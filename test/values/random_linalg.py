@@ -36,7 +36,9 @@ class RandomProgram(Program):
 
     def draw_sizes(self, count):
         while True:
-            sizes = [0 if self.rng.random() < 0.01 else self.rng.choice(SIZES) for _ in range(count)]
+            sizes = [
+                0 if self.rng.random() < 0.01 else self.rng.choice(SIZES) for _ in range(count)
+            ]
             if np.prod(sizes) <= MOST_ELEMENTS / 4:
                 return sizes
 
@@ -45,13 +47,18 @@ class RandomProgram(Program):
         values = self.numbers.integers(-3, 4, shape)
         if self.rng.random() < 0.15 and values.size:
             return self.constant(values, element)
-        return self.argument(values, element, [d for d in range(len(shape)) if self.rng.random() < self.openness])
+        return self.argument(
+            values, element, [d for d in range(len(shape)) if self.rng.random() < self.openness]
+        )
 
     def find_like(self, x):
         """An earlier tensor or a new one, and where its dimensions are in `x`."""
         for other in self.rng.sample(self.tensors, len(self.tensors)):
             places = self.rng.sample(range(len(x.shape)), len(x.shape))
-            found = [next((places.pop(n) for n, d in enumerate(places) if x.shape[d] == size), None) for size in other.shape]
+            found = [
+                next((places.pop(n) for n, d in enumerate(places) if x.shape[d] == size), None)
+                for size in other.shape
+            ]
             if None not in found and self.rng.random() < 0.6:
                 return other, found
         places = [d for d in range(len(x.shape)) if self.rng.random() < 0.7]
@@ -73,7 +80,9 @@ class RandomProgram(Program):
 
     def add_binary(self, x):
         (other, places), letters = self.find_like(x), LETTERS[: len(x.shape)]
-        op = self.rng.choice(["addf", "subf", "maximumf"] if is_float(x.element) else ["addi", "muli", "minsi"])
+        op = self.rng.choice(
+            ["addf", "subf", "maximumf"] if is_float(x.element) else ["addi", "muli", "minsi"]
+        )
         spec = f"{letters},{''.join(LETTERS[d] for d in places)}->{letters}"
         return self.wrap(self.map(f"arith.{op}", x, self.convert(other, x.element), spec=spec))
 
@@ -109,7 +118,9 @@ class RandomProgram(Program):
             return None
         letters = LETTERS[: len(x.shape)]
         step = f"%wins = arith.cmpf {self.rng.choice(['ogt', 'oge', 'olt'])}, %x0, %o0 : TYPE\n%r0 = arith.select %wins, %x0, %o0 : TYPE"
-        best, at = self.search(x, f"{letters}->{letters.replace(self.rng.choice(letters), '')}", step, 0)
+        best, at = self.search(
+            x, f"{letters}->{letters.replace(self.rng.choice(letters), '')}", step, 0
+        )
         return self.rng.choice([best, self.wrap(self.cast(at, "i32"))])
 
     def add_product(self, x):
@@ -131,20 +142,28 @@ class RandomProgram(Program):
     add_another_product = add_product
 
     def add_transpose(self, x):
-        return self.transpose(x, self.rng.sample(range(len(x.shape)), len(x.shape))) if x.shape else None
+        return (
+            self.transpose(x, self.rng.sample(range(len(x.shape)), len(x.shape)))
+            if x.shape
+            else None
+        )
 
     def add_collapse(self, x):
         if len(x.shape) < 2:
             return None
         d = self.rng.randrange(len(x.shape) - 1)
-        return self.collapse(x, [[n] for n in range(d)] + [[d, d + 1]] + [[n] for n in range(d + 2, len(x.shape))])
+        return self.collapse(
+            x, [[n] for n in range(d)] + [[d, d + 1]] + [[n] for n in range(d + 2, len(x.shape))]
+        )
 
     def add_reshape(self, x):
         if not 0 < len(x.shape) < 5:
             return None
         sizes, d = list(x.sizes), self.rng.randrange(len(x.shape))
         factor = self.rng.choice([n for n in (1, 2, 3, 4, 8) if x.shape[d] % n == 0])
-        name = sizes[d].name and self.emit(f"arith.divsi {sizes[d].name}, {self.scalar(factor, 'index')} : index")
+        name = sizes[d].name and self.emit(
+            f"arith.divsi {sizes[d].name}, {self.scalar(factor, 'index')} : index"
+        )
         sizes[d : d + 1] = self.rng.sample([Size(factor), Size(x.shape[d] // factor, name)], 2)
         if self.rng.random() < 0.2:
             self.rng.shuffle(sizes)
@@ -155,7 +174,10 @@ class RandomProgram(Program):
             return None
         offsets = [self.rng.choice([0, 0, n // 2, n // 3]) for n in x.shape]
         steps = [self.rng.choice([1, 1, 1, 2]) for _ in x.shape]
-        shape = [len(range(first, n, step)) for first, n, step in zip(offsets, x.shape, steps, strict=True)]
+        shape = [
+            len(range(first, n, step))
+            for first, n, step in zip(offsets, x.shape, steps, strict=True)
+        ]
         part = self.slice(x, offsets, shape, steps)
         if self.rng.random() < 0.7:
             return part
@@ -171,23 +193,35 @@ class RandomProgram(Program):
 
     def add_concat(self, x):
         """Upstream cannot bufferize one of empty tensors."""
-        return self.concat([x, self.wrap(x)], self.rng.randrange(len(x.shape))) if x.shape and all(x.shape) else None
+        return (
+            self.concat([x, self.wrap(x)], self.rng.randrange(len(x.shape)))
+            if x.shape and all(x.shape)
+            else None
+        )
 
     def add_gather(self, x):
         if len(x.shape) != 2 or not x.shape[0]:
             return None
-        return self.look_up(x, self.argument(self.numbers.integers(0, x.shape[0], self.draw_sizes(1)), "i32"))
+        return self.look_up(
+            x, self.argument(self.numbers.integers(0, x.shape[0], self.draw_sizes(1)), "i32")
+        )
 
     def add_window(self, x):
         if len(x.shape) != 2 or x.shape[1] < 3 or x.element != "f32":
             return None
         init = self.fill(0, [x.sizes[0], self.add(x.sizes[1], -2)], "f32")
         body = "%p = arith.mulf %x0, %x1 : f32\n%r0 = arith.addf %o0, %p : f32"
-        return self.wrap(self.generic([["a", "b + k"], "k"], "ab", [x, self.draw([3], "f32")], body, [init], list("abk"))[0])
+        return self.wrap(
+            self.generic(
+                [["a", "b + k"], "k"], "ab", [x, self.draw([3], "f32")], body, [init], list("abk")
+            )[0]
+        )
 
     def add_loop(self, x):
         zero, one, count = (self.scalar(n, "index") for n in (0, 1, self.rng.randrange(3)))
-        name = self.emit(f"scf.for %step = {zero} to {count} step {one} iter_args(%old = {x.name}) -> {x.type} {{")
+        name = self.emit(
+            f"scf.for %step = {zero} to {count} step {one} iter_args(%old = {x.name}) -> {x.type} {{"
+        )
         outer, old = self.tensors, type(x)("%old", x.sizes, x.element)
         self.tensors = [*outer, old]
         new = self.add_binary(old)
@@ -206,7 +240,9 @@ class RandomProgram(Program):
 
 def check_program(target, seed):
     program = RandomProgram(seed)
-    for actual, expected in zip(program.run(target, compare="bits"), program.run_as_loops(), strict=True):
+    for actual, expected in zip(
+        program.run(target, compare="bits"), program.run_as_loops(), strict=True
+    ):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 

@@ -20,7 +20,10 @@ def softmax(x):
 def attend(change, shape=(2, 70, 150, 64, 64), element="f16", dynamic=()):
     """`change(p, scores, values)` gives the logits, and their values."""
     heads, queries, keys, size, width = shape
-    p, arrays = Program(), [normal(heads, queries, size), normal(heads, keys, size)[::-1], normal(heads, keys, width)]
+    p, arrays = (
+        Program(),
+        [normal(heads, queries, size), normal(heads, keys, size)[::-1], normal(heads, keys, width)],
+    )
     q, k, v = (from_array(to_array(a, element), element).astype(np.float64) for a in arrays)
     tq, tk, tv = (p.argument(a, element, dynamic) for a in (q, k, v))
     scores = p.apply("arith.mulf", p.contract("bmd,btd->bmt", tq, tk), size**-0.5)
@@ -39,7 +42,9 @@ def hide(condition, is_visible, hidden=-np.inf):
     def change(p, scores, values):
         never = p.scalar(hidden, "f32")
         body = f"{PLACES}{condition}\n%r0 = arith.select %sees, %x0, {never} : f32"
-        return p.map(body, scores), np.where(is_visible(*np.indices(values.shape[1:])), values, hidden)
+        return p.map(body, scores), np.where(
+            is_visible(*np.indices(values.shape[1:])), values, hidden
+        )
 
     return change
 
@@ -65,18 +70,35 @@ class AttentionTest(OffloadTest):
         return program
 
     def test_head_sizes_and_types(self):
-        for element, size, width, atol in [("f16", 128, 128, 3e-3), ("bf16", 40, 72, 2e-2), ("f32", 32, 32, 2e-6), ("f16", 256, 256, 3e-3)]:
-            program = self.check_attention(plain, atol, shape=(2, 50, 140, size, width), element=element)
+        for element, size, width, atol in [
+            ("f16", 128, 128, 3e-3),
+            ("bf16", 40, 72, 2e-2),
+            ("f32", 32, 32, 2e-6),
+            ("f16", 256, 256, 3e-3),
+        ]:
+            program = self.check_attention(
+                plain, atol, shape=(2, 50, 140, size, width), element=element
+            )
             for target in self.targets[: size == 128]:
                 assemble(offload(program.source(), target)[0], target)
 
     def test_scores_of_16_bits_keep_the_multiplies_apart(self):
         def round_off(p, scores, values):
-            return p.cast(p.apply("arith.divf", p.cast(scores, "f16"), 5.65625), "f32"), values / 5.65625
+            return p.cast(
+                p.apply("arith.divf", p.cast(scores, "f16"), 5.65625), "f32"
+            ), values / 5.65625
 
         source = self.check_attention(round_off, dynamic=[1]).source()
         if shutil.which("ptxas") and any(target.chip == "sm90" for target in self.targets):
-            said = tool("lane-compile", "--offload", "--target=sm90", "--emit=bin", "-o", os.devnull, stdin=source).stderr
+            said = tool(
+                "lane-compile",
+                "--offload",
+                "--target=sm90",
+                "--emit=bin",
+                "-o",
+                os.devnull,
+                stdin=source,
+            ).stderr
             self.assertNotIn("serialized", said)
 
     def test_dynamic_lengths(self):
@@ -99,14 +121,18 @@ class AttentionTest(OffloadTest):
         ):
             program = self.check_attention(change, shape=(1, 280, 270, 32, 32))
             for target in self.targets:
-                self.assertIn("mask hides are skipped", offload(program.source(), target, "explain")[1])
+                self.assertIn(
+                    "mask hides are skipped", offload(program.source(), target, "explain")[1]
+                )
 
     def test_any_function_of_the_scores(self):
         def change(p, scores, values):
             bias, padding = normal(70, 150), np.where(normal(2, 1, 150) > 1, -3e38, 0)
             padding[1] = -3e38
             capped = p.apply("arith.mulf", p.map("math.tanh", scores), 3)
-            logits = p.map("arith.addf", p.map("arith.addf", capped, p.argument(bias)), p.argument(padding))
+            logits = p.map(
+                "arith.addf", p.map("arith.addf", capped, p.argument(bias)), p.argument(padding)
+            )
             return logits, 3 * np.tanh(values) + bias + padding
 
         self.check_attention(change)

@@ -72,7 +72,9 @@ class OpTest(unittest.TestCase):
           return
         }"""
         for at in (1, 4):
-            self.check(source, [f32(6, 12), f"index={at}", "4x8xf32"], {2: -f32(6, 12)[:4, at : at + 8]})
+            self.check(
+                source, [f32(6, 12), f"index={at}", "4x8xf32"], {2: -f32(6, 12)[:4, at : at + 8]}
+            )
 
     def test_convolution_and_pooling(self):
         source = """
@@ -117,7 +119,9 @@ class OpTest(unittest.TestCase):
         }"""
         x, old = f32(5, 7), f32(11)
         folded = old + np.bincount(np.add.outer(range(5), range(7)).ravel(), x.ravel())
-        self.check(source, [x, old], {0: x, 1: old, 2: folded, 3: x.cumsum(1)}, "plain parallel kernel")
+        self.check(
+            source, [x, old], {0: x, 1: old, 2: folded, 3: x.cumsum(1)}, "plain parallel kernel"
+        )
 
     def test_gather_and_scatter(self):
         source = """
@@ -131,7 +135,9 @@ class OpTest(unittest.TestCase):
         x, at = f32(6, 4, 5), np.array([[5, 0], [1, 4], [1, 2]], np.int32)
         put = x.copy()
         put[at[:, 0], :, at[:, 1]] *= -1
-        self.check(source, [x, at], {0: x, 2: x[at[:, 0], :, at[:, 1]], 3: put}, "effects on memory")
+        self.check(
+            source, [x, at], {0: x, 2: x[at[:, 0], :, at[:, 1]], 3: put}, "effects on memory"
+        )
 
     def test_pack_and_unpack(self):
         source = """
@@ -146,7 +152,9 @@ class OpTest(unittest.TestCase):
           return %packed, %back : tensor<4x3x4x2xf32>, tensor<10x7xf32>
         }"""
         x = f32(10, 7)
-        packed = np.pad(x, [(0, 2), (0, 1)], constant_values=9).reshape(3, 4, 4, 2).transpose(2, 0, 1, 3)
+        packed = (
+            np.pad(x, [(0, 2), (0, 1)], constant_values=9).reshape(3, 4, 4, 2).transpose(2, 0, 1, 3)
+        )
         self.check(source, [x], {1: packed, 2: 2 * x})
 
     def test_literals_and_single_elements(self):
@@ -246,7 +254,9 @@ class OpTest(unittest.TestCase):
 class ProgramTest(unittest.TestCase):
     def fail_with(self, source, *arguments):
         flags = [f"--arg={argument}" for argument in arguments]
-        result = tool("lane-run", "--offload", "--target=sm90", "--entry=f", *flags, stdin=source, check=False)
+        result = tool(
+            "lane-run", "--offload", "--target=sm90", "--entry=f", *flags, stdin=source, check=False
+        )
         self.assertEqual(result.returncode, 1, result.stderr)
         return result.stderr
 

@@ -40,7 +40,10 @@ class ProductTest(OffloadTest):
             source, said = offload(p.source(), target)
             self.assertEqual(said, "")
             assemble(source, target)
-            self.assertIn(MATRIX_UNITS.get(target.chip, ""), tool("lane-opt", "--lane-lower", stdin=source).stdout)
+            self.assertIn(
+                MATRIX_UNITS.get(target.chip, ""),
+                tool("lane-opt", "--lane-lower", stdin=source).stdout,
+            )
 
     def test_types(self):
         for element in ("bf16", "f32", "i8", "f8E4M3FN", "f64"):
@@ -57,19 +60,41 @@ class ProductTest(OffloadTest):
         self.check(p, a.astype(np.float64) @ b.T, atol=2e-5)
         for target in self.targets:
             cut = target.chip in ("sm80", "sm90", "sm100")
-            x, y = ((m.view(np.uint32) & np.uint32(0xFFFFE000 if cut else 0xFFFFFFFF)).view(np.float32) for m in (a, b))
-            np.testing.assert_allclose(p.run(target, "--tf32")[0], x.astype(np.float64) @ y.T, atol=2e-5)
+            x, y = (
+                (m.view(np.uint32) & np.uint32(0xFFFFE000 if cut else 0xFFFFFFFF)).view(np.float32)
+                for m in (a, b)
+            )
+            np.testing.assert_allclose(
+                p.run(target, "--tf32")[0], x.astype(np.float64) @ y.T, atol=2e-5
+            )
 
     def test_batches_and_more_dimensions(self):
         sizes = {"b": 3, "h": 2, "m": 24, "n": 40, "k": 32, "j": 3}
-        for spec in ("bmk,bkn->bmn", "mbk,nbk->bmn", "bmk,kn->bmn", "mjk,njk->mn", "jmk,njk->mn", "bhmk,bnk->hbmn", "mkb,knb->mnb"):
+        for spec in (
+            "bmk,bkn->bmn",
+            "mbk,nbk->bmn",
+            "bmk,kn->bmn",
+            "mjk,njk->mn",
+            "jmk,njk->mn",
+            "bhmk,bnk->hbmn",
+            "mkb,knb->mnb",
+        ):
             p, product, expected = einsum(spec, sizes)
             self.check(p.give(product), expected, kernels="product")
 
     def test_dynamic_sizes(self):
-        shapes = [(1, 200, 136), (130, 70, 75), (300, 264, 64), (24, 16, 3000), (0, 8, 8), (8, 8, 0)]
+        shapes = [
+            (1, 200, 136),
+            (130, 70, 75),
+            (300, 264, 64),
+            (24, 16, 3000),
+            (0, 8, 8),
+            (8, 8, 0),
+        ]
         for shape in shapes[:: 1 if any(t.chip == "sm90" for t in self.targets) else 2]:
-            p, product, expected = einsum("mk,kn->mn", dict(zip("mnk", shape, strict=True)), dynamic=True)
+            p, product, expected = einsum(
+                "mk,kn->mn", dict(zip("mnk", shape, strict=True)), dynamic=True
+            )
             self.check(p.give(product), expected)
 
     def test_deep_sums_are_split(self):
@@ -84,7 +109,11 @@ class ProductTest(OffloadTest):
         p, product, expected = einsum("mk,kn->mn", {"m": 100, "n": 72, "k": 40})
         bias, skip = draw(72), draw(100, 72)
         biased = p.map("arith.addf", product, p.argument(bias))
-        total = p.map("arith.addf", p.cast(p.apply("arith.maximumf", biased, 0), "f16"), p.argument(skip, "f16"))
+        total = p.map(
+            "arith.addf",
+            p.cast(p.apply("arith.maximumf", biased, 0), "f16"),
+            p.argument(skip, "f16"),
+        )
         p.give(p.transpose(total, (1, 0)), biased)
         self.check(p, (np.maximum(expected + bias, 0) + skip).T, expected + bias, kernels="product")
 
@@ -92,7 +121,9 @@ class ProductTest(OffloadTest):
         a, w, scales = draw(40, 72), draw(48, 72), draw(48, 1)
         for is_left in (True, False):
             p = Program()
-            weights = p.map("arith.mulf", p.cast(p.argument(w, "i8"), "f16"), p.argument(scales, "f16"))
+            weights = p.map(
+                "arith.mulf", p.cast(p.argument(w, "i8"), "f16"), p.argument(scales, "f16")
+            )
             shifted = p.cast(p.apply("arith.addf", p.argument(a), 1), "f16")
             p.give(p.contract("nk,mk->nm" if is_left else "nk,mk->mn", weights, shifted))
             expected = (w * scales) @ (a + 1).T
@@ -101,7 +132,9 @@ class ProductTest(OffloadTest):
     def test_a_gated_pair_shares_its_input(self):
         x, gate, up, p = draw(70, 64), draw(64, 96), draw(64, 96, seed=1), Program()
         given = p.argument(x, "bf16")
-        halves = [p.cast(p.contract("mk,kn->mn", given, p.argument(w, "bf16")), "f16") for w in (gate, up)]
+        halves = [
+            p.cast(p.contract("mk,kn->mn", given, p.argument(w, "bf16")), "f16") for w in (gate, up)
+        ]
         p.give(p.map("arith.addf", p.apply("arith.maximumf", halves[0], 0), halves[1]))
         self.check(p, np.maximum(x @ gate, 0) + x @ up, kernels="product")
 
@@ -111,10 +144,14 @@ class ProductTest(OffloadTest):
         heads = p.transpose(p.reshape(given, [*given.sizes[:2], 4, 16]), (0, 2, 1, 3))
         weights = p.transpose(p.slice(p.argument(w, "f16"), (8, 8), (40, 16)), (1, 0))
         p.give(p.contract("bmk,kn->bmn", p.collapse(heads, [[0, 1], [2], [3]]), weights))
-        expected = x.reshape(2, 24, 4, 16).transpose(0, 2, 1, 3).reshape(8, 24, 16) @ w[8:48, 8:24].T
+        expected = (
+            x.reshape(2, 24, 4, 16).transpose(0, 2, 1, 3).reshape(8, 24, 16) @ w[8:48, 8:24].T
+        )
         self.check(p, expected)
         for target in self.targets:
-            self.assertEqual(set(re.findall(r"gpu.func @([a-z]+)", offload(p.source(), target)[0])), {"product"})
+            self.assertEqual(
+                set(re.findall(r"gpu.func @([a-z]+)", offload(p.source(), target)[0])), {"product"}
+            )
 
     def test_a_schedule_can_be_named(self):
         for schedule in (
@@ -133,7 +170,10 @@ class ScheduleTest(OffloadTest):
         p, product, expected = einsum("mk,nk->mn", {"m": 300, "n": 520, "k": 640}, dynamic=True)
         for count in (1, 3, 500):
             np.testing.assert_array_equal(
-                p.give(product).run(Target.parse("sm90"), simulator=[f"--multiprocessors={count}"])[0], expected
+                p.give(product).run(Target.parse("sm90"), simulator=[f"--multiprocessors={count}"])[
+                    0
+                ],
+                expected,
             )
 
     def test_a_bad_schedule_is_refused(self):
@@ -147,4 +187,7 @@ class ScheduleTest(OffloadTest):
             p, product, _ = einsum("mk,nk->mn", {"m": 16, "n": 16, "k": 16})
             source = p.give(product).overrule(schedule).source()
             said = tool("lane-opt", "--lane-offload=target=sm90", stdin=source, check=False).stderr
-            self.assertRegex(said, rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve on sm90: .*{message}")
+            self.assertRegex(
+                said,
+                rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve on sm90: .*{message}",
+            )

@@ -52,9 +52,17 @@ class OffloadTest(unittest.TestCase):
 @split_by_target
 class MapTest(OffloadTest):
     def test_a_chain_with_broadcasts(self):
-        for shape, dynamic in [((5, 8), ()), ((7, 33), ()), ((7, 32), True), ((3, 5), True), ((600, 512), ())]:
+        for shape, dynamic in [
+            ((5, 8), ()),
+            ((7, 33), ()),
+            ((7, 32), True),
+            ((3, 5), True),
+            ((600, 512), ()),
+        ]:
             x, y, z, p = draw(*shape), draw(shape[1]), draw(shape[0], 1), Program()
-            total = p.map("arith.addf", p.argument(x, dynamic=dynamic), p.argument(y, dynamic=dynamic))
+            total = p.map(
+                "arith.addf", p.argument(x, dynamic=dynamic), p.argument(y, dynamic=dynamic)
+            )
             scaled = p.map("arith.mulf", total, p.argument(z))
             result = p.cast(p.map("arith.subf", p.map("math.absf", scaled), total), "f16")
             p.give(result, total)
@@ -100,11 +108,18 @@ class RowTest(OffloadTest):
     def test_the_named_softmax(self):
         x, p = normal(4, 6, 40), Program()
         given = p.argument(x, dynamic=[0])
-        text = f"linalg.softmax dimension(2) ins({given}) outs({p.empty(given.sizes, 'f32')}) -> {{}}"
+        text = (
+            f"linalg.softmax dimension(2) ins({given}) outs({p.empty(given.sizes, 'f32')}) -> {{}}"
+        )
         self.check(p.give(p.make(text, given.sizes, "f32")), softmax(x), kernels="rows", rtol=1e-5)
 
     def test_layer_norm_with_its_statistics(self):
-        for shape, element in [((3, 11, 384), "f32"), ((9, 770), "f32"), ((5, 4096), "bf16"), ((2, 50000), "f32")]:
+        for shape, element in [
+            ((3, 11, 384), "f32"),
+            ((9, 770), "f32"),
+            ((5, 4096), "bf16"),
+            ((2, 50000), "f32"),
+        ]:
             x, skip, gain, bias, p = *draw(2, *shape), *draw(2, shape[-1]), Program()
             given = [p.cast(p.argument(a, element), "f32") for a in (x, skip, gain, bias)]
             p.give(*p.layer_norm(p.map("arith.addf", *given[:2]), *given[2:]))
@@ -197,7 +212,9 @@ class RowTest(OffloadTest):
 
     def test_a_very_long_row_is_split(self):
         x, p = normal(1100000), Program()
-        self.check(p.give(p.softmax(p.argument(x))), softmax(x), kernels="rows rows rows", rtol=2e-5)
+        self.check(
+            p.give(p.softmax(p.argument(x))), softmax(x), kernels="rows rows rows", rtol=2e-5
+        )
 
     def test_a_matrix_times_a_vector(self):
         m, v = draw(70, 520), draw(520)
@@ -211,7 +228,9 @@ class RowTest(OffloadTest):
             for dynamic in ((), True):
                 x, p = np.zeros(shape), Program()
                 given = p.argument(x, dynamic=dynamic)
-                sums = [p.reduce("arith.addf", given, spec, 2) for spec in ("ab->a", "ab->b", "ab->")]
+                sums = [
+                    p.reduce("arith.addf", given, spec, 2) for spec in ("ab->a", "ab->b", "ab->")
+                ]
                 p.give(p.softmax(given), p.transpose(given, (1, 0)), *sums)
                 self.check(p, x, x.T, x.sum(1) + 2, x.sum(0) + 2, 2)
 
@@ -223,7 +242,13 @@ class ScheduleTest(OffloadTest):
 
     def test_a_softmax_that_is_not_held_is_read_twice(self):
         x = normal(7, 3000) * 30
-        x[0, :2000], x[1], x[2, 5], x[3, 2999], x[4] = -np.inf, -np.inf, np.nan, np.inf, np.finfo("f4").min
+        x[0, :2000], x[1], x[2, 5], x[3, 2999], x[4] = (
+            -np.inf,
+            -np.inf,
+            np.nan,
+            np.inf,
+            np.finfo("f4").min,
+        )
         for values, axis in [(x, -1), (x[:, :-1], -1), (x.T, 0)]:
             with np.errstate(invalid="ignore"):
                 wanted = softmax(values, axis)
@@ -244,7 +269,11 @@ class ScheduleTest(OffloadTest):
 
     def test_a_schedule_can_be_named(self):
         x = normal(5, 2000)
-        for schedule, kernels in [("threads = 192", 1), ("threads = 64, split = 3", 3), ("threads = 1", 1)]:
+        for schedule, kernels in [
+            ("threads = 192", 1),
+            ("threads = 64, split = 3", 3),
+            ("threads = 1", 1),
+        ]:
             p = Program()
             p.give(p.softmax(p.argument(x))).overrule(schedule)
             self.check(p, softmax(x), kernels=kernels, rtol=2e-5)
@@ -268,19 +297,34 @@ class ScheduleTest(OffloadTest):
 
     def test_quotients_of_16_bits_are_exact(self):
         x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(16, -1)
-        y = np.array([0, -0.0, np.inf, np.nan, 6e-8, 3, 6, 10, 0.1, -7, 65504, 1.414, 5.657, 1023, 2047, 12], np.float16)
+        y = np.array(
+            [0, -0.0, np.inf, np.nan, 6e-8, 3, 6, 10, 0.1, -7, 65504, 1.414, 5.657, 1023, 2047, 12],
+            np.float16,
+        )
         p = Program()
-        given, divisors = p.argument(x, "f16"), p.argument(np.tile(y[:, None], (1, x.shape[1])), "f16")
-        p.give(p.map("arith.divf", given, p.reduce("arith.minimumf", divisors, "ab->a0", "0x7C00")),
-               *(p.apply("arith.divf", given, number) for number in (5.65625, 6)))
+        given, divisors = (
+            p.argument(x, "f16"),
+            p.argument(np.tile(y[:, None], (1, x.shape[1])), "f16"),
+        )
+        p.give(
+            p.map("arith.divf", given, p.reduce("arith.minimumf", divisors, "ab->a0", "0x7C00")),
+            *(p.apply("arith.divf", given, number) for number in (5.65625, 6)),
+        )
         with np.errstate(all="ignore"):
-            self.check(p, x / y[:, None], x / np.float16(5.65625), x / np.float16(6), compare="bits")
+            self.check(
+                p, x / y[:, None], x / np.float16(5.65625), x / np.float16(6), compare="bits"
+            )
 
     def test_a_tiny_sum_of_exponentials_is_divided_by(self):
         x, p = np.full((2, 8), -95, np.float32), Program()
         given = p.argument(x)
-        powers = p.map("math.exp", p.map("arith.subf", given, p.reduce("arith.maximumf", given, "ab->a0", 0)))
-        self.check(p.give(p.map("arith.divf", powers, p.reduce("arith.addf", powers, "ab->a0"))), x * 0 + 1 / 8)
+        powers = p.map(
+            "math.exp", p.map("arith.subf", given, p.reduce("arith.maximumf", given, "ab->a0", 0))
+        )
+        self.check(
+            p.give(p.map("arith.divf", powers, p.reduce("arith.addf", powers, "ab->a0"))),
+            x * 0 + 1 / 8,
+        )
 
 
 class RefusalTest(unittest.TestCase):
@@ -294,5 +338,9 @@ class RefusalTest(unittest.TestCase):
         ]:
             p = Program()
             source = p.give(p.softmax(p.argument(normal(4, 64)))).overrule(schedule).source()
-            said = tool("lane-opt", f"--lane-offload=target={chip}", stdin=source, check=False).stderr
-            self.assertRegex(said, rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve.*{message}")
+            said = tool(
+                "lane-opt", f"--lane-offload=target={chip}", stdin=source, check=False
+            ).stderr
+            self.assertRegex(
+                said, rf"<stdin>:\d+:\d+: error: this lane.schedule cannot serve.*{message}"
+            )

@@ -47,7 +47,10 @@ class PeerTest(unittest.TestCase):
     def test_the_simulator_misses_a_barrier_or_the_fence(self):
         lowered = tool("lane-opt", "--lane-lower=target=sm90", stdin=gather(2, "f32")).stdout
         for step, message in [
-            (r"nvvm.cluster.arrive \{aligned\}\s+nvvm.cluster.wait \{aligned\}", "st.async|arrival|phase"),
+            (
+                r"nvvm.cluster.arrive \{aligned\}\s+nvvm.cluster.wait \{aligned\}",
+                "st.async|arrival|phase",
+            ),
             ("nvvm.fence.mbarrier.init", "may not be initialised yet"),
         ]:
             source, count = re.subn(step, "", lowered)

@@ -119,9 +119,18 @@ class ReduceTest(ValueTest):
             np.testing.assert_array_equal(actual, 0 * x + x.sum(1, keepdims=True) ** 2)
             # Outside a loop, each subgroup makes its own sum, with the same bits.
             x = np.random.default_rng(0).standard_normal(x.shape, np.float32)
-            flat = tool("lane-opt", "--pass-pipeline=builtin.module(gpu.module(gpu.func(affine-loop-unroll{unroll-factor=-1})))", stdin=source).stdout
+            flat = tool(
+                "lane-opt",
+                "--pass-pipeline=builtin.module(gpu.module(gpu.func(affine-loop-unroll{unroll-factor=-1})))",
+                stdin=source,
+            ).stdout
             self.assertNotIn("affine.for", flat)
-            np.testing.assert_array_equal(*(run(own, target, "k", [x], [0], ["--block", str(threads)])[0] for own in (source, flat)))
+            np.testing.assert_array_equal(
+                *(
+                    run(own, target, "k", [x], [0], ["--block", str(threads)])[0]
+                    for own in (source, flat)
+                )
+            )
 
     def test_one_lane_uses_the_result(self):
         def build(k):

@@ -32,7 +32,14 @@ class RuntimeTest(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / "libLanewiseHip.so").symlink_to(LIB / "libLanewiseHip.so")
         for name in (*names, "offloaded"):
-            flags = [*["--offload"] * (name == "offloaded"), "--target", chip, "--emit=shared", "-o", folder / f"{name}.so"]
+            flags = [
+                *["--offload"] * (name == "offloaded"),
+                "--target",
+                chip,
+                "--emit=shared",
+                "-o",
+                folder / f"{name}.so",
+            ]
             tool("lane-compile", SOURCES / f"{name}.mlir", *flags)
         result = subprocess.run(
             [sys.executable, SOURCES / "scenarios.py", vendor, folder, "--stand-in"],

@@ -8,7 +8,13 @@ from harness import Target, assemble, run, split_by_target, tool
 from linalg_program import OFFLOAD_TARGETS, to_array
 from tiles import draw
 
-UNITS = {"sm7": "mma.sync", "sm8": "mma.sync", "sm9": "mma.sync", "gfx9": "v_mfma", "gfx125": "v_wmma"}
+UNITS = {
+    "sm7": "mma.sync",
+    "sm8": "mma.sync",
+    "sm9": "mma.sync",
+    "gfx9": "v_mfma",
+    "gfx125": "v_wmma",
+}
 START = "%c0 = arith.constant 0 : index\n%c2 = arith.constant 2 : index"
 
 
@@ -21,7 +27,9 @@ def kernel(arguments, body, threads):
 
 
 class StockMatrixTest(unittest.TestCase):
-    def check(self, target, arguments, body, arrays, expected, waves=1, is_known=True, multiplies=True):
+    def check(
+        self, target, arguments, body, arrays, expected, waves=1, is_known=True, multiplies=True
+    ):
         source = kernel(arguments, body, waves * target.wave * is_known)
         launch, last = ["--block", str(int(waves * target.wave))], len(arrays) - 1
         np.testing.assert_array_equal(run(source, target, "k", arrays, [last], launch)[0], expected)
@@ -41,7 +49,10 @@ class SubgroupMatrixTest(StockMatrixTest):
         given = [x.T.copy() if turn else x for x, turn in zip((a, b), turned, strict=True)]
         memory = [f"memref<{x.shape[0]}x{x.shape[1]}x{element.lstrip('s')}>" for x in given]
         sums, out = f'!gpu.mma_matrix<{m}x{n}x{total}, "COp">', f"memref<{m}x{n}x{total}>"
-        types = [f'!gpu.mma_matrix<{m}x{k}x{element}, "AOp">', f'!gpu.mma_matrix<{k}x{n}x{element}, "BOp">']
+        types = [
+            f'!gpu.mma_matrix<{m}x{k}x{element}, "AOp">',
+            f'!gpu.mma_matrix<{k}x{n}x{element}, "BOp">',
+        ]
         loads = [
             f"%f{side} = gpu.subgroup_mma_load_matrix %m{side}[{'%k, %c0' if side != turn else '%c0, %k'}] "
             f"{{leadDimension = {given[side].shape[1]} : index{', transpose' * turn}}} : {memory[side]} -> {types[side]}"
@@ -77,7 +88,10 @@ class SubgroupMatrixTest(StockMatrixTest):
             "i32": {"addi": x + y, "subi": x - y, "muli": x * y, "divs": np.trunc(x / y), "negates": -x},
         }  # fmt: skip
         for target, (element, results) in itertools.product(OFFLOAD_TARGETS, cases.items()):
-            matrix, memory = f'!gpu.mma_matrix<16x16x{element}, "COp">', f"memref<?x16x16x{element}>"
+            matrix, memory = (
+                f'!gpu.mma_matrix<16x16x{element}, "COp">',
+                f"memref<?x16x16x{element}>",
+            )
             lead = "{leadDimension = 16 : index}"
             lines = [
                 f"%{v} = gpu.subgroup_mma_load_matrix %m{v}[%c0, %c0, %c0] {lead} : {memory} -> {matrix}"
@@ -117,7 +131,9 @@ class SubgroupMatrixTest(StockMatrixTest):
           gpu.subgroup_mma_store_matrix %y, %m[%c0, %c0] {{leadDimension = 16 : index, transpose}} : {matrix}, {memory}"""
         x = draw(16, 16).astype(np.float32)
         for target in OFFLOAD_TARGETS:
-            source = kernel([f"%m: {memory}"], body, target.wave).replace("gpu.func", function + "\ngpu.func")
+            source = kernel([f"%m: {memory}"], body, target.wave).replace(
+                "gpu.func", function + "\ngpu.func"
+            )
             actual = run(source, target, "k", [x], [0], ["--block", str(target.wave)])[0]
             np.testing.assert_array_equal(actual, (x * x).T)
 
@@ -154,12 +170,17 @@ def spell_product(spec, sizes, element, ending):
 
 @split_by_target
 class VectorTest(StockMatrixTest):
-    def multiply(self, target, spec, shape, element, ending="", finish=lambda c: 2 * c, short=0, **options):
+    def multiply(
+        self, target, spec, shape, element, ending="", finish=lambda c: 2 * c, short=0, **options
+    ):
         sizes = dict(zip("mnk", shape, strict=True))
         ending = ending or f"%last = arith.add{'i' if element == 'i8' else 'f'} %all, %all : SUMS"
         arguments, body, total = spell_product(spec, sizes, element, ending)
         left, right, out = spec.split()
-        a, b = (draw(2, 2, *(sizes[c] - short for c in own), seed=n) for n, own in enumerate((left, right)))
+        a, b = (
+            draw(2, 2, *(sizes[c] - short for c in own), seed=n)
+            for n, own in enumerate((left, right))
+        )
         c = draw(2, *(sizes[c] - short for c in out))
         expected = finish(np.einsum(f"ws{left},ws{right}->w{out}", a, b) + c)
         arrays = [to_array(a, element), to_array(b, element), to_array(c, total)]
@@ -180,7 +201,14 @@ class VectorTest(StockMatrixTest):
           %wide = vector.broadcast %most : vector<8xf32> to SUMS
           %last = arith.subf %all, %wide : SUMS"""
         for target in OFFLOAD_TARGETS:
-            self.multiply(target, "mk nk mn", (12, 8, 16), "f16", ending, lambda c: c - c.max(1, keepdims=True))
+            self.multiply(
+                target,
+                "mk nk mn",
+                (12, 8, 16),
+                "f16",
+                ending,
+                lambda c: c - c.max(1, keepdims=True),
+            )
 
     def test_reductions(self):
         cases = [
@@ -193,7 +221,10 @@ class VectorTest(StockMatrixTest):
         for target, (kind, combine, shape, axes) in itertools.product(OFFLOAD_TARGETS, cases):
             x = (draw(*shape, most=4) * 2 - 9).astype(np.int32)
             totals = np.atleast_1d(combine(combine.reduce(x, axes, np.int32), np.int32(-5)))
-            whole, memory = f"vector<{'x'.join(map(str, shape))}xi32>", f"memref<{'?x' * len(shape)}i32>"
+            whole, memory = (
+                f"vector<{'x'.join(map(str, shape))}xi32>",
+                f"memref<{'?x' * len(shape)}i32>",
+            )
             out = f"vector<{len(totals)}xi32>"
             own, start = ("i32", "-5") if len(axes) == len(shape) else (out, "dense<-5>")
             body = f"""
@@ -204,7 +235,10 @@ class VectorTest(StockMatrixTest):
               %all = vector.broadcast %y : {own} to {out}
               %t = gpu.thread_id x
               vector.store %all, %out[%t, %c0] : memref<?x?xi32>, {out}"""
-            arguments, expected = [f"%m: {memory}", "%out: memref<?x?xi32>"], np.tile(totals, (target.wave, 1))
+            arguments, expected = (
+                [f"%m: {memory}", "%out: memref<?x?xi32>"],
+                np.tile(totals, (target.wave, 1)),
+            )
             self.check(target, arguments, body, [x, 0 * expected], expected, multiplies=False)
 
 
@@ -224,4 +258,6 @@ class RemarkTest(unittest.TestCase):
     def test_a_block_that_is_no_whole_subgroup(self):
         body = """%x = arith.constant 1.0 : f32
           %m = gpu.subgroup_mma_constant_matrix %x : !gpu.mma_matrix<16x16xf32, "COp">"""
-        self.assertIn("needs whole subgroups, but the block has 48", self.lower(kernel([], body, 48)).stderr)
+        self.assertIn(
+            "needs whole subgroups, but the block has 48", self.lower(kernel([], body, 48)).stderr
+        )

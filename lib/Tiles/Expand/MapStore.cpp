@@ -119,9 +119,10 @@ void MapStore::send(unsigned number, ArrayRef<Value> words,
   b.inOneLane([&] {
     unsigned inner = chunk.innerDim, outer = 1 - inner;
     Spot first = b.locate(share.layout, Source::Subgroup);
-    tile::StoreBoxOp::create(b, b.arena, buffer, map,
-                             getCoordinates(coordinates,
-first[outer] + places[number][outer], first[inner] + places[number][inner]));
+    tile::StoreBoxOp::create(
+        b, b.arena, buffer, map,
+        getCoordinates(coordinates, first[outer] + places[number][outer],
+                       first[inner] + places[number][inner]));
     tile::CommitOp::create(b, Queue::Stores);
   });
 }
@@ -188,7 +189,9 @@ void MapStore::emit() {
         [&] { storeElements(b, window, share); });
   // A map in the kernel's pool is in use until the store is complete.
   bool isGiven = map.getDefiningOp<LLVM::PtrToIntOp>();
-  b.beforeEnd([&] { tile::WaitOp::create(b, isGiven ? Queue::StoreReads : Queue::Stores, 0); });
+  b.beforeEnd([&] {
+    tile::WaitOp::create(b, isGiven ? Queue::StoreReads : Queue::Stores, 0);
+  });
 }
 
 void lane::storeByMap(TileBuilder &b, AccStoreOp op, const Window &window,

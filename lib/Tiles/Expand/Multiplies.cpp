@@ -55,9 +55,9 @@ Lines::Lines(TileBuilder &b, const Product &product, unsigned operand,
   SharedTile tile = product.getShared(operand);
   TileLayout lines = result.drop(1 - operand);
   innerDim = tile.panels.innerDim;
-  run = innerDim == 1 ? kSteps
-                      : std::gcd(lines.getRun(operand),
-                                 kChunkBytes / getBytes(element));
+  run = innerDim == 1
+            ? kSteps
+            : std::gcd(lines.getRun(operand), kChunkBytes / getBytes(element));
   SmallVector<Place> possible;
   for (unsigned mn : llvm::seq(lines.getSize(operand)))
     if (lines.find(Source::Register, along(operand, mn)) == 0)
@@ -72,8 +72,9 @@ Value Lines::get(unsigned line, unsigned step) {
     return known[place];
   first[innerDim] = first[innerDim] / run * run;
   Type bits = b.getBitsType(element);
-  for (auto [number, own] : llvm::enumerate(b.split(b.read(
-           addresses->at(first), run == 1 ? bits : VectorType::get(run, bits)))))
+  for (auto [number, own] : llvm::enumerate(
+           b.split(b.read(addresses->at(first),
+                          run == 1 ? bits : VectorType::get(run, bits)))))
     known[first + along(innerDim, number)] =
         element.isInteger() ? b.resize(own, wide, /*isSigned=*/true)
                             : b.toElement(b.fromBits(own, element), wide);
@@ -83,7 +84,8 @@ Value Lines::get(unsigned line, unsigned step) {
 Share lane::multiplyPlainly(TileBuilder &b, const Product &product, Share sum) {
   auto addSteps = [&](Expression round, Tuple sums) {
     Expression k = round * Lines::kSteps;
-    Lines rows(b, product, 0, sum.layout, k), columns(b, product, 1, sum.layout, k);
+    Lines rows(b, product, 0, sum.layout, k),
+        columns(b, product, 1, sum.layout, k);
     for (unsigned column : sum.layout.getRegisterSteps(1))
       for (unsigned row : sum.layout.getRegisterSteps(0))
         for (unsigned step : llvm::seq(Lines::kSteps)) {
@@ -186,9 +188,9 @@ Share lane::multiplyFragments(TileBuilder &b, const Product &product,
       for (auto [column, rhs] : llvm::zip_equal(starts[1], operands[1])) {
         Value old = b.toVector(sum.gather(piece, {row, column}));
         sum.update(piece, {row, column},
-               b.split(tile::MultiplyOp::create(b, old.getType(), lhs, rhs, old,
-                                        instruction.name,
-                                        getElementType(op.getA()))));
+                   b.split(tile::MultiplyOp::create(
+                       b, old.getType(), lhs, rhs, old, instruction.name,
+                       getElementType(op.getA()))));
       }
     }
   }
@@ -244,11 +246,12 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
               old = product.startsAtZero && k == 0
                         ? Value()
                         : b.toVector(sum.gather(piece, {row, column}));
-        sum.update(piece, {row, column},
-               b.split(tile::StartMultiplyOp::create(
-                   b, type, lhs, rhs, old, instruction.name,
-                   getElementType(op.getA()),
-                   ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)})));
+        sum.update(
+            piece, {row, column},
+            b.split(tile::StartMultiplyOp::create(
+                b, type, lhs, rhs, old, instruction.name,
+                getElementType(op.getA()),
+                ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)})));
       }
     }
   }

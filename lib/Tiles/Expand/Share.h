@@ -21,10 +21,12 @@ struct Share {
   /// The elements of the part of `shape` that lies at `step`.
   Tuple gather(const plan::TileLayout &shape, plan::Place step = {0, 0}) const;
   /// Replaces them.
-  void update(const plan::TileLayout &shape, plan::Place step, ArrayRef<Value> part) {
+  void update(const plan::TileLayout &shape, plan::Place step,
+              ArrayRef<Value> part) {
     for (auto [number, value] : llvm::enumerate(part))
       values[layout.find(plan::Source::Register,
-                         step + shape.locate(plan::Source::Register, number))] = value;
+                         step + shape.locate(plan::Source::Register, number))] =
+          value;
   }
 
   plan::TileLayout layout;

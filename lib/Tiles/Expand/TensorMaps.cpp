@@ -73,10 +73,13 @@ Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
   if (map)
     return map;
   if (Value given = askHostForMap(b.getKernel(), matrix.op, width, lines)) {
-    b.beforeStart([&] {
+    b.beforeStart(
+        [&] {
           map = LLVM::PtrToIntOp::create(b, b.getI64Type(), given);
-          b.when(b.getThread() == 0, [&] { tile::PrefetchMapOp::create(b, map); });
-        }, /*needsBarrier=*/false);
+          b.when(b.getThread() == 0,
+                 [&] { tile::PrefetchMapOp::create(b, map); });
+        },
+        /*needsBarrier=*/false);
     return map;
   }
   if (!pool)

@@ -53,7 +53,8 @@ TileBuilder::TileBuilder(const Kernel &kernel)
   end = gpu::BarrierOp::create(*this);
 }
 
-Spot lane::locateDigits(const TileLayout &layout, Source source, Expression id) {
+Spot lane::locateDigits(const TileLayout &layout, Source source,
+                        Expression id) {
   Spot spot = {id.of(0), id.of(0)};
   for (unsigned dim : {0, 1}) {
     unsigned weight = 1;
@@ -67,7 +68,8 @@ Spot lane::locateDigits(const TileLayout &layout, Source source, Expression id) 
 }
 
 Spot TileBuilder::locate(const TileLayout &layout, Source source) {
-  return locateDigits(layout, source, source == Source::Lane ? lane : getSubgroup());
+  return locateDigits(layout, source,
+                      source == Source::Lane ? lane : getSubgroup());
 }
 
 Spot TileBuilder::locate(const TileLayout &layout) {
@@ -229,7 +231,8 @@ LogicalResult TileBuilder::finish() {
   const Kernel &kernel = getKernel();
   Operation *root = kernel.getOp(), *draft = arena.getDefiningOp();
   if (notes::kInternal.isOn(root))
-    before(start->getNextNode(), [&] { tile::SyncOp::create(*this, tile::Sync::EarlierKernel); });
+    before(start->getNextNode(),
+           [&] { tile::SyncOp::create(*this, tile::Sync::EarlierKernel); });
   if (!keepsStart)
     start->erase();
   if (!keepsEnd)
@@ -308,7 +311,8 @@ void Signals::wait(Expression step) const {
   waitForSignal(b, b.arena, at, step / count % 2);
 }
 
-void lane::waitForSignal(ValueBuilder &b, Value memory, Value at, Value parity) {
+void lane::waitForSignal(ValueBuilder &b, Value memory, Value at,
+                         Value parity) {
   scf::WhileOp::create(
       b, TypeRange(), ValueRange(),
       [&](OpBuilder &, Location, ValueRange) {

@@ -80,7 +80,9 @@ void TileLayoutAttr::print(AsmPrinter &printer) const {
 plan::Element lane::getElement(Type type, bool allowsTf32) {
   using plan::Element;
   return TypeSwitch<Type, Element>(type)
-      .Case([&](Float32Type) { return allowsTf32 ? Element::TF32 : Element::F32; })
+      .Case([&](Float32Type) {
+        return allowsTf32 ? Element::TF32 : Element::F32;
+      })
       .Case([](Float16Type) { return Element::F16; })
       .Case([](BFloat16Type) { return Element::BF16; })
       .Case([](Float8E4M3FNType) { return Element::E4M3; })

@@ -46,7 +46,8 @@ private:
   const MatrixInstruction *findInstruction(MMAMatrixType type) const;
   TileLayout getLayout(MMAMatrixType type) const;
   Type getVectorType(MMAMatrixType type) const {
-    return VectorType::get(getLayout(type).getNumRegisters(), getSignless(type));
+    return VectorType::get(getLayout(type).getNumRegisters(),
+                           getSignless(type));
   }
   Share get(Value matrix);
   template <typename OpT>
@@ -72,7 +73,8 @@ MatrixLowering::findInstruction(MMAMatrixType type) const {
   Type element = getSignless(type);
   // All the instructions of a chip give their sums in one layout.
   if (type.getOperand() == "COp" && !element.isF64())
-    element = element.isInteger() ? Type(types.getI8Type()) : types.getF16Type();
+    element =
+        element.isInteger() ? Type(types.getI8Type()) : types.getF16Type();
   return isPlain || type.getElementType().isUnsignedInteger()
              ? nullptr
              : b.findInstruction(element, /*allowsTf32=*/true);
@@ -88,9 +90,9 @@ TileLayout MatrixLowering::getLayout(MMAMatrixType type) const {
 
 Share MatrixLowering::get(Value matrix) {
   auto type = cast<MMAMatrixType>(matrix.getType());
-  return {getLayout(type),
-          b.split(UnrealizedConversionCastOp::create(b, getVectorType(type), matrix)
-                      .getResult(0))};
+  return {getLayout(type), b.split(UnrealizedConversionCastOp::create(
+                                       b, getVectorType(type), matrix)
+                                       .getResult(0))};
 }
 
 /// Gives a flat view of the matrix in `memref`, and a function from a register
@@ -99,7 +101,8 @@ template <typename OpT>
 auto MatrixLowering::makeAddresser(OpT op, Value memref, MMAMatrixType type) {
   auto parts = memref::ExtractStridedMetadataOp::create(b, memref);
   Expression offset = b.of(parts.getOffset());
-  for (auto [index, stride] : llvm::zip_equal(op.getIndices(), parts.getStrides()))
+  for (auto [index, stride] :
+       llvm::zip_equal(op.getIndices(), parts.getStrides()))
     offset = b.of(index) * stride + offset;
   int64_t lead = op.getLeadDimension().getSExtValue();
   unsigned inner = !op.getTranspose().value_or(false);
@@ -129,27 +132,28 @@ auto MatrixLowering::makeAddresser(OpT op, Value memref, MMAMatrixType type) {
 Value MatrixLowering::lower(gpu::SubgroupMmaLoadMatrixOp op) {
   auto type = cast<MMAMatrixType>(op.getType());
   auto addresser = makeAddresser(op, op.getSrcMemref(), type);
-  return b.pack(
-      b.gather(getLayout(type), getShape(type), [&](Spot spot, unsigned number) {
+  return b.pack(b.gather(
+      getLayout(type), getShape(type), [&](Spot spot, unsigned number) {
         auto [index, alignment] = addresser.second(spot, number);
-        return b.fromBits(b.toBits(memref::LoadOp::create(
-                              b, addresser.first, Value(index), false, alignment)),
-                          getSignless(type));
+        return b.fromBits(
+            b.toBits(memref::LoadOp::create(b, addresser.first, Value(index),
+                                            false, alignment)),
+            getSignless(type));
       }));
 }
 
 Value MatrixLowering::lower(gpu::SubgroupMmaStoreMatrixOp op) {
   auto type = cast<MMAMatrixType>(op.getSrc().getType());
   auto addresser = makeAddresser(op, op.getDstMemref(), type);
-  b.scatter(get(op.getSrc()), getShape(type),
-            [&](Spot spot, Value value, unsigned number) {
-              auto [index, alignment] = addresser.second(spot, number);
-              memref::StoreOp::create(
-                  b,
-                  b.fromBits(b.toBits(value),
-                             getElementTypeOrSelf(addresser.first)),
-                  addresser.first, Value(index), false, alignment);
-            });
+  b.scatter(
+      get(op.getSrc()), getShape(type),
+      [&](Spot spot, Value value, unsigned number) {
+        auto [index, alignment] = addresser.second(spot, number);
+        memref::StoreOp::create(
+            b,
+            b.fromBits(b.toBits(value), getElementTypeOrSelf(addresser.first)),
+            addresser.first, Value(index), false, alignment);
+      });
   return {};
 }
 
@@ -162,7 +166,8 @@ Value MatrixLowering::lower(gpu::SubgroupMmaComputeOp op) {
       other != type.getElementType()) {
     Type wide = Type(other.isInteger() ? Type(b.getI32Type()) : b.getF32Type());
     for (Value &value : lhs.values)
-      value = b.convert(value, wide, !type.getElementType().isUnsignedInteger());
+      value =
+          b.convert(value, wide, !type.getElementType().isUnsignedInteger());
     for (Value &value : rhs.values)
       value = b.convert(value, wide, !other.isUnsignedInteger());
   }
@@ -187,18 +192,20 @@ Value MatrixLowering::lower(gpu::SubgroupMmaElementwiseOp op) {
     // A change of type may change the layout of a factor.
     Share share = get(operand);
     if (share.layout != getLayout(type))
-      share = b.gather(getLayout(type), getShape(type), [&](Spot spot, unsigned) {
-        Value chosen = b.zero(share.values.front().getType());
-        for (unsigned row : llvm::seq(getShape(type)[0]))
-          for (unsigned column : llvm::seq(getShape(type)[1]))
-            chosen = b.select((spot[0] == row) & (spot[1] == column),
-                              b.fetch(share, {row, column}), chosen);
-        return chosen;
-      });
+      share =
+          b.gather(getLayout(type), getShape(type), [&](Spot spot, unsigned) {
+            Value chosen = b.zero(share.values.front().getType());
+            for (unsigned row : llvm::seq(getShape(type)[0]))
+              for (unsigned column : llvm::seq(getShape(type)[1]))
+                chosen = b.select((spot[0] == row) & (spot[1] == column),
+                                  b.fetch(share, {row, column}), chosen);
+            return chosen;
+          });
     operands.push_back(b.pack(share));
   }
-  return b.OpBuilder::create(b.getLoc(), b.getStringAttr(getArithName(kind)),
-                             operands, getVectorType(type))
+  return b
+      .OpBuilder::create(b.getLoc(), b.getStringAttr(getArithName(kind)),
+                         operands, getVectorType(type))
       ->getResult(0);
 }
 
@@ -216,7 +223,8 @@ Value MatrixLowering::lower(gpu::SubgroupMmaExtractThreadLocalOp op) {
 Value MatrixLowering::lower(gpu::SubgroupMmaInsertThreadLocalOp op) {
   Share share = get(op.getMatrix());
   Value index = op.getIndices().empty() ? b.index(0) : op.getIndices().back(),
-        element = b.fromBits(b.toBits(op.getValue()), share.values[0].getType());
+        element =
+            b.fromBits(b.toBits(op.getValue()), share.values[0].getType());
   for (auto [number, value] : llvm::enumerate(share.values))
     value = b.select(b.of(index) == number, element, value);
   return b.pack(share);
@@ -239,7 +247,8 @@ static std::string findFault(Operation *op) {
   if (memref) {
     Type stored = cast<MemRefType>(memref.getType()).getElementType();
     if (!stored.isIntOrFloat() ||
-        getBytes(stored) != getBytes(getSignless(cast<MMAMatrixType>(matrix.getType()))))
+        getBytes(stored) !=
+            getBytes(getSignless(cast<MMAMatrixType>(matrix.getType()))))
       return "needs a memref of its matrix's own elements; make one with "
              "memref.view";
   }
@@ -252,7 +261,8 @@ static std::string findFault(Operation *op) {
   if (own.getArgs().size() != (isUnary ? 1 : 2) ||
       name.ends_with("f") != isa<FloatType>(own.getType().getElementType()) ||
       llvm::any_of(own.getArgs().getTypes(), [&](Type type) {
-        return cast<MMAMatrixType>(type).getShape() != own.getType().getShape() ||
+        return cast<MMAMatrixType>(type).getShape() !=
+                   own.getType().getShape() ||
                (type == own.getType()) == name.ends_with("extf");
       }))
     return ("does not take these operands; give it those of " + name).str();
@@ -273,7 +283,9 @@ LogicalResult MatrixLowering::run(bool mayLeave) {
   }
   // Upstream's conversion knows some more of NVIDIA's instructions.
   bool isKnown = b.getTarget().has(Feature::CpAsync) || !slow ||
-                 cast<MMAMatrixType>(slow->getOperand(0).getType()).getElementType().isF16();
+                 cast<MMAMatrixType>(slow->getOperand(0).getType())
+                     .getElementType()
+                     .isF16();
   if (mayLeave && isKnown && b.getTarget().getVendor() == Vendor::NVIDIA &&
       (slow || isa_and_present<gpu::SubgroupMmaLoadMatrixOp,
                                gpu::SubgroupMmaStoreMatrixOp>(faulty)))
@@ -306,14 +318,16 @@ LogicalResult MatrixLowering::run(bool mayLeave) {
                   gpu::SubgroupMmaInsertThreadLocalOp>(
                 [&](auto typed) { return lower(typed); });
     if (result && result.getType() != op->getResult(0).getType())
-      result = UnrealizedConversionCastOp::create(b, op->getResultTypes(), result)
-                   .getResult(0);
+      result =
+          UnrealizedConversionCastOp::create(b, op->getResultTypes(), result)
+              .getResult(0);
     if (result)
       op->replaceAllUsesWith(ValueRange(result));
     op->erase();
   }
   AttrTypeReplacer replacer;
-  replacer.addReplacement([&](MMAMatrixType type) { return getVectorType(type); });
+  replacer.addReplacement(
+      [&](MMAMatrixType type) { return getVectorType(type); });
   replacer.recursivelyReplaceElementsIn(kernel.getOp(), /*replaceAttrs=*/true,
                                         /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);

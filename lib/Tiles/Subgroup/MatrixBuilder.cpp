@@ -97,7 +97,8 @@ Share MatrixBuilder::multiplyPlainly(const Share &lhs, const Share &rhs,
     auto readLines = [&](const Share &operand, unsigned dim) {
       Share lines = {sum.layout.drop(1 - dim)};
       for (unsigned step : lines.layout.getRegisterSteps(dim)) {
-        Expression lane = own[dim] + operand.layout.find(Source::Lane, {step, k});
+        Expression lane =
+            own[dim] + operand.layout.find(Source::Lane, {step, k});
         lines.values.push_back(convert(
             ShuffleOp::create(*this, ShuffleMode::IDX, operand.at({step, k}),
                               lane, /*uniform=*/false, nullptr)
@@ -141,10 +142,10 @@ Share MatrixBuilder::multiply(const MatrixInstruction *instruction, Share lhs,
         for (unsigned column : findPieces(sum.layout, 1, instruction->n)) {
           Value old = toVector(sum.gather(piece, {row, column})),
                 left = getWords(0, {row, k}), right = getWords(1, {column, k});
-          sum.update(piece, {row, column},
-                     split(tile::MultiplyOp::create(*this, old.getType(), left,
-                                                    right, old,
-                                                    instruction->name, element)));
+          sum.update(
+              piece, {row, column},
+              split(tile::MultiplyOp::create(*this, old.getType(), left, right,
+                                             old, instruction->name, element)));
         }
   }
   for (Value &value : sum.values)

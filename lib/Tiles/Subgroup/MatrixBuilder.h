@@ -48,8 +48,8 @@ public:
   Value convert(Value value, Type element, bool isSigned = true);
 
   Value pack(const Share &share) {
-    return join(share.values,
-                VectorType::get(share.values.size(), share.values[0].getType()));
+    return join(share.values, VectorType::get(share.values.size(),
+                                              share.values[0].getType()));
   }
 
 private:

@@ -38,7 +38,8 @@ static Place getSizes(Value vector) {
 static bool isMatrix(Type type) {
   auto vector = dyn_cast<VectorType>(type);
   return vector && !vector.isScalable() && vector.getRank() > 0 &&
-         vector.getRank() <= 2 && vector.getElementType().isSignlessIntOrFloat();
+         vector.getRank() <= 2 &&
+         vector.getElementType().isSignlessIntOrFloat();
 }
 
 static bool isLargeVectorOp(Operation *op) {
@@ -98,7 +99,8 @@ std::optional<Form> Form::match(vector::ContractionOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   if (op.getKind() != vector::CombiningKind::ADD || maps[2].getNumDims() != 3 ||
       !llvm::all_of(op.getOperandTypes(), isMatrix) ||
-      llvm::any_of(maps, [](AffineMap map) { return map.getNumResults() != 2; }))
+      llvm::any_of(maps,
+                   [](AffineMap map) { return map.getNumResults() != 2; }))
     return std::nullopt;
   bool swaps = !maps[0].isFunctionOfDim(maps[2].getDimPosition(0));
   Form form;
@@ -153,7 +155,8 @@ SmallVector<Operation *> Distribution::findOps() {
   });
 }
 
-const MatrixInstruction *Distribution::findInstruction(vector::ContractionOp op) {
+const MatrixInstruction *
+Distribution::findInstruction(vector::ContractionOp op) {
   Form form = Form::match(op).value_or(Form());
   Type element = getElementTypeOrSelf(form.factors[0]),
        sum = getElementTypeOrSelf(op.getAcc());
@@ -209,8 +212,9 @@ std::pair<Tuple, Value> Distribution::locate(VectorTransferOpInterface op,
     Value &index = indices[dimension.getPosition()];
     index = b.of(index) + spot[number + 2 - map.getNumResults()].toIndex();
     if (!op.isDimInBounds(number))
-      exists = exists & (b.of(index) < b.createOrFold<memref::DimOp>(
-                                           op.getBase(), dimension.getPosition()));
+      exists =
+          exists & (b.of(index) < b.createOrFold<memref::DimOp>(
+                                      op.getBase(), dimension.getPosition()));
   }
   return {indices, exists};
 }
@@ -255,10 +259,12 @@ Share Distribution::get(Value vector, const TileLayout &layout) {
   if (!read || !isPlainTransfer(read)) {
     auto whole = cast<VectorType>(vector.getType());
     Value flat = b.createOrFold<vector::ShapeCastOp>(
-        VectorType::get(whole.getNumElements(), whole.getElementType()), vector);
+        VectorType::get(whole.getNumElements(), whole.getElementType()),
+        vector);
     return b.gather(layout, shape, [&](Spot spot, unsigned) -> Value {
       return vector::ExtractOp::create(
-          b, flat, OpFoldResult(Value((spot[0] * shape[1] + spot[1]).toIndex())));
+          b, flat,
+          OpFoldResult(Value((spot[0] * shape[1] + spot[1]).toIndex())));
     });
   }
   b.setInsertionPoint(read);
@@ -268,7 +274,8 @@ Share Distribution::get(Value vector, const TileLayout &layout) {
         .choose(
             place.second,
             [&] {
-              return Tuple{memref::LoadOp::create(b, read.getBase(), place.first)};
+              return Tuple{
+                  memref::LoadOp::create(b, read.getBase(), place.first)};
             },
             [&] { return Tuple{read.getPadding()}; })
         .front();
@@ -277,8 +284,9 @@ Share Distribution::get(Value vector, const TileLayout &layout) {
 
 /// Makes the users of `vector` use a cast of `share`.
 void Distribution::replace(Value vector, const Share &share) {
-  Value stand = UnrealizedConversionCastOp::create(b, vector.getType(), b.pack(share))
-                    .getResult(0);
+  Value stand =
+      UnrealizedConversionCastOp::create(b, vector.getType(), b.pack(share))
+          .getResult(0);
   vector.replaceAllUsesWith(stand);
   shares[stand] = share;
 }
@@ -294,10 +302,10 @@ void Distribution::lower(vector::ContractionOp op) {
       std::swap(shape[0], shape[1]);
     depth = shape[1];
     TileLayout layout = b.getLayout(instruction, side, shape);
-    operands[side] = {
-        layout, get(form.factors[side],
-                    form.isTransposed[side] ? layout.transpose() : layout)
-                    .values};
+    operands[side] = {layout,
+                      get(form.factors[side],
+                          form.isTransposed[side] ? layout.transpose() : layout)
+                          .values};
   }
   Share sum = get(op.getAcc(), b.getLayout(instruction, 2, getSizes(op)));
   replace(op, b.multiply(instruction, operands[0], operands[1], sum, depth));
@@ -337,7 +345,8 @@ void Distribution::lower(vector::MultiDimReductionOp op) {
     unsigned dim = given + 2 - op.getSourceVectorType().getRank();
     // Past the edge are copies of the last element, which only a choice bears.
     Type element = share.values.front().getType();
-    if (llvm::is_contained({AllReduceOperation::ADD, AllReduceOperation::XOR}, kind))
+    if (llvm::is_contained({AllReduceOperation::ADD, AllReduceOperation::XOR},
+                           kind))
       share = b.cut(share, dim, shape[dim], b.zero(element));
     else if (kind == AllReduceOperation::MUL)
       share = b.cut(share, dim, shape[dim], b.of(share.values.front()).of(1));
@@ -353,8 +362,9 @@ void Distribution::lower(vector::MultiDimReductionOp op) {
     for (Digit digit : share.layout.dims[dim])
       if (digit.source == Source::Lane)
         for (Value &total : result.values)
-          total = ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(kind), total,
-                                   b.getAttr<ClusterAttr>(digit.size, digit.stride))
+          total = ReduceOp::create(
+                      b, b.getAttr<AllReduceOperationAttr>(kind), total,
+                      b.getAttr<ClusterAttr>(digit.size, digit.stride))
                       .getResult(0);
     share = result;
     shape[dim] = 1;
@@ -375,11 +385,13 @@ void Distribution::lower(vector::TransferWriteOp op, const Share &share) {
       tile::SyncOp::create(b, tile::Sync::Subgroup);
   };
   meet();
-  b.scatter(share, getSizes(op.getVector()), [&](Spot spot, Value value, unsigned) {
-    std::pair<Tuple, Value> place = locate(op, spot);
-    b.when(place.second,
-           [&] { memref::StoreOp::create(b, value, op.getBase(), place.first); });
-  });
+  b.scatter(share, getSizes(op.getVector()),
+            [&](Spot spot, Value value, unsigned) {
+              std::pair<Tuple, Value> place = locate(op, spot);
+              b.when(place.second, [&] {
+                memref::StoreOp::create(b, value, op.getBase(), place.first);
+              });
+            });
   meet();
 }
 
@@ -428,12 +440,14 @@ void Distribution::run(Block &block, const DenseSet<Operation *> &chosen) {
       lower(loop, chosen);
       continue;
     }
-    if (auto product = dyn_cast<vector::ContractionOp>(op); chosen.contains(op) && product) {
+    if (auto product = dyn_cast<vector::ContractionOp>(op);
+        chosen.contains(op) && product) {
       lower(product);
     } else if (chosen.contains(op)) {
       lower(cast<vector::MultiDimReductionOp>(op));
     } else if (takesShare && isElementwise(op)) {
-      replace(op->getResult(0), applyElementwise(op, TileLayout(share->layout)));
+      replace(op->getResult(0),
+              applyElementwise(op, TileLayout(share->layout)));
     } else if (takesShare && write && isPlainTransfer(write)) {
       lower(write, *share);
     } else {
@@ -463,10 +477,11 @@ void Distribution::finish() {
     }
     op->erase();
   }
-  kernel.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
-      op->erase();
-  });
+  kernel.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
+          op->erase();
+      });
 }
 
 /// Runs the body twice over: as it is, and first for whole subgroups. Gives the
@@ -475,10 +490,12 @@ static Block *branchOnBlockSize(const Kernel &kernel, IRMapping &mapping) {
   if (!kernel.getBody().hasOneBlock())
     return nullptr;
   Block &body = kernel.getBody().front();
-  auto ops = llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  auto ops =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
   ValueBuilder b(kernel, body.getTerminator());
-  auto branch = scf::IfOp::create(b, b.of(b.numThreads()) % b.getWaveSize() == 0,
-                                  /*withElseRegion=*/true);
+  auto branch =
+      scf::IfOp::create(b, b.of(b.numThreads()) % b.getWaveSize() == 0,
+                        /*withElseRegion=*/true);
   b.setInsertionPoint(branch.thenYield());
   for (Operation *op : ops) {
     b.clone(*op, mapping);
@@ -487,7 +504,8 @@ static Block *branchOnBlockSize(const Kernel &kernel, IRMapping &mapping) {
   return branch.thenBlock();
 }
 
-void lane::distributeVectorOps(const Kernel &kernel, std::vector<Trace> *traces) {
+void lane::distributeVectorOps(const Kernel &kernel,
+                               std::vector<Trace> *traces) {
   if (!kernel.isEntry() || llvm::none_of(kernel.collect(), isLargeVectorOp))
     return;
   SmallVector<Operation *> ops = Distribution(kernel, traces).findOps();
