@@ -141,4 +141,27 @@ module attributes {
       gpu.return
     }
   }
+
+  gpu.module @peers {
+    gpu.func @gather(%out: memref<2xi32>) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+      %c0 = arith.constant 0 : index
+      %has_peers = lane.target_is feature "tma"
+      scf.if %has_peers {
+        %w = gpu.block_id x
+        %own = arith.index_cast %w : index to i32
+        %all = lane.peer_gather %own : vector<2xi32>
+        vector.store %all, %out[%c0] : memref<2xi32>, vector<2xi32>
+      }
+      gpu.return
+    }
+  }
+
+  memref.global "private" constant @weights : memref<2xf32> = dense<[1.0, 2.0]>
+
+  func.func @host() {
+    %count = lane.multiprocessors
+    %memory = lane.workspace %count
+    %weights = lane.device_constant @weights : memref<2xf32>
+    return
+  }
 }
