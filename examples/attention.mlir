@@ -200,12 +200,12 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %c32 = arith.constant 32 : index
   %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
-  %tma = lane.target_is feature "tma"
+  %is_large_chip = lane.target_is feature "multicast"
   %cp_async = lane.target_is feature "cp_async"
   %is_small = arith.cmpi ule, %d, %c64 : index
   // The 128 threads of a chip with cp.async have registers for only so many queries.
   %by_registers = arith.select %cp_async, %c64, %c128 : index
-  %has_room = arith.ori %tma, %is_small : i1
+  %has_room = arith.ori %is_large_chip, %is_small : i1
   %bm = arith.select %has_room, %c128, %by_registers : index
   %wmma = lane.target_is feature "wmma_wide"
   // The first chip with MFMA has none for bf16, and then needs room for the weights.
@@ -214,8 +214,8 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %few = arith.select %mfma, %c32, %c16 : index
   %of_large = arith.select %is_roomy, %c64, %few : index
   %of_small = affine.min affine_map<(keys) -> (64, keys * 2)>(%of_large)
-  %without_tma = arith.select %is_small, %of_small, %of_large : index
-  %bn = arith.select %tma, %c128, %without_tma : index
+  %of_others = arith.select %is_small, %of_small, %of_large : index
+  %bn = arith.select %is_large_chip, %c128, %of_others : index
   %memory = lane.workgroup_memory_limit
   %stages = affine.min affine_map<(bytes) -> (2, bytes floordiv 32768)>(%memory)
   return %bm, %bn, %stages : index, index, index
@@ -245,10 +245,10 @@ func.func private @stream(%ring: !ring, %b: index, %g: index, %start: index, %st
   return %tiles : !ring
 }
 
-// With TMA, each multiprocessor has one workgroup, which stays for many tasks.
+// On Hopper and Blackwell, which alone have multicast, each multiprocessor has one workgroup, which stays for many tasks.
 func.func private @may_stay() -> i1 {
-  %tma = lane.target_is feature "tma"
-  return %tma : i1
+  %is_large_chip = lane.target_is feature "multicast"
+  return %is_large_chip : i1
 }
 
 func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_out: !heads, %causal: i1,
@@ -359,10 +359,10 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %cau
   %c384 = arith.constant 384 : index
   %small = arith.constant #small
   %large = arith.constant #large
-  %tma = lane.target_is feature "tma"
+  %is_large_chip = lane.target_is feature "multicast"
   %cp_async = lane.target_is feature "cp_async"
   %few = arith.select %cp_async, %c128, %c256 : index
-  %threads = arith.select %tma, %c256, %few : index
+  %threads = arith.select %is_large_chip, %c256, %few : index
   %d = memref.dim %q, %c3 : !heads
   %is_small = arith.cmpi eq, %d, %small : index
   %is_large = arith.cmpi eq, %d, %large : index

@@ -51,10 +51,10 @@ func.func private @matmul(%a: !any, %b: !any, %c: !result) {
   %c256 = arith.constant 256 : index
   %zero = arith.constant 0.0 : !sum
 
-  %tma = lane.target_is feature "tma"
+  %is_large_chip = lane.target_is feature "multicast"
   %memory = lane.workgroup_memory_limit
   %bm = arith.constant 128 : index
-  %bn = arith.select %tma, %c256, %bm : index
+  %bn = arith.select %is_large_chip, %c256, %bm : index
   %enough = arith.constant 163840 : index
   %roomy = arith.cmpi uge, %memory, %enough : index
   %bk = arith.select %roomy, %c64, %c32 : index
@@ -65,7 +65,7 @@ func.func private @matmul(%a: !any, %b: !any, %c: !result) {
   %mma_sync = lane.target_is family "nvidia"
   %most_stages = arith.select %mma_sync, %c3, %c4 : index
   %stages = arith.minui %fitting, %most_stages : index
-  %peers = arith.select %tma, %c2, %c1 : index
+  %peers = arith.select %is_large_chip, %c2, %c1 : index
 
   // Neighbouring workgroups take tiles one below the other, and so the same part of B.
   %da = lane.descriptor %a tile [%bm, %bk] : !any -> !source
@@ -83,10 +83,10 @@ func.func private @matmul(%a: !any, %b: !any, %c: !result) {
   %tiles = arith.muli %down, %across : index
   %steps = arith.ceildivui %depth, %bk : index
 
-  // With TMA a workgroup stays for many tiles. Elsewhere there is one for each tile.
+  // On the large chips a workgroup stays for many tiles. Elsewhere there is one for each tile.
   %first = gpu.block_id x
   %grid = gpu.grid_dim x
-  %persists = lane.target_is feature "tma"
+  %persists = lane.target_is feature "multicast"
   %second = arith.addi %first, %c1 : index
   %end = arith.select %persists, %tiles, %second : index
   %stride = arith.select %persists, %grid, %c1 : index
@@ -113,15 +113,15 @@ func.func private @matmul(%a: !any, %b: !any, %c: !result) {
   return
 }
 
-// An even number of workgroups: one for each tile, or with TMA at most one for each multiprocessor.
+// An even number of workgroups: one for each tile, or on the large chips at most one for each multiprocessor.
 func.func private @grid(%c: !result) -> index {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
-  %tma = lane.target_is feature "tma"
-  %bn = arith.select %tma, %c256, %c128 : index
+  %is_large_chip = lane.target_is feature "multicast"
+  %bn = arith.select %is_large_chip, %c256, %c128 : index
   %rows = memref.dim %c, %c0 : !result
   %columns = memref.dim %c, %c1 : !result
   %pairs = arith.ceildivui %rows, %c256 : index
@@ -136,7 +136,7 @@ func.func private @grid(%c: !result) -> index {
   %per_pair = arith.muli %some, %c2 : index
   %teams = arith.ceildivui %tiles, %per_pair : index
   %resident = arith.muli %teams, %c2 : index
-  %grid = arith.select %tma, %resident, %tiles : index
+  %grid = arith.select %is_large_chip, %resident, %tiles : index
   return %grid : index
 }
 

@@ -43,6 +43,7 @@ lanewise_library(Transforms
   Transforms/Batching.cpp
   Transforms/CodeBuilder.cpp
   Transforms/Combiner.cpp
+  Transforms/Compress.cpp
   Transforms/Converge.cpp
   Transforms/Emitter.cpp
   Transforms/Expand.cpp
@@ -87,6 +88,7 @@ lanewise_library(Tiles
   Tiles/Expand/RegisterRing.cpp
   Tiles/Expand/Ring.cpp
   Tiles/Expand/Share.cpp
+  Tiles/Expand/Sparse.cpp
   Tiles/Expand/TensorMaps.cpp
   Tiles/Expand/TensorMemory.cpp
   Tiles/Expand/TileBuilder.cpp
@@ -221,6 +223,7 @@ lanewise_library(Simulator
   Simulator/Access.cpp
   Simulator/Amd.cpp
   Simulator/AmdBuffers.cpp
+  Simulator/AmdMultiplies.cpp
   Simulator/AmdTiles.cpp
   Simulator/AmdWaits.cpp
   Simulator/Arithmetic.cpp

@@ -69,17 +69,19 @@ Tuple lane::pinRegisters(ValueBuilder &b, ValueRange values) {
 
 Tuple lane::wgmma(ValueBuilder &b, Type element, ValueRange a,
                   Value descriptorOfB, ValueRange sums, VectorType result,
-                  ArrayRef<bool> isKMajor) {
+                  ArrayRef<bool> isKMajor, Value meta, unsigned selector) {
   size_t registers = result.getNumElements(), first = registers + sums.size();
   unsigned bits = element.getIntOrFloatBitWidth();
   bool inRegisters = a.size() > 1;
   std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5}, ${6}, "
-      "{7}",
-      2 * registers, 256 / bits, element.isInteger() ? "s32" : "f32",
-      spell(element), list(0, registers),
+      "wgmma.mma_async{7}.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5}, ${6}",
+      2 * registers, (meta ? 512 : 256) / bits,
+      element.isInteger() ? "s32" : "f32", spell(element), list(0, registers),
       inRegisters ? list(first, a.size()) : "$" + std::to_string(first),
-      first + a.size(), unsigned(!sums.empty()));
+      first + a.size(), meta ? ".sp" : "");
+  if (meta)
+    text += llvm::formatv(", ${0}, {1}", first + a.size() + 1, selector);
+  text += sums.empty() ? ", 0" : ", 1";
   // Floats have a sign for each operand, and 16-bit ones in memory a major.
   if (!element.isInteger())
     text += ", 1, 1";
@@ -88,6 +90,8 @@ Tuple lane::wgmma(ValueBuilder &b, Type element, ValueRange a,
       text += own ? ", 0" : ", 1";
   Tuple inputs(a);
   inputs.push_back(descriptorOfB);
+  if (meta)
+    inputs.push_back(meta);
   return assemble(b, text + ";",
                   SmallVector<Type>(registers, result.getElementType()), sums,
                   inputs);

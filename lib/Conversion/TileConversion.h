@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_CONVERSION_TILECONVERSION_H
 #define LANEWISE_LIB_CONVERSION_TILECONVERSION_H
 
+#include "Tiles/IR/TileDialect.h"
 #include "Transforms/ValueBuilder.h"
 
 namespace mlir::lane {
@@ -29,6 +30,13 @@ Value getSharedPointer(ValueBuilder &b, Operation *op, Value offset = {});
 
 /// Between scalars and one-dimensional vectors of the same size.
 Value bitcast(ValueBuilder &b, Value value, Type type);
+
+/// That of an op that multiplies.
+template <typename OpT>
+const plan::MatrixInstruction &getInstruction(OpT op) {
+  return *plan::findInstruction(
+      op.getInstruction(), getElement(op.getElement(), /*allowsTf32=*/true));
+}
 
 } // namespace mlir::lane
 

@@ -115,10 +115,11 @@ static void setFields(ValueBuilder &b, MakeMapOp op, Value draft) {
       set("global.stride", {dimension, measures[rank + number]});
   }
   // Unsigned integers serve for all types that are not filled with NaN.
-  constexpr unsigned kF16 = 6, kBF16 = 10;
+  constexpr unsigned kU64 = 4, kF16 = 6, kBF16 = 10;
   unsigned floatType = op.getElement().isF16() ? kF16 : kBF16;
-  set("elemtype",
-      b.i32(op.getFillsWithNan() ? floatType : llvm::Log2_32(bytes)));
+  set("elemtype", b.i32(op.getFillsWithNan() ? floatType
+                        : bytes == 8         ? kU64
+                                             : llvm::Log2_32(bytes)));
   set("interleave.layout", b.i32(0));
   set("swizzle.mode",
       b.i32(llvm::Log2_32(op.getWidth() * bytes / plan::kChunkBytes)));
@@ -166,11 +167,14 @@ static void convert(ValueBuilder &b, LoadBoxOp op) {
   Value mask = op.getPeers() == 1
                    ? Value()
                    : b.constant(b.getI16Type(), (1 << op.getPeers()) - 1);
+  // A chip without multicast is slow to write to a cluster's address.
+  bool isOwn = !b.getTarget().has(Feature::Multicast);
+  Value to = getSharedPointer(b, op);
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      b, toCluster(b, getSharedPointer(b, op)),
+      b, isOwn ? to : toCluster(b, to),
       getPointer(b, op.getMap(), Space::Generic), op.getCoordinates(),
       getSharedPointer(b, op, op.getSignal()), ValueRange(), mask, Value(),
-      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, Value());
+      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/isOwn, nullptr, Value());
 }
 
 static void convert(ValueBuilder &b, StoreBoxOp op) {
@@ -339,12 +343,6 @@ static void convert(ValueBuilder &b, WriteMatrixOp op) {
                            NVVM::LdStMatrixEltType::B16);
 }
 
-template <typename OpT>
-static const plan::MatrixInstruction &getInstruction(OpT op) {
-  return *plan::findInstruction(
-      op.getInstruction(), getElement(op.getElement(), /*allowsTf32=*/true));
-}
-
 static Value convert(ValueBuilder &b, MultiplyOp op) {
   Type element = op.getElement();
   Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
@@ -354,11 +352,28 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
   if (element.isF16())
     for (Value &word : llvm::concat<Value>(lhs, rhs))
       word = bitcast(b, word, VectorType::get(2, element));
+  if (element.isF64()) {
+    lhs = b.regroup(lhs, element);
+    rhs = b.regroup(rhs, element);
+  }
   const plan::MatrixInstruction &instruction = getInstruction(op);
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
                         : element.isF32()  ? NVVM::MMATypes::tf32
+                        : element.isF64()  ? NVVM::MMATypes::f64
                                            : NVVM::MMATypes::s8;
+  if (instruction.isSparse) {
+    auto sparse = NVVM::MmaSpOp::create(
+        b, getStruct(b, op.getType()), lhs, rhs, sums, op.getMeta(),
+        b.i32(op.getSelector()),
+        ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k},
+        std::nullopt, std::array{type, type});
+    // The other form is slow from sm90 on, but needs no PTX 8.5.
+    sparse.setOrderedMetadata(b.getTarget().has(Feature::StMatrix));
+    if (sparse.getOrderedMetadata())
+      prepareTarget(op);
+    return b.join(getFields(b, sparse), op.getType());
+  }
   Value results = NVVM::MmaOp::create(
       b, getStruct(b, op.getType()), lhs, rhs, sums,
       {instruction.m, instruction.n, instruction.k}, std::nullopt,
@@ -370,9 +385,12 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
 }
 
 static Value convert(ValueBuilder &b, StartMultiplyOp op) {
+  if (op.getMeta())
+    prepareTarget(op);
   return b.join(wgmma(b, op.getElement(), b.split(op.getA()), op.getB(),
                       op.getSum() ? b.split(op.getSum()) : Tuple(),
-                      op.getType(), op.getKMajor()),
+                      op.getType(), op.getKMajor(), op.getMeta(),
+                      op.getSelector()),
                 op.getType());
 }
 
@@ -388,7 +406,16 @@ static void convert(ValueBuilder &b, StartTensorMultiplyOp op) {
   Value sum = getPointer(b, op.getSum(), Space::Tensor),
         descriptor = b.i32(encodeInstructionDescriptor(
             getInstruction(op), kRows, op.getN(),
-            {op.getKMajor()[0], op.getKMajor()[1]}));
+            {op.getKMajor()[0], op.getKMajor()[1]}, op.getSelector()));
+  if (op.getMeta()) {
+    Value meta = getPointer(b, op.getMeta(), Space::Tensor);
+    NVVM::Tcgen05MMASparseOp::create(b, kind, NVVM::CTAGroupKind::CTA_1,
+                                     NVVM::Tcgen05MMACollectorOp::DISCARD,
+                                     /*aShift=*/false, sum, lhs, op.getB(),
+                                     descriptor, b.boolean(op.getAdds()), meta,
+                                     Value(), Value());
+    return;
+  }
   NVVM::Tcgen05MMAOp::create(b, kind, NVVM::CTAGroupKind::CTA_1,
                              NVVM::Tcgen05MMACollectorOp::DISCARD,
                              /*aShift=*/false, sum, lhs, op.getB(), descriptor,

@@ -118,30 +118,51 @@ static Value convertRead(ValueBuilder &b, ReadOp op) {
   return bitcast(b, read->getResult(0), op.getType());
 }
 
-static Type getOperandType(ValueBuilder &b, Type element, unsigned bytes) {
-  if (element.isF32())
-    return element;
-  // MFMA's older forms take bf16 as integers, and narrow operands as one.
+/// The type in which `instruction` takes `words`.
+static Value toOperand(ValueBuilder &b,
+                       const plan::MatrixInstruction &instruction, Type element,
+                       TypedValue<VectorType> words) {
+  unsigned bytes = 4 * words.getType().getNumElements();
+  if (getBytes(element) > 2)
+    return bitcast(b, words, element);
+  // The older forms take bf16 as integers, and MFMA narrow operands as one.
+  bool knowsBF16 = llvm::is_contained({Feature::MfmaCdna4, Feature::WmmaWide},
+                                      instruction.feature);
   if (getBytes(element) == 2)
-    return VectorType::get(
-        bytes / 2, element.isBF16() && bytes <= 8 ? b.getI16Type() : element);
-  return bytes > 8 ? Type(VectorType::get(bytes / 4, b.getI32Type()))
-                   : b.getIntegerType(bytes * 8);
+    return bitcast(b, words,
+                   VectorType::get(bytes / 2, element.isBF16() && !knowsBF16
+                                                  ? b.getI16Type()
+                                                  : element));
+  if (bytes > (instruction.engine == plan::Engine::Mfma ? 8 : 4))
+    return words;
+  return bitcast(b, words, b.getIntegerType(bytes * 8));
 }
 
-/// The instruction's name is that of its op. A and B trade places, so that a
-/// lane's results run along N.
+/// The instruction's name is that of its op. A dense A and B trade places, so
+/// that a lane's results run along N.
 static Value convertMultiply(ValueBuilder &b, MultiplyOp op) {
-  Type type = getOperandType(b, op.getElement(),
-                             4 * op.getA().getType().getNumElements());
-  OperationState state(b.getLoc(), ("rocdl." + op.getInstruction()).str());
-  state.addOperands(
-      {bitcast(b, op.getB(), type), bitcast(b, op.getA(), type), op.getSum()});
-  state.addTypes(op.getType());
+  Type element = op.getElement();
+  const plan::MatrixInstruction &instruction = getInstruction(op);
+  StringRef name = instruction.name.split('/').first;
+  Tuple operands = {toOperand(b, instruction, element, op.getA()),
+                    toOperand(b, instruction, element, op.getB()), op.getSum()};
+  bool isMfma = instruction.engine == plan::Engine::Mfma;
+  if (!instruction.isSparse) {
+    std::swap(operands[0], operands[1]);
+    operands.append(isMfma ? 3 : 0, b.i32(0));
+  } else if (isMfma) {
+    operands.append({op.getMeta(), b.i32(0), b.i32(op.getSelector())});
+  } else {
+    // MLIR has no op for this. LLVM turns the shift into the selector.
+    unsigned bits = 512 / b.getWaveSize();
+    operands.push_back(b.resize(b.of(op.getMeta()) >> bits * op.getSelector(),
+                                b.getIntegerType(bits)));
+    return callIntrinsic(b, "llvm.amdgcn." + name, operands, op.getType());
+  }
+  OperationState state(b.getLoc(), ("rocdl." + name).str(), operands,
+                       op.getType());
   // All modifiers are off, but for the signs of integers.
-  if (b.getTarget().has(Feature::Mfma))
-    state.operands.append(3, b.i32(0));
-  else if (op.getElement().isInteger())
+  if (!isMfma && element.isInteger())
     for (StringRef sign : {"signA", "signB"})
       state.addAttribute(sign, b.getIntegerAttr(b.getI1Type(), 1));
   return b.OpBuilder::create(state)->getResult(0);

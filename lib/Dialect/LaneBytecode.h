@@ -16,6 +16,19 @@ namespace mlir::lane {
 /// brings an `upgradeFromVersion`.
 constexpr uint64_t kFormatVersion = 2;
 
+struct FormatVersion : DialectVersion {
+  explicit FormatVersion(uint64_t number) : number(number) {}
+
+  /// That of the file that `reader` reads.
+  static uint64_t of(DialectBytecodeReader &reader) {
+    std::optional<const DialectVersion *> found =
+        reader.getDialectVersion("lane");
+    return found ? static_cast<const FormatVersion *>(*found)->number : 1;
+  }
+
+  uint64_t number;
+};
+
 /// Stamps bytecode with `kFormatVersion`, and refuses a later one.
 struct LaneBytecodeInterface : BytecodeDialectInterface {
   explicit LaneBytecodeInterface(Dialect *dialect)
@@ -31,7 +44,7 @@ struct LaneBytecodeInterface : BytecodeDialectInterface {
     if (failed(reader.readVarInt(version)))
       return nullptr;
     if (version <= kFormatVersion)
-      return std::make_unique<DialectVersion>();
+      return std::make_unique<FormatVersion>(version);
     reader.emitError()
         << "this file has format version " << version
         << " of the lane dialect, but this Lanewise reads up to version "

@@ -58,30 +58,43 @@ static LogicalResult verifyMatrix(function_ref<InFlightDiagnostic()> emitError,
          size % kSmallestSize != 0))
       return emitError() << "a tile has the size " << size
                          << "; use a multiple of 16, from 16 to 256";
-  if (!element.isSignlessIntOrFloat() ||
-      !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()))
+  if (!element.isF64() &&
+      (!element.isSignlessIntOrFloat() ||
+       !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth())))
     return emitError() << "a tile has elements of " << element
                        << "; use floats or signless integers of 8, 16 or 32 "
-                          "bits";
+                          "bits, or f64";
   return success();
+}
+
+/// Eight words of metadata serve a K of 128, and fill 16 bytes of a row.
+static LogicalResult verifyLines(function_ref<InFlightDiagnostic()> emitError,
+                                 ArrayRef<int64_t> shape, Type element,
+                                 std::optional<Layout> layout,
+                                 bool mayBeReduced) {
+  SmallVector<int64_t, 2> checked(shape);
+  if (element.isInteger(16) && shape.size() == 2 && shape[1] == 8 &&
+      layout != Layout::ColMajor)
+    checked[1] = kSmallestSize;
+  return verifyMatrix(emitError, checked, element, mayBeReduced);
 }
 
 LogicalResult
 DescriptorType::verify(function_ref<InFlightDiagnostic()> emitError,
                        ArrayRef<int64_t> shape, Type element,
-                       std::optional<Layout>) {
-  return verifyMatrix(emitError, shape, element, /*mayBeReduced=*/true);
+                       std::optional<Layout> layout) {
+  return verifyLines(emitError, shape, element, layout, /*mayBeReduced=*/true);
 }
 
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
-                               std::optional<Layout>) {
-  if (!fitsTile(element))
+                               std::optional<Layout> layout) {
+  if (!fitsTile(element) && !element.isSignlessInteger(16))
     return emitError()
            << "cannot multiply tiles of " << element
-           << "; use f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
+           << "; use f64, f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
               "form of those";
-  return verifyMatrix(emitError, shape, element);
+  return verifyLines(emitError, shape, element, layout, /*mayBeReduced=*/false);
 }
 
 LogicalResult AccType::verify(function_ref<InFlightDiagnostic()> emitError,

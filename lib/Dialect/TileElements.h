@@ -13,8 +13,16 @@ namespace mlir::lane {
 
 inline bool fitsTile(Type element) {
   return element.isSignlessInteger(8) ||
-         isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType,
-             Float8E5M2Type, Float8E4M3FNUZType, Float8E5M2FNUZType>(element);
+         isa<Float64Type, Float32Type, Float16Type, BFloat16Type,
+             Float8E4M3FNType, Float8E5M2Type, Float8E4M3FNUZType,
+             Float8E5M2FNUZType>(element);
+}
+
+/// What the products of `element` are added in.
+inline Type getSumType(Type element) {
+  if (element.isInteger())
+    return IntegerType::get(element.getContext(), 32);
+  return element.isF64() ? element : Float32Type::get(element.getContext());
 }
 
 } // namespace mlir::lane

@@ -9,11 +9,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Kinds.h"
+#include "Dialect/LaneBytecode.h"
 #include "Dialect/Spaces.h"
+#include "Dialect/TileElements.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "lanewise/Dialect/Layout.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -177,19 +180,62 @@ LogicalResult RingWaitOp::inferReturnTypes(MLIRContext *,
   return success();
 }
 
+LogicalResult MmaOp::readProperties(DialectBytecodeReader &reader,
+                                    OperationState &state) {
+  auto &own = state.getOrAddProperties<Properties>();
+  return failure(failed(reader.readOptionalAttribute(own.transpose_a)) ||
+                 failed(reader.readOptionalAttribute(own.transpose_b)) ||
+                 (FormatVersion::of(reader) > 1 &&
+                  failed(reader.readOptionalAttribute(own.tf32))));
+}
+
+void MmaOp::writeProperties(DialectBytecodeWriter &writer) {
+  writer.writeOptionalAttribute(getProperties().transpose_a);
+  writer.writeOptionalAttribute(getProperties().transpose_b);
+  writer.writeOptionalAttribute(getProperties().tf32);
+}
+
+static LogicalResult verifySparse(MmaOp op) {
+  TileType a = op.getA().getType(), b = op.getB().getType(),
+           meta = op.getMeta().getType();
+  if (!isa<Float16Type, BFloat16Type>(a.getElementType()) ||
+      !meta.getElementType().isInteger(16))
+    return op.emitOpError() << "has sparse values of " << a.getElementType()
+                            << " and metadata of " << meta.getElementType()
+                            << "; use f16 or bf16, and i16";
+  if (op.getKDimension(0) != 1)
+    return op.emitOpError("cannot transpose a sparse A; compress it along K");
+  unsigned kOfB = op.getKDimension(1);
+  int64_t m = op.getType().getShape()[0], n = op.getType().getShape()[1];
+  for (int64_t k : {128, 256})
+    if (agree(a.getShape(), {m, k / 2}) &&
+        agree(meta.getShape(), {m, k / 16}) &&
+        agree({b.getShape()[1 - kOfB], b.getShape()[kOfB]}, {n, k}))
+      return success();
+  return op.emitOpError() << "has " << a << ", " << b << ", " << op.getType()
+                          << " and " << meta << "; they must be [M,K/2], "
+                          << (kOfB ? "[N,K]" : "[K,N]")
+                          << ", [M,N] and [M,K/16], for a K of 128 or 256";
+}
+
 LogicalResult MmaOp::verify() {
   TileType a = getA().getType(), b = getB().getType();
   Type element = a.getElementType(), sum = getType().getElementType();
   if (element != b.getElementType())
     return emitOpError() << "multiplies " << element << " by "
                          << b.getElementType() << "; both need the same type";
-  if (element.isInteger() ? !sum.isSignlessInteger(32) : !sum.isF32())
+  if (!fitsTile(element))
+    return emitOpError() << "cannot multiply tiles of " << element
+                         << "; unpack them with lane.tile_to_acc first";
+  if (Type needed = getSumType(element); sum != needed)
     return emitOpError() << "cannot add products of " << element << " to "
                          << sum << "; use "
-                         << (element.isInteger() ? "i32" : "f32");
+                         << llvm::formatv("{0}", needed).str();
   if (getTf32() && !element.isF32())
     return emitOpError() << "says tf32, but multiplies " << element
                          << "; that word is for tiles of f32";
+  if (getMeta())
+    return verifySparse(*this);
   unsigned kOfA = getKDimension(0), kOfB = getKDimension(1);
   if (agree(a.getShape()[kOfA], b.getShape()[kOfB]) &&
       agree({a.getShape()[1 - kOfA], b.getShape()[1 - kOfB]},

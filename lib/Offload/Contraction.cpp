@@ -6,18 +6,18 @@
 
 #include "Offload/Contraction.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 bool offload::fitsAccumulator(Type element) {
-  return element.isSignlessIntOrFloat() &&
-         llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth());
-}
-
-Type Contraction::getSumType() const {
-  Builder b(element.getContext());
-  return element.isInteger() ? Type(b.getI32Type()) : b.getF32Type();
+  return element.isF64() ||
+         (element.isSignlessIntOrFloat() &&
+          llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()));
 }
 
 /// `value`, and each narrower value that it is an exact widening of.
@@ -51,12 +51,62 @@ std::optional<Contraction> Contraction::match(const Fusion &fusion,
   Tuple rights = listNarrower(result.sides[1]);
   for (Value left : listNarrower(result.sides[0]))
     for (Value right : rights)
-      if (left.getType() == right.getType() && fitsTile(left.getType())) {
+      if (left.getType() == right.getType() && fitsTile(left.getType()) &&
+          (left.getType().isF64() || !reduction.term.getType().isF64())) {
         result.sides[0] = left;
         result.sides[1] = right;
         result.element = left.getType();
       }
   return result;
+}
+
+int64_t offload::findBlock(const Fusion &fusion, Value value, int axis) {
+  int64_t block = 0;
+  for (Value source : fusion.getSlice(value)) {
+    Operation *op = source.getDefiningOp();
+    if (fusion.findInput(source) && (fusion.getAxes(source) & getAxes(axis)))
+      return 1;
+    if (!op ||
+        !llvm::is_contained(fusion.getOperands(op), fusion.indices[axis]))
+      continue;
+    std::optional<int64_t> divisor;
+    if (isa<arith::DivUIOp, arith::DivSIOp, arith::FloorDivSIOp>(op))
+      divisor = getConstantIntValue(op->getOperand(1));
+    block = std::gcd(block, divisor.value_or(1));
+  }
+  return block;
+}
+
+/// The 8-bit float that `value` is a widening of, if any.
+static Value findCode(Value value) {
+  Value code = listNarrower(value).back();
+  return isa<FloatType>(code.getType()) && fitsTile(code.getType()) &&
+                 code.getType().getIntOrFloatBitWidth() == 8
+             ? code
+             : nullptr;
+}
+
+void Contraction::takeScales(const Fusion &fusion, int depth) {
+  constexpr int64_t kLeastDepth = 32;
+  Value codes[2], factors[2];
+  for (unsigned side : {0, 1}) {
+    codes[side] = findCode(sides[side]);
+    auto product = peelFloatCasts(sides[side]).getDefiningOp<arith::MulFOp>();
+    for (unsigned own = 0; product && !codes[side] && own < 2; ++own) {
+      factors[side] = product.getOperand(1 - own);
+      if (findBlock(fusion, factors[side], depth) % kLeastDepth == 0 &&
+          !factors[side].getType().isF64())
+        codes[side] = findCode(product.getOperand(own));
+    }
+    if (!codes[side] || codes[side].getType() != codes[0].getType() ||
+        fusion.getAxes(codes[side]) != fusion.getAxes(sides[side]))
+      return;
+  }
+  if (element.isF64())
+    return;
+  llvm::copy(codes, sides);
+  llvm::copy(factors, scales);
+  element = codes[0].getType();
 }
 
 SmallVector<Contraction, 2> offload::findProducts(const Fusion &fusion) {

@@ -19,9 +19,12 @@ struct Contraction {
   void swap() {
     std::swap(sides[0], sides[1]);
     std::swap(own[0], own[1]);
+    std::swap(scales[0], scales[1]);
   }
-  /// What the matrix unit adds in.
-  Type getSumType() const;
+  /// If each factor is an 8-bit float, perhaps times a scale that stays the
+  /// same for whole tiles along `depth`, makes those floats the factors.
+  void takeScales(const Fusion &fusion, int depth);
+  bool isScaled() const { return scales[0] || scales[1]; }
 
   const Reduction *reduction;
   /// The factors, before any widening that both share.
@@ -30,7 +33,14 @@ struct Contraction {
   Axes own[2];
   /// Of the tiles. Null if tiles cannot multiply these factors.
   Type element;
+  /// What the product of two tiles is still to be multiplied by. Either may be
+  /// null.
+  Value scales[2];
 };
+
+/// `value` stays the same within each block of this many steps along `axis`.
+/// Zero if it never changes.
+int64_t findBlock(const Fusion &fusion, Value value, int axis);
 
 /// The reductions of `fusion`, if all are products of tiles that have the same
 /// axes and their first factor in common.

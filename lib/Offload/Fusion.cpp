@@ -102,7 +102,15 @@ Value Fusion::read(CodeBuilder &b, const Member &member, OpOperand &use) {
     for (int axis : member.axes)
       place.push_back(axis == kNoAxis ? b.index(0) : indices[axis]);
     AffineMap map = linalg::GenericOp(member.op).getMatchingIndexingMap(&use);
-    place = llvm::map_to_vector<2>(map.getResults(), [&](AffineExpr expr) {
+    place = llvm::map_to_vector<
+        2>(map.getResults(), [&](AffineExpr expr) -> Value {
+      // Upstream would allow for a negative index, and so hide the division.
+      if (auto block = dyn_cast<AffineBinaryOpExpr>(expr);
+          expr.getKind() == AffineExprKind::FloorDiv &&
+          isa<AffineDimExpr>(block.getLHS()))
+        return b.of(place[cast<AffineDimExpr>(block.getLHS()).getPosition()]) /
+               affine::expandAffineExpr(b, b.getLoc(), block.getRHS(), place,
+                                        {});
       return affine::expandAffineExpr(b, b.getLoc(), expr, place, {});
     });
     if (isa<MemRefType>(shaped.getType()))

@@ -301,6 +301,7 @@ static void decomposeSoftmax(linalg::SoftmaxOp op) {
   for (OpOperand &use : op->getOpOperands())
     if (isa<MemRefType>(use.get().getType()))
       use.set(readTensor(b, use.get()));
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it never fails.
   Value result = op.decomposeOperation(b)->front();
   if (op->getNumResults() == 0)
     linalg::CopyOp::create(b, result, output);

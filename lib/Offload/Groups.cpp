@@ -122,7 +122,16 @@ static void classify(Group &group) {
   Fusion fusion(group);
   auto isOrdered = [](const Reduction &each) { return !each.combiner; };
   const Member &member = group.members.front();
-  auto hasWindow = [&](OpOperand &use) { return !member.locate(use); };
+  // An index that one loop alone gives, such as that of a scale's block, is
+  // merely gathered.
+  auto hasWindow = [&](OpOperand &use) {
+    AffineMap map = linalg::GenericOp(member.op).getMatchingIndexingMap(&use);
+    return llvm::any_of(map.getResults(), [&](AffineExpr index) {
+      return llvm::count_if(llvm::seq(map.getNumDims()), [&](unsigned loop) {
+               return index.isFunctionOfDim(loop);
+             }) > 1;
+    });
+  };
   group.kind = Kind::Ordered;
   if (group.reduced == 0)
     group.kind = Kind::Map;
@@ -331,10 +340,11 @@ static bool closeLoops(Group &group, const Group &own, Member &member,
     if (addsAxes) {
       axis = int(group.sizes.size());
       group.sizes.push_back(own.sizes[local]);
-    } else if (next == free.size() ||
-               group.sizes[axis = free[next++]] != own.sizes[local]) {
-      return false;
+      continue;
     }
+    if (next == free.size() || group.sizes[free[next]] != own.sizes[local])
+      return false;
+    axis = free[next++];
   }
   return next == free.size() && group.sizes.size() <= kMostAxes;
 }

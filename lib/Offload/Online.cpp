@@ -18,7 +18,8 @@ std::optional<OnlineSum> OnlineSum::match(const Fusion &fusion,
     return std::nullopt;
   OnlineSum online;
   Value term = peelFloatCasts(sum.term), argument;
-  if ((online.power = term.getDefiningOp<math::ExpOp>()))
+  online.power = term.getDefiningOp<math::ExpOp>();
+  if (online.power)
     argument = online.power.getOperand();
   else if (auto product = term.getDefiningOp<arith::MulFOp>();
            product && product.getLhs() == product.getRhs())

@@ -11,11 +11,19 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 int offload::chooseTileAxis(const Fusion &fusion, Value value, Axes axes) {
+  // The input with the most axes decides, unless it would leave most of a tile
+  // empty, as the two halves of a byte would.
+  constexpr int64_t kShortest = 3;
+  int best = kNoAxis;
+  size_t most = 1;
   for (Value source : fusion.getSlice(value))
     if (const Access *input = fusion.findInput(source))
       if (int axis = findContiguousAxis(*input, axes);
-          axis != kNoAxis && input->axes.size() > 1)
-        return axis;
+          axis != kNoAxis && input->axes.size() > most &&
+          fusion.sizes[axis].getConstant().value_or(kShortest) >= kShortest)
+        std::tie(best, most) = std::pair(axis, input->axes.size());
+  if (best != kNoAxis)
+    return best;
   SmallVector<int> all = listAxes(axes);
   return *llvm::max_element(llvm::reverse(all), [&](int lhs, int rhs) {
     return fusion.sizes[lhs].getConstant().value_or(INT64_MAX) <
@@ -40,6 +48,8 @@ Matrices::Matrices(const Fusion &fusion) : products(findProducts(fusion)) {
     columns = along;
   Axes sum = offload::getAxes(first.reduction->loops);
   depth = chooseTileAxis(fusion, first.sides[isContiguous(0, rows)], sum);
+  if (products.size() == 1)
+    first.takeScales(fusion, depth);
   batch = orderAxes(output, fusion.kept & ~offload::getAxes({rows, columns}));
   outer = listAxes(sum & ~offload::getAxes(depth));
 }
@@ -80,6 +90,7 @@ private:
   void prepare();
   Tuple placeTask(Expression task);
   Tuple placeStep(Tuple place, Expression step);
+  Value computeScale(Point &point, Value scale);
   Tuple addStep(Point &point, Value stream, Tuple sums);
   void run(Point &root, Expression task);
 
@@ -154,6 +165,23 @@ Tuple ProductKernel::placeStep(Tuple place, Expression step) {
   return place;
 }
 
+/// One for each row or column of the result, or one for all of it.
+Value ProductKernel::computeScale(Point &point, Value scale) {
+  Tiling tiling = result;
+  for (auto [axis, size] : llvm::zip_equal(tiling.axes, tiling.sizes))
+    if (findBlock(fusion, scale, axis) % size == 0)
+      size = 1;
+  Point step(point, getAxes(matrices.depth), point.place);
+  step.place = point.place;
+  return TileFormula(fusion, scale, tiling, [](Type) { return false; })
+      .compute(step, scale, splat(b, tiling, b.getF32FloatAttr(0)), nullptr,
+               [&](Value own, Expression, Expression) -> Value {
+                 return own.getType().isF32()
+                            ? own
+                            : b.of(own).cast<arith::ExtFOp>(b.getF32Type());
+               });
+}
+
 Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
   ValueRange tiles;
   if (stream)
@@ -172,11 +200,20 @@ Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
       !promotes && llvm::all_of(operands, [](const TileOperand &own) {
         return own.isDirect();
       });
+  // The scales are loaded while the multiply runs.
+  Tuple scales;
+  for (Value scale : matrices.products.front().scales)
+    if (scale)
+      scales.push_back(computeScale(point, scale));
+  auto promote = [&](ArrayRef<Expression> own) -> Value {
+    if (scales.empty())
+      return own[0] + own[1];
+    return own[1].fma(scales.size() == 1 ? own[2] : own[2] * own[3], own[0]);
+  };
   for (auto [sum, own] : llvm::zip_equal(sums, added)) {
-    Value done = MmaWaitOp::create(b, own, overlaps ? sums.size() : 0);
-    sum = promotes ? AccElementwiseOp::create(
-                         b, sum.getType(), MMAElementwiseOp::ADDF, {sum, done})
-                   : done;
+    Tuple parts = {sum, MmaWaitOp::create(b, own, overlaps ? sums.size() : 0)};
+    parts.append(scales);
+    sum = promotes ? mapElements(b, result, parts, promote) : parts[1];
   }
   return sums;
 }
@@ -199,7 +236,8 @@ void ProductKernel::run(Point &root, Expression task) {
   outer.place = place;
   Tuple empty;
   for (const Contraction &product : matrices.products)
-    empty.push_back(splat(b, result, b.getZeroAttr(product.getSumType())));
+    empty.push_back(
+        splat(b, result, b.getZeroAttr(getSumType(product.element))));
   Tuple sums = b.iterate(b.index(0), steps, b.index(1), empty,
                          [&](Expression step, Tuple olds) {
                            Tuple at = placeStep(place, step + first);

@@ -42,6 +42,10 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
   schedule.swaps = swaps;
   if (swaps && facts.products != 1)
     return llvm::createStringError("a pair of products cannot be swapped");
+  if (facts.block % depth != 0)
+    return llvm::createStringError("its depth must divide the " +
+                                   Twine(facts.block) +
+                                   " steps that share a scale");
   schedule.persists = hasMaps && isAsync;
   unsigned down = schedule.swaps ? columns : rows;
   if (isAsync && down % height != 0)
@@ -50,7 +54,8 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
         stringify(facts.engine).data(), height);
 
   // With cp.async, registers need hold nothing but the sum and the operands.
-  unsigned sums = rows * columns * facts.products * (1 + facts.promotes),
+  unsigned sums = rows * columns * facts.products * (1 + facts.promotes) *
+                  (facts.elementBytes == 8 ? 2 : 1),
            mostHeld = isAsync || (facts.engine == Engine::MmaSync &&
                                   target.has(Feature::CpAsync) && !hasMaps)
                           ? 128
@@ -254,7 +259,9 @@ static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
     std::optional<ProductSchedule> schedule =
         llvm::expectedToOptional(makeSchedule(
             facts, rows, columns,
-            std::min<int64_t>(bytes / facts.elementBytes, longest), swaps));
+            std::gcd(facts.block, std::clamp<int64_t>(
+                                      bytes / facts.elementBytes, 16, longest)),
+            swaps));
     if (!schedule)
       return;
     size_t first = schedules.size();

@@ -30,6 +30,8 @@ struct ProductFacts {
   bool promotes;
   /// The length of the innermost sum, or the most that it may be.
   int64_t depth;
+  /// The steps along it that share their scales; zero for all of them.
+  int64_t block = 0;
 };
 
 struct ProductSchedule {

@@ -9,6 +9,8 @@
 #include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
@@ -24,6 +26,11 @@ Engine offload::findEngine(const KernelBuilder &b, Type element,
                         Engine::Mfma, Engine::Wmma})
     if (findInstruction(b.target, engine, own) &&
         (engine != Engine::Wgmma || isKMajor || plan::getBytes(own) == 2))
+      return engine;
+  // 8-bit floats are widened in registers.
+  for (Engine engine : {Engine::MmaSync, Engine::Mfma, Engine::Wmma})
+    if (own >= plan::Element::E4M3 &&
+        findInstruction(b.target, engine, plan::Element::F16))
       return engine;
   return Engine::Plain;
 }
@@ -53,8 +60,13 @@ static ProductFacts gatherFacts(const KernelBuilder &b, const Fusion &fusion,
     facts.resultBytes += getElementBytes(output);
   // These units keep too few bits of a long sum of 8-bit floats.
   facts.promotes =
-      facts.elementBytes == 1 && !element.isInteger() &&
-      llvm::is_contained({Engine::Wgmma, Engine::MmaSync}, facts.engine);
+      matrices.products.front().isScaled() ||
+      (facts.elementBytes == 1 && !element.isInteger() &&
+       llvm::is_contained({Engine::Wgmma, Engine::MmaSync}, facts.engine));
+  for (Value scale : matrices.products.front().scales)
+    if (scale)
+      facts.block =
+          std::gcd(facts.block, findBlock(fusion, scale, matrices.depth));
   facts.depth = fusion.sizes[matrices.depth].getConstant().value_or(INT32_MAX);
   return facts;
 }
@@ -67,7 +79,8 @@ findOperands(Fusion &fusion, const Matrices &matrices, unsigned side) {
     if (Axes both = matrices.getAxes(side);
         contains(getAxes(input.axes), both) &&
         fitsTile(input.getElementType()) &&
-        findContiguousAxis(input, both) != kNoAxis)
+        (findContiguousAxis(input, both) != kNoAxis ||
+         input.buffer.strides[matrices.depth].getConstant()))
       operands.push_back(&input);
   return operands;
 }
@@ -107,20 +120,25 @@ static ProductShape<double> getKnownShape(const KernelBuilder &b,
 }
 
 /// Copies `input` into rows that start at lines of the cache, unless those of
-/// the matrix of `axes` start at multiples of `bytes`.
-static void alignOperand(KernelBuilder &b, Access &input, Axes axes,
+/// the matrix of `axes` start at multiples of `bytes`. If it has no rows,
+/// the new ones run along `depth`.
+static void alignOperand(KernelBuilder &b, Access &input, Axes axes, int depth,
                          unsigned bytes) {
   int inner = findContiguousAxis(input, axes);
   unsigned elements = kLineBytes / getElementBytes(input);
   Expression isAligned =
-      b.isAligned(input, inner, bytes / getElementBytes(input));
+      inner == kNoAxis
+          ? b.truth(false)
+          : b.isAligned(input, inner, bytes / getElementBytes(input));
   if (matchPattern(Value(isAligned), m_One()))
     return;
   b.note("an operand whose rows do not start at multiples of " + Twine(bytes) +
          " bytes is "
          "first copied into rows that do");
+  inner = inner == kNoAxis ? depth : inner;
   SmallVector<int> order = orderAxes(input, ~axes);
-  order.append(orderAxes(input, axes));
+  order.append(listAxes(axes & ~getAxes(inner)));
+  order.push_back(inner);
   Buffer padded = {{}, 0, {}, Shape(order.size())};
   Size stride;
   for (auto [axis, own] :
@@ -237,7 +255,8 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
       for (unsigned side : {0, 1})
         for (Access *input : findOperands(fusion, matrices, side))
           if (sides >> side & 1)
-            alignOperand(b, *input, matrices.getAxes(side), bytes);
+            alignOperand(b, *input, matrices.getAxes(side), matrices.depth,
+                         bytes);
     };
     align(3, kVectorBytes);
     align(chooseCopies(b, fusion, matrices, facts), kLineBytes);
@@ -245,11 +264,14 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
 
   auto launch = [&](const ProductSchedule &schedule, Value parts, Size bound) {
     b.note((stringify(facts.engine) + " multiplies " + schedule.describe()));
+    if (matrices.products.front().isScaled())
+      b.note("it takes the 8-bit floats as they are, and each step's sum is "
+             "then scaled");
     if (!schedule.splits)
       return launchProductKernel(b, fusion, matrices, schedule, facts.promotes,
                                  nullptr);
     Partials partials(b, fusion, parts, bound,
-                      matrices.products.front().getSumType());
+                      getSumType(matrices.products.front().element));
     launchProductKernel(b, fusion, matrices, schedule, facts.promotes,
                         &partials);
     launchMerge(b, fusion, partials);

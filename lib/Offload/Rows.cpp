@@ -81,8 +81,7 @@ static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion) {
   if (!b.target.has(Feature::Tma) || !travels)
     return 1;
   // Only the chips for data centres have clusters of more than 8.
-  return b.target.has(Feature::Wgmma) || b.target.has(Feature::Tcgen05) ? 16
-                                                                        : 8;
+  return b.target.has(Feature::Multicast) ? 16 : 8;
 }
 
 /// Rows of `length` vectors stay in registers if they fit there.

@@ -17,6 +17,7 @@
 #include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -119,6 +120,7 @@ Lowering::findKernels(Operation *root, Operation *scope) const {
 
 LogicalResult Lowering::inlineAndAnswer(Operation *root, Operation *scope) {
   resolveLayoutQueries(root);
+  expandCompressions(root);
   std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
   if (!kernels)
     return failure();
@@ -300,9 +302,10 @@ void lane::loadLoweringDialects(MLIRContext &context) {
 }
 
 void lane::registerLoweringDialects(DialectRegistry &registry) {
-  registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect,
-                  LaneDialect, LLVM::LLVMDialect, math::MathDialect,
-                  memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
-                  ROCDL::ROCDLDialect, scf::SCFDialect, tile::TileDialect,
-                  ub::UBDialect, vector::VectorDialect>();
+  registry.insert<affine::AffineDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, gpu::GPUDialect, LaneDialect,
+                  LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
+                  nvgpu::NVGPUDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect,
+                  scf::SCFDialect, tile::TileDialect, ub::UBDialect,
+                  vector::VectorDialect>();
 }

@@ -90,6 +90,8 @@ AccessPlan plan::planAccess(const Target &target, const TileLayout &registers,
                                             kChunkBytes / memory.elementBytes)};
   for (unsigned lane = 1; lane < target.getWaveSize(); lane *= 2)
     plain.laneBits.push_back(registers.locate(Source::Lane, lane));
+  if (memory.elementBytes > 4)
+    return plain;
   if (target.has(writes ? Feature::StMatrix : Feature::LdMatrix))
     return planMatrices(registers, memory, plain).value_or(plain);
   if (!writes && target.has(Feature::DsReadTr))

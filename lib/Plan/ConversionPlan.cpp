@@ -144,7 +144,7 @@ ConversionPlan plan::planConversion(const Target &target,
     return {Means::Nothing};
   unsigned waveSize = target.getWaveSize(),
            run = std::gcd(std::gcd(from.getRun(1), to.getRun(1)),
-                          32 / elementBits);
+                          std::max(1U, 32 / elementBits));
   ConversionPlan best = {Means::Memory}, gathered = {Means::Moves, run},
                  traded = gathered;
   gathered.gathers = findGathers(from, to, run, waveSize);

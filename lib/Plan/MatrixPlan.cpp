@@ -14,6 +14,7 @@ using namespace mlir::lane::plan;
 namespace {
 using E = Element;
 using F = Feature;
+constexpr bool kSparse = true;
 
 // Of the rows that fit, the first is used.
 // clang-format off
@@ -39,6 +40,7 @@ constexpr MatrixInstruction kInstructions[] = {
   {Engine::MmaSync, F::MmaSyncF8, E::E5M2, 16, 8, 32, "mma.sync.m16n8k32"},
   {Engine::MmaSync, F::MmaSyncK8, E::F16, 16, 8, 8, "mma.sync.m16n8k8"},
   {Engine::MmaSync, F::MmaSyncK8, E::I8, 8, 8, 16, "mma.sync.m8n8k16"},
+  {Engine::MmaSync, F::MmaSyncF64, E::F64, 8, 8, 4, "mma.sync.m8n8k4"},
 
   {Engine::Mfma, F::MfmaCdna4, E::F16, 16, 16, 32, "mfma.f32.16x16x32.f16"},
   {Engine::Mfma, F::MfmaCdna4, E::BF16, 16, 16, 32, "mfma.f32.16x16x32.bf16"},
@@ -53,12 +55,32 @@ constexpr MatrixInstruction kInstructions[] = {
   {Engine::Mfma, F::Mfma, E::I8, 16, 16, 16, "mfma.i32.16x16x16i8"},
   {Engine::Mfma, F::Mfma, E::F32, 16, 16, 4, "mfma.f32.16x16x4f32"},
   {Engine::Mfma, F::Mfma, E::TF32, 16, 16, 4, "mfma.f32.16x16x4f32"},
+  {Engine::Mfma, F::MfmaCdna2, E::F64, 16, 16, 4, "mfma.f64.16x16x4f64"},
 
   {Engine::Wmma, F::WmmaWide, E::F16, 16, 16, 32, "wmma.f32.16x16x32.f16"},
   {Engine::Wmma, F::WmmaWide, E::BF16, 16, 16, 32, "wmma.f32.16x16x32.bf16"},
   {Engine::Wmma, F::WmmaWide, E::I8, 16, 16, 64, "wmma.i32.16x16x64.iu8"},
   {Engine::Wmma, F::WmmaWide, E::E4M3, 16, 16, 64, "wmma.f32.16x16x64.fp8_fp8"},
   {Engine::Wmma, F::WmmaWide, E::E5M2, 16, 16, 64, "wmma.f32.16x16x64.bf8_bf8"},
+  {Engine::Wmma, F::WmmaRdna4, E::F16, 16, 16, 16, "wmma.f32.16x16x16.f16"},
+  {Engine::Wmma, F::WmmaRdna4, E::BF16, 16, 16, 16, "wmma.f32.16x16x16.bf16"},
+  {Engine::Wmma, F::WmmaRdna4, E::I8, 16, 16, 16, "wmma.i32.16x16x16.iu8"},
+  {Engine::Wmma, F::WmmaRdna4, E::E4M3, 16, 16, 16, "wmma.f32.16x16x16.fp8_fp8"},
+  {Engine::Wmma, F::WmmaRdna4, E::E5M2, 16, 16, 16, "wmma.f32.16x16x16.bf8_bf8"},
+  {Engine::Wmma, F::WmmaRdna3, E::F16, 16, 16, 16, "wmma.f32.16x16x16.f16/rdna3"},
+  {Engine::Wmma, F::WmmaRdna3, E::BF16, 16, 16, 16, "wmma.f32.16x16x16.bf16/rdna3"},
+  {Engine::Wmma, F::WmmaRdna3, E::I8, 16, 16, 16, "wmma.i32.16x16x16.iu8/rdna3"},
+
+  {Engine::Tcgen05, F::Tcgen05, E::F16, 32, 16, 32, "tcgen05.mma.sp.f16", 0, kSparse},
+  {Engine::Tcgen05, F::Tcgen05, E::BF16, 32, 16, 32, "tcgen05.mma.sp.f16", 1, kSparse},
+  {Engine::Wgmma, F::Wgmma, E::F16, 16, 16, 32, "wgmma.sp.k32", 0, kSparse},
+  {Engine::Wgmma, F::Wgmma, E::BF16, 16, 16, 32, "wgmma.sp.k32", 0, kSparse},
+  {Engine::MmaSync, F::MmaSync, E::F16, 16, 8, 32, "mma.sp.m16n8k32", 0, kSparse},
+  {Engine::MmaSync, F::MmaSync, E::BF16, 16, 8, 32, "mma.sp.m16n8k32", 0, kSparse},
+  {Engine::Mfma, F::MfmaCdna3, E::F16, 16, 16, 32, "smfmac.f32.16x16x32.f16", 0, kSparse},
+  {Engine::Mfma, F::MfmaCdna3, E::BF16, 16, 16, 32, "smfmac.f32.16x16x32.bf16", 0, kSparse},
+  {Engine::Wmma, F::WmmaRdna4, E::F16, 16, 16, 32, "swmmac.f32.16x16x32.f16", 0, kSparse},
+  {Engine::Wmma, F::WmmaRdna4, E::BF16, 16, 16, 32, "swmmac.f32.16x16x32.bf16", 0, kSparse},
 };
 // clang-format on
 } // namespace
@@ -70,10 +92,11 @@ llvm::StringRef plan::stringify(Engine engine) {
 }
 
 const MatrixInstruction *plan::findInstruction(const Target &target,
-                                               Engine engine, Element element) {
+                                               Engine engine, Element element,
+                                               bool isSparse) {
   for (const MatrixInstruction &row : kInstructions)
     if (row.engine == engine && row.element == element &&
-        target.has(row.feature))
+        row.isSparse == isSparse && target.has(row.feature))
       return &row;
   return nullptr;
 }
@@ -88,9 +111,11 @@ const MatrixInstruction *plan::findInstruction(llvm::StringRef name,
 
 uint32_t plan::encodeInstructionDescriptor(const MatrixInstruction &instruction,
                                            unsigned m, unsigned n,
-                                           std::array<bool, 2> isKMajor) {
+                                           std::array<bool, 2> isKMajor,
+                                           unsigned selector) {
   unsigned sumFormat = instruction.element == E::I8 ? 2 : 1;
-  return sumFormat << 4 | instruction.format << 7 | instruction.format << 10 |
+  return selector | unsigned(instruction.isSparse) << 2 | sumFormat << 4 |
+         instruction.format << 7 | instruction.format << 10 |
          unsigned(!isKMajor[0]) << 15 | unsigned(!isKMajor[1]) << 16 |
          n >> 3 << 17 | m >> 4 << 24;
 }
@@ -113,21 +138,58 @@ static TileLayout getPattern(Engine engine, unsigned waveSize, Place shape,
   return layout;
 }
 
-/// AMD's instructions give a lane a run of rows. Their operands are swapped, so
-/// that it gets a run of columns.
 static unsigned getResultRun(Engine engine, unsigned waveSize) {
   if (engine == Engine::Tcgen05)
     return 16;
   return engine <= Engine::MmaSync ? 2 : 256 / waveSize;
 }
 
+/// The 16 lines of an operand of AMD's. Some instructions deal the lines of
+/// their first operand out to the lanes' results in an odd order. The lanes
+/// load those lines in the same order, so that every result has one pattern.
+static TileLayout getAmdLines(const MatrixInstruction &instruction,
+                              unsigned waveSize, unsigned operand) {
+  TileLayout layout;
+  if (operand != (instruction.isSparse ? 0 : 1))
+    return layout.append(0, {Source::Lane, 16, 1});
+  bool isDouble = instruction.element == E::F64;
+  if (instruction.feature == F::WmmaRdna3 || isDouble)
+    return layout.append(0, {Source::Lane, 256 / waveSize, waveSize / 16})
+        .append(0, {Source::Lane, waveSize / 16, 1});
+  if (instruction.feature == F::WmmaRdna4 && waveSize == 64)
+    return layout.append(0, {Source::Lane, 4, 1})
+        .append(0, {Source::Lane, 2, 8})
+        .append(0, {Source::Lane, 2, 4});
+  return layout.append(0, {Source::Lane, 16, 1});
+}
+
+/// Those lines up to `k`, in runs of `run`. On RDNA 3, each lane has a whole
+/// line.
+static TileLayout getAmdOperand(const MatrixInstruction &instruction,
+                                unsigned waveSize, unsigned operand, unsigned k,
+                                unsigned run) {
+  TileLayout layout = getAmdLines(instruction, waveSize, operand);
+  if (instruction.feature != F::WmmaRdna3)
+    layout.repeat(1, run).append(1, {Source::Lane, waveSize / 16, 16});
+  return layout.repeat(1, k / layout.getSize(1));
+}
+
+/// How many neighbours along K a lane has for one of NVIDIA's instructions.
+static unsigned getNvidiaRun(unsigned bytes) { return std::max(1U, 4 / bytes); }
+
 TileLayout MatrixInstruction::getFragment(unsigned operand,
                                           unsigned waveSize) const {
-  if (operand == 2)
-    return getPattern(engine, waveSize, {m, n}, getResultRun(engine, waveSize));
-  return getPattern(engine, waveSize, {operand == 0 ? m : n, k},
-                    engine <= Engine::MmaSync ? 4 / getBytes(element)
-                                              : k * 16 / waveSize);
+  if (operand == 2) {
+    TileLayout result =
+        getPattern(engine, waveSize, {m, n}, getResultRun(engine, waveSize));
+    return givesRunsOfRows() ? result.transpose() : result;
+  }
+  unsigned depth = isSparse && operand == 0 ? k / 2 : k;
+  if (engine >= Engine::Mfma)
+    return getAmdOperand(*this, waveSize, operand, depth,
+                         depth * 16 / waveSize);
+  return getPattern(engine, waveSize, {operand == 0 ? m : n, depth},
+                    getNvidiaRun(getBytes(element)));
 }
 
 std::optional<TileLayout> plan::planResult(Engine engine, unsigned waveSize,
@@ -162,22 +224,40 @@ std::optional<TileLayout> plan::planResult(Engine engine, unsigned waveSize,
 
 TileLayout plan::planOperand(const MatrixInstruction &instruction,
                              unsigned waveSize, const TileLayout &result,
-                             unsigned operand, unsigned k, bool followsResult) {
+                             unsigned operand, unsigned k, bool followsResult,
+                             unsigned bytes) {
   Engine engine = instruction.engine;
-  unsigned bytes = getBytes(instruction.element);
   TileLayout layout;
   if (engine <= Engine::MmaSync) {
     // The four words that one ldmatrix reads come first.
     layout = getPattern(
         engine, waveSize,
         {operand == 0 ? 16U : 8U, k % (32 / bytes) ? 16 : 32 / bytes},
-        4 / bytes);
+        getNvidiaRun(bytes));
     layout.repeat(0, 16 / layout.getSize(0));
   } else {
-    unsigned run = 16 / bytes;
+    // One word of a lane's metadata serves its run of a sparse product.
+    unsigned run = instruction.isSparse && operand == 1 ? 16 : 16 / bytes;
     if (followsResult || k % (run * waveSize / 16) != 0)
       run = getResultRun(engine, waveSize);
-    layout = getPattern(engine, waveSize, {16, k}, run);
+    layout = getAmdOperand(instruction, waveSize, operand, k, run);
   }
   return layout.repeat(1, k / layout.getSize(1)).continueAs(0, result, operand);
+}
+
+TileLayout plan::planMetadata(const MatrixInstruction &instruction,
+                              unsigned waveSize, const TileLayout &result,
+                              unsigned k) {
+  // On NVIDIA, two rows that are eight apart share a word.
+  TileLayout layout;
+  if (instruction.engine == Engine::Tcgen05)
+    layout.append(0, {Source::Lane, 8, 1})
+        .repeat(0, 2)
+        .append(0, {Source::Lane, 2, 16})
+        .append(1, {Source::Lane, 2, 8});
+  else if (instruction.engine <= Engine::MmaSync)
+    layout = getPattern(instruction.engine, waveSize, {16, 4}, 1);
+  else
+    layout = getAmdOperand(instruction, waveSize, 0, k / 16, 1);
+  return layout.repeat(1, k / 16 / layout.getSize(1)).continueAs(0, result, 0);
 }

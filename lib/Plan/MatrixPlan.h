@@ -15,6 +15,7 @@
 namespace mlir::lane::plan {
 
 enum class Element : uint8_t {
+  F64,
   F32,
   /// An f32 of which the unit may read only the first 19 bits.
   TF32,
@@ -29,7 +30,7 @@ enum class Element : uint8_t {
 
 inline unsigned getBytes(Element element) {
   if (element <= Element::TF32)
-    return 4;
+    return element == Element::F64 ? 8 : 4;
   return element <= Element::BF16 ? 2 : 1;
 }
 
@@ -44,7 +45,11 @@ inline bool isAsynchronous(Engine engine) { return engine <= Engine::Wgmma; }
 struct MatrixInstruction {
   /// The layouts of A[M,K], B[N,K] and the result in one subgroup, with the
   /// registers in the order in which the instruction takes them.
+  /// A sparse A has half of K.
   TileLayout getFragment(unsigned operand, unsigned waveSize) const;
+  /// AMD's instructions give a lane a run of rows. The dense ones get B first,
+  /// which makes that a run of columns, but the sparse ones cannot.
+  bool givesRunsOfRows() const { return isSparse && engine >= Engine::Mfma; }
 
   Engine engine;
   Feature feature;
@@ -52,20 +57,25 @@ struct MatrixInstruction {
   /// What one subgroup computes. An asynchronous engine takes several subgroups
   /// at once, and any multiple of `n`.
   unsigned m, n, k;
+  /// What follows a slash only tells two rows apart.
   llvm::StringRef name;
   /// tcgen05's number for the element.
   unsigned format = 0;
+  /// Whether A has two values for each four of K.
+  bool isSparse = false;
 };
 
 /// Null if the chip has none, and for plain arithmetic.
 const MatrixInstruction *findInstruction(const Target &target, Engine engine,
-                                         Element element);
+                                         Element element,
+                                         bool isSparse = false);
 const MatrixInstruction *findInstruction(llvm::StringRef name, Element element);
 
 /// tcgen05's instruction descriptor.
 uint32_t encodeInstructionDescriptor(const MatrixInstruction &instruction,
                                      unsigned m, unsigned n,
-                                     std::array<bool, 2> isKMajor);
+                                     std::array<bool, 2> isKMajor,
+                                     unsigned selector = 0);
 
 /// Shares a result of `engine` out among as many of `subgroups` as it can. With
 /// `keepsRows`, a row is split only if subgroups would otherwise be idle. Empty
@@ -80,9 +90,16 @@ std::optional<TileLayout> planResult(Engine engine, unsigned waveSize,
 /// Any order of K serves if A and B share it. On AMD a lane takes 16 bytes in a
 /// row, even where they feed several instructions, unless A `followsResult` of
 /// another product. Then both take the order of that result's columns.
+///
+/// `bytes` are those of the tile's elements, which may be narrower than the
+/// instruction's.
 TileLayout planOperand(const MatrixInstruction &instruction, unsigned waveSize,
                        const TileLayout &result, unsigned operand, unsigned k,
-                       bool followsResult);
+                       bool followsResult, unsigned bytes);
+
+/// The same for the metadata of a sparse A, whose elements each serve 16 of K.
+TileLayout planMetadata(const MatrixInstruction &instruction, unsigned waveSize,
+                        const TileLayout &result, unsigned k);
 
 } // namespace mlir::lane::plan
 

@@ -30,10 +30,8 @@ using Sizes = std::array<intptr_t, 3>;
 
 /// CUDA's `CUlaunchAttribute`.
 struct LaunchAttribute {
-  enum : unsigned {
-    ClusterSize = 4,
-    StartsEarly = 6
-  } id; // NOLINT(performance-enum-size)
+  // NOLINTNEXTLINE(performance-enum-size)
+  enum : unsigned { ClusterSize = 4, StartsEarly = 6 } id;
   alignas(8) unsigned values[16];
 };
 

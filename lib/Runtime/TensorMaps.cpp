@@ -61,12 +61,12 @@ void lanewise_encode_map(void *place) {
                     1},
            steps[] = {1, 1, 1, 1, 1};
   if (fits)
-    mgpuTensorMapEncodeTiled(
-        place, int(request.type), request.rank,
-        reinterpret_cast<void *>(
-            request.address), // NOLINT(performance-no-int-to-ptr)
-        request.sizes, request.strides, box, steps, /*interleave=*/0,
-        int(request.swizzle), kPromotesTo128Bytes, int(request.fill));
+    mgpuTensorMapEncodeTiled(place, int(request.type), request.rank,
+                             // NOLINTNEXTLINE(performance-no-int-to-ptr)
+                             reinterpret_cast<void *>(request.address),
+                             request.sizes, request.strides, box, steps,
+                             /*interleave=*/0, int(request.swizzle),
+                             kPromotesTo128Bytes, int(request.fill));
 }
 
 void *mgpuTensorMapEncodeTiledMemref(int64_t rank, void *descriptor, int type,

@@ -1,4 +1,4 @@
-//===- AmdTiles.cpp - AMD's tile loads and matrix instructions ------------===//
+//===- AmdTiles.cpp - AMD's loads of tiles --------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -14,106 +14,6 @@
 using namespace llvm;
 using namespace mlir::lane;
 using namespace mlir::lane::sim;
-
-namespace {
-struct MatrixRow {
-  Intrinsic::ID id;
-  Feature feature;
-  const char *element;
-};
-
-// clang-format off
-constexpr MatrixRow kMatrixRows[] = {
-  {Intrinsic::amdgcn_mfma_f32_16x16x4f32, Feature::Mfma, "f32"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x16f16, Feature::Mfma, "f16"},
-  {Intrinsic::amdgcn_mfma_i32_16x16x16i8, Feature::Mfma, "s8"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x16bf16_1k, Feature::MfmaCdna2, "bf16"},
-  {Intrinsic::amdgcn_mfma_i32_16x16x32_i8, Feature::MfmaCdna3, "s8"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x32_fp8_fp8, Feature::MfmaFnuz, "e4m3fnuz"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x32_bf8_bf8, Feature::MfmaFnuz, "e5m2fnuz"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x32_fp8_fp8, Feature::MfmaCdna4, "e4m3"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x32_bf8_bf8, Feature::MfmaCdna4, "e5m2"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x32_f16, Feature::MfmaCdna4, "f16"},
-  {Intrinsic::amdgcn_mfma_f32_16x16x32_bf16, Feature::MfmaCdna4, "bf16"},
-  {Intrinsic::amdgcn_mfma_i32_16x16x64_i8, Feature::MfmaCdna4, "s8"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x8f16, Feature::Mfma, "f16"},
-  {Intrinsic::amdgcn_mfma_i32_32x32x8i8, Feature::Mfma, "s8"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x8bf16_1k, Feature::MfmaCdna2, "bf16"},
-  {Intrinsic::amdgcn_mfma_i32_32x32x16_i8, Feature::MfmaCdna3, "s8"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x16_fp8_fp8, Feature::MfmaFnuz, "e4m3fnuz"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x16_bf8_bf8, Feature::MfmaFnuz, "e5m2fnuz"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x16_fp8_fp8, Feature::MfmaCdna4, "e4m3"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x16_bf8_bf8, Feature::MfmaCdna4, "e5m2"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x16_f16, Feature::MfmaCdna4, "f16"},
-  {Intrinsic::amdgcn_mfma_f32_32x32x16_bf16, Feature::MfmaCdna4, "bf16"},
-  {Intrinsic::amdgcn_mfma_i32_32x32x32_i8, Feature::MfmaCdna4, "s8"},
-  {Intrinsic::amdgcn_wmma_f32_16x16x32_f16, Feature::WmmaWide, "f16"},
-  {Intrinsic::amdgcn_wmma_f32_16x16x32_bf16, Feature::WmmaWide, "bf16"},
-  {Intrinsic::amdgcn_wmma_i32_16x16x64_iu8, Feature::WmmaWide, "s8"},
-  {Intrinsic::amdgcn_wmma_f32_16x16x64_fp8_fp8, Feature::WmmaWide, "e4m3"},
-  {Intrinsic::amdgcn_wmma_f32_16x16x64_bf8_bf8, Feature::WmmaWide, "e5m2"},
-};
-// clang-format on
-} // namespace
-
-static bool decodeMultiply(Decoder &d, const Target &target, CallInst &call,
-                           const MatrixRow &row) {
-  // Of the modifiers, only the signs of WMMA's integers are known.
-  const ElementFormat *format = ElementFormat::find(row.element),
-                      *formats[] = {format, format};
-  bool isWmma = row.feature == Feature::WmmaWide;
-  SmallVector<Value *> operands;
-  for (auto [number, argument] : enumerate(call.args())) {
-    if (!call.paramHasAttr(number, Attribute::ImmArg))
-      operands.push_back(argument);
-    else if (bool isSet = !cast<Constant>(argument)->isNullValue();
-             isWmma && format->isInteger && operands.size() < 2)
-      formats[operands.size()] = ElementFormat::find(isSet ? "s8" : "u8");
-    else if (isSet)
-      return false;
-  }
-  Cells lhs = d.get(operands[0]), rhs = d.get(operands[1]),
-        sums = d.get(operands[2]), out = d.get(&call);
-  unsigned cellBytes = operands[0]->getType()->getScalarSizeInBits() / 8,
-           count = lhs.size() * cellBytes / format->bytes;
-  bool flushes = format->bytes == 2 && target.has(Feature::MfmaCdna2) &&
-                 !target.has(Feature::MfmaCdna3);
-  Summing summing = format->isInteger ? Summing::Wrapping
-                    : flushes         ? Summing::Flushing
-                                      : Summing::Single;
-  auto emit = [&](unsigned rows, auto locateOperand, auto locateSum) {
-    d.emit([=](Wave &wave) {
-      requireAllLanes(wave);
-      unsigned depth = count * wave.size / rows;
-      Operand a(*formats[0], rows, depth), b(*formats[1], rows, depth);
-      a.gather(wave, lhs, cellBytes, locateOperand);
-      b.gather(wave, rhs, cellBytes, locateOperand);
-      multiplyInRegisters(wave, a, b, summing, sums, out, locateSum);
-      for (auto [from, to] : zip(sums, out))
-        wave.inherit(to, from);
-    });
-  };
-  unsigned size = target.getWaveSize(), run = isWmma ? count / 2 : count;
-  if (out.size() * size == 32 * 32)
-    emit(
-        32,
-        [=](unsigned lane, unsigned value) {
-          return locateWideMfmaOperand(lane, value, run);
-        },
-        [](unsigned lane, unsigned value) {
-          return locateWideMfmaSum(lane, value);
-        });
-  else
-    emit(
-        16,
-        [=](unsigned lane, unsigned value) {
-          return locateAmdOperand(lane, value, run, size);
-        },
-        [=](unsigned lane, unsigned value) {
-          return locateAmdSum(lane, value, size);
-        });
-  return true;
-}
 
 /// Each lane reads a run of 16-bit elements, and the lanes then trade them.
 static void readTransposed(Wave &wave, Cell pointer, const Cells &out) {
@@ -226,9 +126,8 @@ bool sim::decodeAmdTiles(Decoder &d, CallInst &call) {
     return true;
   if (!target || target->getVendor() != Vendor::AMD)
     return false;
-  for (const MatrixRow &row : kMatrixRows)
-    if (row.id == call.getIntrinsicID() && target->has(row.feature))
-      return decodeMultiply(d, *target, call, row);
+  if (decodeAmdMultiply(d, *target, call))
+    return true;
 
   Cells in;
   for (Value *argument : call.args())

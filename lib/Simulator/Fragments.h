@@ -34,8 +34,22 @@ inline Position locateNvidiaSum(unsigned lane, unsigned v) {
   return {lane / 4 + v / 2 % 2 * 8, v / 4 * 8 + lane % 4 * 2 + v % 2};
 }
 
+/// Which of the 32 bits of a sparse multiply's metadata, in which lane of a
+/// subgroup, start the four for `row` and for group `group` of K. For mma.sp,
+/// and for a subgroup's 16 rows of wgmma.
+inline Position locateNvidiaPlaces(unsigned row, unsigned group,
+                                   unsigned selector) {
+  return {row % 8 * 4 + selector * 2 + group / 4, row / 8 * 16 + group % 4 * 4};
+}
+
+/// The same for tcgen05, with a row of tensor memory in place of the lane.
+inline Position locateTensorPlaces(unsigned row, unsigned group) {
+  return {row / 16 * 16 + group / 4 * 8 + row % 8,
+          row / 8 % 2 * 16 + group % 4 * 4};
+}
+
 /// For AMD's 16 x 16 instructions, whose lanes take turns `run` values at a
-/// time: all of a lane's for MFMA, and 16 bytes' worth for WMMA.
+/// time.
 inline Position locateAmdOperand(unsigned lane, unsigned v, unsigned run,
                                  unsigned waveSize) {
   return {lane % 16, (v / run * waveSize / 16 + lane / 16) * run + v % run};
@@ -43,6 +57,16 @@ inline Position locateAmdOperand(unsigned lane, unsigned v, unsigned run,
 
 inline Position locateAmdSum(unsigned lane, unsigned v, unsigned waveSize) {
   return {lane / 16 * (256 / waveSize) + v, lane % 16};
+}
+
+/// For RDNA 3's WMMA, and for MFMA of f64.
+inline Position locateInterleavedSum(unsigned lane, unsigned v,
+                                     unsigned waveSize) {
+  return {v * waveSize / 16 + lane / 16, lane % 16};
+}
+
+inline Position locateRdna4Sum(unsigned lane, unsigned v) {
+  return {lane / 16 % 2 * 8 + lane / 32 * 4 + v, lane % 16};
 }
 
 /// For MFMA's 32 x 32 instructions, of whose operands a lane has `run` values.

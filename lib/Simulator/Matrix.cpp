@@ -25,6 +25,7 @@ static ElementFormat tabulate(const fltSemantics &semantics) {
 const ElementFormat *ElementFormat::find(StringRef name) {
   static const auto formats = [] {
     std::map<StringRef, ElementFormat> all = {
+        {"f64", {8, false, -1022}},
         {"f32", {4, false, -126}},
         {"tf32", {4, false, -126, {}, ~0U << 13}},
         {"f16", tabulate(APFloat::IEEEhalf())},
@@ -45,6 +46,22 @@ const ElementFormat *ElementFormat::find(StringRef name) {
   return found == formats.end() ? nullptr : &found->second;
 }
 
+void Operand::setPlaces(const Wave &wave,
+                        function_ref<Word(unsigned, unsigned)> find) {
+  for (unsigned row : seq(rows)) {
+    for (unsigned group : seq(depth / 2)) {
+      Word bits = find(row, group), first = bits & 3, second = bits >> 2 & 3;
+      if (first >= second &&
+          (at(row, 2 * group) != 0 || at(row, 2 * group + 1) != 0))
+        wave.fail(wave.getFirstLane(),
+                  "the metadata of a sparse multiply names the places " +
+                      Twine(first) + " and " + Twine(second) +
+                      ", which must ascend; make it with lane.compress");
+      places.append({uint8_t(4 * group + first), uint8_t(4 * group + second)});
+    }
+  }
+}
+
 /// Starts each total with `decode(sum)`, adds the products with 53 bits, and
 /// ends with `encode`.
 template <typename Decode, typename Encode>
@@ -58,10 +75,13 @@ static void addWide(const Operand &a, const Operand &b, uint32_t *sums,
       double totals[kRun];
       for (unsigned column = 0; column < kRun; ++column)
         totals[column] = decode(run[column]);
-      const double *lhs = &a.at(row, 0), *rhs = &b.at(first, 0);
-      for (unsigned k = 0; k < a.depth; ++k, lhs += a.rows, rhs += b.rows)
+      const double *lhs = &a.at(row, 0);
+      for (unsigned k = 0; k < a.depth; ++k, lhs += a.rows) {
+        const double *rhs =
+            &b.at(first, a.places.empty() ? k : a.places[row * a.depth + k]);
         for (unsigned column = 0; column < kRun; ++column)
           totals[column] += *lhs * rhs[column];
+      }
       for (unsigned column = 0; column < kRun; ++column)
         run[column] = encode(totals[column]);
     }

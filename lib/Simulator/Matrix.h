@@ -11,13 +11,17 @@
 #include "Simulator/Fragments.h"
 #include "llvm/Support/Endian.h"
 
+#include <cmath>
+
 namespace mlir::lane::sim {
 
 struct ElementFormat {
   /// By its name in PTX, or `e4m3fnuz` or `e5m2fnuz`. Null for any other.
   static const ElementFormat *find(llvm::StringRef name);
 
-  float decode(const char *bits) const {
+  double decode(const char *bits) const {
+    if (bytes == 8)
+      return llvm::bit_cast<double>(llvm::support::endian::read64le(bits));
     if (bytes == 4)
       return llvm::bit_cast<float>(llvm::support::endian::read32le(bits) &
                                    keptBits);
@@ -64,9 +68,17 @@ struct Operand {
     }
   }
 
+  /// Makes this a sparse A, with two values for each four of K. `find(row,
+  /// group)` has their places in its lowest four bits. Faults if those do not
+  /// ascend, unless both values are zero, as past the edge of a matrix.
+  void setPlaces(const Wave &wave,
+                 llvm::function_ref<Word(unsigned, unsigned)> find);
+
   const ElementFormat &format;
   const unsigned rows, depth;
   llvm::SmallVector<double, 512> values;
+  /// The K of each value, row by row; empty unless this is sparse.
+  llvm::SmallVector<uint8_t, 0> places;
 };
 
 /// How a unit adds products to a sum.
@@ -116,6 +128,25 @@ void multiplyInRegisters(const Wave &wave, const Operand &a, const Operand &b,
     word = shift ? word | sum << shift : sum;
   });
 }
+
+/// The same for f64, in which each product is added, in order, by an FMA.
+template <typename Locate>
+void multiplyDoubles(const Wave &wave, const Operand &a, const Operand &b,
+                     llvm::ArrayRef<Cell> in, llvm::ArrayRef<Cell> out,
+                     Locate locate) {
+  for (unsigned value = 0; value < out.size(); ++value) {
+    for (unsigned lane = 0; lane < wave.size; ++lane) {
+      auto [row, column] = locate(lane, value);
+      auto sum = llvm::bit_cast<double>(wave[in[value]][lane]);
+      for (unsigned k = 0; k < a.depth; ++k)
+        sum = std::fma(a.at(row, k), b.at(column, k), sum);
+      wave[out[value]][lane] = llvm::bit_cast<Word>(sum);
+    }
+  }
+}
+
+/// False if `call` is none of AMD's matrix instructions that `target` has.
+bool decodeAmdMultiply(Decoder &d, const Target &target, llvm::CallInst &call);
 
 /// Faults unless the whole subgroup is here.
 void requireAllLanes(const Wave &wave);

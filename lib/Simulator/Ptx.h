@@ -91,10 +91,10 @@ inline Word swizzle(Word address, unsigned width) {
 }
 
 /// Reads `rows` rows from `first` of the operand that a matrix descriptor
-/// names.
+/// names. The B of a sparse multiply `isTwiceAsDeep`.
 Operand readOperand(const Wave &wave, Word descriptor,
                     const ElementFormat &format, bool isMNMajor, unsigned first,
-                    unsigned rows);
+                    unsigned rows, bool isTwiceAsDeep = false);
 
 } // namespace mlir::lane::sim
 

@@ -33,6 +33,9 @@ constexpr Spelling kSpellings[] = {
   {R"(tensormap.replace.([^:]*)(:.*)?)", R"(tensormap.replace.tile.\1 %0:)"},
   {R"((mbarrier.arrive.*space.cluster))", R"(\1 _ %0:)"},
 
+  {R"(mma.sp(.ordered.metadata)?.(m[0-9nk]+.row.col).(f16|f32).(f16|f32)(:.)?)", R"(mma.sp.\2.\3.f16.f16.\4 %r %0:)"},
+  {R"(mma.sp(.ordered.metadata)?.(m[0-9nk]+.row.col).bf16(:.)?)", R"(mma.sp.\2.f32.bf16.bf16.f32 %r %0:)"},
+  {R"(mma.(m8n8k4.row.col).f64)", R"(mma.sync.\1.f64.f64.f64.f64 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col).(f16|f32).(f16|f32))", R"(mma.sync.\1.\2.f16.f16.\3 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col).(bf16|tf32))", R"(mma.sync.\1.f32.\2.\2.f32 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col(.satfinite)?).([su]8))", R"(mma.sync.\1.s32.\3.\3.s32 %r %0:)"},
@@ -43,6 +46,7 @@ constexpr Spelling kSpellings[] = {
   {R"((tcgen05.(ld|st).[^:]*):0)", R"(\1 %r %0:-1)"},
   {R"((tcgen05.(ld|st).[^:]*):1)", R"(\1.pack)"},
   {R"(tcgen05.mma.shared:([0-3]):1:.)", R"(tcgen05.mma.kind\1 %0:-3)"},
+  {R"(tcgen05.mma.sp.shared:([0-3]):1:.)", R"(tcgen05.mma.sp.kind\1 %0:3 %5 %3:5)"},
   {R"(tcgen05.mma.tensor:([0-3]):1:.)", R"(tcgen05.mma.kind\1 %0 [ %1 ] %2:-3)"},
 
   {R"(ff2(b?f16x2).(.*))", R"(cvt.\2.\1.f32 %r %0:)"},

@@ -16,7 +16,7 @@ static constexpr char kInFlight[] = "a multiply that is still in flight";
 
 Operand sim::readOperand(const Wave &wave, Word descriptor,
                          const ElementFormat &format, bool isMNMajor,
-                         unsigned first, unsigned rows) {
+                         unsigned first, unsigned rows, bool isTwiceAsDeep) {
   Workgroup &own = *wave.dispatch.shared;
   auto getBytes = [&](unsigned bit) {
     return (descriptor >> bit & 0x3FFF) << 4;
@@ -47,7 +47,10 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
   };
   Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
                    true, true};
-  unsigned depth = kDepthBytes / format.bytes, run = kChunk / format.bytes;
+  unsigned depth = (isTwiceAsDeep ? 2 : 1) * kDepthBytes / format.bytes,
+           run = kChunk / format.bytes;
+  if (!isMNMajor && width != kChunk && width < depth * format.bytes)
+    wave.fail(lane, "this operand's swizzle is narrower than its K");
   if (isMNMajor && rows % run != 0)
     wave.fail(lane, "an MN-major operand must be a multiple of 16 bytes wide");
   Operand operand(format, rows, depth);
@@ -125,6 +128,56 @@ constexpr auto kLocateSum = [](unsigned lane, unsigned value) {
   return locateNvidiaSum(lane, value);
 };
 
+static void setPlaces(Operand &a, const Wave &wave, const Ptx &ptx, Cell meta,
+                      Cell selector) {
+  wave.require(meta, "the metadata of a multiply");
+  Word pair = getUniform(wave, selector);
+  if (pair > 1 || a.format.bytes != 2 || ptx.k != 32)
+    refuseForm(wave, ptx);
+  a.setPlaces(wave, [&](unsigned row, unsigned group) {
+    auto [lane, bit] = locateNvidiaPlaces(row, group, pair);
+    return wave[meta][lane] >> bit;
+  });
+}
+
+static void inheritSums(Wave &wave, ArrayRef<Cell> in, ArrayRef<Cell> out) {
+  for (auto [from, to] : zip(in, out))
+    if (from != to)
+      wave.inherit(to, from);
+}
+
+/// After the result come four registers each of A and B, the sums, the metadata
+/// and its selector.
+static void multiplySparseInWarp(Wave &wave, const Ptx &ptx) {
+  Form form(wave, ptx);
+  if (ptx.m != 16 || ptx.n != 8 || ptx.k != 32 || form.a->bytes != 2 ||
+      ptx.in.size() != 2 * form.sums + 10)
+    refuseForm(wave, ptx);
+  ArrayRef<Cell> all = ptx.in, out = all.take_front(form.sums),
+                 in = all.slice(form.sums + 8, form.sums);
+  Operand a(*form.a, ptx.m, ptx.k / 2), b(*form.b, ptx.n, ptx.k);
+  gather<locateMmaSyncA>(a, wave, all.slice(form.sums, 4));
+  gather<locateMmaSyncB>(b, wave, all.slice(form.sums + 4, 4));
+  setPlaces(a, wave, ptx, all.end()[-2], all.back());
+  multiplyInRegisters(wave, a, b, form.summing, in, out, kLocateSum);
+  inheritSums(wave, in, out);
+}
+
+static void multiplyDoublesInWarp(Wave &wave, const Ptx &ptx) {
+  requireAllLanes(wave);
+  if (ptx.in.size() != 6)
+    refuseForm(wave, ptx);
+  ArrayRef<Cell> all = ptx.in;
+  auto locate = [](unsigned lane, unsigned value) {
+    return locateMmaSyncB(lane, value, 1);
+  };
+  Operand a(*ptx.formats[0], ptx.m, ptx.k), b(*ptx.formats[0], ptx.n, ptx.k);
+  a.gather(wave, all[2], sizeof(double), locate);
+  b.gather(wave, all[3], sizeof(double), locate);
+  multiplyDoubles(wave, a, b, all.take_back(2), all.take_front(2), kLocateSum);
+  inheritSums(wave, all.take_back(2), all.take_front(2));
+}
+
 static void multiplyInWarp(Wave &wave, const Ptx &ptx) {
   Form form(wave, ptx);
   // Each register of A or B holds 8 rows of 16 bytes.
@@ -152,9 +205,7 @@ static void multiplyInWarp(Wave &wave, const Ptx &ptx) {
   gather<locateMmaSyncA>(a, wave, all.slice(sums, aRegisters));
   gather<locateMmaSyncB>(b, wave, all.slice(sums + aRegisters, bRegisters));
   multiplyInRegisters(wave, a, b, form.summing, in, out, kLocateSum);
-  for (auto [from, to] : zip(in, out))
-    if (from != to)
-      wave.inherit(to, from);
+  inheritSums(wave, in, out);
 }
 
 static void requireFenced(const Wave &wave, ArrayRef<Cell> registers) {
@@ -167,45 +218,53 @@ static void requireFenced(const Wave &wave, ArrayRef<Cell> registers) {
 }
 
 /// After the sums come A, as a descriptor or four registers; B's descriptor;
-/// whether to add; for floats two signs; and for 16 bits each descriptor's
-/// major.
+/// any metadata and its selector; whether to add; for floats two signs; and for
+/// 16 bits each descriptor's major.
 static void multiplyInWarpgroup(Wave &wave, const Ptx &ptx) {
   Form form(wave, ptx);
   requireWarpgroup(wave);
-  bool hasMajors = form.a->bytes == 2;
-  size_t signs = form.a->isInteger ? 0 : 2,
-         fewest = form.sums + 3 + signs + (hasMajors ? 2 : 0);
+  bool hasMajors = form.a->bytes == 2, isSparse = ptx.has("sp");
+  unsigned depth = isSparse ? ptx.k / 2 : ptx.k;
+  size_t signs = form.a->isInteger ? 0 : 2, sparsity = isSparse ? 2 : 0,
+         fewest = form.sums + 3 + sparsity + signs + (hasMajors ? 2 : 0);
   bool isInRegisters = ptx.in.size() == fewest + 3 - hasMajors;
   if ((!isInRegisters && ptx.in.size() != fewest) || ptx.m != 64 ||
-      ptx.k * form.a->bytes != kDepthBytes ||
+      depth * form.a->bytes != kDepthBytes ||
       (form.a->isInteger && ptx.n > 32 && ptx.n % 16 != 0))
     refuseForm(wave, ptx);
   ArrayRef<Cell> all = ptx.in, sums = all.take_front(form.sums),
                  lhs = all.slice(form.sums, isInRegisters ? 4 : 1),
-                 rest = all.drop_front(form.sums + lhs.size());
+                 rhs = all.slice(form.sums + lhs.size(), 1 + sparsity),
+                 rest = all.drop_front(form.sums + lhs.size() + rhs.size());
   auto get = [&](Cell cell) { return getUniform(wave, cell); };
   // A multiply that does not add reads no sums.
-  bool adds = get(rest[1]);
+  bool adds = get(rest[0]);
   requireFenced(wave, all.take_front(form.sums + (isInRegisters ? 4 : 0))
                           .drop_front(adds ? 0 : form.sums));
   Cause flight = {kInFlight, wave.getInstruction(),
                   wave.timeline.now(Queue::Multiplies)};
 
   Operand a = isInRegisters
-                  ? Operand(*form.a, 16, ptx.k)
+                  ? Operand(*form.a, 16, depth)
                   : readOperand(wave, get(lhs[0]), *form.a,
-                                hasMajors && get(rest[4]),
+                                hasMajors && get(rest[3]),
                                 wave.getNumber() % kWarpgroupSize * 16, 16),
-          b = readOperand(wave, get(rest[0]), *form.b,
-                          hasMajors && get(rest.back()), 0, ptx.n);
+          b = readOperand(wave, get(rhs[0]), *form.b,
+                          hasMajors && get(rest.back()), 0, ptx.n, isSparse);
+  Cells lent;
   if (isInRegisters) {
     gather<locateMmaSyncA>(a, wave, lhs);
-    for (Cell cell : lhs) {
-      Wave::Loan &loan = wave.loans.emplace_back(Wave::Loan{cell, flight});
-      std::copy_n(wave[cell], loan.words.size(), loan.words.begin());
-    }
+    llvm::append_range(lent, lhs);
   }
-  for (Cell sign : rest.slice(2, signs)) {
+  if (isSparse) {
+    setPlaces(a, wave, ptx, rhs[1], rhs[2]);
+    lent.push_back(rhs[1]);
+  }
+  for (Cell cell : lent) {
+    Wave::Loan &loan = wave.loans.emplace_back(Wave::Loan{cell, flight});
+    std::copy_n(wave[cell], loan.words.size(), loan.words.begin());
+  }
+  for (Cell sign : rest.slice(1, signs)) {
     if (auto factor = int32_t(get(sign)); factor == -1)
       for (double &value : a.values)
         value = -value;
@@ -259,8 +318,13 @@ static void waitForWarpgroup(Wave &wave, const Ptx &ptx) {
 ArrayRef<PtxRow> sim::getMultiplyRows() {
   constexpr StringLiteral kForms =
       "m[0-9]+n[0-9]+k[0-9]+|satfinite|t?f32|s32|b?f16|[su]8|e4m3|e5m2|row|col";
+  constexpr StringLiteral kSparseForms =
+      "m[0-9]+n[0-9]+k32|f32|b?f16|row|col|ordered|metadata";
   static constexpr PtxRow rows[] = {
+      {"mma.sp", kSparseForms, Feature::MmaSync, 14, multiplySparseInWarp},
       {"mma.sync", kForms, Feature::MmaSyncK8, 4, multiplyInWarp},
+      {"mma.sync", "m8n8k4|f64|row|col", Feature::MmaSyncF64, 6,
+       multiplyDoublesInWarp},
       {"wgmma.commit.group", "", Feature::Wgmma, 0,
        [](Wave &wave, const Ptx &) {
          requireAllLanes(wave);
@@ -273,6 +337,8 @@ ArrayRef<PtxRow> sim::getMultiplyRows() {
          wave.hasFencedMultiplies = true;
        }},
       {"wgmma.mma.async", kForms, Feature::Wgmma, 5, multiplyInWarpgroup},
+      {"wgmma.mma.async.sp", kSparseForms, Feature::Wgmma, 7,
+       multiplyInWarpgroup},
       {"wgmma.wait.group", "", Feature::Wgmma, 1, waitForWarpgroup}};
   return rows;
 }

@@ -125,24 +125,40 @@ static Operand readTensorOperand(const Wave &wave, Word address,
   return a;
 }
 
-/// The operands are the sums, A, B, the instruction's descriptor, perhaps masks
-/// of rows to leave alone, and whether to add.
+/// The metadata of one instruction fills a column.
+static void readPlaces(const Wave &wave, Word address, Operand &a) {
+  Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
+                   true};
+  const uint32_t *words = touchBand(wave, access, address, 1);
+  for (unsigned first = kBand; first < kRows; first += kBand)
+    touchBand(wave, access, address + (first << 16), 1);
+  a.setPlaces(wave, [&](unsigned row, unsigned group) {
+    auto [line, bit] = locateTensorPlaces(row, group);
+    return words[size_t(line) * kColumns] >> bit;
+  });
+}
+
+/// The operands are the sums, A, B, any metadata, the instruction's descriptor,
+/// perhaps masks of rows to leave alone, and whether to add.
 static void multiply(Wave &wave, const Ptx &ptx) {
-  bool isInTensorMemory = ptx.kinds[1] == Ptx::Kind::Address;
+  bool isInTensorMemory = ptx.kinds[1] == Ptx::Kind::Address,
+       isSparse = ptx.has("sp");
+  size_t masks = isSparse ? 5 : 4;
   wave.forEach([&](unsigned lane) {
-    Word bits = ptx.get(wave, 3, lane);
+    Word bits = ptx.get(wave, masks - 1, lane);
     auto field = [&](unsigned first, unsigned width) {
       return bits >> first & lowBits(width);
     };
     const ElementFormat *lhs = findFormat(ptx, field(7, 3)),
                         *rhs = findFormat(ptx, field(10, 3));
     unsigned n = field(17, 6) << 3;
-    constexpr Word kKnownBits = 0x1F7F'9FB0;
-    if (!lhs || !rhs || (bits & ~kKnownBits) ||
+    Word knownBits = 0x1F7F'9FB0 | (isSparse ? 5 : 0);
+    if (!lhs || !rhs || (bits & ~knownBits) || field(2, 1) != isSparse ||
+        (isSparse && (lhs->bytes != 2 || ptx.get(wave, 3, lane) % 2 != 0)) ||
         field(4, 2) != (lhs->isInteger ? 2 : 1) || field(24, 5) << 4 != kRows ||
         n == 0 || n > 256 || (isInTensorMemory && field(15, 1)) ||
-        (ptx.in.size() != 5 && ptx.in.size() != 9) ||
-        any_of(seq<size_t>(4, ptx.in.size() - 1),
+        (ptx.in.size() != masks + 1 && ptx.in.size() != masks + 5) ||
+        any_of(seq<size_t>(masks, ptx.in.size() - 1),
                [&](size_t mask) { return ptx.get(wave, mask, lane); }))
       refuseForm(wave, ptx);
     if (lhs->isInteger &&
@@ -154,7 +170,9 @@ static void multiply(Wave &wave, const Ptx &ptx) {
                     : readOperand(wave, ptx.get(wave, 1, lane), *lhs,
                                   field(15, 1), 0, kRows),
             b = readOperand(wave, ptx.get(wave, 2, lane), *rhs, field(16, 1), 0,
-                            n);
+                            n, isSparse);
+    if (isSparse)
+      readPlaces(wave, ptx.get(wave, 3, lane) + field(0, 1), a);
     Access access = {"a multiply", true, wave.timeline.now(Queue::Multiplies),
                      true};
     uint32_t *sums = touchBand(wave, access, ptx.get(wave, 0, lane), n);
@@ -202,7 +220,7 @@ ArrayRef<PtxRow> sim::getTensorMemoryRows() {
       {"tcgen05.dealloc", "", Feature::Tcgen05, 2, deallocate},
       {"tcgen05.fence", "before|after|thread", Feature::Tcgen05, 0, ignore},
       {"tcgen05.ld", kShapes, Feature::Tcgen05, 2, transfer},
-      {"tcgen05.mma", "kind[0-3]?|f16|f8f6f4|i8", Feature::Tcgen05, 5,
+      {"tcgen05.mma", "sp|kind[0-3]?|f16|f8f6f4|i8", Feature::Tcgen05, 5,
        multiply},
       {"tcgen05.relinquish.alloc.permit", "", Feature::Tcgen05, 0,
        [](Wave &wave, const Ptx &) {

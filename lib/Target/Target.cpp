@@ -42,6 +42,8 @@ struct mlir::lane::detail::Chip {
   Suffix usualSuffix = Suffix::None;
   /// Features of LLVM's that an AMD chip needs set.
   const char *llvmFeatures = "";
+  /// What tile code does without, to keep to a name with no suffix.
+  FeatureSet onlyWithSuffix = {};
 };
 
 namespace {
@@ -57,10 +59,13 @@ constexpr FeatureSet kVolta = setOf(F::Ballot, F::Shfl, F::Match);
 constexpr FeatureSet kTuring =
     kVolta | setOf(F::MovMatrix, F::LdMatrix, F::MmaSyncK8);
 constexpr FeatureSet kAmpere =
-    kTuring | setOf(F::Redux, F::MinMaxNaN, F::CpAsync, F::MmaSync);
+    kTuring |
+    setOf(F::Redux, F::MinMaxNaN, F::CpAsync, F::MmaSync, F::MmaSyncF64);
 constexpr FeatureSet kAda = kAmpere | setOf(F::MmaSyncF8);
-constexpr FeatureSet kSinceHopper = kAda | setOf(F::StMatrix, F::SetMaxNReg);
-constexpr FeatureSet kBlackwell = kSinceHopper | setOf(F::Tma, F::Tcgen05);
+constexpr FeatureSet kSinceHopper =
+    kAda | setOf(F::StMatrix, F::SetMaxNReg, F::Tma);
+constexpr FeatureSet kBlackwell =
+    kSinceHopper | setOf(F::Multicast, F::Tcgen05);
 /// What a program never needs, and so does without when it names no suffix.
 constexpr FeatureSet kOnlyWithSuffix = setOf(F::ReduxF32, F::SetMaxNReg);
 
@@ -87,14 +92,14 @@ constexpr Chip kChips[] = {
   {"sm86", Family::NVIDIA, {32}, 99, kAmpere, 78},
   {"sm88", Family::NVIDIA, {32}, 99, kAmpere, 90},
   {"sm89", Family::NVIDIA, {32}, 99, kAda, 84},
-  {"sm90", Family::Hopper, {32}, 227, kSinceHopper | setOf(F::Tma, F::Wgmma), 80, "a", Suffix::Chip},
+  {"sm90", Family::Hopper, {32}, 227, kSinceHopper | setOf(F::Multicast, F::Wgmma), 80, "a", Suffix::Chip},
   {"sm100", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32, F::Tcgen05I8), 86, "fa", Suffix::Chip},
   {"sm101", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::Tcgen05I8), 86, "fa", Suffix::Chip},
   {"sm103", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), 88, "fa", Suffix::Chip},
   {"sm107", Family::Blackwell, {32}, 227, kBlackwell, 90, "fa", Suffix::Chip},
   {"sm110", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::Tcgen05I8), 90, "fa", Suffix::Chip},
-  {"sm120", Family::NVIDIA, {32}, 99, kSinceHopper, 87, "fa"},
-  {"sm121", Family::NVIDIA, {32}, 99, kSinceHopper, 88, "fa"},
+  {"sm120", Family::NVIDIA, {32}, 99, kSinceHopper, 87, "fa", Suffix::Family, "", setOf(F::Tma)},
+  {"sm121", Family::NVIDIA, {32}, 99, kSinceHopper, 88, "fa", Suffix::Family, "", setOf(F::Tma)},
   {"gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", Family::AMD, {64}, 64, kGfx9},
   {"gfx908", Family::AMD, {64}, 64, kGfx9 | setOf(F::Mfma)},
   {"gfx90a", Family::AMD, {64}, 64, kCdna2},
@@ -105,8 +110,8 @@ constexpr Chip kChips[] = {
   {"gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic gfx1030 gfx1031 gfx1032 "
    "gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic", Family::AMD, {32, 64}, 64, kRdna},
   {"gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 "
-   "gfx11-generic", Family::AMD, {32, 64}, 64, kRdna3},
-  {"gfx1200 gfx1201 gfx12-generic", Family::AMD, {32, 64}, 64, kRdna4},
+   "gfx11-generic", Family::AMD, {32, 64}, 64, kRdna3 | setOf(F::WmmaRdna3)},
+  {"gfx1200 gfx1201 gfx12-generic", Family::AMD, {32, 64}, 64, kRdna4 | setOf(F::WmmaRdna4)},
   {"gfx1250 gfx1251", Family::AMD, {32}, 320,
    kRdna4 | setOf(F::Permlane16Swap, F::PermlaneGroup, F::Tdm, F::WmmaWide, F::DsReadTr),
    // LLVM 22 loses the truth table of a v_bitop3_b16 that it folds DPP into.
@@ -309,7 +314,8 @@ DescriptorKind Target::getDescriptorKind() const {
 
 bool Target::has(Feature feature) const {
   return chip->features.test(unsigned(feature)) &&
-         (suffix != Suffix::None || !kOnlyWithSuffix.test(unsigned(feature)));
+         (suffix != Suffix::None ||
+          !(kOnlyWithSuffix | chip->onlyWithSuffix).test(unsigned(feature)));
 }
 
 llvm::SmallVector<unsigned, 2> Target::getWaveSizes() const {

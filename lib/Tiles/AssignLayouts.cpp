@@ -152,6 +152,14 @@ static unsigned chooseWidth(const Kernel &kernel, const TileLayout &layout) {
 void LayoutAssignment::anchor(const Chain &chain) {
   Engine engine = getEngine(chain.multiplies.front());
   TileLayout layout = planFor(engine, chain.members.front());
+  if (const MatrixInstruction *first = getInstruction(chain.multiplies.front());
+      first && first->givesRunsOfRows()) {
+    auto [rows, columns] = layout.getShape();
+    layout = planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
+                        {columns, rows}, /*keepsRows=*/false)
+                 .value_or(TileLayout())
+                 .transpose();
+  }
   for (Value member : chain.members)
     assign(member, layout);
   for (MmaOp op : chain.multiplies)
@@ -178,7 +186,7 @@ void LayoutAssignment::anchor(AccToTileOp op) {
           ? planFor(Engine::Tcgen05, op.getValue())
           : planOperand(*getInstruction(multiply), kernel.getWaveSize(),
                         get(multiply), 0, getShape(op)[1],
-                        /*followsResult=*/true);
+                        /*followsResult=*/true, getBytes(getElementType(op)));
   setLayout(op, layout);
   if (assign(op.getValue(), layout))
     spread();
@@ -309,8 +317,10 @@ void LayoutAssignment::describe(Operation *op) {
              std::string("-major in workgroup memory");
     };
     TileLayout layout = getLayout(op);
+    const MatrixInstruction *instruction = getInstruction(multiply);
     explain(traces, kernel, op,
-            llvm::formatv("{0}, on {1} x {2} subgroups; A is {3}, and B {4}",
+            llvm::formatv("{0}{1}, on {2} x {3} subgroups; A is {4}, and B {5}",
+                          instruction && instruction->isSparse ? "sparse " : "",
                           stringify(getEngine(multiply)),
                           layout.count(Source::Subgroup, 0),
                           layout.count(Source::Subgroup, 1),

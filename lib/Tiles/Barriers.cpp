@@ -25,6 +25,13 @@ static void placeDrains(const Kernel &kernel) {
     for (auto multiply : kernel.collect<MmaOp>())
       if (notes::kColumn.find(multiply) == notes::kColumn.find(op))
         inFlight.drainBefore(op, multiply);
+  // The same goes for metadata, of which tensor memory holds one multiply's.
+  auto sparse = llvm::filter_to_vector(
+      kernel.collect<MmaOp>(), [](MmaOp op) { return bool(op.getMeta()); });
+  for (MmaOp op : sparse)
+    for (MmaOp other : sparse)
+      if (other == op || getEngine(op) == plan::Engine::Tcgen05)
+        inFlight.drainBefore(op, other);
 
   Operation *end = kernel.getBody().front().getTerminator();
   if (inFlight.countStages(end, kernel.getOp()) == 0)
@@ -37,7 +44,8 @@ static void placeDrains(const Kernel &kernel) {
 
 static bool isReadByEngine(OpOperand *use) {
   auto multiply = dyn_cast<MmaOp>(use->getOwner());
-  return multiply && isAsynchronous(getEngine(multiply));
+  return multiply && use->getOperandNumber() < 2 &&
+         isAsynchronous(getEngine(multiply));
 }
 
 namespace {

@@ -36,14 +36,14 @@ Value lane::askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
           source))
     return {};
   // Unsigned integers serve for all types that are not filled with NaN.
-  constexpr int kF16 = 6, kBF16 = 9;
+  constexpr int kU64 = 4, kF16 = 6, kBF16 = 9;
   Builder b(op);
   Type element = getElementType(op);
   bool hasNaN = op.getOob() == TensorMapOOBKind::OOB_NAN;
   unsigned bytes = getBytes(element), number = function.getNumArguments();
-  int type = !hasNaN           ? int(llvm::Log2_32(bytes))
-             : element.isF16() ? kF16
-                               : kBF16;
+  int type = hasNaN       ? (element.isF16() ? kF16 : kBF16)
+             : bytes == 8 ? kU64
+                          : int(llvm::Log2_32(bytes));
   NamedAttribute attributes[] = {
       {LLVM::LLVMDialect::getReadonlyAttrName(), b.getUnitAttr()},
       {LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(kAlignment)},

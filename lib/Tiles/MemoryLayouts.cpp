@@ -64,7 +64,7 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, DescriptorOp op,
     if (peers != 1 && !llvm::is_contained({1U, peers}, getPeers(other)))
       return op.emitOpError("has other 'peers' than another descriptor; use 1 "
                             "or the same number");
-  if (peers == 1 || !kernel.getTarget().has(Feature::Tma))
+  if (peers == 1 || !kernel.getTarget().has(Feature::Multicast))
     return 1U;
   auto cluster =
       kernel.getOp()->getAttrOfType<DenseI32ArrayAttr>("nvvm.cluster_dim");
@@ -122,6 +122,11 @@ static FailureOr<Panels> planPanels(const Target &target, DescriptorOp op,
         taken && use->getOperandNumber() == 1 && isMNMajor(use, innerDim) &&
         !llvm::isPowerOf2_32(taken))
       width = std::gcd(width, taken);
+  // A sparse instruction takes 64 bytes of K from one panel of B.
+  for (OpOperand *use : readers)
+    if (use->getOperandNumber() == 1 && isAsynchronous(getEngine(use)) &&
+        cast<MmaOp>(use->getOwner()).getMeta() && !isMNMajor(use, innerDim))
+      width = std::max(width, 64U);
   return Panels::getSwizzled(shape, innerDim, bytes, width);
 }
 

@@ -7,6 +7,7 @@
 #include "Tiles/Notes.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -31,9 +32,20 @@ plan::Element lane::getElement(MmaOp op) {
   return getElement(getElementType(op.getA()), op.getTf32());
 }
 
+SmallVector<plan::Element, 3> lane::listElements(MmaOp op) {
+  if (getElement(op) < plan::Element::E4M3)
+    return {getElement(op)};
+  return {getElement(op), plan::Element::BF16, plan::Element::F16};
+}
+
 const plan::MatrixInstruction *lane::getInstruction(MmaOp op) {
   auto name = op->getAttrOfType<StringAttr>(kInstruction);
-  return name ? findInstruction(name, getElement(op)) : nullptr;
+  if (!name)
+    return nullptr;
+  for (plan::Element element : listElements(op))
+    if (const plan::MatrixInstruction *found = findInstruction(name, element))
+      return found;
+  return nullptr;
 }
 
 void lane::setInstruction(MmaOp op,
@@ -105,6 +117,14 @@ plan::Place lane::getShape(Value value) {
 }
 
 Type lane::getElementType(Value value) { return describe(value).second; }
+
+bool lane::isMadeInLoop(Value descriptor) {
+  for (Operation *outer = descriptor.getParentBlock()->getParentOp();
+       !Kernel::isKernel(outer); outer = outer->getParentOp())
+    if (isa<LoopLikeOpInterface>(outer))
+      return true;
+  return false;
+}
 
 RingOp lane::findRing(Value value) {
   if (auto wait = value.getDefiningOp<RingWaitOp>())

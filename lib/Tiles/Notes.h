@@ -74,6 +74,9 @@ constexpr Note kDynamicBytes = {"lane_tile.dynamic_bytes"},
                kLoaderThreads = {"lane_tile.loader_threads"};
 } // namespace notes
 
+/// The last columns of a kernel's tensor memory serve its sparse multiplies.
+constexpr unsigned kMetadataColumns = 16;
+
 /// That of the one result of `op`.
 plan::TileLayout getLayout(Operation *op);
 void setLayout(Operation *op, const plan::TileLayout &layout);
@@ -113,6 +116,11 @@ struct RingPlan {
 plan::Place getShape(Value value);
 Type getElementType(Value value);
 plan::Element getElement(MmaOp op);
+/// That element, and then those to which an 8-bit float can be widened.
+SmallVector<plan::Element, 3> listElements(MmaOp op);
+
+/// No tensor map can stand for such a descriptor.
+bool isMadeInLoop(Value descriptor);
 
 /// The ring behind a ring, a stream or a tile; null for other tiles.
 RingOp findRing(Value value);

@@ -76,7 +76,7 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
   unsigned inner = type.getLayout() == Layout::RowMajor;
   if (!target.has(Feature::Tma) || getBytes(type.getElementType()) != kBytes ||
       op.getIndices().size() > kMostDimensions ||
-      llvm::is_contained(shape, 1) ||
+      isMadeInLoop(op.getDescriptor()) || llvm::is_contained(shape, 1) ||
       planAccess(target, layout, Panels::getSwizzled(shape, 1, kBytes),
                  /*writes=*/true)
               .kind != AccessPlan::Kind::Matrix)
@@ -95,8 +95,10 @@ static unsigned getCollectiveBytes(const Kernel &kernel) {
 
 bool lane::needsDynamicMemory(const Kernel &kernel, unsigned bytes) {
   const Target &target = kernel.getTarget();
-  return target.getVendor() == Vendor::NVIDIA && !target.has(Feature::Tma) &&
-         !kernel.hasAllocator() &&
+  // Tile code for the chips with multicast takes the suffix that lifts the
+  // limit.
+  return target.getVendor() == Vendor::NVIDIA &&
+         !target.has(Feature::Multicast) && !kernel.hasAllocator() &&
          kernel.getWorkgroupBytes() + bytes + getCollectiveBytes(kernel) +
                  kSwizzleAlignment >
              kMostStaticBytes;

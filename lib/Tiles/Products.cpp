@@ -18,22 +18,44 @@ constexpr unsigned kTensorRows = 128, kTensorColumns = 512;
 
 bool lane::staysAccumulator(OpOperand &use) {
   auto multiply = dyn_cast<MmaOp>(use.getOwner());
-  return multiply && use.getOperandNumber() == 0 &&
+  return multiply && use.getOperandNumber() == 0 && !multiply.getMeta() &&
          use.get().getDefiningOp<AccToTileOp>() &&
          multiply.getKDimension(0) == 1 && getInstruction(multiply);
 }
 
+/// AMD's sparse instructions have a result of their own layout, so they serve
+/// only a chain that is sparse throughout.
+static const MatrixInstruction *chooseInstruction(const Target &target,
+                                                  Engine engine, MmaOp op,
+                                                  const Chain &chain) {
+  if (const MatrixInstruction *sparse =
+          findInstruction(target, engine, getElement(op), /*isSparse=*/true);
+      sparse && op.getMeta() &&
+      (!sparse->givesRunsOfRows() ||
+       llvm::all_of(chain.multiplies,
+                    [](MmaOp other) { return bool(other.getMeta()); })))
+    return sparse;
+  // Only operands that pass through registers can be widened.
+  for (Element element : listElements(op))
+    if (const MatrixInstruction *dense =
+            findInstruction(target, engine, element);
+        dense && (element == getElement(op) || !isAsynchronous(engine)))
+      return dense;
+  return nullptr;
+}
+
 /// Why `engine` cannot run `op`; empty if it can.
-static std::string findObstacle(const Target &target, Engine engine, MmaOp op) {
+static std::string findObstacle(const Target &target, Engine engine, MmaOp op,
+                                const Chain &chain) {
   Type type = getElementType(op.getA());
   const MatrixInstruction *instruction =
-      findInstruction(target, engine, getElement(op));
+      chooseInstruction(target, engine, op, chain);
   if (!instruction && findInstruction(target, engine, getElement(type, true)))
     return "takes f32 only as tf32, which is not allowed here";
   if (!instruction)
     return llvm::formatv("takes no {0} on {1}", type, target.getName());
   if (isAsynchronous(engine) &&
-      getShape(op.getA())[op.getKDimension(0)] % instruction->k != 0)
+      getShape(op.getB())[op.getKDimension(1)] % instruction->k != 0)
     return llvm::formatv("needs a K that is a multiple of {0}", instruction->k);
   for (unsigned operand : {0, 1}) {
     std::optional<Layout> layout =
@@ -51,7 +73,8 @@ static std::string findObstacle(const Kernel &kernel, Engine engine,
   if (engine == Engine::Plain)
     return "";
   for (MmaOp op : chain.multiplies)
-    if (std::string obstacle = findObstacle(kernel.getTarget(), engine, op);
+    if (std::string obstacle =
+            findObstacle(kernel.getTarget(), engine, op, chain);
         !obstacle.empty())
       return obstacle;
   if (!planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
@@ -87,7 +110,7 @@ static std::string chooseEngine(const Kernel &kernel, const Chain &chain,
       continue;
     }
     for (MmaOp op : chain.multiplies)
-      setInstruction(op, findInstruction(target, engine, getElement(op)));
+      setInstruction(op, chooseInstruction(target, engine, op, chain));
     if (reason.empty() && engine == Engine::Plain &&
         target.getVendor() != Vendor::Generic)
       return ("Lanewise knows no matrix instruction of " + target.getName())
@@ -132,6 +155,9 @@ static bool placeInTensorMemory(const Kernel &kernel,
     owners.emplace_back(chain->multiplies.begin(), chain->multiplies.end());
   }
   unsigned total = pack(buffers);
+  if (llvm::any_of(kernel.collect<MmaOp>(),
+                   [](MmaOp op) { return bool(op.getMeta()); }))
+    total = llvm::alignTo(total, kMetadataColumns) + kMetadataColumns;
   if (total > kTensorColumns)
     return false;
   notes::kColumn.set(kernel.getOp(), total);
@@ -139,6 +165,27 @@ static bool placeInTensorMemory(const Kernel &kernel,
     for (Operation *op : ops)
       notes::kColumn.set(op, buffer.offset);
   return true;
+}
+
+static void remarkOnOperands(const Target &target, MmaOp op) {
+  const MatrixInstruction *instruction = getInstruction(op);
+  if (!instruction)
+    return;
+  StringRef engine = stringify(instruction->engine);
+  if (instruction->element != getElement(op))
+    emitRemark(op.getLoc())
+        << "this widens its operands to 16 bits in registers, as " << engine
+        << llvm::formatv(" takes no {0} on ", getElementType(op.getA())).str()
+        << target.getName();
+  if (!op.getMeta() || instruction->isSparse)
+    return;
+  InFlightDiagnostic remark = emitRemark(
+      op.getLoc(), "this fills in the zeros of its sparse operand, as ");
+  if (findInstruction(target, instruction->engine, getElement(op), true))
+    remark << "a dense multiply adds into the same accumulator";
+  else
+    remark << "Lanewise knows no sparse " << engine << " of "
+           << target.getName();
 }
 
 void lane::chooseInstructions(const Kernel &kernel, ArrayRef<Chain> chains) {
@@ -159,4 +206,6 @@ void lane::chooseInstructions(const Kernel &kernel, ArrayRef<Chain> chains) {
       emitRemark(first.getLoc())
           << "this multiplies with " << stringify(getEngine(first)) << ", as "
           << reasons[&chain];
+  for (auto op : kernel.collect<MmaOp>())
+    remarkOnOperands(kernel.getTarget(), op);
 }

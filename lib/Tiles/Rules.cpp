@@ -46,7 +46,9 @@ static LogicalResult checkPlace(const Kernel &kernel, Operation *op,
     inputs = stream.getBody().front().getTerminator()->getOperands();
   for (Operation *outer = op; outer != kernel.getOp();
        outer = outer->getParentOp()) {
-    if (isa<DescriptorOp, RingOp>(op) && isa<LoopLikeOpInterface>(outer))
+    if (isa<LoopLikeOpInterface>(outer) &&
+        (isa<RingOp>(op) ||
+         llvm::any_of(op->getUsers(), llvm::IsaPred<RingOp>)))
       return op->emitOpError(
           "is in a loop; make it before, with a batch dimension for what "
           "varies");

@@ -226,8 +226,9 @@ static void serializeMultiplies(const Kernel &kernel) {
          next = next->getNextNode()) {
       // Its tiles last until the next wait for their ring.
       if (isa<RingWaitOp>(next) &&
-          llvm::is_contained({findRing(op.getA()), findRing(op.getB())},
-                             findRing(next->getOperand(0))))
+          llvm::any_of(op->getOperands(), [&](Value tile) {
+            return findRing(tile) == findRing(next->getOperand(0));
+          }))
         break;
       if (isa<MmaOp>(next))
         last = next;

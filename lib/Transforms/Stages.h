@@ -14,6 +14,9 @@ namespace mlir::lane {
 /// Replaces `lane.is_layout` and `lane.is_major` in `root`.
 void resolveLayoutQueries(Operation *root);
 
+/// Replaces each `lane.compress` in `root` by arithmetic.
+void expandCompressions(Operation *root);
+
 /// Replaces the queries of the target, `gpu.subgroup_size` among them, and
 /// removes the branches that they rule out.
 void resolveTargetQueries(const Kernel &kernel);

@@ -123,7 +123,7 @@ static Means chain(llvm::StringRef chip, Engine engine, Element element,
   return convert(chip, result,
                  planOperand(*findInstruction(target, engine, element),
                              target.getWaveSize(), result, 0, columns,
-                             /*followsResult=*/true),
+                             /*followsResult=*/true, getBytes(element)),
                  8 * getBytes(element))
       .means;
 }

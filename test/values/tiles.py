@@ -9,7 +9,7 @@ from kinds import Type
 
 MAJORS = list(itertools.product(["row", "col"], repeat=2))
 # One target for each way to load and multiply.
-CHIPS = "generic sm75 sm80 sm90 sm100 sm103 sm107 sm120 gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1250"
+CHIPS = "generic sm75 sm80 sm90 sm100 sm103 sm107 sm120 gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1201 gfx1250"
 TILE_TARGETS = [
     t for t in TARGETS if t.chip in CHIPS.split() and (t.wave, t.chip) != (64, "gfx1100")
 ]

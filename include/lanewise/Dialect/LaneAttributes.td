@@ -29,9 +29,18 @@ def Lane_Prune2To4SpMatFlagAttr
 def Lane_ShuffleModeAttr
     : Lane_EnumAttr<Lane_ShuffleMode, "shuffle_mode">;
 def Lane_SpGEMMWorkEstimationOrComputeKindAttr
-    : Lane_EnumAttr<Lane_SpGEMMWorkEstimationOrComputeKind, "spgemm_work_estimation_or_compute_kind">;
+    : Lane_EnumAttr<Lane_SpGEMMWorkEstimationOrComputeKind, "spgemm_work_estimation_or_compute_kind"> {
+  let description = [{
+    No op takes this attribute: a 2:4 product has only one phase. It exists as
+    the twin of the `gpu` dialect's, to which lowering converts it.
+  }];
+}
 def Lane_TransposeModeAttr
-    : Lane_EnumAttr<Lane_TransposeMode, "mat_transpose_mode">;
+    : Lane_EnumAttr<Lane_TransposeMode, "mat_transpose_mode"> {
+  let description = [{
+    `lane.mma` takes one for each operand. A sparse A cannot be transposed.
+  }];
+}
 def Lane_MMAElementwiseOpAttr
     : Lane_EnumAttr<Lane_MMAElementwiseOp, "mma_element_wise">;
 def Lane_MappingIdAttr
@@ -39,7 +48,12 @@ def Lane_MappingIdAttr
 def Lane_ProcessorAttr
     : Lane_EnumAttr<Lane_Processor, "processor">;
 def Lane_TensorMapInterleaveKindAttr
-    : Lane_EnumAttr<Lane_TensorMapInterleaveKind, "interleave">;
+    : Lane_EnumAttr<Lane_TensorMapInterleaveKind, "interleave"> {
+  let description = [{
+    This has no work to do: `lane.descriptor` takes only `none`, and no other op
+    takes it.
+  }];
+}
 def Lane_TensorMapL2PromoKindAttr
     : Lane_EnumAttr<Lane_TensorMapL2PromoKind, "l2promo">;
 def Lane_TensorMapOOBKindAttr

@@ -33,6 +33,9 @@ def Lane_DescriptorOp : Lane_TileOp<"descriptor",
     constant during lowering. The layout follows from the memref's type, seen
     through casts, or is given in the result type and checked against it.
 
+    A descriptor that no ring takes may be made in a loop. One of a subview then
+    keeps a `lane.acc_store` from the rows that are not its own.
+
     | Option | Meaning |
     |---|---|
     | `swizzle` | Of the tile in workgroup memory; by default the widest that fits. A hint |
@@ -70,7 +73,7 @@ def Lane_RingOp : Lane_TileOp<"ring", [InferTypeOpAdaptor]> {
   let summary = "Makes a ring of stages for the tiles of some descriptors";
   let description = [{
     `stages` must become a constant from 1 to 16. Each stage holds one tile of
-    each descriptor. Rings and descriptors are made outside loops.
+    each descriptor. A ring and its descriptors are made outside loops.
   }];
   let arguments = (ins Index:$stages, Variadic<Lane_DescriptorType>:$descriptors);
   let results = (outs Lane_RingType:$result);
@@ -159,41 +162,126 @@ def Lane_RingWaitOp : Lane_TileOp<"ring_wait", [InferTypeOpAdaptor]> {
 defvar Lane_Transposition = Lane_Option<Lane_TransposeModeAttr,
                                         "TransposeMode::NON_TRANSPOSE", "TRANSPOSE">;
 
+// The builders of a multiply with no `meta`.
+class Lane_DenseBuilders<dag results, string names> {
+  defvar operands = !con(results, (ins "Value":$a, "Value":$b, "Value":$acc));
+  defvar body = "build($_builder, $_state, " # names #
+                "a, b, acc, Value(), transposeA, transposeB);";
+  list<OpBuilder> all = [
+    OpBuilder<!con(operands, (ins
+        CArg<"TransposeMode", "TransposeMode::NON_TRANSPOSE">:$transposeA,
+        CArg<"TransposeMode", "TransposeMode::NON_TRANSPOSE">:$transposeB)), body>,
+    OpBuilder<!con(operands, (ins "TransposeModeAttr":$transposeA,
+        CArg<"TransposeModeAttr", "nullptr">:$transposeB)), body>];
+}
+
 def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
   let summary = "Starts to add the product of two tiles to an accumulator";
   let description = [{
     `result[m, n] = acc[m, n] + sum over k of a[m, k] * b[n, k]`. With
     `transpose_a`, the tile is A[K,M]; with `transpose_b`, B[K,N]. Whether an
-    operand is K-major follows from that and its layout.
+    operand is K-major follows from that and its layout. No tile is complex, so
+    `CONJUGATE_TRANSPOSE` is the same as `TRANSPOSE`.
 
     The result may go to further multiplies; for anything else it must pass
     through `lane.mma_wait`.
 
-    Floats accumulate in f32 and i8, which is signed, in i32. Two matrix units
-    are less exact, and the simulator follows them: on sm90, `wgmma` keeps only
-    about 14 bits of a sum of 8-bit floats, and on gfx90a, MFMA takes f16 and
-    bf16 subnormals as zero.
+    Floats accumulate in f32, but f64 in f64; and i8, which is signed, in i32.
+    Some matrix units are less exact, and the simulator follows them. On sm90,
+    `wgmma` keeps only about 14 bits of a sum of 8-bit floats, as does
+    `mma.sync` on sm89; add such a sum to an accumulator of your own every 128
+    steps of K. On gfx90a, MFMA takes f16 and bf16 subnormals as zero.
 
     Tiles of f32 are multiplied in f32: by MFMA, or else by plain arithmetic.
     The attribute `tf32` lets NVIDIA's matrix units take them, which read only
     the first 10 bits of each operand's fraction.
+
+    With `sparse`, A has at most two nonzeros in each four along K, and comes as
+    `lane.compress` gives it: `a` is [M, K/2] of f16 or bf16, and `meta` is
+    [M, K/16] of i16. K is 128 or 256. A sparse instruction leaves the dropped
+    places out of the sum. A chip with none multiplies their zeros, so an
+    infinity in B then gives NaN.
+
+    ```mlir
+    !values = !lane.tile<64x64xf16>
+    !meta = !lane.tile<64x8xi16>
+    !dense = !lane.tile<32x128xf16>
+    !ring = !lane.ring<!values, !meta, !dense>
+    gpu.module @m {
+      gpu.func @k(%v: memref<64x64xf16>, %m: memref<64x8xi16>, %b: memref<32x128xf16>) kernel
+          attributes {known_block_size = array<i32: 128, 1, 1>} {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %zero = arith.constant 0.0 : f32
+        %dv = lane.descriptor %v : memref<64x64xf16> -> !lane.descriptor<64x64xf16>
+        %dm = lane.descriptor %m : memref<64x8xi16> -> !lane.descriptor<64x8xi16>
+        %db = lane.descriptor %b : memref<32x128xf16> -> !lane.descriptor<32x128xf16>
+        %ring = lane.ring %c1 of %dv, %dm, %db
+            : !lane.descriptor<64x64xf16>, !lane.descriptor<64x8xi16>, !lane.descriptor<32x128xf16>
+        lane.ring_load %ring (%c0, %c0), (%c0, %c0), (%c0, %c0) : !ring
+        %tv, %tm, %tb = lane.ring_wait %ring : !ring
+        %empty = lane.acc_splat %zero : !lane.acc<64x32xf32>
+        %sum = lane.mma %tv, %tb, %empty sparse %tm : !values, !dense, !lane.acc<64x32xf32>, !meta
+        gpu.return
+      }
+    }
+    ```
   }];
   let arguments = (ins Lane_TileType:$a, Lane_TileType:$b, Lane_AccType:$acc,
+                       Optional<Lane_TileType>:$meta,
                        Lane_Transposition:$transpose_a,
                        Lane_Transposition:$transpose_b, UnitAttr:$tf32);
   let results = (outs Lane_AccType:$result);
   let assemblyFormat = [{
-    $a `,` $b `,` $acc attr-dict `:` qualified(type($a)) `,` qualified(type($b))
-    `,` qualified(type($acc))
+    $a `,` $b `,` $acc (`sparse` $meta^)? attr-dict `:` qualified(type($a)) `,`
+    qualified(type($b)) `,` qualified(type($acc)) (`,` qualified(type($meta))^)?
   }];
+  let builders = !listconcat(
+      Lane_DenseBuilders<(ins), "">.all,
+      Lane_DenseBuilders<(ins "Type":$result), "result,">.all,
+      Lane_DenseBuilders<(ins "TypeRange":$results), "results,">.all);
+  // Format version 1 has no `tf32`.
+  let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// Which dimension of operand 0 or 1 is K.
+    /// Which dimension of the tile that is operand number `operand` is K.
     unsigned getKDimension(unsigned operand) {
-      return (operand == 0 ? getTransposeA() : getTransposeB()) ==
+      return (operand == 1 ? getTransposeB() : getTransposeA()) ==
              TransposeMode::NON_TRANSPOSE;
     }
   }];
+}
+
+def Lane_CompressOp : Lane_Op<"compress",
+    [TypesMatchWith<"`values` is half of `dense`", "dense", "values",
+        "::mlir::VectorType::get(8, ::mlir::getElementTypeOrSelf($_self))">]> {
+  let summary = "Compresses 16 neighbours along K for a sparse multiply";
+  let description = [{
+    Each thread runs this on its own, as may the host. Of each four elements,
+    `values` keeps the two of the largest magnitude, in their order. NaN counts
+    as the largest, and a tie goes to the earlier. `meta` has four bits for each
+    four, from the low end: the place of the first, plus four times that of the
+    second. This format is the same on every chip.
+
+    | Flag | With more than two nonzeros among four |
+    |---|---|
+    | `NONE` | An assertion fails |
+    | `PRUNE_ONLY` | The smaller ones are dropped |
+    | `PRUNE_AND_CHECK` | The same. As in the `gpu` dialect, the check is of the pruned matrix, and here it cannot fail |
+
+    ```mlir
+    func.func @f(%dense: vector<16xf16>) -> (vector<8xf16>, i16) {
+      %values, %meta = lane.compress PRUNE_ONLY %dense : vector<16xf16>
+      return %values, %meta : vector<8xf16>, i16
+    }
+    ```
+  }];
+  let arguments = (ins Lane_Prune2To4SpMatFlagAttr:$flag,
+      ConfinedType<FixedVectorOfRankAndType<[1], [F16, BF16]>,
+          [IsVectorOfLengthPred<[16]>], "vector<16xf16> or vector<16xbf16>",
+          "::mlir::VectorType">:$dense);
+  let results = (outs AnyVectorOfNonZeroRank:$values, I16:$meta);
+  let assemblyFormat = "custom<Word>($flag) $dense attr-dict `:` type($dense)";
 }
 
 def Lane_MmaWaitOp : Lane_TileOp<"mma_wait", [AllTypesMatch<["acc", "result"]>]> {

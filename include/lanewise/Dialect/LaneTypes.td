@@ -44,9 +44,13 @@ def Lane_TileType : Lane_LaidOutType<"Tile", "tile"> {
   let summary = "An operand of multiplies";
   let description = [{
     `!lane.tile<128x64xf16, col_major>` comes from a descriptor of that shape and
-    layout, or from an accumulator. Its elements are f32, f16, bf16, i8,
-    f8E4M3FN, f8E5M2 or one of the two FNUZ types. How they are placed is the
-    compiler's affair.
+    layout, or from an accumulator. How its elements are placed is the
+    compiler's affair. They are f64, f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or one
+    of the two FNUZ types.
+
+    A tile of i16 is not multiplied. It holds the metadata of a sparse operand,
+    or packed codes for `lane.tile_to_acc`, and if `row_major` may have just 8
+    columns.
   }];
 }
 

@@ -60,9 +60,17 @@ static bool hasPairs(TileBuilder &b) {
          b.has(Feature::Tcgen05);
 }
 
-static bool takesPairs(Operation &op) {
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op) &&
-         op.getResult(0).getType().isF32();
+/// Two values of 16 bits fill a word, which every chip can work on at once.
+static bool isHalfWord(Type type) { return type.isF16() || type.isInteger(16); }
+
+static bool takesPairs(TileBuilder &b, Operation &op) {
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op))
+    return op.getResult(0).getType().isF32()
+               ? hasPairs(b)
+               : op.getResult(0).getType().isF16();
+  return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ShRUIOp,
+             arith::BitcastOp>(op) &&
+         isHalfWord(op.getResult(0).getType());
 }
 
 static void expandPair(TileBuilder &b, Operation &op,
@@ -106,7 +114,14 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
                     mapping.lookupOrDefault(inner.getOperand(1 - side))));
   };
   unsigned registers = result.layout.getNumRegisters(),
-           width = hasPairs(b) && registers % 2 == 0 ? 2 : 1;
+           width = (hasPairs(b) ||
+                    llvm::all_of(op.getValues(),
+                                 [](Value acc) {
+                                   return isHalfWord(getElementType(acc));
+                                 })) &&
+                           registers % 2 == 0
+                       ? 2
+                       : 1;
   for (unsigned start = 0; start < registers; start += width) {
     SmallVector<Place, 2> steps;
     SmallVector<IRMapping, 2> mappings(width);
@@ -119,7 +134,7 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
       mapping.map(body.getArguments(), arguments);
     }
     for (Operation &inner : body.without_terminator()) {
-      if (width == 2 && takesPairs(inner))
+      if (width == 2 && takesPairs(b, inner))
         expandPair(b, inner, mappings);
       else
         for (auto [step, mapping] : llvm::zip_equal(steps, mappings))

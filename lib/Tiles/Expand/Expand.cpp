@@ -79,9 +79,10 @@ VectorType Expander::getRegisterType(Value acc) const {
   if (isInTensorMemory(acc))
     return VectorType::get({1, 1}, element);
   TileLayout layout = getLayout(flow.findOrigin(acc));
-  bool wantsRuns = b.has(Feature::Mfma) || b.has(Feature::WmmaWide);
   unsigned run =
-      std::gcd(layout.getRun(1), wantsRuns ? 8U : 4 / getBytes(element));
+      b.has(Feature::Mfma) || b.has(Feature::Wmma)
+          ? std::gcd(layout.getRun(0) * layout.getRun(1), 8U)
+          : std::gcd(layout.getRun(1), std::max(1U, 4 / getBytes(element)));
   return VectorType::get({layout.getNumRegisters() / run, run}, element);
 }
 
@@ -229,6 +230,9 @@ void Expander::expandMultiply(MmaOp op) {
       {*tiles[op.getA()], *tiles[op.getB()]},
       isZero(op.getAcc()) ||
           isSkipped(op.getAcc().getDefiningOp<tile::ToTensorMemoryOp>())};
+  if (op.getMeta())
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+    product.meta = std::get<SharedTile>(*tiles[op.getMeta()]);
   Share sum = get(op.getAcc());
   Engine engine = getEngine(op);
   if (engine == Engine::Wgmma)

@@ -203,18 +203,19 @@ static void forEachRun(TileBuilder &b, const TileLayout &layout, unsigned run,
   }
 }
 
-/// The same for vectors, with their index in the flattened window.
-static void
-forEachVector(TileBuilder &b, const GlobalMatrix &matrix,
-              const TileLayout &layout,
-              function_ref<void(unsigned, VectorType, Value)> visit) {
+/// The same for vectors, with their index in the flattened window, and their
+/// line.
+static void forEachVector(
+    TileBuilder &b, const GlobalMatrix &matrix, const TileLayout &layout,
+    function_ref<void(unsigned, VectorType, Value, Expression)> visit) {
   unsigned run = std::gcd(layout.getRun(matrix.innerDim),
                           kChunkBytes / matrix.elementBytes);
   forEachRun(b, layout, run, [&](unsigned first, Spot spot) {
     visit(first, VectorType::get(run, matrix.element),
           (spot[1 - matrix.innerDim].toI64() * matrix.strides[1] +
            spot[matrix.innerDim].toI64())
-              .toIndex());
+              .toIndex(),
+          spot[1 - matrix.innerDim]);
   });
 }
 
@@ -225,7 +226,8 @@ Share lane::loadShare(TileBuilder &b, const Window &window,
     Tuple values;
     Value flat = window.flatten(b);
     forEachVector(
-        b, matrix, layout, [&](unsigned, VectorType type, Value index) {
+        b, matrix, layout,
+        [&](unsigned, VectorType type, Value index, Expression) {
           values.append(b.split(vector::LoadOp::create(
               b, type, flat, index, /*nontemporal=*/false,
               llvm::Align(type.getNumElements() * matrix.elementBytes))));
@@ -263,22 +265,29 @@ void lane::storeElements(TileBuilder &b, const Window &window,
 void lane::storeShare(TileBuilder &b, const Window &window,
                       const Share &share) {
   const GlobalMatrix &matrix = window.matrix;
+  // A descriptor is made in a loop to cut lines off, so its tiles are seldom
+  // whole.
+  bool cutsLines = isMadeInLoop(DescriptorOp(matrix.op));
   auto storeVectors = [&] {
     Value flat = window.flatten(b);
     forEachVector(
         b, matrix, share.layout,
-        [&](unsigned first, VectorType type, Value index) {
+        [&](unsigned first, VectorType type, Value index, Expression line) {
           unsigned run = type.getNumElements();
-          vector::StoreOp::create(
-              b,
-              b.toElement(b.toVector(ArrayRef(share.values).slice(first, run)),
-                          matrix.element),
-              flat, index, /*nontemporal=*/false,
-              llvm::Align(run * matrix.elementBytes));
+          b.when(cutsLines ? line < window.lines : b.truth(true), [&] {
+            vector::StoreOp::create(
+                b,
+                b.toElement(
+                    b.toVector(ArrayRef(share.values).slice(first, run)),
+                    matrix.element),
+                flat, index, /*nontemporal=*/false,
+                llvm::Align(run * matrix.elementBytes));
+          });
         });
   };
   b.when(
-      b.likely(window.isInside()),
+      b.likely(cutsLines ? window.isRegular & (window.length == matrix.length)
+                         : window.isInside()),
       [&] { b.when(holdsOriginal(b, share.layout), storeVectors); },
       [&] { storeElements(b, window, share); });
 }

@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/Multiplies.h"
 
+#include "Tiles/Expand/Sparse.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <map>
@@ -42,8 +43,9 @@ public:
 private:
   TileBuilder &b;
   Type element, wide;
-  unsigned innerDim, run;
+  unsigned innerDim = 1, run = 1;
   std::optional<Addresses> addresses;
+  std::optional<Decompressor> sparse;
   std::map<Place, Value> known;
 };
 } // namespace
@@ -52,11 +54,15 @@ Lines::Lines(TileBuilder &b, const Product &product, unsigned operand,
              const TileLayout &result, Expression k)
     : b(b), element(getElementType(MmaOp(product.op).getA())),
       wide(getElementType(MmaOp(product.op))) {
+  if (operand == 0 && product.meta) {
+    sparse.emplace(b, product, Spot{b.locate(result)[0], k}, kSteps);
+    return;
+  }
   SharedTile tile = product.getShared(operand);
   TileLayout lines = result.drop(1 - operand);
   innerDim = tile.panels.innerDim;
   run = innerDim == 1
-            ? kSteps
+            ? std::min(kSteps, kChunkBytes / getBytes(element))
             : std::gcd(lines.getRun(operand), kChunkBytes / getBytes(element));
   SmallVector<Place> possible;
   for (unsigned mn : llvm::seq(lines.getSize(operand)))
@@ -68,6 +74,8 @@ Lines::Lines(TileBuilder &b, const Product &product, unsigned operand,
 
 Value Lines::get(unsigned line, unsigned step) {
   Place place = {line, step}, first = place;
+  if (sparse && !known.count(place))
+    known[place] = b.toElement(sparse->get(place), wide);
   if (known.count(place) || !addresses)
     return known[place];
   first[innerDim] = first[innerDim] / run * run;
@@ -112,43 +120,84 @@ public:
   Value get(unsigned first, unsigned number);
 
 private:
+  Type getPieceType() {
+    return b.getIntegerType(8 * perPiece * getBytes(element));
+  }
+  Value getPiece(unsigned number);
   Value getWord(unsigned first);
 
   TileBuilder &b;
+  const MatrixInstruction &instruction;
+  Type element;
   TileLayout fragment, layout;
-  unsigned perWord;
   std::optional<SharedAccess> access;
-  Tuple words;
+  std::optional<Decompressor> sparse;
+  /// The operand's bits, in pieces of a word, or of an element if that is more.
+  unsigned perPiece;
+  Tuple pieces;
 };
 } // namespace
 
-Fragments::Fragments(TileBuilder &b, const Product &product, unsigned operand,
-                     const TileLayout &result)
-    : b(b) {
-  const MatrixInstruction &instruction = *getInstruction(product.op);
-  fragment = instruction.getFragment(operand, b.getWaveSize());
-  layout =
-      planOperand(instruction, b.getWaveSize(), result, operand, product.getK(),
-                  std::holds_alternative<Share>(product.operands[0]));
-  perWord = 4 / plan::getBytes(instruction.element);
-  if (const auto *share = std::get_if<Share>(&product.operands[operand])) {
-    words = b.regroup(share->values, b.getI32Type());
-    return;
-  }
-  access.emplace(b, layout, product.getShared(operand), /*writes=*/false);
-  words.resize(layout.getNumRegisters() / perWord);
+static Type getOperandType(Builder &b, const MatrixInstruction &instruction,
+                    MmaOp op) {
+  if (instruction.element == lane::getElement(op))
+    return getElementType(op.getA());
+  return instruction.element == Element::BF16 ? b.getBF16Type()
+                                              : b.getF16Type();
 }
 
-Value Fragments::getWord(unsigned first) {
-  if (!words[first / perWord] && access) {
-    unsigned width = std::max(access->getWidth(), perWord),
+Fragments::Fragments(TileBuilder &b, const Product &product, unsigned operand,
+                     const TileLayout &result)
+    : b(b), instruction(*getInstruction(product.op)),
+      element(getElementType(MmaOp(product.op).getA())),
+      fragment(instruction.getFragment(operand, b.getWaveSize())),
+      layout(planOperand(instruction, b.getWaveSize(), result, operand,
+                         product.getK() /
+                             (operand == 0 && instruction.isSparse ? 2 : 1),
+                         std::holds_alternative<Share>(product.operands[0]),
+                         getBytes(element))),
+      perPiece(std::max(1U, 4 / getBytes(element))),
+      pieces(layout.getNumRegisters() / perPiece) {
+  if (const auto *share = std::get_if<Share>(&product.operands[operand]))
+    pieces = b.regroup(share->values, getPieceType());
+  else if (operand == 0 && product.meta && !instruction.isSparse)
+    sparse.emplace(b, product, b.locate(layout), layout.getRun(1));
+  else
+    access.emplace(b, layout, product.getShared(operand), /*writes=*/false);
+}
+
+Value Fragments::getPiece(unsigned number) {
+  unsigned first = number * perPiece;
+  if (!pieces[number] && access) {
+    unsigned width = std::max(access->getWidth(), perPiece),
              start = first / width * width;
     Tuple read;
     for (unsigned next = 0; next < width; next += access->getWidth())
       read.append(access->read(start + next));
-    llvm::copy(b.regroup(read, b.getI32Type()), &words[start / perWord]);
+    llvm::copy(b.regroup(read, getPieceType()), &pieces[start / perPiece]);
+  } else if (!pieces[number] && sparse) {
+    Place step = layout.locate(Source::Register, first);
+    pieces[number] =
+        b.regroup({sparse->get(step), sparse->get(step + along(1, 1))},
+                  getPieceType())
+            .front();
   }
-  return words[first / perWord];
+  return pieces[number];
+}
+
+/// The word for the registers from `first` on, as the instruction takes it.
+Value Fragments::getWord(unsigned first) {
+  Value piece = getPiece(first / perPiece);
+  if (plan::getBytes(instruction.element) == getBytes(element))
+    return piece;
+  Tuple pair(ArrayRef(b.regroup(piece, element)).slice(first % perPiece, 2));
+  // An 8-bit float is exactly the upper half of its f32.
+  for (Value &value : pair)
+    value =
+        instruction.element == Element::F16
+            ? b.toElement(value, b.getF16Type())
+            : b.regroup(b.toElement(value, b.getF32Type()), b.getI16Type())[1];
+  return b.regroup(pair, b.getI32Type()).front();
 }
 
 Value Fragments::get(unsigned first, unsigned number) {
@@ -156,7 +205,8 @@ Value Fragments::get(unsigned first, unsigned number) {
   SmallVector<unsigned> taken = fragment.getRegisterSteps(1),
                         held = layout.getRegisterSteps(1);
   Tuple operands;
-  for (unsigned own = 0; own < fragment.getNumRegisters(); own += perWord) {
+  for (unsigned own = 0; own < fragment.getNumRegisters();
+       own += std::max(1U, 4 / plan::getBytes(instruction.element))) {
     auto [line, k] = fragment.locate(Source::Register, own);
     size_t rank =
         number * taken.size() + (llvm::find(taken, k) - taken.begin());
@@ -166,7 +216,7 @@ Value Fragments::get(unsigned first, unsigned number) {
             ? getWord(layout.find(Source::Register, {first + line, held[rank]}))
             : b.i32(0));
   }
-  return b.toVector(operands);
+  return b.toWords(operands);
 }
 
 Share lane::multiplyFragments(TileBuilder &b, const Product &product,
@@ -178,6 +228,7 @@ Share lane::multiplyFragments(TileBuilder &b, const Product &product,
                                     findPieces(sum.layout, 1, instruction.n)};
   Fragments fragments[] = {{b, product, 0, sum.layout},
                            {b, product, 1, sum.layout}};
+  Metadata metadata(b, product, sum.layout);
   for (unsigned number :
        llvm::seq(llvm::divideCeil(product.getK(), instruction.k))) {
     Tuple operands[2];
@@ -185,12 +236,13 @@ Share lane::multiplyFragments(TileBuilder &b, const Product &product,
       for (unsigned first : starts[operand])
         operands[operand].push_back(fragments[operand].get(first, number));
     for (auto [row, lhs] : llvm::zip_equal(starts[0], operands[0])) {
+      auto [meta, selector] = metadata.get(row, number);
       for (auto [column, rhs] : llvm::zip_equal(starts[1], operands[1])) {
         Value old = b.toVector(sum.gather(piece, {row, column}));
         sum.update(piece, {row, column},
                    b.split(tile::MultiplyOp::create(
                        b, old.getType(), lhs, rhs, old, instruction.name,
-                       getElementType(op.getA()))));
+                       getOperandType(b, instruction, op), meta, selector)));
       }
     }
   }
@@ -235,23 +287,27 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
   first[0] = first[0] / kRows * kRows;
   if (!product.startsAtZero)
     sum.values = b.pin(sum.values);
+  Metadata metadata(b, product, sum.layout);
+  if (!metadata.words.empty())
+    metadata.words = b.pin(metadata.words);
   tile::FenceOp::create(b, tile::Fence::Registers);
   for (unsigned k = 0; k < product.getK(); k += instruction.k) {
     for (unsigned row : findPieces(sum.layout, 0, instruction.m)) {
+      auto [meta, selector] = metadata.get(row, k / instruction.k);
       for (unsigned column : findPieces(sum.layout, 1, width)) {
         Value lhs = registers ? registers->get(row, k / instruction.k)
                               : getMatrixDescriptor(b, product, 0, first[0],
-                                                    {row, k}),
+                                                    {row, meta ? k / 2 : k}),
               rhs = getMatrixDescriptor(b, product, 1, first[1], {column, k}),
               old = product.startsAtZero && k == 0
                         ? Value()
                         : b.toVector(sum.gather(piece, {row, column}));
-        sum.update(
-            piece, {row, column},
-            b.split(tile::StartMultiplyOp::create(
-                b, type, lhs, rhs, old, instruction.name,
-                getElementType(op.getA()),
-                ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)})));
+        sum.update(piece, {row, column},
+                   b.split(tile::StartMultiplyOp::create(
+                       b, type, lhs, rhs, old, instruction.name,
+                       getElementType(op.getA()),
+                       ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)},
+                       meta, selector)));
       }
     }
   }

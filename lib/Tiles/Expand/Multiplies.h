@@ -30,6 +30,8 @@ struct Product {
   std::array<TilePlace, 2> operands;
   /// Whether the accumulator is known to be zero.
   bool startsAtZero;
+  /// Of a sparse A.
+  std::optional<SharedTile> meta = {};
 };
 
 Share multiplyPlainly(TileBuilder &b, const Product &product, Share sum);
@@ -60,6 +62,7 @@ public:
 
 private:
   void synchronise();
+  void storeMetadata(const Product &product);
   void waitForAllBut(unsigned pending);
   /// Calls `visit` with the address, and the first register, of each 16.
   void forEachRun(const plan::TileLayout &layout, Type element, unsigned column,
@@ -69,6 +72,7 @@ private:
   Signals done;
   Variable issued;
   Expression base;
+  unsigned metadataColumn;
 };
 
 } // namespace mlir::lane

@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/Multiplies.h"
 
+#include "Tiles/Expand/Sparse.h"
 #include "Tiles/Scratch.h"
 
 using namespace mlir;
@@ -20,7 +21,8 @@ constexpr unsigned kFewestColumns = 32, kRun = 16;
 TensorMemory::TensorMemory(TileBuilder &b)
     : b(b),
       done(b, notes::kSignals.get(b.getKernel().getOp()), kMultiplySignals),
-      issued(b) {
+      issued(b), metadataColumn(notes::kColumn.get(b.getKernel().getOp()) -
+                                kMetadataColumns) {
   Operation *root = b.getKernel().getOp();
   unsigned slot = notes::kSignals.take(root) + kMultiplySignals * kSignalBytes,
            columns = std::max(kFewestColumns,
@@ -107,7 +109,26 @@ void TensorMemory::wait(unsigned pending) {
   b.when(b.getSubgroup() == 0, [&] { waitForAllBut(pending); });
 }
 
-static void issue(TileBuilder &b, const Product &product, Expression base) {
+/// Each instruction has a column, in the order of `Metadata`'s words.
+void TensorMemory::storeMetadata(const Product &product) {
+  constexpr unsigned kSubgroups = 4, kBand = kRows / kSubgroups;
+  Operation *op = product.op;
+  TileLayout result;
+  result.append(0, {Source::Lane, kBand, 1})
+      .append(0, {Source::Subgroup, kSubgroups, 1})
+      .repeat(0, getShape(op->getResult(0))[0] / kRows);
+  synchronise();
+  b.when(b.getSubgroup() < kSubgroups, [&] {
+    Value address = base + (b.getSubgroup() * (kBand << 16) + metadataColumn);
+    tile::StoreTensorOp::create(b, address,
+                                b.toVector(Metadata(b, product, result).words));
+    tile::WaitOp::create(b, tile::Queue::TensorStores, 0);
+  });
+  synchronise();
+}
+
+static void issue(TileBuilder &b, const Product &product, Expression base,
+                  unsigned metadataColumn) {
   MmaOp op = product.op;
   const MatrixInstruction &instruction = *getInstruction(op);
   Type element = getElementType(op.getA());
@@ -118,26 +139,33 @@ static void issue(TileBuilder &b, const Product &product, Expression base) {
       const auto *column = std::get_if<unsigned>(&product.operands[0]);
       Value lhs = column ? base + (*column + getColumn(getShape(op.getA()),
                                                        {row, k}, element))
-                         : getMatrixDescriptor(b, product, 0, zero, {row, k});
+                         : getMatrixDescriptor(b, product, 0, zero,
+                                               {row, product.meta ? k / 2 : k});
       Value rhs = getMatrixDescriptor(b, product, 1, zero, {0, k});
+      // The address names a pair of columns, and the selector one of them.
+      unsigned own = (row / kRows * product.getK() + k) / instruction.k;
+      Value meta =
+          product.meta ? base + (metadataColumn + own / 2 * 2) : Value();
       tile::StartTensorMultiplyOp::create(
           b, lhs, rhs,
           base + (notes::kColumn.get(op) +
                   getColumn(shape, {row, 0}, getElementType(op))),
           instruction.name, element,
           ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)}, shape[1],
-          /*adds=*/k != 0 || !product.startsAtZero);
+          /*adds=*/k != 0 || !product.startsAtZero, meta, meta ? own % 2 : 0);
     }
   }
 }
 
 void TensorMemory::multiply(const Product *product) {
+  if (product && product->meta)
+    storeMetadata(*product);
   b.when(b.getSubgroup() == 0, [&] {
     waitForAllBut(kMultiplySignals - 1);
     tile::FenceOp::create(b, Fence::AfterSync);
     b.inOneLane([&] {
       if (product)
-        issue(b, *product, base);
+        issue(b, *product, base, metadataColumn);
       tile::ArriveAfterMultipliesOp::create(b, b.arena,
                                             done.getOffset(issued.get()));
     });

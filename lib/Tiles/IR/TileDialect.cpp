@@ -83,6 +83,7 @@ plan::Element lane::getElement(Type type, bool allowsTf32) {
       .Case([&](Float32Type) {
         return allowsTf32 ? Element::TF32 : Element::F32;
       })
+      .Case([](Float64Type) { return Element::F64; })
       .Case([](Float16Type) { return Element::F16; })
       .Case([](BFloat16Type) { return Element::BF16; })
       .Case([](Float8E4M3FNType) { return Element::E4M3; })

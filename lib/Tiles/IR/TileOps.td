@@ -143,19 +143,25 @@ def Tile_WriteMatrixOp : Tile_MemoryOp<"write_matrix",
     "Writes words to the lines that the lanes address",
     (ins Tile_Words:$words, BoolAttr:$transposes)>;
 
+// The `selector` of a sparse multiply says which part of `meta` is its own.
+defvar Tile_Selector = (ins Optional<I32>:$meta,
+                            DefaultValuedAttr<I32Attr, "0">:$selector);
+
 def Tile_MultiplyOp : Tile_Op<"multiply", "Multiplies fragments",
-    (ins Tile_Words:$a, Tile_Words:$b, AnyVectorOfNonZeroRank:$sum,
-         StrAttr:$instruction, TypeAttr:$element),
+    !con((ins Tile_Words:$a, Tile_Words:$b, AnyVectorOfNonZeroRank:$sum,
+              StrAttr:$instruction, TypeAttr:$element), Tile_Selector),
     (outs AnyVectorOfNonZeroRank:$result)>;
 def Tile_StartMultiplyOp : Tile_Op<"start_multiply",
     "Starts a multiply into registers. An operand is a descriptor, or words",
-    (ins AnyType:$a, I64:$b, Optional<AnyVectorOfNonZeroRank>:$sum,
-         StrAttr:$instruction, TypeAttr:$element, DenseBoolArrayAttr:$k_major),
-    (outs AnyVectorOfNonZeroRank:$result)>;
+    !con((ins AnyType:$a, I64:$b, Optional<AnyVectorOfNonZeroRank>:$sum,
+              StrAttr:$instruction, TypeAttr:$element,
+              DenseBoolArrayAttr:$k_major), Tile_Selector),
+    (outs AnyVectorOfNonZeroRank:$result), [AttrSizedOperandSegments]>;
 def Tile_StartTensorMultiplyOp : Tile_Op<"start_tensor_multiply",
-    "Starts a multiply into tensor memory, where an `i32` A is too",
-    (ins AnyType:$a, I64:$b, I32:$sum, StrAttr:$instruction, TypeAttr:$element,
-         DenseBoolArrayAttr:$k_major, I32Attr:$n, BoolAttr:$adds)>;
+    "Starts a multiply into tensor memory, where `meta` and an `i32` A are too",
+    !con((ins AnyType:$a, I64:$b, I32:$sum, StrAttr:$instruction,
+              TypeAttr:$element, DenseBoolArrayAttr:$k_major, I32Attr:$n,
+              BoolAttr:$adds), Tile_Selector)>;
 
 def Tile_AllocateTensorOp : Tile_MemoryOp<"allocate_tensor",
     "Takes columns of tensor memory, and writes where they are",

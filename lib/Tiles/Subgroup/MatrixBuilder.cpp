@@ -142,10 +142,10 @@ Share MatrixBuilder::multiply(const MatrixInstruction *instruction, Share lhs,
         for (unsigned column : findPieces(sum.layout, 1, instruction->n)) {
           Value old = toVector(sum.gather(piece, {row, column})),
                 left = getWords(0, {row, k}), right = getWords(1, {column, k});
-          sum.update(
-              piece, {row, column},
-              split(tile::MultiplyOp::create(*this, old.getType(), left, right,
-                                             old, instruction->name, element)));
+          sum.update(piece, {row, column},
+                     split(tile::MultiplyOp::create(
+                         *this, old.getType(), left, right, old,
+                         instruction->name, element, Value())));
         }
   }
   for (Value &value : sum.values)

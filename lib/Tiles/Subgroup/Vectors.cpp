@@ -514,8 +514,9 @@ void lane::distributeVectorOps(const Kernel &kernel,
   Block *whole = nullptr;
   if (kernel.getNumThreads() == 0) {
     IRMapping mapping;
-    if (kernel.getBody().front().getTerminator()->getNumOperands() != 0 ||
-        !(whole = branchOnBlockSize(kernel, mapping)))
+    if (kernel.getBody().front().getTerminator()->getNumOperands() == 0)
+      whole = branchOnBlockSize(kernel, mapping);
+    if (!whole)
       return;
     for (Operation *&op : ops)
       op = mapping.lookup(op);
