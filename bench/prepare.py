@@ -9,7 +9,7 @@ from assembly import BIN, ROOT, run
 from cases import CASES, timed_kernel
 from linalg_cases import Case
 
-EXAMPLES = ("cumsum", "routing")
+EXAMPLES = ("cumsum", "routing", "matmul_scaled", "matmul_int4", "matmul_grouped", "matmul_sparse")
 VARIANTS = ("window", "bias", "cap", "decode")
 
 

@@ -27,6 +27,7 @@ def measure(folder: Path, seed: int) -> dict[str, Any]:
     from measure_examples import measure_examples
     from measure_linalg import measure_linalg
     from measure_matmul import measure_matmul
+    from measure_modern import measure_modern
     from measure_ops import measure_ops
 
     model = folder / "minilm"
@@ -41,6 +42,7 @@ def measure(folder: Path, seed: int) -> dict[str, Any]:
         **measure_attention(folder),
         "seed": seed,
         "linalg_us": measure_linalg(folder, draw_cases(seed)),
+        "modern_us": measure_modern(folder, seed),
         **({"encoder_us": measure_encoder(model)} if model.exists() else {}),
     }
 
@@ -64,7 +66,7 @@ def main() -> None:
     parser.add_argument("--step", action="append", choices=STEPS)
     parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-bench")
     parser.add_argument("--target", default="sm90")
-    parser.add_argument("--seed", type=int, default=7, help="for the shapes of plain linalg")
+    parser.add_argument("--seed", type=int, default=11, help="for the shapes that are drawn")
     parser.add_argument("--cub", type=Path, help="the include folder of a CUB newer than nvcc's")
     options = parser.parse_args()
     steps = options.step or STEPS

@@ -58,26 +58,22 @@ gpu.module @kernels {
   }
 
   // Adds the product for one code of each word: the low or the high one of the byte at %shift.
-  // Under the bits of 1024, a low code q makes the f16 1024 + q, and a high one 1024 + 16 q. So no
-  // conversion is needed, and each instruction serves two weights.
+  // As the bits of an f16, a low code q is q / 2^24, and a high one 16 times that. So no conversion is
+  // needed: a mask and an FMA, which each serve two weights, give (q - 8) / 512 exactly.
   func.func private @add_quarter(%sum: !acc, %codes: !codes, %a: !tile, %shift: i16, %is_high: i1) -> !acc {
     %low = arith.constant 0x0F : i16
     %high = arith.constant 0xF0 : i16
-    %thousand = arith.constant 0x6400 : i16
-    %one = arith.constant 1.0 : f16
-    %sixteenth = arith.constant 0.0625 : f16
-    %of_low = arith.constant -1032.0 : f16
-    %of_high = arith.constant -72.0 : f16
+    %of_low = arith.constant 32768.0 : f16
+    %of_high = arith.constant 2048.0 : f16
+    %offset = arith.constant -0.015625 : f16
     %mask = arith.select %is_high, %high, %low : i16
-    %factor = arith.select %is_high, %sixteenth, %one : f16
-    %offset = arith.select %is_high, %of_high, %of_low : f16
+    %factor = arith.select %is_high, %of_high, %of_low : f16
     %numbers = lane.acc_map %codes : (!codes) -> !lane.acc<128x32xf16> {
     ^bb0(%word: i16, %i: index, %j: index):
       %byte = arith.shrui %word, %shift : i16
       %code = arith.andi %byte, %mask : i16
-      %bits = arith.ori %code, %thousand : i16
-      %raised = arith.bitcast %bits : i16 to f16
-      %number = math.fma %raised, %factor, %offset : f16
+      %tiny = arith.bitcast %code : i16 to f16
+      %number = math.fma %tiny, %factor, %offset : f16
       lane.yield %number : f16
     }
     %w = lane.acc_to_tile %numbers : !lane.acc<128x32xf16> -> !lane.tile<128x32xf16>
@@ -92,6 +88,7 @@ gpu.module @kernels {
     %c1 = arith.constant 1 : index
     %c128 = arith.constant 128 : index
     %zero = arith.constant 0.0 : f32
+    %c512 = arith.constant 512.0 : f32
     %first_byte = arith.constant 0 : i16
     %second_byte = arith.constant 8 : i16
     %false = arith.constant false
@@ -139,7 +136,8 @@ gpu.module @kernels {
       %more = lane.acc_map %so_far, %unscaled, %scale : (!acc, !acc, !lane.acc<128x1xf16>) -> !acc {
       ^bb0(%old: f32, %own: f32, %narrow: f16, %i: index, %j: index):
         %wide = arith.extf %narrow : f16 to f32
-        %new = math.fma %own, %wide, %old : f32
+        %whole = arith.mulf %wide, %c512 : f32
+        %new = math.fma %own, %whole, %old : f32
         lane.yield %new : f32
       }
       scf.yield %more : !acc

@@ -69,7 +69,8 @@ Tuple lane::pinRegisters(ValueBuilder &b, ValueRange values) {
 
 Tuple lane::wgmma(ValueBuilder &b, Type element, ValueRange a,
                   Value descriptorOfB, ValueRange sums, VectorType result,
-                  ArrayRef<bool> isKMajor, Value meta, unsigned selector) {
+                  ArrayRef<bool> isKMajor, bool adds, Value meta,
+                  unsigned selector) {
   size_t registers = result.getNumElements(), first = registers + sums.size();
   unsigned bits = element.getIntOrFloatBitWidth();
   bool inRegisters = a.size() > 1;
@@ -81,7 +82,7 @@ Tuple lane::wgmma(ValueBuilder &b, Type element, ValueRange a,
       first + a.size(), meta ? ".sp" : "");
   if (meta)
     text += llvm::formatv(", ${0}, {1}", first + a.size() + 1, selector);
-  text += sums.empty() ? ", 0" : ", 1";
+  text += adds ? ", 1" : ", 0";
   // Floats have a sign for each operand, and 16-bit ones in memory a major.
   if (!element.isInteger())
     text += ", 1, 1";

@@ -22,11 +22,11 @@ Tuple pinRegisters(ValueBuilder &b, ValueRange values);
 
 /// `nvvm.wgmma.mma_async` takes no A from registers, nor a sparse one. It also
 /// becomes assembly that clobbers no memory, and only in a pass that stock
-/// pipelines may lack. `a` is a descriptor or four words. With no `sums`, it
-/// starts from zero.
+/// pipelines may lack. `a` is a descriptor or four words. Unless it `adds`,
+/// `sums` may be empty.
 Tuple wgmma(ValueBuilder &b, Type element, ValueRange a, Value descriptorOfB,
             ValueRange sums, VectorType result, ArrayRef<bool> isKMajor,
-            Value meta, unsigned selector);
+            bool adds, Value meta, unsigned selector);
 
 /// `nvvm.mma.sync` takes no 8-bit floats.
 Tuple mmaSyncOfFloats8(ValueBuilder &b, Type element, ValueRange lhs,

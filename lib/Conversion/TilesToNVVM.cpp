@@ -389,7 +389,7 @@ static Value convert(ValueBuilder &b, StartMultiplyOp op) {
     prepareTarget(op);
   return b.join(wgmma(b, op.getElement(), b.split(op.getA()), op.getB(),
                       op.getSum() ? b.split(op.getSum()) : Tuple(),
-                      op.getType(), op.getKMajor(), op.getMeta(),
+                      op.getType(), op.getKMajor(), op.getAdds(), op.getMeta(),
                       op.getSelector()),
                 op.getType());
 }

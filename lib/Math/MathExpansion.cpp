@@ -259,7 +259,7 @@ constexpr Intrinsic kIntrinsics[] = {
 
 bool applies(Operation *op, bool isExact) {
   Type element = getElementTypeOrSelf(op->getOperand(0));
-  return element.isF32() ||
+  return element.isF32() || (element.isF16() && isa<math::FmaOp>(op)) ||
          (isExact && (element.isF64() || element.isInteger()));
 }
 
@@ -395,6 +395,12 @@ static LogicalResult expandOnIndex(OpT op, PatternRewriter &rewriter) {
   return success();
 }
 
+static bool isNarrow(Operation *op, FloatType type) {
+  return type.getWidth() < 32 &&
+         (isa<math::MathDialect>(op->getDialect()) ||
+          isa<arith::MaxNumFOp, arith::MinNumFOp, arith::RemFOp>(op));
+}
+
 static void populateCommonPatterns(RewritePatternSet &patterns) {
   constexpr unsigned kFirst = 10;
   patterns.add(expandIsNormal, kFirst);
@@ -406,11 +412,6 @@ static void populateCommonPatterns(RewritePatternSet &patterns) {
   patterns.add(expandOnIndex<math::CtPopOp>);
   patterns.add(expandOnIndex<math::IPowIOp>);
   math::populateExpansionPatterns(patterns, {"fpowi", "clampf"});
-  populateWideningPattern(patterns, [](Operation *op, FloatType type) {
-    return type.getWidth() < 32 &&
-           (isa<math::MathDialect>(op->getDialect()) ||
-            isa<arith::MaxNumFOp, arith::MinNumFOp, arith::RemFOp>(op));
-  });
 }
 
 void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
@@ -422,6 +423,10 @@ void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
     return llvm::is_contained({"math.erfc", "math.atan2"}, name);
   });
   populateCommonPatterns(patterns);
+  // Every GPU has an FMA of f16.
+  populateWideningPattern(patterns, [](Operation *op, FloatType type) {
+    return isNarrow(op, type) && !(isa<math::FmaOp>(op) && type.isF16());
+  });
 }
 
 void lane::populateHostMathPatterns(RewritePatternSet &patterns) {
@@ -431,4 +436,5 @@ void lane::populateHostMathPatterns(RewritePatternSet &patterns) {
       patterns.add<ExpandFormula>(patterns.getContext(), formula);
   populateMathToLibmConversionPatterns(patterns, /*benefit=*/0);
   populateCommonPatterns(patterns);
+  populateWideningPattern(patterns, isNarrow);
 }

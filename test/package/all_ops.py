@@ -66,12 +66,15 @@ with ir.Context() as context, ir.Location.unknown():
 
     module = ir.Module.parse("memref.global constant @weights : memref<2xf32> = dense<1.0>")
     module.operation.attributes["lane.target"] = lane.target_attr("gfx1100", 64)
-    types = map(ir.Type.parse, ["f32", "i32", "i1", "vector<4xf32>", "memref<?x?xf16>"])
+    types = map(
+        ir.Type.parse, ["f32", "i32", "i1", "vector<4xf32>", "memref<?x?xf16>", "vector<16xf16>"]
+    )
     body = func.FuncOp("f", ([*types], []), ip=ir.InsertionPoint(module.body)).add_entry_block()
     with ir.InsertionPoint(body):
         cross_lane(*list(body.arguments)[:4])
         tiles(body.arguments[0], body.arguments[4])
         lane.peer_gather(ir.Type.parse("vector<2xf32>"), body.arguments[0])
+        lane.compress(lane.Prune2To4SpMatFlag.PRUNE_ONLY, body.arguments[5])
         lane.workspace(lane.multiprocessors())
         lane.device_constant(ir.Type.parse("memref<2xf32>"), "weights")
         func.ReturnOp([])

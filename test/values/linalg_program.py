@@ -1,5 +1,6 @@
 """Writes functions of linalg ops on tensors as a front end would, and runs them offloaded."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -237,6 +238,13 @@ class Program:
         return self.make(
             f"tensor.collapse_shape {x.name} {groups} : {x.type} into {{}}", sizes, x.element
         )
+
+    def expand(self, x, groups):
+        """`groups` has the new sizes for each dimension."""
+        shape, numbers = sum(groups, []), itertools.count()
+        places = [[next(numbers) for _ in group] for group in groups]
+        text = f"tensor.expand_shape {x.name} {places} output_shape {shape} : {x.type} into {{}}"
+        return self.make(text, map(Size, shape), x.element)
 
     def slice(self, x, offsets, shape, steps=None):
         text = f"tensor.extract_slice {x.name}{list(offsets)}{list(shape)}{list(steps or [1] * len(shape))}"

@@ -149,7 +149,12 @@ class RawKernel:
             data = b"".join(array.tobytes() for array in arrays) or bytes(32768)
             np.save(folder / "in.npy", np.frombuffer(data, np.int8))
             launch = ["k.mlir", "--target", self.chip, "--entry=k", "--grid", self.grid, *flags]
-            arguments = ["--arg=in.npy", f"--arg={size}xi8", "--out=1=out.npy"]
+            arguments = [
+                f"--wave={self.wave}",
+                "--arg=in.npy",
+                f"--arg={size}xi8",
+                "--out=1=out.npy",
+            ]
             result = tool("lane-run", *launch, *arguments, cwd=folder, check=False)
             return result, np.load(folder / "out.npy") if result.returncode == 0 else None
 

@@ -31,6 +31,10 @@ class FormatTest(unittest.TestCase):
                 if folder.name != "v1":
                     [c] = run(bytecode, target, "streams", [m.astype(np.float16), "48x64xf32"], [1])
                     np.testing.assert_array_equal(c, (m[1:49] - m[0]) @ m.T)
+                    # The places 0 and 1 of each four, of which B has only the first 64.
+                    arguments = [m.astype(np.float16), np.full((64, 8), 0x4444, "i2"), "64x64xf32"]
+                    [c] = run(bytecode, target, "sparse", arguments, [2])
+                    np.testing.assert_array_equal(c, m[:, :32] @ m[:, np.arange(64) % 4 < 2].T)
 
     def test_the_newest_sample_has_every_op_type_and_attribute(self):
         sample = (VERSIONS[-1] / "all.mlir").read_text()

@@ -3,10 +3,9 @@
 import unittest
 
 import numpy as np
-from harness import BUNDLE, ROOT, TARGETS, assemble, run, split_by_target, tool
-from tiles import CHIPS, draw, encode
+from harness import BUNDLE, ROOT, assemble, run, split_by_target, tool
+from tiles import TILE_TARGETS, draw, encode
 
-EVERY_WAY = [t for t in TARGETS if t.chip in CHIPS.split()]
 NATIVE_SPARSE = {
     "sm80": "mma.sp",
     "sm90": "wgmma.mma_async.sp",
@@ -43,7 +42,7 @@ class ModernProductTest(unittest.TestCase):
     """All sums are exact in f32, so each result is the one rounding of the right value."""
 
     def each_target(self, name):
-        for target in EVERY_WAY:
+        for target in TILE_TARGETS:
             if not BUNDLE:
                 assemble(read(name), target)
             yield target
@@ -58,7 +57,9 @@ class ModernProductTest(unittest.TestCase):
                 codes = [encode(x, "f8E4M3FN") for x in (a, b)]
                 arguments = [*codes, of_a.astype("f4"), of_b.astype("f4"), f"{m}x{n}xf16"]
                 flags = ["--multiprocessors", "2"]
-                [c] = run(read("scaled"), target, "matmul_scaled", arguments, [4], flags * (not BUNDLE))
+                [c] = run(
+                    read("scaled"), target, "matmul_scaled", arguments, [4], flags * (not BUNDLE)
+                )
                 np.testing.assert_array_equal(c, half(expected))
 
     def test_int4(self):
@@ -75,7 +76,10 @@ class ModernProductTest(unittest.TestCase):
     def test_grouped(self):
         # The second has ends that fall and that overrun, and sizes that no fast copy takes.
         for target in self.each_target("grouped"):
-            for ends, m, n, k in [([0, 130, 130, 131, 300], 310, 264, 96), ([9, 4, 99], 20, 13, 21)]:
+            for ends, m, n, k in [
+                ([0, 130, 130, 131, 300], 310, 264, 96),
+                ([9, 4, 99], 20, 13, 21),
+            ]:
                 a, b, expected = draw(m, k), draw(len(ends), n, k), np.full((m, n), 7)
                 bounds = np.maximum.accumulate([0, *ends]).clip(max=m)
                 for start, end, expert in zip(bounds, bounds[1:], b, strict=False):
@@ -87,7 +91,11 @@ class ModernProductTest(unittest.TestCase):
 
     def test_sparse(self):
         for target in self.each_target("sparse"):
-            lowered = tool("lane-opt", f"--lane-lower=target={target.chip} wave={target.wave}", stdin=read("sparse"))
+            lowered = tool(
+                "lane-opt",
+                f"--lane-lower=target={target.chip} wave={target.wave}",
+                stdin=read("sparse"),
+            )
             self.assertIn(NATIVE_SPARSE.get(target.chip, ""), lowered.stdout)
             self.assertEqual(
                 "remark: this" in lowered.stderr, target.chip not in (*NATIVE_SPARSE, "generic")
@@ -95,8 +103,16 @@ class ModernProductTest(unittest.TestCase):
             for m, n, k in [(320, 72, 512), (64, 1, 128)]:
                 a, b = draw(m, k), draw(n, k, seed=1)
                 pruned, values, meta = prune(a)
-                actual = run(read("sparse"), target, "compress", [half(a), half(0 * values), 0 * meta], [1, 2])
+                actual = run(
+                    read("sparse"),
+                    target,
+                    "compress",
+                    [half(a), half(0 * values), 0 * meta],
+                    [1, 2],
+                )
                 np.testing.assert_array_equal(actual[0], values)
                 np.testing.assert_array_equal(actual[1], meta)
-                [c] = run(read("sparse"), target, "matmul_sparse", [*actual, half(b), f"{m}x{n}xf16"], [3])
+                [c] = run(
+                    read("sparse"), target, "matmul_sparse", [*actual, half(b), f"{m}x{n}xf16"], [3]
+                )
                 np.testing.assert_array_equal(c, half(pruned @ b.T))

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 from harness import Target, assemble, split_by_target, tool
-from linalg_program import OFFLOAD_TARGETS, Program, offload
+from linalg_program import OFFLOAD_TARGETS, Program, Size, offload
 from test_offload_rows import OffloadTest, normal
 from tiles import draw
 
@@ -16,6 +16,7 @@ MATRIX_UNITS = {
     "sm100": "tcgen05.mma",
     "gfx942": "mfma",
     "gfx950": "mfma",
+    "gfx1100": "wmma",
     "gfx1250": "wmma",
 }
 
@@ -52,7 +53,7 @@ class ProductTest(OffloadTest):
                 p = Program()
                 a, b = (p.argument(draw(n, 144, seed=s), "f64") for n, s in ((40, 0), (80, 1)))
                 product = p.contract("mk,nk->mn", a, b, "f64")
-            self.check(p.give(product), expected, kernels="ordered" if element == "f64" else 2)
+            self.check(p.give(product), expected, kernels=2)
 
     def test_f32_stays_f32_unless_tf32_is_allowed(self):
         a, b, p = normal(64, 48), normal(80, 48), Program()
@@ -128,6 +129,67 @@ class ProductTest(OffloadTest):
             p.give(p.contract("nk,mk->nm" if is_left else "nk,mk->mn", weights, shifted))
             expected = (w * scales) @ (a + 1).T
             self.check(p, expected if is_left else expected.T, kernels="product")
+
+    def test_f32_factors_of_f64_products_are_widened(self):
+        a, b, p = normal(40, 48), normal(24, 48), Program()
+        p.give(p.contract("mk,nk->mn", p.argument(a), p.argument(b), "f64"))
+        self.check(p, a.astype("f8") @ b.astype("f8").T, atol=1e-13, kernels="product")
+
+    def test_scales_of_blocks_leave_the_sum(self):
+        """The blocks are dimensions of their own, or come from a division in the map."""
+        m, n, k = 72, 256, 384
+        a, b = draw(m, k), draw(n, k, seed=1)
+        for block, by_division in [(128, False), (128, True), (32, True)]:
+            of_a, of_b = 2.0 ** draw(k // block, m, most=2), draw(2, k // block) / 4
+            expected = (a * of_a.T.repeat(block, 1)) @ (b * np.kron(of_b, np.ones((128, block)))).T
+            p, scale = Program(), "%wide = arith.extf %x0 : f8E4M3FN to f32\n"
+            scale += "%r0 = arith.mulf %wide, %x1 : f32"
+            codes = [p.argument(x, "f8E4M3FN") for x in (a, b)]
+            scales = [p.argument(x) for x in (of_a, of_b)]
+            if by_division:
+                which = f"k floordiv {block}"
+                factors = [
+                    p.generic(["rk", place], "rk", [x, s], scale, [p.empty(x.sizes, "f32")], "rk")[
+                        0
+                    ]
+                    for x, s, place in zip(
+                        codes, scales, [[which, "r"], ["r floordiv 128", which]], strict=True
+                    )
+                ]
+            else:
+                x, y = p.expand(codes[0], [[m], [3, 128]]), p.expand(codes[1], [[2, 128], [3, 128]])
+                x = p.map(scale, x, scales[0], spec="mbk,bm->mbk", element="f32")
+                y = p.map(scale, y, scales[1], spec="cnbk,cb->cnbk", element="f32")
+                factors = [p.collapse(x, [[0], [1, 2]]), p.collapse(y, [[0, 1], [2, 3]])]
+            self.check(p.give(p.contract("mk,nk->mn", *factors)), expected, kernels=2)
+            for target in self.targets:
+                said = offload(p.source(), target, "explain")[1]
+                self.assertIn("it takes the 8-bit floats as they are", said)
+
+    def test_4_bit_weights_are_unpacked_in_the_product(self):
+        m, n, k = 16, 512, 384
+        a, scales = draw(m, k), draw(n, k // 128, most=9) / 8
+        codes, p = np.random.default_rng(0).integers(0, 16, (n, k)), Program()
+        x = p.argument(a, "f16")
+        w = p.expand(p.argument(codes[:, ::2] | codes[:, 1::2] << 4, "i8"), [[n], [3, 64]])
+        unpack = f"""%half = linalg.index 3 : index
+            %narrow = arith.index_cast %half : index to i8
+            %shift = arith.muli %narrow, {p.scalar(4, "i8")} : i8
+            %shifted = arith.shrui %x0, %shift : i8
+            %code = arith.andi %shifted, {p.scalar(15, "i8")} : i8
+            %number = arith.uitofp %code : i8 to f16
+            %centred = arith.subf %number, {p.scalar(8, "f16")} : f16
+            %r0 = arith.mulf %centred, %x1 : f16"""
+        room = p.empty([*w.sizes, Size(2)], "f16")
+        weights = p.generic(["nbk", "nb"], "nbkh", [w, p.argument(scales, "f16")], unpack, [room])[
+            0
+        ]
+        p.give(p.contract("mk,nk->mn", x, p.collapse(weights, [[0], [1, 2, 3]])))
+        self.check(p, a @ ((codes - 8) * scales.repeat(128, 1)).T, kernels=3)
+        for target in self.targets:
+            source, said = offload(p.source(), target)
+            self.assertEqual(said, "")
+            self.assertIn("lane.tile_to_acc", source)
 
     def test_a_gated_pair_shares_its_input(self):
         x, gate, up, p = draw(70, 64), draw(64, 96), draw(64, 96, seed=1), Program()

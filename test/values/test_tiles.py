@@ -4,6 +4,7 @@ import unittest
 
 import numpy as np
 from harness import BUNDLE, ROOT, assemble, run, split_by_target
+from kinds import Type
 from tiles import MAJORS, TILE_TARGETS, Matmul, draw, encode
 
 
@@ -29,6 +30,20 @@ class TileTest(unittest.TestCase):
         for element, majors in [("i8", MAJORS[0]), ("i8", MAJORS[3]), ("f8E4M3FN", MAJORS[0]),
                                 ("f8E5M2", MAJORS[1])]:  # fmt: skip
             self.check(144, 80, 144, element=element, majors=majors, tile=(128, 64, 64))
+
+    def test_f64(self):
+        for majors in (MAJORS[0], MAJORS[3]):
+            self.check(72, 40, 50, element="f64", majors=majors, tile=(64, 32, 16), threads=128)
+
+    def test_every_8_bit_float_keeps_its_value(self):
+        """Also where the matrix unit takes them only widened."""
+        for element in ("f8E4M3FN", "f8E5M2"):
+            a, b = np.zeros((256, 32), np.uint8), np.zeros((16, 32), np.uint8)
+            a[:, 5], b[:, 5] = np.arange(256), encode(np.array(1), element)
+            expected = np.array([Type(element).decode(bits) for bits in range(256)])
+            for target in TILE_TARGETS:
+                c = Matmul(element, tile=(128, 16, 32)).run(target, a, b, assembles=False)
+                np.testing.assert_array_equal(c[:, 3], expected)
 
     def test_fnuz(self):
         for target in TILE_TARGETS:

@@ -10,15 +10,13 @@ from kinds import Type
 MAJORS = list(itertools.product(["row", "col"], repeat=2))
 # One target for each way to load and multiply.
 CHIPS = "generic sm75 sm80 sm90 sm100 sm103 sm107 sm120 gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1201 gfx1250"
-TILE_TARGETS = [
-    t for t in TARGETS if t.chip in CHIPS.split() and (t.wave, t.chip) != (64, "gfx1100")
-]
+TILE_TARGETS = [t for t in TARGETS if t.chip in CHIPS.split()]
 STRIDES = {"row": "strided<[?, 1]>", "col": "strided<[1, ?]>"}
 
 
 def encode(values, element):
     """Small integers as the array that stands for `element` in a .npy file."""
-    if element in ("i8", "i32", "f16", "f32"):
+    if element in ("i8", "i32", "f16", "f32", "f64"):
         return values.astype(f"{element[0]}{int(element[1:]) // 8}")
     if element == "bf16":
         return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
@@ -55,7 +53,7 @@ class Matmul:
 
     @property
     def sum(self):
-        return "i32" if self.element == "i8" else "f32"
+        return {"i8": "i32", "f64": "f64"}.get(self.element, "f32")
 
     def source(self):
         (bm, bn, bk), out = self.tile, self.out or self.sum

@@ -10,6 +10,7 @@
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -75,6 +76,23 @@ static bool takesPairs(TileBuilder &b, Operation &op) {
 
 static void expandPair(TileBuilder &b, Operation &op,
                        MutableArrayRef<IRMapping> mappings) {
+  auto get = [&](unsigned operand, unsigned half) {
+    return mappings[half].lookupOrDefault(op.getOperand(operand));
+  };
+  // NVIDIA cannot shift two halves apart, so the word is shifted and masked.
+  if (std::optional<int64_t> bits = isa<arith::ShRUIOp>(op)
+                                        ? getConstantIntValue(get(1, 0))
+                                        : std::nullopt;
+      bits && uint64_t(*bits) < 16) {
+    Expression word =
+        b.of(b.regroup({get(0, 0), get(0, 1)}, b.getI32Type()).front());
+    for (auto [mapping, own] : llvm::zip_equal(
+             mappings,
+             b.regroup(Value(word >> *bits & (0xFFFFU >> *bits) * 0x10001),
+                       b.getI16Type())))
+      mapping.map(op.getResult(0), own);
+    return;
+  }
   IRMapping pairs;
   for (Value operand : op.getOperands())
     pairs.map(operand, b.toVector({mappings[0].lookupOrDefault(operand),

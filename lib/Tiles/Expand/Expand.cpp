@@ -222,6 +222,23 @@ void Expander::expandToTile(AccToTileOp op) {
   }
 }
 
+/// An earlier result in the block of `op` that has its layout, and that maps
+/// have used up. ptxas would give each multiply registers of its own, even one
+/// that starts from zero, unless it is told to overwrite these.
+static Value findSpentResult(MmaOp op) {
+  for (Operation *earlier = op->getPrevNode(); earlier && !isa<MmaOp>(earlier);
+       earlier = earlier->getPrevNode())
+    if (auto wait = dyn_cast<MmaWaitOp>(earlier);
+        wait && wait.getPending() == 0 && wait.getType() == op.getType() &&
+        getLayout(wait) == getLayout(op) &&
+        llvm::all_of(wait->getUsers(), [&](Operation *user) {
+          return isa<AccMapOp>(user) && user->getBlock() == op->getBlock() &&
+                 user->isBeforeInBlock(op);
+        }))
+      return wait;
+  return {};
+}
+
 void Expander::expandMultiply(MmaOp op) {
   // Definitions come first.
   Product product = {
@@ -235,8 +252,9 @@ void Expander::expandMultiply(MmaOp op) {
     product.meta = std::get<SharedTile>(*tiles[op.getMeta()]);
   Share sum = get(op.getAcc());
   Engine engine = getEngine(op);
+  Value spent = product.startsAtZero ? findSpentResult(op) : Value();
   if (engine == Engine::Wgmma)
-    sum = startMultiply(b, product, sum);
+    sum = startMultiply(b, product, spent ? get(spent) : sum, bool(spent));
   else if (engine == Engine::Plain)
     sum = multiplyPlainly(b, product, sum);
   else if (engine != Engine::Tcgen05)

@@ -139,7 +139,7 @@ private:
 } // namespace
 
 static Type getOperandType(Builder &b, const MatrixInstruction &instruction,
-                    MmaOp op) {
+                           MmaOp op) {
   if (instruction.element == lane::getElement(op))
     return getElementType(op.getA());
   return instruction.element == Element::BF16 ? b.getBF16Type()
@@ -270,7 +270,8 @@ Value lane::getMatrixDescriptor(TileBuilder &b, const Product &product,
          rest >> 32 << 32;
 }
 
-Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
+Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum,
+                          bool overwrites) {
   MmaOp op = product.op;
   const MatrixInstruction &instruction = *getInstruction(op);
   unsigned width = notes::kWidth.get(op);
@@ -292,6 +293,7 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
     metadata.words = b.pin(metadata.words);
   tile::FenceOp::create(b, tile::Fence::Registers);
   for (unsigned k = 0; k < product.getK(); k += instruction.k) {
+    bool adds = k != 0 || !product.startsAtZero;
     for (unsigned row : findPieces(sum.layout, 0, instruction.m)) {
       auto [meta, selector] = metadata.get(row, k / instruction.k);
       for (unsigned column : findPieces(sum.layout, 1, width)) {
@@ -299,7 +301,7 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
                               : getMatrixDescriptor(b, product, 0, first[0],
                                                     {row, meta ? k / 2 : k}),
               rhs = getMatrixDescriptor(b, product, 1, first[1], {column, k}),
-              old = product.startsAtZero && k == 0
+              old = !adds && !overwrites
                         ? Value()
                         : b.toVector(sum.gather(piece, {row, column}));
         sum.update(piece, {row, column},
@@ -307,7 +309,7 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum) {
                        b, type, lhs, rhs, old, instruction.name,
                        getElementType(op.getA()),
                        ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)},
-                       meta, selector)));
+                       adds, meta, selector)));
       }
     }
   }

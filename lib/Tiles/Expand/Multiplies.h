@@ -39,8 +39,10 @@ Share multiplyPlainly(TileBuilder &b, const Product &product, Share sum);
 /// For mma.sync, MFMA and WMMA, whose operands pass through registers.
 Share multiplyFragments(TileBuilder &b, const Product &product, Share sum);
 
-/// For wgmma. The result is in flight.
-Share startMultiply(TileBuilder &b, const Product &product, Share sum);
+/// For wgmma. The result is in flight. With `overwrites`, a product that
+/// starts at zero still takes the registers of `sum`.
+Share startMultiply(TileBuilder &b, const Product &product, Share sum,
+                    bool overwrites);
 
 /// The matrix descriptor of an operand from (`first` + `step[0]`, `step[1]`)
 /// on.

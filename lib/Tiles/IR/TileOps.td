@@ -155,7 +155,7 @@ def Tile_StartMultiplyOp : Tile_Op<"start_multiply",
     "Starts a multiply into registers. An operand is a descriptor, or words",
     !con((ins AnyType:$a, I64:$b, Optional<AnyVectorOfNonZeroRank>:$sum,
               StrAttr:$instruction, TypeAttr:$element,
-              DenseBoolArrayAttr:$k_major), Tile_Selector),
+              DenseBoolArrayAttr:$k_major, BoolAttr:$adds), Tile_Selector),
     (outs AnyVectorOfNonZeroRank:$result), [AttrSizedOperandSegments]>;
 def Tile_StartTensorMultiplyOp : Tile_Op<"start_tensor_multiply",
     "Starts a multiply into tensor memory, where `meta` and an `i32` A are too",

@@ -38,7 +38,11 @@ RULES: dict[str, Callable[[Types], Types]] = {
     "workspace": fixed("memref<?xi8>"),
     "ring": ring,
     "ring_wait": tiles_of_ring,
-    "mma": lambda types: types[2:],
+    "mma": lambda types: types[2:3],
+    "compress": lambda types: [
+        ir.VectorType.get([8], *elements(types)),
+        ir.IntegerType.get_signless(16),
+    ],
 }
 
 
@@ -51,5 +55,6 @@ def build(view: ir.OpView, operands: list[Any], results: Any, **rest: Any) -> ir
     """Stands in for `OpView.build_generic`."""
     operands = [to_value(operand) for operand in operands]
     if results is None:
-        results = RULES[view.OPERATION_NAME.removeprefix("lane.")]([v.type for v in operands])
+        types = [value.type for value in operands if value is not None]
+        results = RULES[view.OPERATION_NAME.removeprefix("lane.")](types)
     return view.build_generic(operands=operands, results=results, **rest)

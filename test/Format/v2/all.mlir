@@ -7,6 +7,8 @@
 !acc = !lane.acc<64x64xf32>
 !short = !lane.tile<48x64xf16>
 !square = !lane.tile<64x64xf16>
+!words = !lane.tile<64x8xi16>
+!wide = !lane.tile<64x128xf16>
 !sum = !lane.acc<48x64xf32>
 
 module attributes {
@@ -140,6 +142,38 @@ module attributes {
       lane.acc_store %6, %target(%c0, %c0) : !sum, !lane.descriptor<48x64xf32>
       gpu.return
     }
+  }
+
+  gpu.module @sparsity {
+    gpu.func @sparse(%m: memref<64x64xf16>, %meta: memref<64x8xi16>, %out: memref<64x64xf32>) kernel
+        attributes {known_block_size = array<i32: 128, 1, 1>} {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %zero = arith.constant 0.0 : f32
+      %values = lane.descriptor %m : memref<64x64xf16> -> !lane.descriptor<64x64xf16>
+      %places = lane.descriptor %meta : memref<64x8xi16> -> !lane.descriptor<64x8xi16>
+      %dense = lane.descriptor %m : memref<64x64xf16> -> !lane.descriptor<64x128xf16>
+      %target = lane.descriptor %out : memref<64x64xf32> -> !target
+      %ring = lane.ring %c1 of %values, %places, %dense
+          : !lane.descriptor<64x64xf16>, !lane.descriptor<64x8xi16>, !lane.descriptor<64x128xf16>
+      lane.ring_load %ring (%c0, %c0), (%c0, %c0), (%c0, %c0) : !lane.ring<!square, !words, !wide>
+      %a, %which, %b = lane.ring_wait %ring : !lane.ring<!square, !words, !wide>
+      %0 = lane.acc_splat %zero : !acc
+      %1 = lane.mma %a, %b, %0 sparse %which : !square, !wide, !acc, !words
+      %2 = lane.mma_wait %1 pending 0 : !acc
+      lane.acc_store %2, %target(%c0, %c0) : !acc, !target
+      gpu.return
+    }
+  }
+
+  func.func @compress(%dense: vector<16xbf16>) -> (vector<8xbf16>, i16) {
+    %values, %meta = lane.compress PRUNE_ONLY %dense : vector<16xbf16>
+    return %values, %meta : vector<8xbf16>, i16
+  }
+
+  func.func private @rounded(%a: !lane.tile<16x16xf32>, %sum: !lane.acc<16x16xf32>) -> !lane.acc<16x16xf32> {
+    %0 = lane.mma %a, %a, %sum {tf32} : !lane.tile<16x16xf32>, !lane.tile<16x16xf32>, !lane.acc<16x16xf32>
+    return %0 : !lane.acc<16x16xf32>
   }
 
   gpu.module @peers {

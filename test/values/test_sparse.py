@@ -1,0 +1,130 @@
+"""Sparse multiplies in each form, and lane.compress."""
+
+import unittest
+
+import numpy as np
+from harness import BUNDLE, Target, assemble, run, split_by_target, tool
+from test_modern_products import prune
+from tiles import STRIDES, TILE_TARGETS, draw, encode
+
+TRANSPOSE = "transpose_b = #lane.mat_transpose_mode<TRANSPOSE>"
+
+
+def product(
+    shape, element="f16", majors=("row", "row"), threads=128, then="", hint="", turns=False
+):
+    """Twice the product of one stage, in a loop that leaves each multiply in flight."""
+    m, n, k = shape
+    shapes = [f"{m}x{k // 2}x{element}", f"{m}x{k // 16}xi16", f"{k}x{n}" if turns else f"{n}x{k}"]
+    shapes[2] += f"x{element}"
+    strides = [STRIDES[majors[0]], STRIDES["row"], STRIDES[majors[1]]]
+    names = "\n".join(
+        f"!m{i} = memref<{own}, {stride}>\n!d{i} = !lane.descriptor<{own}>\n!t{i} = !lane.tile<{own}>"
+        for i, (own, stride) in enumerate(zip(shapes, strides, strict=True))
+    )
+    return f"""{names}
+    !ring = !lane.ring<!t0, !t1, !t2>
+    !acc = !lane.acc<{m}x{n}xf32>
+    !out = !lane.descriptor<{m}x{n}xf32>
+    gpu.module @m {{
+      gpu.func @k(%a: !m0, %meta: !m1, %b: !m2, %c: memref<{m}x{n}xf32>) kernel
+          attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c2 = arith.constant 2 : index
+        %zero = arith.constant 0.0 : f32
+        %d0 = lane.descriptor %a : !m0 -> !d0
+        %d1 = lane.descriptor %meta : !m1 -> !d1
+        %d2 = lane.descriptor %b {hint} : !m2 -> !d2
+        %dc = lane.descriptor %c : memref<{m}x{n}xf32> -> !out
+        %ring = lane.ring %c1 of %d0, %d1, %d2 : !d0, !d1, !d2
+        lane.ring_load %ring (%c0, %c0), (%c0, %c0), (%c0, %c0) : !ring
+        %ta, %tm, %tb = lane.ring_wait %ring : !ring
+        %empty = lane.acc_splat %zero : !acc
+        %sum = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %empty) -> !acc {{
+          %more = lane.mma %ta, %tb, %so_far sparse %tm {{{TRANSPOSE * turns}}} : !t0, !t2, !acc, !t1
+          scf.yield %more : !acc
+        }}
+        {then}
+        %done = lane.mma_wait {"%all" if then else "%sum"} pending 0 : !acc
+        lane.acc_store %done, %dc(%c0, %c0) : !acc, !out
+        gpu.return
+      }}
+    }}"""
+
+
+def compress(flag, element="f16"):
+    return f"""gpu.module @m {{
+      gpu.func @k(%x: memref<16x{element}>, %y: memref<8x{element}>, %z: memref<1xi16>) kernel
+          attributes {{known_block_size = array<i32: 1, 1, 1>}} {{
+        %c0 = arith.constant 0 : index
+        %dense = vector.load %x[%c0] : memref<16x{element}>, vector<16x{element}>
+        %values, %meta = lane.compress {flag} %dense : vector<16x{element}>
+        vector.store %values, %y[%c0] : memref<8x{element}>, vector<8x{element}>
+        memref.store %meta, %z[%c0] : memref<1xi16>
+        gpu.return
+      }}
+    }}"""
+
+
+@split_by_target
+class SparseTest(unittest.TestCase):
+    def check(self, shape, element="f16", extra=lambda values: 0, **options):
+        m, n, k = shape
+        pruned, values, meta = prune(draw(m, k))
+        b, source = draw(n, k, seed=1), product(shape, element, **options)
+        given = b.T if options.get("turns") else b
+        arguments = [encode(values, element), meta, encode(given, element), f"{m}x{n}xf32"]
+        for target in TILE_TARGETS:
+            with self.subTest(target=target, shape=shape, **options):
+                [c] = run(source, target, "k", arguments, [3])
+                np.testing.assert_array_equal(c, 2 * pruned @ b.T + extra(values))
+                if not BUNDLE:
+                    assemble(source, target)
+
+    def test_types_majors_and_shapes(self):
+        self.check((128, 32, 128), "bf16", majors=("col", "col"))
+        self.check((64, 16, 256), turns=True)
+        self.check((48, 48, 128), threads=192)
+        self.check((128, 16, 128), hint="{swizzle = #lane.swizzle<swizzle_32b>}", threads=256)
+
+    def test_a_dense_multiply_into_the_same_sum(self):
+        then = "%all = lane.mma %ta, %ta, %sum : !t0, !t0, !acc"
+        self.check((64, 64, 128), then=then, extra=lambda values: values @ values.T)
+
+    def test_compress(self):
+        x = np.array([0, 0, 0, 0, 0, 0, 0, -3, 1, -2, 2, 2, np.inf, 1, np.nan, 5], np.float16)
+        for target in TILE_TARGETS:
+            for flag in ("PRUNE_ONLY", "PRUNE_AND_CHECK"):
+                values, meta = run(compress(flag), target, "k", [x, "8xf16", "1xi16"], [1, 2])
+                np.testing.assert_array_equal(values, [0, 0, 0, -3, -2, 2, np.inf, np.nan])
+                self.assertEqual(meta.view(np.uint16), 0x89C4)
+
+
+class MisuseTest(unittest.TestCase):
+    def test_a_matrix_that_is_not_sparse_is_refused(self):
+        target, x = Target.parse("gfx942"), np.array([0, 1, -0.0, 2] * 4, np.float16)
+        outputs = ["8xf16", "1xi16"]
+        values, _ = run(compress("NONE"), target, "k", [x, *outputs], [1, 2], bundles=False)
+        np.testing.assert_array_equal(values, [1, 2] * 4)
+        x[14] = 6e-8
+        with self.assertRaisesRegex(AssertionError, "more than two of four neighbours"):
+            run(compress("NONE"), target, "k", [x, *outputs], [1, 2])
+
+    def test_the_simulator_finds_bad_metadata(self):
+        arguments = [np.ones((128, 64), "f2"), "128x8xi16", "16x128xf16", "128x16xf32"]
+        for chip in ("sm80", "sm90", "sm100", "gfx942", "gfx1201"):
+            with self.assertRaisesRegex(AssertionError, "names the places 0 and 0, which must"):
+                run(product((128, 16, 128)), Target.parse(chip), "k", arguments, [3])
+
+    def test_bad_types_are_refused(self):
+        good = product((64, 16, 128))
+        for source, message in [
+            (good.replace("f16", "f32"), "has sparse values of 'f32' and metadata of 'i16'; use"),
+            (good.replace("64x8xi16", "64x16xi16"), "[M,N] and [M,K/16], for a K of 128 or 256"),
+            (good.replace("%tm {", "%tm {" + TRANSPOSE.replace("_b", "_a")), "cannot transpose"),
+            (good.replace("%ta, %tb, %so_far sparse %tm", "%tm, %tm, %so_far").replace(
+                "!t0, !t2, !acc, !t1", "!t1, !t1, !acc"), "cannot multiply tiles of 'i16'"),
+            (compress("NONE", "f32"), "must be vector<16xf16> or vector<16xbf16>"),
+        ]:  # fmt: skip
+            self.assertIn(message, tool("lane-opt", stdin=source, check=False).stderr)
