@@ -81,6 +81,7 @@ lanewise_library(Tiles
   Tiles/Expand/Accumulators.cpp
   Tiles/Expand/CopyRings.cpp
   Tiles/Expand/Expand.cpp
+  Tiles/Expand/Extras.cpp
   Tiles/Expand/GlobalMatrix.cpp
   Tiles/Expand/MapRing.cpp
   Tiles/Expand/MapStore.cpp
@@ -88,7 +89,6 @@ lanewise_library(Tiles
   Tiles/Expand/RegisterRing.cpp
   Tiles/Expand/Ring.cpp
   Tiles/Expand/Share.cpp
-  Tiles/Expand/Sparse.cpp
   Tiles/Expand/TensorMaps.cpp
   Tiles/Expand/TensorMemory.cpp
   Tiles/Expand/TileBuilder.cpp

@@ -32,6 +32,7 @@ struct Need {
 constexpr Instruction kInstructions[] = {
     {"wgmma", Feature::Wgmma, Suffix::Chip},
     {"kind::i8", Feature::Tcgen05I8, Suffix::Chip},
+    {"tcgen05.mma.mxf4", Feature::Tcgen05, Suffix::Chip},
     {"tcgen05", Feature::Tcgen05, Suffix::Family},
     {"tensormap.replace", Feature::Tma, Suffix::Family},
     {"setmax", Feature::SetMaxNReg, Suffix::Family},
@@ -53,6 +54,9 @@ static StringRef getInstructionText(Operation *op) {
   if (auto multiply = dyn_cast<NVVM::Tcgen05MMAOp>(op);
       multiply && multiply.getKind() == NVVM::Tcgen05MMAKind::I8)
     return "kind::i8";
+  if (auto multiply = dyn_cast<NVVM::Tcgen05MMABlockScaleOp>(op);
+      multiply && multiply.getKind() != NVVM::MMABlockScaleKind::MXF8F6F4)
+    return "tcgen05.mma.mxf4";
   StringRef name = op->getName().getStringRef();
   if (auto call = dyn_cast<LLVM::CallOp>(op))
     name = call.getCallee().value_or("");
@@ -81,6 +85,16 @@ static Need findNeed(const Kernel &kernel, const Target &fullest) {
     need = {Suffix::Chip, kernel.getOp()->getLoc(),
             "declaring over 48 KiB of workgroup memory"};
   return need;
+}
+
+static Attribute addFeature(Attribute attached, StringRef feature) {
+  auto old = dyn_cast<NVVM::NVVMTargetAttr>(attached);
+  if (!old || old.getFeatures().contains(feature))
+    return attached;
+  return NVVM::NVVMTargetAttr::get(
+      old.getContext(), old.getO(), old.getTriple(), old.getChip(),
+      (old.getFeatures() + "," + feature).str(), old.getFlags(), old.getLink(),
+      old.getVerifyTarget());
 }
 
 void lane::raiseSuffix(Operation *root, const Kernel &kernel) {
@@ -112,6 +126,10 @@ void lane::raiseSuffix(Operation *root, const Kernel &kernel) {
     if (std::optional<Target> named = getAttachedChip(attached);
         named && warnIfShort(*named))
       attached = getUpstreamTarget(root->getContext(), needed, attached);
+  // LLVM spells the size of the blocks as only this version does.
+  if (!kernel.collect<NVVM::Tcgen05MMABlockScaleOp>().empty())
+    for (Attribute &attached : targets)
+      attached = addFeature(attached, "+ptx88");
   module.setTargetsAttr(ArrayAttr::get(root->getContext(), targets));
 }
 

@@ -208,8 +208,8 @@ void TileMarking::mark(Operation *op) {
               stream ? getId(stream) : number(0), getId(op->getResult(0))});
       })
       .Case([&](MmaOp mma) {
-        if (mma.getMeta())
-          markRead(mma.getMeta());
+        if (!mma.getExtras().empty())
+          markRead(mma.getExtras());
         emit(TileEvent::Multiply,
              {getId(mma), getId(mma.getA()), getId(mma.getB())});
       })

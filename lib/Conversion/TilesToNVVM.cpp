@@ -343,7 +343,33 @@ static void convert(ValueBuilder &b, WriteMatrixOp op) {
                            NVVM::LdStMatrixEltType::B16);
 }
 
+static NVVM::MMABlockScaleKind getScaledKind(Type element) {
+  return isa<Float4E2M1FNType>(element) ? NVVM::MMABlockScaleKind::MXF4
+                                        : NVVM::MMABlockScaleKind::MXF8F6F4;
+}
+
+/// The scales are in the lowest bytes of the first lanes that can have them.
+static Value convertScaled(ValueBuilder &b, MultiplyOp op) {
+  Type element = op.getElement();
+  bool isFp4 = isa<Float4E2M1FNType>(element);
+  NVVM::MMATypes type = isFp4                            ? NVVM::MMATypes::e2m1
+                        : isa<Float8E4M3FNType>(element) ? NVVM::MMATypes::e4m3
+                                                         : NVVM::MMATypes::e5m2;
+  Value first = b.constant(b.getI16Type(), 0);
+  Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
+        sums = b.split(op.getSum());
+  Value results = NVVM::MmaBlockScaleOp::create(
+      b, getStruct(b, op.getType()), lhs, rhs, sums, op.getExtras()[0], first,
+      first, op.getExtras()[1], first, first,
+      ArrayRef<int64_t>{16, 8, isFp4 ? 64 : 32}, std::array{type, type},
+      isFp4 ? NVVM::ScaleVecSize::X2 : NVVM::ScaleVecSize::X1,
+      NVVM::BlockScaleFormat::UE8M0, getScaledKind(element));
+  return b.join(getFields(b, results), op.getType());
+}
+
 static Value convert(ValueBuilder &b, MultiplyOp op) {
+  if (getInstruction(op).form == plan::Form::Scaled)
+    return convertScaled(b, op);
   Type element = op.getElement();
   Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
         sums = b.split(op.getSum());
@@ -362,9 +388,9 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
                         : element.isF32()  ? NVVM::MMATypes::tf32
                         : element.isF64()  ? NVVM::MMATypes::f64
                                            : NVVM::MMATypes::s8;
-  if (instruction.isSparse) {
+  if (instruction.isSparse()) {
     auto sparse = NVVM::MmaSpOp::create(
-        b, getStruct(b, op.getType()), lhs, rhs, sums, op.getMeta(),
+        b, getStruct(b, op.getType()), lhs, rhs, sums, op.getExtras()[0],
         b.i32(op.getSelector()),
         ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k},
         std::nullopt, std::array{type, type});
@@ -385,11 +411,12 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
 }
 
 static Value convert(ValueBuilder &b, StartMultiplyOp op) {
-  if (op.getMeta())
+  Value meta = op.getExtras().empty() ? Value() : op.getExtras()[0];
+  if (meta)
     prepareTarget(op);
   return b.join(wgmma(b, op.getElement(), b.split(op.getA()), op.getB(),
                       op.getSum() ? b.split(op.getSum()) : Tuple(),
-                      op.getType(), op.getKMajor(), op.getAdds(), op.getMeta(),
+                      op.getType(), op.getKMajor(), op.getAdds(), meta,
                       op.getSelector()),
                 op.getType());
 }
@@ -407,13 +434,23 @@ static void convert(ValueBuilder &b, StartTensorMultiplyOp op) {
         descriptor = b.i32(encodeInstructionDescriptor(
             getInstruction(op), kRows, op.getN(),
             {op.getKMajor()[0], op.getKMajor()[1]}, op.getSelector()));
-  if (op.getMeta()) {
-    Value meta = getPointer(b, op.getMeta(), Space::Tensor);
+  Tuple extras;
+  for (Value address : op.getExtras())
+    extras.push_back(getPointer(b, address, Space::Tensor));
+  if (extras.size() == 2) {
+    NVVM::Tcgen05MMABlockScaleOp::create(
+        b, getScaledKind(element), NVVM::CTAGroupKind::CTA_1,
+        NVVM::Tcgen05MMABlockScale::DEFAULT,
+        NVVM::Tcgen05MMACollectorOp::DISCARD, sum, lhs, op.getB(), descriptor,
+        b.boolean(op.getAdds()), extras[0], extras[1]);
+    return;
+  }
+  if (extras.size() == 1) {
     NVVM::Tcgen05MMASparseOp::create(b, kind, NVVM::CTAGroupKind::CTA_1,
                                      NVVM::Tcgen05MMACollectorOp::DISCARD,
                                      /*aShift=*/false, sum, lhs, op.getB(),
-                                     descriptor, b.boolean(op.getAdds()), meta,
-                                     Value(), Value());
+                                     descriptor, b.boolean(op.getAdds()),
+                                     extras[0], Value(), Value());
     return;
   }
   NVVM::Tcgen05MMAOp::create(b, kind, NVVM::CTAGroupKind::CTA_1,

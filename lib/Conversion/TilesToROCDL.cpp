@@ -138,25 +138,46 @@ static Value toOperand(ValueBuilder &b,
   return bitcast(b, words, b.getIntegerType(bytes * 8));
 }
 
+/// B and its scale come first, as in a dense multiply.
+static Value convertScaled(ValueBuilder &b, MultiplyOp op) {
+  const plan::MatrixInstruction &instruction = getInstruction(op);
+  Value ofA = op.getExtras()[0], ofB = op.getExtras()[1];
+  if (instruction.engine == plan::Engine::Mfma) {
+    Value format = b.i32(instruction.format), lowest = b.i32(0);
+    return ROCDL::mfma_scale_f32_16x16x128_f8f6f4::create(
+        b, op.getType(),
+        ValueRange{op.getB(), op.getA(), op.getSum(), format, format, lowest,
+                   ofB, lowest, ofA});
+  }
+  return ROCDL::wmma_scale_f32_16x16x128_f8f6f4::create(
+      b, op.getType(), instruction.format, op.getB(), instruction.format,
+      op.getA(),
+      /*modC=*/0, op.getSum(), /*scaleAType=*/0, /*fmtScaleA=*/0, ofB,
+      /*scaleBType=*/0, /*fmtScaleB=*/0, ofA);
+}
+
 /// The instruction's name is that of its op. A dense A and B trade places, so
 /// that a lane's results run along N.
 static Value convertMultiply(ValueBuilder &b, MultiplyOp op) {
   Type element = op.getElement();
   const plan::MatrixInstruction &instruction = getInstruction(op);
+  if (instruction.form == plan::Form::Scaled)
+    return convertScaled(b, op);
   StringRef name = instruction.name.split('/').first;
   Tuple operands = {toOperand(b, instruction, element, op.getA()),
                     toOperand(b, instruction, element, op.getB()), op.getSum()};
   bool isMfma = instruction.engine == plan::Engine::Mfma;
-  if (!instruction.isSparse) {
+  if (!instruction.isSparse()) {
     std::swap(operands[0], operands[1]);
     operands.append(isMfma ? 3 : 0, b.i32(0));
   } else if (isMfma) {
-    operands.append({op.getMeta(), b.i32(0), b.i32(op.getSelector())});
+    operands.append({op.getExtras()[0], b.i32(0), b.i32(op.getSelector())});
   } else {
     // MLIR has no op for this. LLVM turns the shift into the selector.
     unsigned bits = 512 / b.getWaveSize();
-    operands.push_back(b.resize(b.of(op.getMeta()) >> bits * op.getSelector(),
-                                b.getIntegerType(bits)));
+    operands.push_back(
+        b.resize(b.of(op.getExtras()[0]) >> bits * op.getSelector(),
+                 b.getIntegerType(bits)));
     return callIntrinsic(b, "llvm.amdgcn." + name, operands, op.getType());
   }
   OperationState state(b.getLoc(), ("rocdl." + name).str(), operands,

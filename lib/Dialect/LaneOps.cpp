@@ -105,5 +105,20 @@ static void printOptionalKind(OpAsmPrinter &printer, Operation *op,
   printWord(printer, op, kind);
 }
 
+/// `sparse %meta`, or `scales %of_a, %of_b`, or nothing.
+static ParseResult
+parseExtras(OpAsmParser &parser,
+            SmallVectorImpl<OpAsmParser::UnresolvedOperand> &extras) {
+  StringRef word;
+  if (failed(parser.parseOptionalKeyword(&word, {"sparse", "scales"})))
+    return success();
+  return parser.parseOperandList(extras, word == "sparse" ? 1 : 2);
+}
+
+static void printExtras(OpAsmPrinter &printer, Operation *, ValueRange extras) {
+  if (!extras.empty())
+    printer << (extras.size() == 1 ? " sparse " : " scales ") << extras;
+}
+
 #define GET_OP_CLASSES
 #include "lanewise/Dialect/LaneOps.cpp.inc"

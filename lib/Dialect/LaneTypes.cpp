@@ -67,7 +67,7 @@ static LogicalResult verifyMatrix(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-/// Eight words of metadata serve a K of 128, and fill 16 bytes of a row.
+/// A K of 128 needs only eight columns of metadata, or four rows of scales.
 static LogicalResult verifyLines(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> shape, Type element,
                                  std::optional<Layout> layout,
@@ -76,6 +76,14 @@ static LogicalResult verifyLines(function_ref<InFlightDiagnostic()> emitError,
   if (element.isInteger(16) && shape.size() == 2 && shape[1] == 8 &&
       layout != Layout::ColMajor)
     checked[1] = kSmallestSize;
+  if (isa<Float8E8M0FNUType>(element) && shape.size() == 2 &&
+      (shape[0] == 4 || shape[0] == 8)) {
+    if (layout == Layout::ColMajor ||
+        (ShapedType::isStatic(shape[1]) && !llvm::isPowerOf2_64(shape[1])))
+      return emitError() << "a tile of scales must be row_major, with rows "
+                            "whose length is a power of two";
+    checked[0] = kSmallestSize;
+  }
   return verifyMatrix(emitError, checked, element, mayBeReduced);
 }
 
@@ -89,7 +97,8 @@ DescriptorType::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                std::optional<Layout> layout) {
-  if (!fitsTile(element) && !element.isSignlessInteger(16))
+  if (!fitsTile(element) && !element.isSignlessInteger(16) &&
+      !isa<Float8E8M0FNUType>(element))
     return emitError()
            << "cannot multiply tiles of " << element
            << "; use f64, f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "

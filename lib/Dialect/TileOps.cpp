@@ -186,18 +186,20 @@ LogicalResult MmaOp::readProperties(DialectBytecodeReader &reader,
   return failure(failed(reader.readOptionalAttribute(own.transpose_a)) ||
                  failed(reader.readOptionalAttribute(own.transpose_b)) ||
                  (FormatVersion::of(reader) > 1 &&
-                  failed(reader.readOptionalAttribute(own.tf32))));
+                  (failed(reader.readOptionalAttribute(own.tf32)) ||
+                   failed(reader.readOptionalAttribute(own.fp4)))));
 }
 
 void MmaOp::writeProperties(DialectBytecodeWriter &writer) {
   writer.writeOptionalAttribute(getProperties().transpose_a);
   writer.writeOptionalAttribute(getProperties().transpose_b);
   writer.writeOptionalAttribute(getProperties().tf32);
+  writer.writeOptionalAttribute(getProperties().fp4);
 }
 
 static LogicalResult verifySparse(MmaOp op) {
   TileType a = op.getA().getType(), b = op.getB().getType(),
-           meta = op.getMeta().getType();
+           meta = cast<TileType>(op.getMeta().getType());
   if (!isa<Float16Type, BFloat16Type>(a.getElementType()) ||
       !meta.getElementType().isInteger(16))
     return op.emitOpError() << "has sparse values of " << a.getElementType()
@@ -218,6 +220,33 @@ static LogicalResult verifySparse(MmaOp op) {
                           << ", [M,N] and [M,K/16], for a K of 128 or 256";
 }
 
+static LogicalResult verifyScaled(MmaOp op) {
+  auto types =
+      llvm::map_to_vector(op.getExtras().getTypes(), llvm::CastTo<TileType>);
+  Type element = op.getA().getType().getElementType();
+  if (!(op.getFp4() ? element.isInteger(8)
+                    : isa<Float8E4M3FNType, Float8E5M2Type>(element)) ||
+      types.size() != 2 || !llvm::all_of(types, [](TileType own) {
+        return isa<Float8E8M0FNUType>(own.getElementType());
+      }))
+    return op.emitOpError("needs two scales of f8E8M0FNU, for operands of "
+                          "f8E4M3FN, f8E5M2, or with fp4 of i8");
+  if (op.getKDimension(0) != 1 || op.getKDimension(1) != 1)
+    return op.emitOpError("cannot transpose an operand that has scales");
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  for (int64_t k : {128, 256})
+    if (llvm::all_of(llvm::seq(2), [&](int side) {
+          return agree(cast<TileType>(op.getOperand(side).getType()).getShape(),
+                       {shape[side], op.getFp4() ? k / 2 : k}) &&
+                 agree(types[side].getShape(), {k / 32, shape[side]});
+        }))
+      return success();
+  return op.emitOpError()
+         << "has " << op.getOperandTypes() << "; they must be "
+         << (op.getFp4() ? "[M,K/2], [N,K/2]" : "[M,K], [N,K]")
+         << ", [M,N], [K/32,M] and [K/32,N], for a K of 128 or 256";
+}
+
 LogicalResult MmaOp::verify() {
   TileType a = getA().getType(), b = getB().getType();
   Type element = a.getElementType(), sum = getType().getElementType();
@@ -227,13 +256,17 @@ LogicalResult MmaOp::verify() {
   if (!fitsTile(element))
     return emitOpError() << "cannot multiply tiles of " << element
                          << "; unpack them with lane.tile_to_acc first";
-  if (Type needed = getSumType(element); sum != needed)
+  if (Type needed =
+          getFp4() ? Float32Type::get(getContext()) : getSumType(element);
+      sum != needed)
     return emitOpError() << "cannot add products of " << element << " to "
                          << sum << "; use "
                          << llvm::formatv("{0}", needed).str();
   if (getTf32() && !element.isF32())
     return emitOpError() << "says tf32, but multiplies " << element
                          << "; that word is for tiles of f32";
+  if (getExtras().size() > 1 || getFp4())
+    return verifyScaled(*this);
   if (getMeta())
     return verifySparse(*this);
   unsigned kOfA = getKDimension(0), kOfB = getKDimension(1);

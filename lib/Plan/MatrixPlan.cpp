@@ -14,7 +14,7 @@ using namespace mlir::lane::plan;
 namespace {
 using E = Element;
 using F = Feature;
-constexpr bool kSparse = true;
+constexpr Form kSparse = Form::Sparse, kScaled = Form::Scaled;
 
 // Of the rows that fit, the first is used.
 // clang-format off
@@ -81,6 +81,19 @@ constexpr MatrixInstruction kInstructions[] = {
   {Engine::Mfma, F::MfmaCdna3, E::BF16, 16, 16, 32, "smfmac.f32.16x16x32.bf16", 0, kSparse},
   {Engine::Wmma, F::WmmaRdna4, E::F16, 16, 16, 32, "swmmac.f32.16x16x32.f16", 0, kSparse},
   {Engine::Wmma, F::WmmaRdna4, E::BF16, 16, 16, 32, "swmmac.f32.16x16x32.bf16", 0, kSparse},
+
+  {Engine::Tcgen05, F::Tcgen05, E::E4M3, 32, 16, 32, "tcgen05.mma.mxf8f6f4", 0, kScaled},
+  {Engine::Tcgen05, F::Tcgen05, E::E5M2, 32, 16, 32, "tcgen05.mma.mxf8f6f4", 1, kScaled},
+  {Engine::Tcgen05, F::Tcgen05, E::E2M1Pair, 32, 16, 32, "tcgen05.mma.mxf4", 1, kScaled},
+  {Engine::MmaSync, F::MmaSyncScaled, E::E4M3, 16, 8, 32, "mma.sync.mxf8f6f4", 0, kScaled},
+  {Engine::MmaSync, F::MmaSyncScaled, E::E5M2, 16, 8, 32, "mma.sync.mxf8f6f4", 0, kScaled},
+  {Engine::MmaSync, F::MmaSyncScaled, E::E2M1Pair, 16, 8, 32, "mma.sync.mxf4", 0, kScaled},
+  {Engine::Mfma, F::MfmaCdna4, E::E4M3, 16, 16, 128, "mfma.scale.f32.16x16x128.f8f6f4", 0, kScaled},
+  {Engine::Mfma, F::MfmaCdna4, E::E5M2, 16, 16, 128, "mfma.scale.f32.16x16x128.f8f6f4", 1, kScaled},
+  {Engine::Mfma, F::MfmaCdna4, E::E2M1Pair, 16, 16, 64, "mfma.scale.f32.16x16x128.f8f6f4", 4, kScaled},
+  {Engine::Wmma, F::WmmaWide, E::E4M3, 16, 16, 128, "wmma.scale.f32.16x16x128.f8f6f4", 0, kScaled},
+  {Engine::Wmma, F::WmmaWide, E::E5M2, 16, 16, 128, "wmma.scale.f32.16x16x128.f8f6f4", 1, kScaled},
+  {Engine::Wmma, F::WmmaWide, E::E2M1Pair, 16, 16, 64, "wmma.scale.f32.16x16x128.f8f6f4", 4, kScaled},
 };
 // clang-format on
 } // namespace
@@ -93,10 +106,10 @@ llvm::StringRef plan::stringify(Engine engine) {
 
 const MatrixInstruction *plan::findInstruction(const Target &target,
                                                Engine engine, Element element,
-                                               bool isSparse) {
+                                               Form form) {
   for (const MatrixInstruction &row : kInstructions)
-    if (row.engine == engine && row.element == element &&
-        row.isSparse == isSparse && target.has(row.feature))
+    if (row.engine == engine && row.element == element && row.form == form &&
+        target.has(row.feature))
       return &row;
   return nullptr;
 }
@@ -114,8 +127,12 @@ uint32_t plan::encodeInstructionDescriptor(const MatrixInstruction &instruction,
                                            std::array<bool, 2> isKMajor,
                                            unsigned selector) {
   unsigned sumFormat = instruction.element == E::I8 ? 2 : 1;
-  return selector | unsigned(instruction.isSparse) << 2 | sumFormat << 4 |
-         instruction.format << 7 | instruction.format << 10 |
+  // With scales, the sum has no format, and they have one and two selectors.
+  unsigned own =
+      instruction.form == Form::Scaled
+          ? selector << 4 | 1 << 23 | selector << 29
+          : selector | unsigned(instruction.isSparse()) << 2 | sumFormat << 4;
+  return own | instruction.format << 7 | instruction.format << 10 |
          unsigned(!isKMajor[0]) << 15 | unsigned(!isKMajor[1]) << 16 |
          n >> 3 << 17 | m >> 4 << 24;
 }
@@ -150,7 +167,7 @@ static unsigned getResultRun(Engine engine, unsigned waveSize) {
 static TileLayout getAmdLines(const MatrixInstruction &instruction,
                               unsigned waveSize, unsigned operand) {
   TileLayout layout;
-  if (operand != (instruction.isSparse ? 0 : 1))
+  if (operand != (instruction.isSparse() ? 0 : 1))
     return layout.append(0, {Source::Lane, 16, 1});
   bool isDouble = instruction.element == E::F64;
   if (instruction.feature == F::WmmaRdna3 || isDouble)
@@ -184,7 +201,7 @@ TileLayout MatrixInstruction::getFragment(unsigned operand,
         getPattern(engine, waveSize, {m, n}, getResultRun(engine, waveSize));
     return givesRunsOfRows() ? result.transpose() : result;
   }
-  unsigned depth = isSparse && operand == 0 ? k / 2 : k;
+  unsigned depth = isSparse() && operand == 0 ? k / 2 : k;
   if (engine >= Engine::Mfma)
     return getAmdOperand(*this, waveSize, operand, depth,
                          depth * 16 / waveSize);
@@ -237,7 +254,7 @@ TileLayout plan::planOperand(const MatrixInstruction &instruction,
     layout.repeat(0, 16 / layout.getSize(0));
   } else {
     // One word of a lane's metadata serves its run of a sparse product.
-    unsigned run = instruction.isSparse && operand == 1 ? 16 : 16 / bytes;
+    unsigned run = instruction.isSparse() && operand == 1 ? 16 : 16 / bytes;
     if (followsResult || k % (run * waveSize / 16) != 0)
       run = getResultRun(engine, waveSize);
     layout = getAmdOperand(instruction, waveSize, operand, k, run);
@@ -260,4 +277,25 @@ TileLayout plan::planMetadata(const MatrixInstruction &instruction,
   else
     layout = getAmdOperand(instruction, waveSize, 0, k / 16, 1);
   return layout.repeat(1, k / 16 / layout.getSize(1)).continueAs(0, result, 0);
+}
+
+TileLayout plan::planScales(const MatrixInstruction &instruction,
+                            const TileLayout &result, unsigned operand,
+                            unsigned blocks) {
+  TileLayout layout;
+  // Each of tcgen05's four subgroups has all scales, in words of four.
+  if (instruction.engine == Engine::Tcgen05)
+    return layout.repeat(1, 4)
+        .append(0, {Source::Lane, 32, 1})
+        .repeat(0, result.getSize(operand) / 32)
+        .repeat(1, blocks / 4);
+  if (instruction.engine == Engine::MmaSync)
+    layout.append(0, {Source::Lane, 8, 4})
+        .append(0, {Source::Lane, operand == 0 ? 2U : 1U, 1});
+  else
+    layout.append(0, {Source::Lane, 16, 1});
+  if (instruction.engine == Engine::Mfma)
+    layout.append(1, {Source::Lane, 4, 16});
+  return layout.repeat(1, blocks / layout.getSize(1))
+      .continueAs(0, result, operand);
 }

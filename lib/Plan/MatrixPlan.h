@@ -25,7 +25,9 @@ enum class Element : uint8_t {
   E4M3,
   E5M2,
   E4M3Fnuz,
-  E5M2Fnuz
+  E5M2Fnuz,
+  /// Two 4-bit floats. Depths count such pairs.
+  E2M1Pair
 };
 
 inline unsigned getBytes(Element element) {
@@ -42,14 +44,29 @@ llvm::StringRef stringify(Engine engine);
 /// Whether the engine reads workgroup memory by itself, while threads go on.
 inline bool isAsynchronous(Engine engine) { return engine <= Engine::Wgmma; }
 
+enum class Form : uint8_t {
+  Dense,
+  /// A has two values for each four of K.
+  Sparse,
+  /// Both operands have a scale for each `kScaledDepth` of K.
+  Scaled
+};
+
+constexpr unsigned kScaledDepth = 32;
+
 struct MatrixInstruction {
   /// The layouts of A[M,K], B[N,K] and the result in one subgroup, with the
   /// registers in the order in which the instruction takes them.
   /// A sparse A has half of K.
   TileLayout getFragment(unsigned operand, unsigned waveSize) const;
+  bool isSparse() const { return form == Form::Sparse; }
+  /// How many scales of each line it takes.
+  unsigned countScales() const {
+    return k * (element == Element::E2M1Pair ? 2 : 1) / kScaledDepth;
+  }
   /// AMD's instructions give a lane a run of rows. The dense ones get B first,
   /// which makes that a run of columns, but the sparse ones cannot.
-  bool givesRunsOfRows() const { return isSparse && engine >= Engine::Mfma; }
+  bool givesRunsOfRows() const { return isSparse() && engine >= Engine::Mfma; }
 
   Engine engine;
   Feature feature;
@@ -59,16 +76,15 @@ struct MatrixInstruction {
   unsigned m, n, k;
   /// What follows a slash only tells two rows apart.
   llvm::StringRef name;
-  /// tcgen05's number for the element.
+  /// The instruction's number for the element, if it takes one.
   unsigned format = 0;
-  /// Whether A has two values for each four of K.
-  bool isSparse = false;
+  Form form = Form::Dense;
 };
 
 /// Null if the chip has none, and for plain arithmetic.
 const MatrixInstruction *findInstruction(const Target &target, Engine engine,
                                          Element element,
-                                         bool isSparse = false);
+                                         Form form = Form::Dense);
 const MatrixInstruction *findInstruction(llvm::StringRef name, Element element);
 
 /// tcgen05's instruction descriptor.
@@ -100,6 +116,12 @@ TileLayout planOperand(const MatrixInstruction &instruction, unsigned waveSize,
 /// The same for the metadata of a sparse A, whose elements each serve 16 of K.
 TileLayout planMetadata(const MatrixInstruction &instruction, unsigned waveSize,
                         const TileLayout &result, unsigned k);
+
+/// The same for the scales of operand 0 or 1, seen as [M,`blocks`] or
+/// [N,`blocks`].
+TileLayout planScales(const MatrixInstruction &instruction,
+                      const TileLayout &result, unsigned operand,
+                      unsigned blocks);
 
 } // namespace mlir::lane::plan
 

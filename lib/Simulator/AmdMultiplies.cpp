@@ -161,7 +161,86 @@ void Multiply::run(Wave &wave) const {
     wave.inherit(to, from);
 }
 
+namespace {
+/// Which arguments of an intrinsic with scales are what. Any other must be
+/// zero.
+struct ScaledRow {
+  Intrinsic::ID id;
+  Feature feature;
+  unsigned operands[2], formats[2], scales[2], sums;
+};
+
+constexpr ScaledRow kScaledRows[] = {
+    {Intrinsic::amdgcn_mfma_scale_f32_16x16x128_f8f6f4,
+     Feature::MfmaCdna4,
+     {0, 1},
+     {3, 4},
+     {6, 8},
+     2},
+    {Intrinsic::amdgcn_wmma_scale_f32_16x16x128_f8f6f4,
+     Feature::WmmaWide,
+     {1, 3},
+     {0, 2},
+     {8, 11},
+     5}};
+} // namespace
+
+/// Lanes take turns 16 bytes at a time. MFMA takes a row's four scales from
+/// four lanes, and WMMA from the bytes of one.
+static Operand readScaled(const Wave &wave, const ElementFormat &format,
+                          const Cells &cells, Cell scales) {
+  Operand codes(format, 16, cells.size() * wave.size / 4);
+  codes.gather(wave, cells, 4, [&](unsigned lane, unsigned value) {
+    return locateAmdOperand(lane, value, 16, wave.size);
+  });
+  wave.require(scales, "the scales of a multiply");
+  return codes.scale(format.isInteger, [&](unsigned row, unsigned block) {
+    return wave.size == 64 ? wave[scales][16 * block + row]
+                           : wave[scales][row] >> 8 * block;
+  });
+}
+
+static bool decodeScaled(Decoder &d, const Target &target, CallInst &call,
+                         const ScaledRow &row) {
+  constexpr const char *kFormats[] = {"e4m3", "e5m2", "", "", "u8"};
+  auto getNumber = [&](unsigned number) {
+    return cast<ConstantInt>(call.getArgOperand(number))->getZExtValue();
+  };
+  for (unsigned number : seq(call.arg_size()))
+    if (call.paramHasAttr(number, Attribute::ImmArg) &&
+        getNumber(number) >=
+            (is_contained(row.formats, number) ? std::size(kFormats) : 1))
+      return false;
+  std::array<const ElementFormat *, 2> formats = {};
+  std::array<Cells, 2> cells;
+  std::array<Cell, 2> scales = {};
+  for (unsigned side : {0, 1}) {
+    formats[side] = ElementFormat::find(kFormats[getNumber(row.formats[side])]);
+    cells[side] = d.get(call.getArgOperand(row.operands[side]));
+    scales[side] = d.get(call.getArgOperand(row.scales[side])).front();
+    if (!formats[side] || cells[side].size() * target.getWaveSize() !=
+                              (formats[side]->isInteger ? 256 : 512))
+      return false;
+  }
+  d.emit([=, in = d.get(call.getArgOperand(row.sums)),
+          out = d.get(&call)](Wave &wave) {
+    requireAllLanes(wave);
+    multiplyInRegisters(
+        wave, readScaled(wave, *formats[0], cells[0], scales[0]),
+        readScaled(wave, *formats[1], cells[1], scales[1]), Summing::Single, in,
+        out, [&](unsigned lane, unsigned value) {
+          return locateAmdSum(lane, value, wave.size);
+        });
+    for (auto [from, to] : zip(in, out))
+      wave.inherit(to, from);
+  });
+  return true;
+}
+
 bool sim::decodeAmdMultiply(Decoder &d, const Target &target, CallInst &call) {
+  for (const ScaledRow &row : kScaledRows)
+    if (row.id == call.getIntrinsicID() && target.has(row.feature))
+      return decodeScaled(d, target, call, row);
   const MatrixRow *row = find_if(kMatrixRows, [&](const MatrixRow &own) {
     return own.id == call.getIntrinsicID() && target.has(own.feature);
   });

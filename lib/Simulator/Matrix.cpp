@@ -62,6 +62,25 @@ void Operand::setPlaces(const Wave &wave,
   }
 }
 
+Operand Operand::scale(bool isPacked,
+                       function_ref<Word(unsigned, unsigned)> find) const {
+  constexpr unsigned kBlock = 32, kNaN = 255;
+  constexpr int kBias = 127;
+  static const ElementFormat nibbles = tabulate(APFloat::Float4E2M1FN());
+  Operand result(format, rows, isPacked ? 2 * depth : depth);
+  for (unsigned row : seq(rows)) {
+    for (unsigned k : seq(result.depth)) {
+      double value =
+          isPacked ? nibbles.values[unsigned(at(row, k / 2)) >> k % 2 * 4 & 15]
+                   : at(row, k);
+      uint8_t exponent = find(row, k / kBlock);
+      result.at(row, k) =
+          exponent == kNaN ? NAN : std::ldexp(value, exponent - kBias);
+    }
+  }
+  return result;
+}
+
 /// Starts each total with `decode(sum)`, adds the products with 53 bits, and
 /// ends with `encode`.
 template <typename Decode, typename Encode>

@@ -74,6 +74,12 @@ struct Operand {
   void setPlaces(const Wave &wave,
                  llvm::function_ref<Word(unsigned, unsigned)> find);
 
+  /// This operand times its scales, whose bits are the lowest eight of
+  /// `find(row, block)`, for each block of 32. If it `isPacked`, each of its
+  /// bytes first becomes two 4-bit floats.
+  Operand scale(bool isPacked,
+                llvm::function_ref<Word(unsigned, unsigned)> find) const;
+
   const ElementFormat &format;
   const unsigned rows, depth;
   llvm::SmallVector<double, 512> values;

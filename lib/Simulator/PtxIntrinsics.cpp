@@ -35,6 +35,7 @@ constexpr Spelling kSpellings[] = {
 
   {R"(mma.sp(.ordered.metadata)?.(m[0-9nk]+.row.col).(f16|f32).(f16|f32)(:.)?)", R"(mma.sp.\2.\3.f16.f16.\4 %r %0:)"},
   {R"(mma.sp(.ordered.metadata)?.(m[0-9nk]+.row.col).bf16(:.)?)", R"(mma.sp.\2.f32.bf16.bf16.f32 %r %0:)"},
+  {R"(mma.block.scale.([^:]*).*)", R"(mma.sync.block_scale.\1 %r %0:)"},
   {R"(mma.(m8n8k4.row.col).f64)", R"(mma.sync.\1.f64.f64.f64.f64 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col).(f16|f32).(f16|f32))", R"(mma.sync.\1.\2.f16.f16.\3 %r %0:)"},
   {R"(mma.(m[0-9nk]+.row.col).(bf16|tf32))", R"(mma.sync.\1.f32.\2.\2.f32 %r %0:)"},
@@ -47,6 +48,7 @@ constexpr Spelling kSpellings[] = {
   {R"((tcgen05.(ld|st).[^:]*):1)", R"(\1.pack)"},
   {R"(tcgen05.mma.shared:([0-3]):1:.)", R"(tcgen05.mma.kind\1 %0:-3)"},
   {R"(tcgen05.mma.sp.shared:([0-3]):1:.)", R"(tcgen05.mma.sp.kind\1 %0:3 %5 %3:5)"},
+  {R"(tcgen05.mma.shared.(mxf4|mxf8f6f4).block_scale(.block32)?:1:.)", R"(tcgen05.mma.\1.block_scale %0:4 %5:7 %4)"},
   {R"(tcgen05.mma.tensor:([0-3]):1:.)", R"(tcgen05.mma.kind\1 %0 [ %1 ] %2:-3)"},
 
   {R"(ff2(b?f16x2).(.*))", R"(cvt.\2.\1.f32 %r %0:)"},

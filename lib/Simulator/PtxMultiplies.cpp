@@ -163,6 +163,38 @@ static void multiplySparseInWarp(Wave &wave, const Ptx &ptx) {
   inheritSums(wave, in, out);
 }
 
+/// After the sums come, for A and then for B, a word of scales and the numbers
+/// of its first byte and of the lanes that give it.
+static void multiplyScaledInWarp(Wave &wave, const Ptx &ptx) {
+  requireAllLanes(wave);
+  bool isPacked = ptx.has("e2m1");
+  if (ptx.in.size() != 20 || ptx.m != 16 || ptx.n != 8 ||
+      ptx.k != (isPacked ? 64 : 32) || ptx.has("mxf4") != isPacked ||
+      ptx.formats.size() != (isPacked ? 0 : 2))
+    refuseForm(wave, ptx);
+  ArrayRef<Cell> all = ptx.in, out = all.take_front(4), in = all.slice(10, 4);
+  auto read = [&](unsigned operand) {
+    Operand codes(isPacked ? *ElementFormat::find("u8") : *ptx.formats[operand],
+                  operand == 0 ? ptx.m : ptx.n, kDepthBytes);
+    if (operand == 0)
+      gather<locateMmaSyncA>(codes, wave, all.slice(4, 4));
+    else
+      gather<locateMmaSyncB>(codes, wave, all.slice(8, 2));
+    ArrayRef<Cell> scales = all.slice(14 + 3 * operand, 3);
+    wave.require(scales[0], "the scales of a multiply");
+    Word byte = getUniform(wave, scales[1]) % 4,
+         first = getUniform(wave, scales[2]);
+    return codes.scale(isPacked, [&](unsigned row, unsigned block) {
+      Word inFour = operand == 0 ? first * 2 + row / 8 : first;
+      return wave[scales[0]][Word(row % 8) * 4 + inFour % 4] >>
+             8 * (byte + block);
+    });
+  };
+  multiplyInRegisters(wave, read(0), read(1), Summing::Single, in, out,
+                      kLocateSum);
+  inheritSums(wave, in, out);
+}
+
 static void multiplyDoublesInWarp(Wave &wave, const Ptx &ptx) {
   requireAllLanes(wave);
   if (ptx.in.size() != 6)
@@ -325,6 +357,10 @@ ArrayRef<PtxRow> sim::getMultiplyRows() {
       {"mma.sync", kForms, Feature::MmaSyncK8, 4, multiplyInWarp},
       {"mma.sync", "m8n8k4|f64|row|col", Feature::MmaSyncF64, 6,
        multiplyDoublesInWarp},
+      {"mma.sync",
+       "m16n8k[0-9]+|row|col|kind|mxf4|mxf8f6f4|block|scale|vec|[12][xX]|f32|"
+       "e4m3|e5m2|e2m1|ue8m0",
+       Feature::MmaSyncScaled, 20, multiplyScaledInWarp},
       {"wgmma.commit.group", "", Feature::Wgmma, 0,
        [](Wave &wave, const Ptx &) {
          requireAllLanes(wave);

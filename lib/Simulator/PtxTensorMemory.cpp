@@ -125,6 +125,22 @@ static Operand readTensorOperand(const Wave &wave, Word address,
   return a;
 }
 
+/// The first operand of `ptx` has the sums, and the last says whether to add to
+/// them.
+static void addInTensorMemory(const Wave &wave, const Ptx &ptx, unsigned lane,
+                              const Operand &a, const Operand &b,
+                              Summing summing = Summing::Single) {
+  Access access = {"a multiply", true, wave.timeline.now(Queue::Multiplies),
+                   true};
+  uint32_t *sums = touchBand(wave, access, ptx.get(wave, 0, lane), b.rows);
+  for (unsigned first = kBand; first < kRows; first += kBand)
+    touchBand(wave, access, ptx.get(wave, 0, lane) + (first << 16), b.rows);
+  if (!ptx.get(wave, ptx.in.size() - 1, lane))
+    for (size_t row : seq(kRows))
+      std::fill_n(sums + row * kColumns, b.rows, 0);
+  addProduct(a, b, summing, sums, kColumns);
+}
+
 /// The metadata of one instruction fills a column.
 static void readPlaces(const Wave &wave, Word address, Operand &a) {
   Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
@@ -173,16 +189,64 @@ static void multiply(Wave &wave, const Ptx &ptx) {
                             n, isSparse);
     if (isSparse)
       readPlaces(wave, ptx.get(wave, 3, lane) + field(0, 1), a);
-    Access access = {"a multiply", true, wave.timeline.now(Queue::Multiplies),
-                     true};
-    uint32_t *sums = touchBand(wave, access, ptx.get(wave, 0, lane), n);
-    for (unsigned first = kBand; first < kRows; first += kBand)
-      touchBand(wave, access, ptx.get(wave, 0, lane) + (first << 16), n);
-    if (!ptx.get(wave, ptx.in.size() - 1, lane))
-      for (size_t row : seq(kRows))
-        std::fill_n(sums + row * kColumns, n, 0);
-    addProduct(a, b, lhs->isInteger ? Summing::Wrapping : Summing::Single, sums,
-               kColumns);
+    addInTensorMemory(wave, ptx, lane, a, b,
+                      lhs->isInteger ? Summing::Wrapping : Summing::Single);
+  });
+}
+
+/// Each band has all scales: those of row r are in its row r % 32 and its
+/// column r / 32, from the byte `first` on.
+static Operand applyScales(const Wave &wave, const Operand &codes,
+                           bool isPacked, Word address, Word first) {
+  Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
+                   true};
+  Word columns = divideCeil(codes.rows, kBand);
+  const uint32_t *words = touchBand(wave, access, address, columns);
+  for (unsigned band = kBand; band < kRows; band += kBand) {
+    const uint32_t *copy =
+        touchBand(wave, access, address + (band << 16), columns);
+    for (size_t row : seq(kBand))
+      if (!std::equal(copy + row * kColumns, copy + row * kColumns + columns,
+                      words + row * kColumns))
+        wave.fail(wave.getFirstLane(),
+                  "each 32 rows of tensor memory must hold the same scales");
+  }
+  return codes.scale(isPacked, [&](unsigned row, unsigned block) {
+    return Word(words[size_t(row % kBand) * kColumns + row / kBand]) >>
+           8 * (first + block);
+  });
+}
+
+/// The operands are the sums, A, B, the instruction's descriptor, the scales of
+/// A and of B, and whether to add.
+static void multiplyScaled(Wave &wave, const Ptx &ptx) {
+  bool isPacked = ptx.has("mxf4");
+  wave.forEach([&](unsigned lane) {
+    Word bits = ptx.get(wave, 3, lane);
+    auto field = [&](unsigned first, unsigned width) {
+      return bits >> first & lowBits(width);
+    };
+    unsigned n = field(17, 6) << 3;
+    constexpr Word kKnownBits = 0x78FF'84B0;
+    if ((bits & ~kKnownBits) || !field(23, 1) || field(27, 2) != 1 || n == 0 ||
+        n > 256 || ptx.kinds[1] == Ptx::Kind::Address ||
+        (isPacked && (!field(7, 1) || !field(10, 1) || field(15, 2) ||
+                      field(4, 1) || field(29, 1))))
+      refuseForm(wave, ptx);
+    auto read = [&](unsigned operand) {
+      const char *name = isPacked                    ? "u8"
+                         : field(7 + 3 * operand, 1) ? "e5m2"
+                                                     : "e4m3";
+      return applyScales(wave,
+                         readOperand(wave, ptx.get(wave, 1 + operand, lane),
+                                     *ElementFormat::find(name),
+                                     field(15 + operand, 1), 0,
+                                     operand == 0 ? kRows : n),
+                         isPacked, ptx.get(wave, 4 + operand, lane),
+                         field(operand == 0 ? 29 : 4, 2));
+    };
+    Operand a = read(0), b = read(1);
+    addInTensorMemory(wave, ptx, lane, a, b);
   });
 }
 
@@ -222,6 +286,8 @@ ArrayRef<PtxRow> sim::getTensorMemoryRows() {
       {"tcgen05.ld", kShapes, Feature::Tcgen05, 2, transfer},
       {"tcgen05.mma", "sp|kind[0-3]?|f16|f8f6f4|i8", Feature::Tcgen05, 5,
        multiply},
+      {"tcgen05.mma", "kind|mxf4|mxf8f6f4|block|block32|scale",
+       Feature::Tcgen05, 7, multiplyScaled},
       {"tcgen05.relinquish.alloc.permit", "", Feature::Tcgen05, 0,
        [](Wave &wave, const Ptx &) {
          wave.dispatch.shared->tensorMemory.mayAllocate = false;

@@ -67,7 +67,8 @@ constexpr FeatureSet kSinceHopper =
 constexpr FeatureSet kBlackwell =
     kSinceHopper | setOf(F::Multicast, F::Tcgen05);
 /// What a program never needs, and so does without when it names no suffix.
-constexpr FeatureSet kOnlyWithSuffix = setOf(F::ReduxF32, F::SetMaxNReg);
+constexpr FeatureSet kOnlyWithSuffix =
+    setOf(F::ReduxF32, F::SetMaxNReg, F::MmaSyncScaled);
 
 constexpr FeatureSet kAnyAmd =
     setOf(F::Ballot, F::Dpp, F::ReadLane, F::DsSwizzle, F::DsBpermute);
@@ -98,8 +99,8 @@ constexpr Chip kChips[] = {
   {"sm103", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::ReduxF32), 88, "fa", Suffix::Chip},
   {"sm107", Family::Blackwell, {32}, 227, kBlackwell, 90, "fa", Suffix::Chip},
   {"sm110", Family::Blackwell, {32}, 227, kBlackwell | setOf(F::Tcgen05I8), 90, "fa", Suffix::Chip},
-  {"sm120", Family::NVIDIA, {32}, 99, kSinceHopper, 87, "fa", Suffix::Family, "", setOf(F::Tma)},
-  {"sm121", Family::NVIDIA, {32}, 99, kSinceHopper, 88, "fa", Suffix::Family, "", setOf(F::Tma)},
+  {"sm120", Family::NVIDIA, {32}, 99, kSinceHopper | setOf(F::MmaSyncScaled), 87, "fa", Suffix::Family, "", setOf(F::Tma)},
+  {"sm121", Family::NVIDIA, {32}, 99, kSinceHopper | setOf(F::MmaSyncScaled), 88, "fa", Suffix::Family, "", setOf(F::Tma)},
   {"gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", Family::AMD, {64}, 64, kGfx9},
   {"gfx908", Family::AMD, {64}, 64, kGfx9 | setOf(F::Mfma)},
   {"gfx90a", Family::AMD, {64}, 64, kCdna2},

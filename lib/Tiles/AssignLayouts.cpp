@@ -318,14 +318,14 @@ void LayoutAssignment::describe(Operation *op) {
     };
     TileLayout layout = getLayout(op);
     const MatrixInstruction *instruction = getInstruction(multiply);
-    explain(traces, kernel, op,
-            llvm::formatv("{0}{1}, on {2} x {3} subgroups; A is {4}, and B {5}",
-                          instruction && instruction->isSparse ? "sparse " : "",
-                          stringify(getEngine(multiply)),
-                          layout.count(Source::Subgroup, 0),
-                          layout.count(Source::Subgroup, 1),
-                          locate(multiply.getAMutable()),
-                          locate(multiply.getBMutable())));
+    explain(
+        traces, kernel, op,
+        llvm::formatv(
+            "{0}{1}, on {2} x {3} subgroups; A is {4}, and B {5}",
+            instruction && instruction->isSparse() ? "sparse " : "",
+            stringify(getEngine(multiply)), layout.count(Source::Subgroup, 0),
+            layout.count(Source::Subgroup, 1), locate(multiply.getAMutable()),
+            locate(multiply.getBMutable())));
   }
 }
 

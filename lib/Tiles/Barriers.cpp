@@ -25,11 +25,13 @@ static void placeDrains(const Kernel &kernel) {
     for (auto multiply : kernel.collect<MmaOp>())
       if (notes::kColumn.find(multiply) == notes::kColumn.find(op))
         inFlight.drainBefore(op, multiply);
-  // The same goes for metadata, of which tensor memory holds one multiply's.
-  auto sparse = llvm::filter_to_vector(
-      kernel.collect<MmaOp>(), [](MmaOp op) { return bool(op.getMeta()); });
-  for (MmaOp op : sparse)
-    for (MmaOp other : sparse)
+  // The same goes for metadata and scales, of which tensor memory holds one
+  // multiply's.
+  auto withExtras =
+      llvm::filter_to_vector(kernel.collect<MmaOp>(),
+                             [](MmaOp op) { return !op.getExtras().empty(); });
+  for (MmaOp op : withExtras)
+    for (MmaOp other : withExtras)
       if (other == op || getEngine(op) == plan::Engine::Tcgen05)
         inFlight.drainBefore(op, other);
 

@@ -22,7 +22,7 @@ constexpr unsigned kWidestSwizzle = 128;
 /// Whether `use` is by a multiply whose K does not run along `innerDim`.
 static bool isMNMajor(OpOperand *use, unsigned innerDim) {
   auto multiply = dyn_cast<MmaOp>(use->getOwner());
-  return multiply &&
+  return multiply && use->getOperandNumber() < 2 &&
          multiply.getKDimension(use->getOperandNumber()) != innerDim;
 }
 

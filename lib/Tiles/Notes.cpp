@@ -29,12 +29,17 @@ void lane::setLayout(Operation *op, const plan::TileLayout &layout) {
 }
 
 plan::Element lane::getElement(MmaOp op) {
+  if (op.getFp4())
+    return plan::Element::E2M1Pair;
   return getElement(getElementType(op.getA()), op.getTf32());
 }
 
 SmallVector<plan::Element, 3> lane::listElements(MmaOp op) {
   if (getElement(op) < plan::Element::E4M3)
     return {getElement(op)};
+  // Scales would take an f16 out of its range.
+  if (op.isScaled())
+    return {getElement(op), plan::Element::BF16};
   return {getElement(op), plan::Element::BF16, plan::Element::F16};
 }
 

@@ -74,8 +74,9 @@ constexpr Note kDynamicBytes = {"lane_tile.dynamic_bytes"},
                kLoaderThreads = {"lane_tile.loader_threads"};
 } // namespace notes
 
-/// The last columns of a kernel's tensor memory serve its sparse multiplies.
-constexpr unsigned kMetadataColumns = 16;
+/// The last columns of a kernel's tensor memory hold the metadata, or the
+/// scales, of one multiply.
+constexpr unsigned kExtraColumns = 32;
 
 /// That of the one result of `op`.
 plan::TileLayout getLayout(Operation *op);

@@ -18,7 +18,8 @@ constexpr unsigned kTensorRows = 128, kTensorColumns = 512;
 
 bool lane::staysAccumulator(OpOperand &use) {
   auto multiply = dyn_cast<MmaOp>(use.getOwner());
-  return multiply && use.getOperandNumber() == 0 && !multiply.getMeta() &&
+  return multiply && use.getOperandNumber() == 0 &&
+         multiply.getExtras().empty() &&
          use.get().getDefiningOp<AccToTileOp>() &&
          multiply.getKDimension(0) == 1 && getInstruction(multiply);
 }
@@ -29,18 +30,21 @@ static const MatrixInstruction *chooseInstruction(const Target &target,
                                                   Engine engine, MmaOp op,
                                                   const Chain &chain) {
   if (const MatrixInstruction *sparse =
-          findInstruction(target, engine, getElement(op), /*isSparse=*/true);
+          findInstruction(target, engine, getElement(op), Form::Sparse);
       sparse && op.getMeta() &&
       (!sparse->givesRunsOfRows() ||
        llvm::all_of(chain.multiplies,
                     [](MmaOp other) { return bool(other.getMeta()); })))
     return sparse;
   // Only operands that pass through registers can be widened.
-  for (Element element : listElements(op))
-    if (const MatrixInstruction *dense =
-            findInstruction(target, engine, element);
-        dense && (element == getElement(op) || !isAsynchronous(engine)))
-      return dense;
+  for (Element element : listElements(op)) {
+    bool isOwn = element == getElement(op);
+    if (const MatrixInstruction *found = findInstruction(
+            target, engine, element,
+            isOwn && op.isScaled() ? Form::Scaled : Form::Dense);
+        found && (isOwn || !isAsynchronous(engine)))
+      return found;
+  }
   return nullptr;
 }
 
@@ -50,6 +54,11 @@ static std::string findObstacle(const Target &target, Engine engine, MmaOp op,
   Type type = getElementType(op.getA());
   const MatrixInstruction *instruction =
       chooseInstruction(target, engine, op, chain);
+  if (!instruction && op.isScaled())
+    return ("takes no scales on " + target.getName()).str();
+  if (op.isScaled() && engine == Engine::Tcgen05 &&
+      getShape(op)[1] % kTensorRows != 0)
+    return "takes scales only for a multiple of 128 columns";
   if (!instruction && findInstruction(target, engine, getElement(type, true)))
     return "takes f32 only as tf32, which is not allowed here";
   if (!instruction)
@@ -60,8 +69,9 @@ static std::string findObstacle(const Target &target, Engine engine, MmaOp op,
   for (unsigned operand : {0, 1}) {
     std::optional<Layout> layout =
         cast<TileType>(op.getOperand(operand).getType()).getLayout();
-    if (engine == Engine::Wgmma && getBytes(type) != 2 && layout &&
-        op.getKDimension(operand) != (layout == Layout::RowMajor))
+    if ((engine == Engine::Wgmma ? getBytes(type) != 2
+                                 : engine == Engine::Tcgen05 && op.getFp4()) &&
+        layout && op.getKDimension(operand) != (layout == Layout::RowMajor))
       return llvm::formatv("takes {0} only K-major, but operand {1}-major",
                            type, operand == 0 ? "A is M" : "B is N");
   }
@@ -156,8 +166,8 @@ static bool placeInTensorMemory(const Kernel &kernel,
   }
   unsigned total = pack(buffers);
   if (llvm::any_of(kernel.collect<MmaOp>(),
-                   [](MmaOp op) { return bool(op.getMeta()); }))
-    total = llvm::alignTo(total, kMetadataColumns) + kMetadataColumns;
+                   [](MmaOp op) { return !op.getExtras().empty(); }))
+    total = llvm::alignTo(total, kExtraColumns) + kExtraColumns;
   if (total > kTensorColumns)
     return false;
   notes::kColumn.set(kernel.getOp(), total);
@@ -175,13 +185,17 @@ static void remarkOnOperands(const Target &target, MmaOp op) {
   if (instruction->element != getElement(op))
     emitRemark(op.getLoc())
         << "this widens its operands to 16 bits in registers, as " << engine
-        << llvm::formatv(" takes no {0} on ", getElementType(op.getA())).str()
+        << (op.isScaled()
+                ? " takes no scales on "
+                : llvm::formatv(" takes no {0} on ", getElementType(op.getA()))
+                      .str())
         << target.getName();
-  if (!op.getMeta() || instruction->isSparse)
+  if (!op.getMeta() || instruction->isSparse())
     return;
   InFlightDiagnostic remark = emitRemark(
       op.getLoc(), "this fills in the zeros of its sparse operand, as ");
-  if (findInstruction(target, instruction->engine, getElement(op), true))
+  if (findInstruction(target, instruction->engine, getElement(op),
+                      Form::Sparse))
     remark << "a dense multiply adds into the same accumulator";
   else
     remark << "Lanewise knows no sparse " << engine << " of "

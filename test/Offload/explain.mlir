@@ -6,7 +6,7 @@
 // RUN: FileCheck %s < %t.mlir
 // RUN: lane-compile %t.mlir 2>&1 | FileCheck %s --check-prefix=PTX --implicit-check-not=warning
 
-// CHECK: gpu.module @offloaded attributes {lane.target = #lane.target<"sm90"
+// CHECK: gpu.module @offloaded attributes {lane.target = #lane.target<"sm_90a"
 // CHECK: gpu.func @product_0{{.*}}lane.internal
 // CHECK: lane.mma
 // CHECK: gpu.func @rows_1

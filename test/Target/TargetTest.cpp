@@ -30,7 +30,7 @@ TEST(TargetTest, SpellingsOfOneChip) {
 TEST(TargetTest, SuffixesAreKept) {
   for (const char *name : {"sm_90", "sm_100", "sm_100f", "sm_120a", "sm_130f"})
     EXPECT_EQ(get(name).getLLVMProcessor(), name);
-  EXPECT_EQ(get("sm120").getSpelling(), "sm_120");
+  EXPECT_EQ(get("sm120").getSpelling(), "sm_120f");
   EXPECT_EQ(get("sm_100f").getLLVMFeatures(), "+ptx88");
   EXPECT_EQ(get("sm_90"), get("sm_90a"));
 
@@ -46,10 +46,12 @@ TEST(TargetTest, SuffixesAreKept) {
 TEST(TargetTest, FeaturesFollowTheSuffix) {
   for (const char *name : {"sm90", "sm_100f", "sm110", "sm_120a"})
     EXPECT_TRUE(get(name).has(Feature::SetMaxNReg)) << name;
-  for (const char *name : {"sm89", "sm_90", "sm_100", "sm120"})
+  for (const char *name : {"sm89", "sm_90", "sm_100", "sm_120"})
     EXPECT_FALSE(get(name).has(Feature::SetMaxNReg)) << name;
   EXPECT_FALSE(get("sm_100").has(Feature::ReduxF32));
   EXPECT_TRUE(get("sm_90").has(Feature::Wgmma));
+  EXPECT_TRUE(get("sm120").has(Feature::Tma));
+  EXPECT_FALSE(get("sm_120").has(Feature::Tma));
 }
 
 TEST(TargetTest, TheTable) {

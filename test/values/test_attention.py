@@ -65,7 +65,8 @@ class ExampleTest(Attention):
 
     def test_a_workgroup_takes_several_blocks(self):
         source = SOURCE.replace("arith.minui %most, %tasks", "arith.constant 1")
-        source = source.replace("return %tma : i1", "%yes = arith.constant true return %yes : i1")
+        source = source.replace("return %is_large_chip", "%yes = arith.constant true return %yes")
+        self.assertIn("%yes", source)
         self.assertNotIn("%most, %tasks", source)
         self.check(True, 1, 1, 1, 520, 140, 64, source=source)
 

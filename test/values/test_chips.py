@@ -84,7 +84,7 @@ class ChipTest(unittest.TestCase):
                 said = self.check_object(name, source)
                 self.assertNotIn("unknown chip", said)
                 features = self.features[re.sub(r"^sm_(\d+)[af]?$", r"sm\1", name)]
-                if not {"mma_sync_k8", "mfma", "wmma_wide"} & set(features):
+                if not {"mma_sync_k8", "mfma", "wmma"} & set(features):
                     self.assertIn("remark: this multiplies with", said)
                 # Chips of one row of the table get the same lowered code.
                 if (kind := (features, re.sub(r"sm_\d+|gfx.*", "", name))) not in simulated:

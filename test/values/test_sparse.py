@@ -5,52 +5,16 @@ import unittest
 import numpy as np
 from harness import BUNDLE, Target, assemble, run, split_by_target, tool
 from test_modern_products import prune
-from tiles import STRIDES, TILE_TARGETS, draw, encode
+from tiles import TILE_TARGETS, draw, encode, multiply_twice
 
 TRANSPOSE = "transpose_b = #lane.mat_transpose_mode<TRANSPOSE>"
 
 
-def product(
-    shape, element="f16", majors=("row", "row"), threads=128, then="", hint="", turns=False
-):
-    """Twice the product of one stage, in a loop that leaves each multiply in flight."""
+def product(shape, element="f16", majors=("row", "row"), turns=False, **options):
     m, n, k = shape
-    shapes = [f"{m}x{k // 2}x{element}", f"{m}x{k // 16}xi16", f"{k}x{n}" if turns else f"{n}x{k}"]
-    shapes[2] += f"x{element}"
-    strides = [STRIDES[majors[0]], STRIDES["row"], STRIDES[majors[1]]]
-    names = "\n".join(
-        f"!m{i} = memref<{own}, {stride}>\n!d{i} = !lane.descriptor<{own}>\n!t{i} = !lane.tile<{own}>"
-        for i, (own, stride) in enumerate(zip(shapes, strides, strict=True))
-    )
-    return f"""{names}
-    !ring = !lane.ring<!t0, !t1, !t2>
-    !acc = !lane.acc<{m}x{n}xf32>
-    !out = !lane.descriptor<{m}x{n}xf32>
-    gpu.module @m {{
-      gpu.func @k(%a: !m0, %meta: !m1, %b: !m2, %c: memref<{m}x{n}xf32>) kernel
-          attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
-        %c0 = arith.constant 0 : index
-        %c1 = arith.constant 1 : index
-        %c2 = arith.constant 2 : index
-        %zero = arith.constant 0.0 : f32
-        %d0 = lane.descriptor %a : !m0 -> !d0
-        %d1 = lane.descriptor %meta : !m1 -> !d1
-        %d2 = lane.descriptor %b {hint} : !m2 -> !d2
-        %dc = lane.descriptor %c : memref<{m}x{n}xf32> -> !out
-        %ring = lane.ring %c1 of %d0, %d1, %d2 : !d0, !d1, !d2
-        lane.ring_load %ring (%c0, %c0), (%c0, %c0), (%c0, %c0) : !ring
-        %ta, %tm, %tb = lane.ring_wait %ring : !ring
-        %empty = lane.acc_splat %zero : !acc
-        %sum = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %empty) -> !acc {{
-          %more = lane.mma %ta, %tb, %so_far sparse %tm {{{TRANSPOSE * turns}}} : !t0, !t2, !acc, !t1
-          scf.yield %more : !acc
-        }}
-        {then}
-        %done = lane.mma_wait {"%all" if then else "%sum"} pending 0 : !acc
-        lane.acc_store %done, %dc(%c0, %c0) : !acc, !out
-        gpu.return
-      }}
-    }}"""
+    b = f"{k}x{n}" if turns else f"{n}x{k}"
+    tiles = [f"{m}x{k // 2}x{element}", f"{b}x{element}", f"{m}x{k // 16}xi16"]
+    return multiply_twice(m, n, tiles, f"sparse %t2 {{{TRANSPOSE * turns}}}", majors, **options)
 
 
 def compress(flag, element="f16"):
@@ -74,7 +38,7 @@ class SparseTest(unittest.TestCase):
         pruned, values, meta = prune(draw(m, k))
         b, source = draw(n, k, seed=1), product(shape, element, **options)
         given = b.T if options.get("turns") else b
-        arguments = [encode(values, element), meta, encode(given, element), f"{m}x{n}xf32"]
+        arguments = [encode(values, element), encode(given, element), meta, f"{m}x{n}xf32"]
         for target in TILE_TARGETS:
             with self.subTest(target=target, shape=shape, **options):
                 [c] = run(source, target, "k", arguments, [3])
@@ -89,7 +53,7 @@ class SparseTest(unittest.TestCase):
         self.check((128, 16, 128), hint="{swizzle = #lane.swizzle<swizzle_32b>}", threads=256)
 
     def test_a_dense_multiply_into_the_same_sum(self):
-        then = "%all = lane.mma %ta, %ta, %sum : !t0, !t0, !acc"
+        then = "%all = lane.mma %t0, %t0, %sum : !t0, !t0, !acc"
         self.check((64, 64, 128), then=then, extra=lambda values: values @ values.T)
 
     def test_compress(self):
@@ -112,7 +76,7 @@ class MisuseTest(unittest.TestCase):
             run(compress("NONE"), target, "k", [x, *outputs], [1, 2])
 
     def test_the_simulator_finds_bad_metadata(self):
-        arguments = [np.ones((128, 64), "f2"), "128x8xi16", "16x128xf16", "128x16xf32"]
+        arguments = [np.ones((128, 64), "f2"), "16x128xf16", "128x8xi16", "128x16xf32"]
         for chip in ("sm80", "sm90", "sm100", "gfx942", "gfx1201"):
             with self.assertRaisesRegex(AssertionError, "names the places 0 and 0, which must"):
                 run(product((128, 16, 128)), Target.parse(chip), "k", arguments, [3])
@@ -122,9 +86,9 @@ class MisuseTest(unittest.TestCase):
         for source, message in [
             (good.replace("f16", "f32"), "has sparse values of 'f32' and metadata of 'i16'; use"),
             (good.replace("64x8xi16", "64x16xi16"), "[M,N] and [M,K/16], for a K of 128 or 256"),
-            (good.replace("%tm {", "%tm {" + TRANSPOSE.replace("_b", "_a")), "cannot transpose"),
-            (good.replace("%ta, %tb, %so_far sparse %tm", "%tm, %tm, %so_far").replace(
-                "!t0, !t2, !acc, !t1", "!t1, !t1, !acc"), "cannot multiply tiles of 'i16'"),
+            (good.replace("%t2 {", "%t2 {" + TRANSPOSE.replace("_b", "_a")), "cannot transpose"),
+            (good.replace("%t0, %t1, %so_far sparse %t2", "%t2, %t2, %so_far").replace(
+                "!t0, !t1, !acc, !t2", "!t2, !t2, !acc"), "cannot multiply tiles of 'i16'"),
             (compress("NONE", "f32"), "must be vector<16xf16> or vector<16xbf16>"),
         ]:  # fmt: skip
             self.assertIn(message, tool("lane-opt", stdin=source, check=False).stderr)

@@ -1,5 +1,6 @@
 """The tile ops on every kind of chip, against NumPy."""
 
+import re
 import unittest
 
 import numpy as np
@@ -191,9 +192,9 @@ class TileTest(unittest.TestCase):
 
     def check_matmul(self, source):
         # With two workgroups, each takes several tiles.
-        persistent = source.replace("return %grid", "return %c2").replace(
-            '%persists = lane.target_is feature "tma"', "%persists = arith.constant true"
-        )
+        persistent = re.sub(
+            "%persists = .*", "%persists = arith.constant true", source
+        ).replace("return %grid", "return %c2")
         self.assertIn("return %c2", persistent)
         self.assertIn("%persists = arith.constant true", persistent)
 

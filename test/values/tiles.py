@@ -153,3 +153,45 @@ gpu.module @m {{
         np.testing.assert_array_equal(
             self.run(target, a, b, **options), encode(expected, self.out or self.sum)
         )
+
+
+def multiply_twice(m, n, tiles, extras, majors=("row", "row"), threads=128, then="", hint=""):
+    """A kernel that loads one stage of `tiles`, which are A, B and their `extras`, and adds their
+    product twice, in a loop that leaves it in flight. `then` may turn %sum into %all."""
+    strides = [STRIDES[major] for major in [*majors, "row", "row"]]
+    names = "\n".join(
+        f"!m{i} = memref<{own}, {strides[i]}>\n!d{i} = !lane.descriptor<{own}>\n!t{i} = !lane.tile<{own}>"
+        for i, own in enumerate(tiles)
+    )
+
+    def each(text, first=0, between=", "):
+        return between.join(text.replace("#", str(i)) for i in range(first, len(tiles)))
+
+    descriptors = each("%d# = lane.descriptor %m# : !m# -> !d#", between="\n")
+    return f"""{names}
+    !ring = !lane.ring<{each("!t#")}>
+    !acc = !lane.acc<{m}x{n}xf32>
+    !out = !lane.descriptor<{m}x{n}xf32>
+    gpu.module @m {{
+      gpu.func @k({each("%m#: !m#")}, %c: memref<{m}x{n}xf32>) kernel
+          attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c2 = arith.constant 2 : index
+        %zero = arith.constant 0.0 : f32
+        {descriptors.replace("%m1 :", f"%m1 {hint} :")}
+        %dc = lane.descriptor %c : memref<{m}x{n}xf32> -> !out
+        %ring = lane.ring %c1 of {each("%d#")} : {each("!d#")}
+        lane.ring_load %ring {each("(%c0, %c0)")} : !ring
+        {each("%t#")} = lane.ring_wait %ring : !ring
+        %empty = lane.acc_splat %zero : !acc
+        %sum = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %empty) -> !acc {{
+          %more = lane.mma %t0, %t1, %so_far {extras} : !t0, !t1, !acc, {each("!t#", 2)}
+          scf.yield %more : !acc
+        }}
+        {then}
+        %done = lane.mma_wait {"%all" if then else "%sum"} pending 0 : !acc
+        lane.acc_store %done, %dc(%c0, %c0) : !acc, !out
+        gpu.return
+      }}
+    }}"""

@@ -162,11 +162,11 @@ def Lane_RingWaitOp : Lane_TileOp<"ring_wait", [InferTypeOpAdaptor]> {
 defvar Lane_Transposition = Lane_Option<Lane_TransposeModeAttr,
                                         "TransposeMode::NON_TRANSPOSE", "TRANSPOSE">;
 
-// The builders of a multiply with no `meta`.
+// The builders of a multiply with no `extras`.
 class Lane_DenseBuilders<dag results, string names> {
   defvar operands = !con(results, (ins "Value":$a, "Value":$b, "Value":$acc));
   defvar body = "build($_builder, $_state, " # names #
-                "a, b, acc, Value(), transposeA, transposeB);";
+                "a, b, acc, ValueRange(), transposeA, transposeB);";
   list<OpBuilder> all = [
     OpBuilder<!con(operands, (ins
         CArg<"TransposeMode", "TransposeMode::NON_TRANSPOSE">:$transposeA,
@@ -196,9 +196,16 @@ def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
     The attribute `tf32` lets NVIDIA's matrix units take them, which read only
     the first 10 bits of each operand's fraction.
 
-    With `sparse`, A has at most two nonzeros in each four along K, and comes as
-    `lane.compress` gives it: `a` is [M, K/2] of f16 or bf16, and `meta` is
-    [M, K/16] of i16. K is 128 or 256. A sparse instruction leaves the dropped
+    With `scales %of_a, %of_b`, the operands are microscaled (MX): each 32 along
+    K are multiplied by a power of two. The scales are `row_major` tiles of
+    f8E8M0FNU, [K/32, M] and [K/32, N], and K is 128 or 256. The operands are
+    f8E4M3FN or f8E5M2. With the attribute `fp4` they are i8, half as deep, and
+    each byte holds two f4E2M1FN, the low one first. A chip with no instruction
+    for this scales each element first, which must then fit in bf16.
+
+    With `sparse %meta`, A has at most two nonzeros in each four along K, and
+    comes as `lane.compress` gives it: `a` is [M, K/2] of f16 or bf16, and
+    `meta` is [M, K/16] of i16. K is 128 or 256. A sparse instruction leaves the dropped
     places out of the sum. A chip with none multiplies their zeros, so an
     infinity in B then gives NaN.
 
@@ -228,22 +235,28 @@ def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
     ```
   }];
   let arguments = (ins Lane_TileType:$a, Lane_TileType:$b, Lane_AccType:$acc,
-                       Optional<Lane_TileType>:$meta,
+                       Variadic<Lane_TileType>:$extras,
                        Lane_Transposition:$transpose_a,
-                       Lane_Transposition:$transpose_b, UnitAttr:$tf32);
+                       Lane_Transposition:$transpose_b, UnitAttr:$tf32,
+                       UnitAttr:$fp4);
   let results = (outs Lane_AccType:$result);
   let assemblyFormat = [{
-    $a `,` $b `,` $acc (`sparse` $meta^)? attr-dict `:` qualified(type($a)) `,`
-    qualified(type($b)) `,` qualified(type($acc)) (`,` qualified(type($meta))^)?
+    $a `,` $b `,` $acc `` custom<Extras>($extras) attr-dict `:`
+    qualified(type($a)) `,` qualified(type($b)) `,` qualified(type($acc))
+    (`,` qualified(type($extras))^)?
   }];
   let builders = !listconcat(
       Lane_DenseBuilders<(ins), "">.all,
       Lane_DenseBuilders<(ins "Type":$result), "result,">.all,
       Lane_DenseBuilders<(ins "TypeRange":$results), "results,">.all);
-  // Format version 1 has no `tf32`.
+  // Format version 1 has no `tf32` or `fp4`.
   let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
   let extraClassDeclaration = [{
+    /// Null unless A is sparse.
+    Value getMeta() { return getExtras().size() == 1 ? getExtras()[0] : Value(); }
+    /// Whether the extras are the scales of A and of B.
+    bool isScaled() { return getExtras().size() == 2; }
     /// Which dimension of the tile that is operand number `operand` is K.
     unsigned getKDimension(unsigned operand) {
       return (operand == 1 ? getTransposeB() : getTransposeA()) ==

@@ -247,9 +247,9 @@ void Expander::expandMultiply(MmaOp op) {
       {*tiles[op.getA()], *tiles[op.getB()]},
       isZero(op.getAcc()) ||
           isSkipped(op.getAcc().getDefiningOp<tile::ToTensorMemoryOp>())};
-  if (op.getMeta())
+  for (Value extra : op.getExtras())
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-    product.meta = std::get<SharedTile>(*tiles[op.getMeta()]);
+    product.extras.push_back(std::get<SharedTile>(*tiles[extra]));
   Share sum = get(op.getAcc());
   Engine engine = getEngine(op);
   Value spent = product.startsAtZero ? findSpentResult(op) : Value();

@@ -6,7 +6,7 @@
 
 #include "Tiles/Expand/Multiplies.h"
 
-#include "Tiles/Expand/Sparse.h"
+#include "Tiles/Expand/Extras.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <map>
@@ -25,7 +25,25 @@ SharedTile Product::getShared(unsigned operand) const {
 
 unsigned Product::getK() const {
   MmaOp multiply = op;
-  return getShape(multiply.getB())[multiply.getKDimension(1)];
+  return getShape(multiply.getB())[multiply.getKDimension(1)] *
+         (multiply.getFp4() &&isDecoded(1) ? 2 : 1);
+}
+
+bool Product::isDecoded(unsigned operand) const {
+  const MatrixInstruction *instruction = getInstruction(op);
+  return operand < extras.size() &&
+         (!instruction || instruction->form == Form::Dense);
+}
+
+Type Product::getOperandType() const {
+  MmaOp multiply = op;
+  Builder b(multiply);
+  Element element = getInstruction(op)->element;
+  if (element == Element::E2M1Pair)
+    return b.getType<Float4E2M1FNType>();
+  if (element == getElement(op))
+    return getElementType(multiply.getA());
+  return element == Element::BF16 ? b.getBF16Type() : b.getF16Type();
 }
 
 namespace {
@@ -45,7 +63,7 @@ private:
   Type element, wide;
   unsigned innerDim = 1, run = 1;
   std::optional<Addresses> addresses;
-  std::optional<Decompressor> sparse;
+  std::optional<ElementDecoder> decoder;
   std::map<Place, Value> known;
 };
 } // namespace
@@ -54,8 +72,9 @@ Lines::Lines(TileBuilder &b, const Product &product, unsigned operand,
              const TileLayout &result, Expression k)
     : b(b), element(getElementType(MmaOp(product.op).getA())),
       wide(getElementType(MmaOp(product.op))) {
-  if (operand == 0 && product.meta) {
-    sparse.emplace(b, product, Spot{b.locate(result)[0], k}, kSteps);
+  if (product.isDecoded(operand)) {
+    decoder.emplace(b, product, operand, Spot{b.locate(result)[operand], k},
+                    kSteps);
     return;
   }
   SharedTile tile = product.getShared(operand);
@@ -74,8 +93,8 @@ Lines::Lines(TileBuilder &b, const Product &product, unsigned operand,
 
 Value Lines::get(unsigned line, unsigned step) {
   Place place = {line, step}, first = place;
-  if (sparse && !known.count(place))
-    known[place] = b.toElement(sparse->get(place), wide);
+  if (decoder && !known.count(place))
+    known[place] = b.toElement(decoder->get(place), wide);
   if (known.count(place) || !addresses)
     return known[place];
   first[innerDim] = first[innerDim] / run * run;
@@ -125,43 +144,38 @@ private:
   }
   Value getPiece(unsigned number);
   Value getWord(unsigned first);
+  Value pack(Value low, Value high);
 
   TileBuilder &b;
   const MatrixInstruction &instruction;
   Type element;
   TileLayout fragment, layout;
   std::optional<SharedAccess> access;
-  std::optional<Decompressor> sparse;
+  std::optional<ElementDecoder> decoder;
   /// The operand's bits, in pieces of a word, or of an element if that is more.
   unsigned perPiece;
   Tuple pieces;
 };
 } // namespace
 
-static Type getOperandType(Builder &b, const MatrixInstruction &instruction,
-                           MmaOp op) {
-  if (instruction.element == lane::getElement(op))
-    return getElementType(op.getA());
-  return instruction.element == Element::BF16 ? b.getBF16Type()
-                                              : b.getF16Type();
-}
-
 Fragments::Fragments(TileBuilder &b, const Product &product, unsigned operand,
                      const TileLayout &result)
     : b(b), instruction(*getInstruction(product.op)),
-      element(getElementType(MmaOp(product.op).getA())),
+      element(product.isDecoded(operand)
+                  ? product.getOperandType()
+                  : getElementType(MmaOp(product.op).getA())),
       fragment(instruction.getFragment(operand, b.getWaveSize())),
       layout(planOperand(instruction, b.getWaveSize(), result, operand,
                          product.getK() /
-                             (operand == 0 && instruction.isSparse ? 2 : 1),
+                             (operand == 0 && instruction.isSparse() ? 2 : 1),
                          std::holds_alternative<Share>(product.operands[0]),
                          getBytes(element))),
       perPiece(std::max(1U, 4 / getBytes(element))),
       pieces(layout.getNumRegisters() / perPiece) {
   if (const auto *share = std::get_if<Share>(&product.operands[operand]))
     pieces = b.regroup(share->values, getPieceType());
-  else if (operand == 0 && product.meta && !instruction.isSparse)
-    sparse.emplace(b, product, b.locate(layout), layout.getRun(1));
+  else if (product.isDecoded(operand))
+    decoder.emplace(b, product, operand, b.locate(layout), layout.getRun(1));
   else
     access.emplace(b, layout, product.getShared(operand), /*writes=*/false);
 }
@@ -175,12 +189,9 @@ Value Fragments::getPiece(unsigned number) {
     for (unsigned next = 0; next < width; next += access->getWidth())
       read.append(access->read(start + next));
     llvm::copy(b.regroup(read, getPieceType()), &pieces[start / perPiece]);
-  } else if (!pieces[number] && sparse) {
+  } else if (!pieces[number] && decoder) {
     Place step = layout.locate(Source::Register, first);
-    pieces[number] =
-        b.regroup({sparse->get(step), sparse->get(step + along(1, 1))},
-                  getPieceType())
-            .front();
+    pieces[number] = pack(decoder->get(step), decoder->get(step + along(1, 1)));
   }
   return pieces[number];
 }
@@ -190,13 +201,18 @@ Value Fragments::getWord(unsigned first) {
   Value piece = getPiece(first / perPiece);
   if (plan::getBytes(instruction.element) == getBytes(element))
     return piece;
-  Tuple pair(ArrayRef(b.regroup(piece, element)).slice(first % perPiece, 2));
-  // An 8-bit float is exactly the upper half of its f32.
+  Tuple elements = b.regroup(piece, element);
+  Type wide =
+      instruction.element == Element::F16 ? b.getF16Type() : b.getF32Type();
+  return pack(b.toElement(elements[first % perPiece], wide),
+              b.toElement(elements[first % perPiece + 1], wide));
+}
+
+/// An f32 that comes from 8 bits needs no rounding: its upper half is the bf16.
+Value Fragments::pack(Value low, Value high) {
+  Tuple pair = {low, high};
   for (Value &value : pair)
-    value =
-        instruction.element == Element::F16
-            ? b.toElement(value, b.getF16Type())
-            : b.regroup(b.toElement(value, b.getF32Type()), b.getI16Type())[1];
+    value = b.regroup(value, b.getI16Type()).back();
   return b.regroup(pair, b.getI32Type()).front();
 }
 
@@ -228,7 +244,7 @@ Share lane::multiplyFragments(TileBuilder &b, const Product &product,
                                     findPieces(sum.layout, 1, instruction.n)};
   Fragments fragments[] = {{b, product, 0, sum.layout},
                            {b, product, 1, sum.layout}};
-  Metadata metadata(b, product, sum.layout);
+  Extras extras(b, product, sum.layout);
   for (unsigned number :
        llvm::seq(llvm::divideCeil(product.getK(), instruction.k))) {
     Tuple operands[2];
@@ -236,13 +252,14 @@ Share lane::multiplyFragments(TileBuilder &b, const Product &product,
       for (unsigned first : starts[operand])
         operands[operand].push_back(fragments[operand].get(first, number));
     for (auto [row, lhs] : llvm::zip_equal(starts[0], operands[0])) {
-      auto [meta, selector] = metadata.get(row, number);
       for (auto [column, rhs] : llvm::zip_equal(starts[1], operands[1])) {
         Value old = b.toVector(sum.gather(piece, {row, column}));
-        sum.update(piece, {row, column},
-                   b.split(tile::MultiplyOp::create(
-                       b, old.getType(), lhs, rhs, old, instruction.name,
-                       getOperandType(b, instruction, op), meta, selector)));
+        sum.update(
+            piece, {row, column},
+            b.split(tile::MultiplyOp::create(
+                b, old.getType(), lhs, rhs, old, instruction.name,
+                product.getOperandType(), extras.get({row, column}, number),
+                extras.getSelector(number))));
       }
     }
   }
@@ -288,18 +305,18 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum,
   first[0] = first[0] / kRows * kRows;
   if (!product.startsAtZero)
     sum.values = b.pin(sum.values);
-  Metadata metadata(b, product, sum.layout);
-  if (!metadata.words.empty())
-    metadata.words = b.pin(metadata.words);
+  Extras extras(b, product, sum.layout);
+  for (Tuple &words : extras.words)
+    words = b.pin(words);
   tile::FenceOp::create(b, tile::Fence::Registers);
   for (unsigned k = 0; k < product.getK(); k += instruction.k) {
     bool adds = k != 0 || !product.startsAtZero;
     for (unsigned row : findPieces(sum.layout, 0, instruction.m)) {
-      auto [meta, selector] = metadata.get(row, k / instruction.k);
       for (unsigned column : findPieces(sum.layout, 1, width)) {
         Value lhs = registers ? registers->get(row, k / instruction.k)
-                              : getMatrixDescriptor(b, product, 0, first[0],
-                                                    {row, meta ? k / 2 : k}),
+                              : getMatrixDescriptor(
+                                    b, product, 0, first[0],
+                                    {row, instruction.isSparse() ? k / 2 : k}),
               rhs = getMatrixDescriptor(b, product, 1, first[1], {column, k}),
               old = !adds && !overwrites
                         ? Value()
@@ -309,7 +326,8 @@ Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum,
                        b, type, lhs, rhs, old, instruction.name,
                        getElementType(op.getA()),
                        ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)},
-                       adds, meta, selector)));
+                       adds, extras.get({row, column}, k / instruction.k),
+                       extras.getSelector(k / instruction.k))));
       }
     }
   }

@@ -24,14 +24,19 @@ struct Product {
     return !std::holds_alternative<SharedTile>(operands[operand]) ||
            getShared(operand).panels.innerDim == 1;
   }
+  /// That of the instructions, which count a pair of 4-bit floats as one.
   unsigned getK() const;
+  /// Whether threads must apply the extras to that operand themselves.
+  bool isDecoded(unsigned operand) const;
+  /// As the instructions take it.
+  Type getOperandType() const;
 
   MmaOp op;
   std::array<TilePlace, 2> operands;
   /// Whether the accumulator is known to be zero.
   bool startsAtZero;
-  /// Of a sparse A.
-  std::optional<SharedTile> meta = {};
+  /// The metadata of a sparse A, or the scales of A and of B.
+  SmallVector<SharedTile, 2> extras = {};
 };
 
 Share multiplyPlainly(TileBuilder &b, const Product &product, Share sum);
@@ -64,7 +69,7 @@ public:
 
 private:
   void synchronise();
-  void storeMetadata(const Product &product);
+  void storeExtras(const Product &product);
   void waitForAllBut(unsigned pending);
   /// Calls `visit` with the address, and the first register, of each 16.
   void forEachRun(const plan::TileLayout &layout, Type element, unsigned column,
@@ -74,7 +79,7 @@ private:
   Signals done;
   Variable issued;
   Expression base;
-  unsigned metadataColumn;
+  unsigned extraColumn;
 };
 
 } // namespace mlir::lane

@@ -6,7 +6,7 @@
 
 #include "Tiles/Expand/Multiplies.h"
 
-#include "Tiles/Expand/Sparse.h"
+#include "Tiles/Expand/Extras.h"
 #include "Tiles/Scratch.h"
 
 using namespace mlir;
@@ -21,8 +21,8 @@ constexpr unsigned kFewestColumns = 32, kRun = 16;
 TensorMemory::TensorMemory(TileBuilder &b)
     : b(b),
       done(b, notes::kSignals.get(b.getKernel().getOp()), kMultiplySignals),
-      issued(b), metadataColumn(notes::kColumn.get(b.getKernel().getOp()) -
-                                kMetadataColumns) {
+      issued(b),
+      extraColumn(notes::kColumn.get(b.getKernel().getOp()) - kExtraColumns) {
   Operation *root = b.getKernel().getOp();
   unsigned slot = notes::kSignals.take(root) + kMultiplySignals * kSignalBytes,
            columns = std::max(kFewestColumns,
@@ -109,26 +109,49 @@ void TensorMemory::wait(unsigned pending) {
   b.when(b.getSubgroup() == 0, [&] { waitForAllBut(pending); });
 }
 
-/// Each instruction has a column, in the order of `Metadata`'s words.
-void TensorMemory::storeMetadata(const Product &product) {
+/// Each word has a column. The scales of B start halfway.
+void TensorMemory::storeExtras(const Product &product) {
   constexpr unsigned kSubgroups = 4, kBand = kRows / kSubgroups;
-  Operation *op = product.op;
+  Place shape = getShape(MmaOp(product.op));
   TileLayout result;
   result.append(0, {Source::Lane, kBand, 1})
       .append(0, {Source::Subgroup, kSubgroups, 1})
-      .repeat(0, getShape(op->getResult(0))[0] / kRows);
+      .repeat(0, shape[0] / kRows)
+      .repeat(1, shape[1]);
   synchronise();
   b.when(b.getSubgroup() < kSubgroups, [&] {
-    Value address = base + (b.getSubgroup() * (kBand << 16) + metadataColumn);
-    tile::StoreTensorOp::create(b, address,
-                                b.toVector(Metadata(b, product, result).words));
+    Expression band = base + (b.getSubgroup() * (kBand << 16) + extraColumn);
+    Extras extras(b, product, result);
+    for (auto [number, words] : llvm::enumerate(extras.words))
+      tile::StoreTensorOp::create(b, band + number * kExtraColumns / 2,
+                                  b.toVector(words));
     tile::WaitOp::create(b, tile::Queue::TensorStores, 0);
   });
   synchronise();
 }
 
+/// The columns of the extras of instruction `number` along K, for the rows from
+/// `row` on, and its selector.
+static std::pair<SmallVector<unsigned, 2>, unsigned>
+locateExtras(const Product &product, unsigned row, unsigned number) {
+  const MatrixInstruction &instruction = *getInstruction(product.op);
+  if (instruction.form == Form::Dense)
+    return {};
+  // The address of metadata names a pair of columns.
+  if (instruction.isSparse()) {
+    unsigned own = row / kRows * product.getK() / instruction.k + number;
+    return {{own / 2 * 2}, own % 2};
+  }
+  // A column has four scales of each of 32 lines.
+  auto [rows, columns] = getShape(MmaOp(product.op));
+  unsigned block = number * instruction.countScales();
+  return {{(block / 4 * rows + row) / 32,
+           kExtraColumns / 2 + block / 4 * columns / 32},
+          block % 4};
+}
+
 static void issue(TileBuilder &b, const Product &product, Expression base,
-                  unsigned metadataColumn) {
+                  unsigned extraColumn) {
   MmaOp op = product.op;
   const MatrixInstruction &instruction = *getInstruction(op);
   Type element = getElementType(op.getA());
@@ -137,35 +160,37 @@ static void issue(TileBuilder &b, const Product &product, Expression base,
   for (unsigned k = 0; k < product.getK(); k += instruction.k) {
     for (unsigned row = 0; row < shape[0]; row += kRows) {
       const auto *column = std::get_if<unsigned>(&product.operands[0]);
-      Value lhs = column ? base + (*column + getColumn(getShape(op.getA()),
-                                                       {row, k}, element))
-                         : getMatrixDescriptor(b, product, 0, zero,
-                                               {row, product.meta ? k / 2 : k});
+      Value lhs =
+          column
+              ? base + (*column +
+                        getColumn(getShape(op.getA()), {row, k}, element))
+              : getMatrixDescriptor(b, product, 0, zero,
+                                    {row, instruction.isSparse() ? k / 2 : k});
       Value rhs = getMatrixDescriptor(b, product, 1, zero, {0, k});
-      // The address names a pair of columns, and the selector one of them.
-      unsigned own = (row / kRows * product.getK() + k) / instruction.k;
-      Value meta =
-          product.meta ? base + (metadataColumn + own / 2 * 2) : Value();
+      auto [places, selector] = locateExtras(product, row, k / instruction.k);
+      Tuple extras;
+      for (unsigned place : places)
+        extras.push_back(base + (extraColumn + place));
       tile::StartTensorMultiplyOp::create(
           b, lhs, rhs,
           base + (notes::kColumn.get(op) +
                   getColumn(shape, {row, 0}, getElementType(op))),
-          instruction.name, element,
+          instruction.name, product.getOperandType(),
           ArrayRef<bool>{product.isKMajor(0), product.isKMajor(1)}, shape[1],
-          /*adds=*/k != 0 || !product.startsAtZero, meta, meta ? own % 2 : 0);
+          /*adds=*/k != 0 || !product.startsAtZero, extras, selector);
     }
   }
 }
 
 void TensorMemory::multiply(const Product *product) {
-  if (product && product->meta)
-    storeMetadata(*product);
+  if (product && !product->extras.empty())
+    storeExtras(*product);
   b.when(b.getSubgroup() == 0, [&] {
     waitForAllBut(kMultiplySignals - 1);
     tile::FenceOp::create(b, Fence::AfterSync);
     b.inOneLane([&] {
       if (product)
-        issue(b, *product, base, metadataColumn);
+        issue(b, *product, base, extraColumn);
       tile::ArriveAfterMultipliesOp::create(b, b.arena,
                                             done.getOffset(issued.get()));
     });

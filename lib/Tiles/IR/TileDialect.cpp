@@ -90,5 +90,6 @@ plan::Element lane::getElement(Type type, bool allowsTf32) {
       .Case([](Float8E5M2Type) { return Element::E5M2; })
       .Case([](Float8E4M3FNUZType) { return Element::E4M3Fnuz; })
       .Case([](Float8E5M2FNUZType) { return Element::E5M2Fnuz; })
+      .Case([](Float4E2M1FNType) { return Element::E2M1Pair; })
       .Default(Element::I8);
 }

@@ -143,8 +143,9 @@ def Tile_WriteMatrixOp : Tile_MemoryOp<"write_matrix",
     "Writes words to the lines that the lanes address",
     (ins Tile_Words:$words, BoolAttr:$transposes)>;
 
-// The `selector` of a sparse multiply says which part of `meta` is its own.
-defvar Tile_Selector = (ins Optional<I32>:$meta,
+// The `extras` of a multiply are the metadata of a sparse A, or the scales of A
+// and of B. The `selector` says which part of each is its own.
+defvar Tile_Selector = (ins Variadic<I32>:$extras,
                             DefaultValuedAttr<I32Attr, "0">:$selector);
 
 def Tile_MultiplyOp : Tile_Op<"multiply", "Multiplies fragments",
@@ -158,7 +159,7 @@ def Tile_StartMultiplyOp : Tile_Op<"start_multiply",
               DenseBoolArrayAttr:$k_major, BoolAttr:$adds), Tile_Selector),
     (outs AnyVectorOfNonZeroRank:$result), [AttrSizedOperandSegments]>;
 def Tile_StartTensorMultiplyOp : Tile_Op<"start_tensor_multiply",
-    "Starts a multiply into tensor memory, where `meta` and an `i32` A are too",
+    "Starts a multiply into tensor memory, where `extras` and an `i32` A are too",
     !con((ins AnyType:$a, I64:$b, I32:$sum, StrAttr:$instruction,
               TypeAttr:$element, DenseBoolArrayAttr:$k_major, I32Attr:$n,
               BoolAttr:$adds), Tile_Selector)>;

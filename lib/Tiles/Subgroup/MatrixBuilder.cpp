@@ -145,7 +145,7 @@ Share MatrixBuilder::multiply(const MatrixInstruction *instruction, Share lhs,
           sum.update(piece, {row, column},
                      split(tile::MultiplyOp::create(
                          *this, old.getType(), left, right, old,
-                         instruction->name, element, Value())));
+                         instruction->name, element, ValueRange())));
         }
   }
   for (Value &value : sum.values)

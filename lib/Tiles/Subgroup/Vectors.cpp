@@ -52,8 +52,8 @@ static bool isLargeVectorOp(Operation *op) {
 
 namespace {
 /// How a contraction is C[M,N] += A[M,K] B[N,K].
-struct Form {
-  static std::optional<Form> match(vector::ContractionOp op);
+struct Contraction {
+  static std::optional<Contraction> match(vector::ContractionOp op);
 
   /// Before any widening that both share.
   Value factors[2];
@@ -95,7 +95,7 @@ private:
 };
 } // namespace
 
-std::optional<Form> Form::match(vector::ContractionOp op) {
+std::optional<Contraction> Contraction::match(vector::ContractionOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   if (op.getKind() != vector::CombiningKind::ADD || maps[2].getNumDims() != 3 ||
       !llvm::all_of(op.getOperandTypes(), isMatrix) ||
@@ -103,7 +103,7 @@ std::optional<Form> Form::match(vector::ContractionOp op) {
                    [](AffineMap map) { return map.getNumResults() != 2; }))
     return std::nullopt;
   bool swaps = !maps[0].isFunctionOfDim(maps[2].getDimPosition(0));
-  Form form;
+  Contraction form;
   for (unsigned side : {0, 1}) {
     form.factors[side] = op->getOperand(side ^ swaps);
     form.isTransposed[side] =
@@ -143,7 +143,7 @@ SmallVector<Operation *> Distribution::findOps() {
                  "whether they reach it";
     else if (kernel.getNumThreads() && !kernel.hasOnlyFullSubgroups())
       obstacle = "the block is no whole number of subgroups";
-    else if (product ? !Form::match(product)
+    else if (product ? !Contraction::match(product)
                      : !isMatrix(op->getOperand(0).getType()))
       obstacle = "only sums of products of two matrices, and reductions of "
                  "one, are shared out";
@@ -157,7 +157,7 @@ SmallVector<Operation *> Distribution::findOps() {
 
 const MatrixInstruction *
 Distribution::findInstruction(vector::ContractionOp op) {
-  Form form = Form::match(op).value_or(Form());
+  Contraction form = Contraction::match(op).value_or(Contraction());
   Type element = getElementTypeOrSelf(form.factors[0]),
        sum = getElementTypeOrSelf(op.getAcc());
   if (element != getElementTypeOrSelf(form.factors[1]) ||
@@ -292,7 +292,7 @@ void Distribution::replace(Value vector, const Share &share) {
 }
 
 void Distribution::lower(vector::ContractionOp op) {
-  Form form = Form::match(op).value_or(Form());
+  Contraction form = Contraction::match(op).value_or(Contraction());
   const MatrixInstruction *instruction = findInstruction(op);
   Share operands[2];
   unsigned depth = 0;

@@ -176,6 +176,13 @@ module attributes {
     return %0 : !lane.acc<16x16xf32>
   }
 
+  func.func private @scaled(%a: !lane.tile<16x64xi8>, %scales: !lane.tile<4x16xf8E8M0FNU>,
+                            %sum: !lane.acc<16x16xf32>) -> !lane.acc<16x16xf32> {
+    %0 = lane.mma %a, %a, %sum scales %scales, %scales {fp4} : !lane.tile<16x64xi8>, !lane.tile<16x64xi8>,
+        !lane.acc<16x16xf32>, !lane.tile<4x16xf8E8M0FNU>, !lane.tile<4x16xf8E8M0FNU>
+    return %0 : !lane.acc<16x16xf32>
+  }
+
   gpu.module @peers {
     gpu.func @gather(%out: memref<2xi32>) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
       %c0 = arith.constant 0 : index
