@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from call_from_torch import load
+from library import load
 from timing import race
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention

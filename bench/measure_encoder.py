@@ -10,7 +10,7 @@ from pathlib import Path
 
 import minilm
 import torch
-from call_from_torch import load
+from library import load
 from timing import capture, race
 from torch import nn
 

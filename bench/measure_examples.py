@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 import triton
 import triton_kernels
-from call_from_torch import load
+from library import load
 from timing import race
 
 FLOATS = 1 << 27

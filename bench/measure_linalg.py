@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from call_from_torch import load
+from library import load
 from linalg_cases import Case
 from timing import capture, race
 from torch.nn import functional

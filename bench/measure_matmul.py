@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 import triton_matmul
-from call_from_torch import load
+from library import load
 from timing import race
 
 SIZES = (4096, 8192)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from call_from_torch import load
+from library import load
 from timing import capture, race
 
 # Each takes the number of a copy of the weights, and gives its result.

@@ -56,6 +56,8 @@ def prepare(folder: Path, chip: str, cub: Path | None) -> None:
     run([*compile_with, "--emit=bin", "-o", folder / "lanewise.cubin"], f"gpu.module @m {{{ours}}}")
     for name in EXAMPLES:
         compile_library((ROOT / f"examples/{name}.mlir").read_text(), chip, folder / f"{name}.so")
+    adds = (ROOT / "bench/linalg/add.mlir").read_text()
+    compile_library(adds, chip, folder / "add.so", "--offload")
     prepare_matmul(folder, chip)
     prepare_attention(folder, chip)
 

@@ -2,8 +2,8 @@
 """Checks Lanewise's results, and times it beside CUB, Triton, PyTorch and stock MLIR.
 
 With no step named, all three run. `prepare` and `count` need the built tools, and
-`measure` a GPU with PyTorch, Triton and CuPy, so the folder can be carried between
-machines. Each step adds its figures to results.json there.
+`measure` a GPU with PyTorch, Triton, CuPy and the loader of our wheel, so the folder can be
+carried between machines. Each step adds its figures to results.json there.
 """
 
 import argparse
@@ -25,6 +25,7 @@ def measure(folder: Path, seed: int) -> dict[str, Any]:
     from measure_attention import measure_attention
     from measure_encoder import measure_encoder
     from measure_examples import measure_examples
+    from measure_launch import measure_launch
     from measure_linalg import measure_linalg
     from measure_matmul import measure_matmul
     from measure_modern import measure_modern
@@ -40,6 +41,7 @@ def measure(folder: Path, seed: int) -> dict[str, Any]:
         "examples_ms": measure_examples(folder),
         "matmul_tflops": measure_matmul(folder),
         **measure_attention(folder),
+        "launch_us": measure_launch(folder),
         "seed": seed,
         "linalg_us": measure_linalg(folder, draw_cases(seed)),
         "modern_us": measure_modern(folder, seed),

@@ -90,9 +90,8 @@ def prepare(text: str, folder: Path, target: str) -> None:
 
 
 def measure(folder: Path, entry: str, types: list[str]) -> None:
-    sys.path.append(str(ROOT / "examples/python"))
     import torch
-    from call_from_torch import load
+    from library import load
     from timing import capture, race
 
     def draw(spelling: str) -> torch.Tensor:

@@ -204,8 +204,11 @@ lanewise_library(Offload
   LINK LanewiseTiles)
 
 lanewise_library(Pipelines
+  Pipelines/ArgumentUses.cpp
   Pipelines/Compile.cpp
   Pipelines/Distribution.cpp
+  Pipelines/EntryPoints.cpp
+  Pipelines/Library.cpp
   Pipelines/Lower.cpp
   Pipelines/LowerPasses.cpp
   Pipelines/OffloadPass.cpp
@@ -264,12 +267,13 @@ lanewise_library(Simulator
 lanewise_library(Launch
   Launch/Argument.cpp
   Launch/Files.cpp
+  Launch/Halves.cpp
   Launch/Launch.cpp
   Launch/Npy.cpp
   Launch/SharedLibrary.cpp
   Launch/Signature.cpp
   LINK ${CMAKE_DL_LIBS})
-lanewise_library(Runtime Runtime/Support.cpp)
+lanewise_library(Runtime Runtime/Assertions.cpp Runtime/Support.cpp)
 set(gpu_runtime
   Runtime/Driver.cpp
   Runtime/HostMemory.cpp

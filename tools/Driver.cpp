@@ -8,6 +8,7 @@
 #include "Tool.h"
 
 #include "Backend/ExternalTools.h"
+#include "Pipelines/Library.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/IR/Module.h"
@@ -69,7 +70,7 @@ CompileOptions Driver::getCompileOptions() const {
 
 const std::string &Driver::getInputPath() { return inputPath; }
 
-int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
+int Driver::run(function_ref<LogicalResult(ModuleOp)> action, StringRef name) {
   if (!chip.empty())
     if (llvm::Error error = Target::parse(chip, wave).takeError())
       return failed(fail(toString(std::move(error))));
@@ -81,11 +82,12 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
     return failed(
         fail("cannot read " + inputPath + ": " + buffer.getError().message()));
   StringRef text = (*buffer)->getBuffer();
+  if (name.empty())
+    name = (*buffer)->getBufferIdentifier();
   if (text.starts_with("\xEF\xBB\xBF") || text.starts_with("\xFF\xFE") ||
       text.starts_with("\xFE\xFF"))
-    return failed(
-        fail(inputPath +
-             " starts with a byte order mark; save it as UTF-8 without one"));
+    return failed(fail(
+        name + " starts with a byte order mark; save it as UTF-8 without one"));
 
   DialectRegistry registry;
   registerAllDialects(registry);
@@ -94,7 +96,8 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action) {
   context.printOpOnDiagnostic(false);
   loadCompilerDialects(context);
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, name),
+                             SMLoc());
   SourceMgrDiagnosticHandler handler(sources, &context);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   return !module || failed(action(*module));

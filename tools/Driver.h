@@ -22,8 +22,8 @@ public:
   Driver(int argc, char **argv, StringRef overview);
 
   /// Reads the input, and runs `action` with diagnostics going to the terminal.
-  /// Gives the exit status.
-  int run(function_ref<LogicalResult(ModuleOp)> action);
+  /// Locations have `name`, if one is given. Gives the exit status.
+  int run(function_ref<LogicalResult(ModuleOp)> action, StringRef name = {});
 
   CompileOptions getCompileOptions() const;
   static const std::string &getInputPath();

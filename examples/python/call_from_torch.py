@@ -1,46 +1,28 @@
-"""Calls a compiled library on PyTorch's CUDA tensors and stream, with no copy.
+"""Calls a layer on PyTorch's tensors, by itself and within torch.compile.
 
-lane-compile examples/softmax.mlir --target sm90 --emit shared -o softmax.so
-python3 examples/python/call_from_torch.py softmax.so
+    python3 examples/python/call_from_torch.py
+
+With no GPU, the tensors stay on the CPU and the simulator runs the layer.
 """
 
-import ctypes
-import sys
-from collections.abc import Callable
 from pathlib import Path
 
+import lanewise
 import torch
 
-
-def convert(value: torch.Tensor | int | float) -> object:
-    """A tensor becomes a memref, an int an index, and a float an f32."""
-    if not isinstance(value, torch.Tensor):
-        return ctypes.c_int64(value) if isinstance(value, int) else ctypes.c_float(value)
-    # MLIR's memref: two pointers, an offset, the sizes and the strides.
-    words = [value.data_ptr(), value.data_ptr(), 0, *value.shape, *value.stride()]
-    return (ctypes.c_int64 * len(words))(*words)
+device = "cuda" if torch.cuda.is_available() else "cpu"
+module = lanewise.compile(Path(__file__).parents[1] / "linalg.mlir", offload=True)
+layer = lanewise.torch_op("example::layer", module.layer)
 
 
-def load(path: Path, name: str) -> Callable[..., None]:
-    """The host function `name`, which takes a tensor for each of its memrefs."""
-    library = ctypes.CDLL(str(path.resolve()))
-    library.lanewise_take_error.restype = ctypes.c_char_p
-    function = library[f"_mlir_ciface_{name}"]
-
-    def call(*arguments: torch.Tensor | int | float) -> None:
-        library.lanewise_set_stream(ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
-        function(*map(convert, arguments))
-        if error := library.lanewise_take_error():
-            raise RuntimeError(error.decode())
-
-    return call
+@torch.compile(fullgraph=True)
+def network(x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    return layer(x.tanh(), w, bias).sum(1)
 
 
-if __name__ == "__main__":
-    softmax = load(Path(sys.argv[1]), "softmax")
-    with torch.cuda.stream(torch.cuda.Stream()):
-        x = torch.randn(4096, 1024, device="cuda")
-        y = torch.empty_like(x)
-        softmax(x, y)
-        torch.testing.assert_close(y, x.softmax(1))
-    print("the softmax matches PyTorch's")
+x, w = (torch.randn(shape, device=device).half() for shape in [(8, 512), (512, 256)])
+bias = torch.randn(256, device=device)
+expected = (x.tanh().float() @ w.float() + bias).relu()
+torch.testing.assert_close(module.layer(x.tanh(), w, bias), expected, atol=1e-3, rtol=1e-3)
+torch.testing.assert_close(network(x, w, bias), expected.sum(1), atol=1e-2, rtol=1e-3)
+print("the layer matches PyTorch's")

@@ -6,14 +6,15 @@
     python3 examples/python/minilm.py run model              # on the GPU
 
 `export` needs the packages huggingface_hub, iree-base-compiler, onnx, torch and
-transformers, and saves PyTorch's own results, which the other steps check. `simulate` and
-`compile` need Lanewise's tools on the path, and `run` only PyTorch and the folder.
+transformers, and saves PyTorch's own results, which the other steps check. All need
+Lanewise's wheel, though `run` makes do with its loader, PyTorch and the folder.
 """
 
 import argparse
 import subprocess
 from pathlib import Path
 
+import lanewise
 import numpy as np
 
 SENTENCES = {
@@ -91,26 +92,17 @@ def check(folder: Path, label: str, actual: np.ndarray) -> None:
         raise SystemExit("error: that is too far off")
 
 
-def simulate(folder: Path, target: str) -> None:
-    arguments = [f"--arg={folder}/short.{name}.npy" for name in INPUTS]
-    flags = ["--offload", "--target", target, "--entry=torch_jit", f"--out=3={folder}/actual.npy"]
-    call("lane-run", folder / "model.mlir", *flags, *arguments)
-    check(folder, "short", np.load(folder / "actual.npy"))
+def read_inputs(folder: Path, label: str) -> list[np.ndarray]:
+    return [np.load(folder / f"{label}.{name}.npy") for name in INPUTS]
 
 
 def run(folder: Path) -> None:
     import torch
-    from call_from_torch import load
 
-    model = load(folder / "model.so", "torch_jit")
+    model = lanewise.load(folder / "model.so").torch_jit
     for label in SENTENCES:
-        *inputs, expected = (
-            torch.from_numpy(np.load(folder / f"{label}.{name}.npy")).cuda()
-            for name in (*INPUTS, "expected")
-        )
-        actual = torch.full_like(expected, torch.nan)
-        model(*inputs, actual)
-        check(folder, label, actual.cpu().numpy())
+        inputs = [torch.from_numpy(array).cuda() for array in read_inputs(folder, label)]
+        check(folder, label, model(*inputs).cpu().numpy())
 
 
 def main() -> None:
@@ -125,13 +117,14 @@ def main() -> None:
     folder, target = options.folder, options.target
     if options.step == "export":
         export(folder, options.half)
-    elif options.step == "simulate":
-        simulate(folder, target)
-    elif options.step == "compile":
-        flags = ["--offload", "--target", target, "--emit=shared", "-o", folder / "model.so"]
-        call("lane-compile", folder / "model.mlir", *flags)
-    else:
+    elif options.step == "run":
         run(folder)
+    else:
+        module = lanewise.compile(folder / "model.mlir", target, offload=True)
+        if options.step == "compile":
+            module.save(folder / "model.so")
+        else:
+            check(folder, "short", module.torch_jit(*read_inputs(folder, "short")))
 
 
 if __name__ == "__main__":

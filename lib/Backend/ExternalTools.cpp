@@ -11,6 +11,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/raw_ostream.h"
@@ -20,7 +21,9 @@ using namespace mlir;
 
 std::optional<std::string> lane::findTool(const Tool &tool) {
   std::string cuda = sys::Process::GetEnv("CUDA_HOME").value_or(".") + "/bin";
-  SmallVector<StringRef> folders = {LANEWISE_LLVM_TOOLS_DIR};
+  std::string self = sys::fs::getMainExecutable("", nullptr);
+  SmallVector<StringRef> folders = {sys::path::parent_path(self),
+                                    LANEWISE_LLVM_TOOLS_DIR};
   if (sys::Process::GetEnv("CUDA_HOME"))
     folders.push_back(cuda);
   for (ArrayRef<StringRef> where :

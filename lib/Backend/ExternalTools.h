@@ -28,12 +28,12 @@ constexpr Tool kPtxas = {"ptxas",
                          "install the CUDA toolkit and put it on PATH or in "
                          "CUDA_HOME, or ask for assembly"};
 constexpr Tool kFatbinary = {"fatbinary", kPtxas.advice};
-constexpr Tool kCxx = {"c++ clang++-22 clang++", "install g++ or clang-22"};
 
 /// Replaces the file at `path` whole, or not at all.
 llvm::Error writeFile(llvm::StringRef path, llvm::StringRef bytes);
 
-/// Looks among the tools of LLVM, then in `CUDA_HOME`, then on `PATH`.
+/// Looks beside this program, among the tools of LLVM, in `CUDA_HOME`, and
+/// then on `PATH`.
 std::optional<std::string> findTool(const Tool &tool);
 
 /// Runs `tool`, with no shell, and gives its output file. In `arguments`, `{N}`

@@ -18,6 +18,8 @@
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
+#include "mlir/Conversion/LLVMCommon/PrintCallHelper.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
@@ -41,6 +43,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -104,6 +107,21 @@ static void trapOnAssertions(gpu::GPUModuleOp module, const Target &target) {
   });
 }
 
+/// Upstream's lowering would abort, and leave the caller no say.
+static void reportAssertions(ModuleOp host) {
+  LLVMTypeConverter converter(host.getContext());
+  SymbolTableCollection symbols;
+  expandAssertions(host, [&](ImplicitLocOpBuilder &b, cf::AssertOp op) {
+    std::string message = "assertion failed: " + op.getMsg().str();
+    if (auto file = op.getLoc()->findInstanceOf<FileLineColLoc>())
+      message = llvm::formatv("{0}:{1}:{2}: {3}", file.getFilename().getValue(),
+                              file.getLine(), file.getColumn(), message);
+    (void)LLVM::createPrintStrCall(b, b.getLoc(), host, "assertion", message,
+                                   converter, /*addNewline=*/false,
+                                   kAssertionFunction, &symbols);
+  });
+}
+
 /// Leaves only ops that upstream converts to LLVM. `module` holds just one
 /// `gpu.module`, or is host code and has no `target`.
 static LogicalResult simplify(ModuleOp module, const Target *target,
@@ -116,6 +134,8 @@ static LogicalResult simplify(ModuleOp module, const Target *target,
     expandAssertions(root, [](ImplicitLocOpBuilder &b, cf::AssertOp op) {
       callAssembly(b, sim::kAssertionMarker + op.getMsg(), "");
     });
+  } else if (!target) {
+    reportAssertions(module);
   }
   return decompose(root, target);
 }

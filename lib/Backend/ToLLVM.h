@@ -17,6 +17,9 @@ class Module;
 
 namespace mlir::lane {
 
+/// Host code calls this with the message of an assertion that fails.
+constexpr StringLiteral kAssertionFunction = "lanewise_fail_assertion";
+
 void registerTranslationDialects(DialectRegistry &registry);
 
 /// Converts and translates the one `gpu.module` in `container`, which has been

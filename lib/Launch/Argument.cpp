@@ -6,6 +6,8 @@
 
 #include "Launch/Argument.h"
 
+#include "Launch/Halves.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -44,35 +46,6 @@ static std::string spellShape(const std::vector<int64_t> &shape) {
   return text;
 }
 
-/// The mantissa bits of the two 16-bit floats.
-static int getMantissa(const std::string &element) {
-  return element == "f16" ? 10 : 7;
-}
-
-static uint64_t encodeHalf(double value, int mantissa) {
-  int bias = (1 << (14 - mantissa)) - 1, infinity = (2 * bias + 1) << mantissa;
-  uint64_t sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value))
-    return sign | infinity | (std::isnan(value) ? 1 << (mantissa - 1) : 0);
-  int exponent = std::max(std::ilogb(value), 1 - bias);
-  auto fraction = int64_t(
-      std::nearbyint(std::ldexp(std::fabs(value), mantissa - exponent)));
-  return sign |
-         std::min<int64_t>(
-             infinity, (int64_t(exponent + bias - 1) << mantissa) + fraction);
-}
-
-static double decodeHalf(uint64_t bits, int mantissa) {
-  int bias = (1 << (14 - mantissa)) - 1,
-      exponent = int(bits & 0x7FFF) >> mantissa;
-  int fraction = int(bits) & ((1 << mantissa) - 1);
-  double value = std::ldexp(fraction + (exponent ? 1 << mantissa : 0),
-                            std::max(exponent, 1) - bias - mantissa);
-  if (exponent == 2 * bias + 1)
-    value = fraction ? NAN : INFINITY;
-  return bits & 0x8000 ? -value : value;
-}
-
 template <typename T>
 static bool parseWhole(std::string_view text, T &value) {
   auto [end, problem] =
@@ -96,7 +69,7 @@ static uint64_t parseScalar(std::string text, const Parameter &parameter) {
     return bits;
   if (double value = 0;
       isFloat(element) && parameter.bits == 16 && parseWhole(text, value))
-    return encodeHalf(value, getMantissa(element));
+    return encodeHalf(value, element);
   if (element == "i1" && (text == "true" || text == "false"))
     return text == "true";
   bool negative = text.size() > 1 && text[0] == '-';
@@ -261,8 +234,7 @@ void Argument::print(std::ostream &os) const {
     std::memcpy(&bits, &array.data[number * type.bytes], type.bytes);
     os << (number % row == 0 ? "[" : ", ");
     if (isFloat(parameter->element) && type.bytes == 2)
-      os << spellFloat(
-          float(decodeHalf(bits, getMantissa(parameter->element))));
+      os << spellFloat(float(decodeHalf(bits, parameter->element)));
     else if (type.kind == 'f')
       os << (type.bytes == 4 ? spellBits<float>(bits)
                              : spellBits<double>(bits));

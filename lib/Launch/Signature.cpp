@@ -47,25 +47,36 @@ void visitList(Io &io, std::vector<T> &list, Fn &&visit) {
 
 template <typename Io>
 void visit(Io &io, std::vector<Signature> &signatures) {
+  auto visitType = [&](Parameter &parameter) {
+    io(parameter.spelling);
+    io(parameter.element);
+    io(parameter.bits);
+    io(parameter.isMemRef);
+    visitList(io, parameter.sizes, io);
+    visitList(io, parameter.strides, io);
+    io(parameter.offset);
+  };
   visitList(io, signatures, [&](Signature &signature) {
     io(signature.name);
     io(signature.symbol);
     io(signature.isKernel);
     visitList(io, signature.block, io);
-    visitList(io, signature.parameters, [&](Parameter &parameter) {
-      io(parameter.spelling);
-      io(parameter.element);
-      io(parameter.bits);
-      io(parameter.isMemRef);
-      visitList(io, parameter.sizes, io);
-      visitList(io, parameter.strides, io);
-      io(parameter.offset);
-    });
+    visitList(io, signature.parameters, visitType);
   });
   // Older libraries end before this.
   for (Signature &signature : signatures) {
     io(signature.results);
     io(signature.sizesSymbol);
+    visitList(io, signature.sizeSources, io);
+    visitList(io, signature.values, visitType);
+    io(signature.valuesSymbol);
+    io(signature.order);
+    for (Parameter &parameter : signature.parameters) {
+      io(parameter.alignment);
+      io(parameter.isWritten);
+      io(parameter.isUsedByHost);
+      io(parameter.isUsedByKernels);
+    }
   }
 }
 } // namespace

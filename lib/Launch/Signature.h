@@ -32,6 +32,9 @@ struct Parameter {
   bool isMemRef = false;
   std::vector<int64_t> sizes, strides;
   int64_t offset = 0;
+  /// Of the first element, in bytes. With 0, that of its type.
+  unsigned alignment = 0;
+  bool isWritten = true, isUsedByHost = false, isUsedByKernels = true;
 };
 
 struct Signature {
@@ -46,6 +49,14 @@ struct Signature {
   /// dynamic sizes, a function takes the other arguments and stores them all.
   size_t results = 0;
   std::string sizesSymbol;
+  /// For each of those sizes, the argument and dimension that has it, or -1s.
+  std::vector<int64_t> sizeSources;
+  /// The results that are no tensors. If all are scalars, a function takes the
+  /// parameters and a memref of rank 0 for each, and stores them.
+  std::vector<Parameter> values;
+  std::string valuesSymbol;
+  /// A letter for each result: `t` for a tensor, and `v` for a value.
+  std::string order;
 };
 
 std::string writeSignatures(const std::vector<Signature> &signatures);

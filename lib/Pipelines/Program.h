@@ -24,15 +24,10 @@ struct Program {
   bool usesAmd = false;
 };
 
-/// Compiles `module`. Each kernel K gains a host function `K_launch`, which
-/// takes the grid and block sizes and then the kernel's own arguments.
+/// Compiles `module`, with the entry points of EntryPoints.h.
 FailureOr<Program> compileProgram(ModuleOp module,
                                   const CompileOptions &options,
                                   llvm::LLVMContext &context);
-
-/// Links `program` with the runtime libraries in `runtimeFolder`.
-llvm::Expected<std::string> linkSharedLibrary(Program &program,
-                                              StringRef runtimeFolder);
 
 } // namespace mlir::lane
 

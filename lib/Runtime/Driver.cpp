@@ -164,6 +164,16 @@ const char *lanewise_take_error() {
 
 void lanewise_report_errors(int enabled) { reportsErrors = enabled; }
 
+/// Makes `ordinal` the thread's device, and gives the one that it had.
+int lanewise_switch_device(int ordinal) {
+  // A thread with no context then starts none on another device.
+  threadDevice = ordinal;
+  int before = getContext() ? threadDevice : ordinal;
+  if (before != ordinal)
+    useDevice(ordinal);
+  return before;
+}
+
 void mgpuSetDefaultDevice(int32_t device) {
   if (start())
     useDevice(device);

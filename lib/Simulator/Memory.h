@@ -85,10 +85,10 @@ public:
   std::set<const void *> warned;
 
   static constexpr uint64_t kMaxBytes = uint64_t(1) << 34;
-
-private:
   /// Also the least gap between allocations, so that an overrun hits none.
   static constexpr uint64_t kAlignment = 256;
+
+private:
   static constexpr uint64_t kPollsInATurn = 1024;
   static constexpr uint64_t kMostFreedBlocks = 4096, kMostFreedBytes = 1 << 28;
 

@@ -20,7 +20,7 @@ using namespace mlir::lane;
 using namespace mlir::lane::sim;
 
 namespace {
-class Simulator final : public launch::Device {
+class Simulator final : public Device {
 public:
   Simulator(std::unique_ptr<Module> module, std::string signatures,
             Options options)
@@ -34,8 +34,14 @@ public:
 
   std::string getSignatures() override { return signatures; }
 
-  char *allocate(size_t bytes) override {
-    if (uint64_t address = memory.allocate(bytes, Space::Global))
+  void release(const char *start) override {
+    memory.release(reinterpret_cast<uintptr_t>(start));
+  }
+
+  char *allocateLike(uint64_t model, size_t bytes) override {
+    if (uint64_t address =
+            memory.allocate(bytes, Space::Global, Memory::kAlignment,
+                            model % Memory::kAlignment))
       return toPointer(address);
     throw launch::Error(
         "the simulator has no room for it; its limit is 16 GiB in all");
@@ -164,7 +170,7 @@ Handler Simulator::findOffloadHandler(StringRef name) {
        [this](Wave &wave, Arguments in) {
          streams.synchronizeAll();
          for (; workspaces.size() > in[0]; workspaces.pop_back())
-           release(wave, 0, workspaces.back());
+           sim::release(wave, 0, workspaces.back());
          return 0;
        }},
       {"lanewise_copy_constant", [](Wave &wave, Arguments in) {
@@ -245,9 +251,9 @@ void Simulator::call(const std::string &symbol,
   banks.print(errs());
 }
 
-std::unique_ptr<launch::Device>
-sim::createSimulator(std::unique_ptr<Module> host, std::string signatures,
-                     Options options) {
+std::unique_ptr<Device> sim::createSimulator(std::unique_ptr<Module> host,
+                                             std::string signatures,
+                                             Options options) {
   return std::make_unique<Simulator>(std::move(host), std::move(signatures),
                                      options);
 }

@@ -30,12 +30,20 @@ struct Options {
   unsigned multiprocessors = 0;
 };
 
+class Device : public launch::Device {
+public:
+  /// Memory that is aligned just as `address` is, as far as a GPU could tell.
+  virtual char *allocateLike(uint64_t address, size_t bytes) = 0;
+  virtual void release(const char *start) = 0;
+  char *allocate(size_t bytes) final { return allocateLike(0, bytes); }
+};
+
 /// A device that interprets `host`, and the bitcode that is embedded in it. A
 /// fault of the program is thrown as a `std::runtime_error` whose message is
 /// complete.
-std::unique_ptr<launch::Device>
-createSimulator(std::unique_ptr<llvm::Module> host, std::string signatures,
-                Options options);
+std::unique_ptr<Device> createSimulator(std::unique_ptr<llvm::Module> host,
+                                        std::string signatures,
+                                        Options options);
 
 } // namespace mlir::lane::sim
 

@@ -47,7 +47,7 @@ std::string Trace::str() const {
                ? entry.first
                : llvm::formatv("{0} x {1}", entry.second, entry.first).str();
   });
-  return llvm::formatv("{0} on {1}: {2}; cost {3}, against {4} by plain gather",
-                       title, target.str(), llvm::join(parts, "; "), cost,
-                       gatherCost);
+  return llvm::formatv(
+      "{0} on {1}: {2}; cost {3} issue slots, against {4} by plain gather",
+      title, target.str(), llvm::join(parts, "; "), cost, gatherCost);
 }

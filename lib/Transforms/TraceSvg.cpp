@@ -98,10 +98,12 @@ void Picture::addTrace(const Trace &trace) {
   std::string place;
   if (auto file = trace.location->findInstanceOf<FileLineColLoc>())
     place = formatv("line {0}: ", file.getLine());
-  addText("title",
-          formatv("{0}{1} on {2}: cost {3}, against {4} by plain gather", place,
-                  trace.title, trace.target.str(), trace.cost, trace.gatherCost)
-              .str());
+  addText(
+      "title",
+      formatv(
+          "{0}{1} on {2}: cost {3} issue slots, against {4} by plain gather",
+          place, trace.title, trace.target.str(), trace.cost, trace.gatherCost)
+          .str());
   if (trace.moves.empty())
     addText("step", trace.str());
   for (const auto &[plan, request] : trace.moves) {

@@ -10,7 +10,7 @@ gpu.module @m {
   gpu.func @k(%m: memref<64xf32>) kernel {
     %t = gpu.thread_id x
     %v = memref.load %m[%t] : memref<64xf32>
-    // CHECK: explain.mlir:[[@LINE+1]]:10: remark: {{.*}} on gfx942{{.*}}: v_mov_b32_dpp row_half_mirror; cost {{[0-9]+}}, against {{[0-9]+}} by plain gather
+    // CHECK: explain.mlir:[[@LINE+1]]:10: remark: {{.*}} on gfx942{{.*}}: v_mov_b32_dpp row_half_mirror; cost {{[0-9]+}} issue slots, against {{[0-9]+}} by plain gather
     %a = lane.permute %v [7, 6, 5, 4, 3, 2, 1, 0] : f32
     %b = arith.mulf %a, %a : f32
     // CHECK: explain.mlir:[[@LINE+2]]:10: remark: {{.*}}ds_bpermute_b32

@@ -130,9 +130,11 @@ class StandIn:
         write(place, "i", ordinal)
 
     @function("cuDeviceGetAttribute", "hipDeviceGetAttribute", "pii")
-    def count_multiprocessors(self, place, attribute, device):
-        require(attribute == (63 if self.is_hip else 16), INVALID_VALUE)
-        write(place, "i", 20)
+    def get_attribute(self, place, attribute, device):
+        # The multiprocessors, and CUDA's compute capability.
+        values = {63: 20} if self.is_hip else {16: 20, 75: 9, 76: 0}
+        require(attribute in values, INVALID_VALUE)
+        write(place, "i", values[attribute])
 
     @function("cuDevicePrimaryCtxRetain", "", "pi")
     def retain(self, place, device):

@@ -21,7 +21,7 @@ ROOT = HERE.parents[1]
 BUILD = Path(os.environ.get("LANEWISE_BIN", ROOT / "build/bin")).parent
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M))
 MLIR_OPT = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"), "mlir-opt")
-MLIR_PYTHON = Path(os.environ.get("LANEWISE_MLIR_PYTHON", BUILD / "mlir-python/bin/python"))
+MLIR_PYTHON = Path(os.environ.get("LANEWISE_MLIR_PYTHON", BUILD / "frameworks/bin/python"))
 TOOLS = ["lane-opt", "lane-compile", "lane-run", "lane-launch", "lane-lsp-server"]
 QUERIES = '#lane.target<"gfx950"> has wave 64; memref<32x1xf16> is col_major\n'
 

@@ -192,9 +192,9 @@ class TileTest(unittest.TestCase):
 
     def check_matmul(self, source):
         # With two workgroups, each takes several tiles.
-        persistent = re.sub(
-            "%persists = .*", "%persists = arith.constant true", source
-        ).replace("return %grid", "return %c2")
+        persistent = re.sub("%persists = .*", "%persists = arith.constant true", source).replace(
+            "return %grid", "return %c2"
+        )
         self.assertIn("return %c2", persistent)
         self.assertIn("%persists = arith.constant true", persistent)
 

@@ -1,0 +1,21 @@
+//===- ArgumentUses.h - What a function does to a memref --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_PIPELINES_ARGUMENTUSES_H
+#define LANEWISE_LIB_PIPELINES_ARGUMENTUSES_H
+
+#include "Launch/Signature.h"
+#include "mlir/IR/Value.h"
+
+namespace mlir::lane {
+
+/// Fills in the alignment that `argument` needs, whether it may be written, and
+/// by which side it is used. What cannot be followed counts as written.
+void describeUses(BlockArgument argument, launch::Parameter &parameter);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_PIPELINES_ARGUMENTUSES_H

@@ -1,0 +1,123 @@
+"""What a call needs of each array framework. None is imported before one of its arrays comes."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+DLPACK_CUDA, DLPACK_ROCM, DLPACK_MANAGED = 2, 10, 13
+# How `__dlpack__` names the default stream of each kind of device.
+DEFAULT_STREAMS = {DLPACK_CUDA: 1, DLPACK_MANAGED: 1, DLPACK_ROCM: 0}
+
+
+class Framework(NamedTuple):
+    """native/Function.cpp takes the fields by position."""
+
+    # Gives a DLPack capsule, or an `Exported`.
+    export: Callable[[Any], object]
+    # Makes an array beside another, from a shape and the name of a dtype.
+    empty: Callable[[Any, list[int], str], Any]
+    # Gives the current stream of a GPU, if the framework shows it.
+    stream: Callable[[int], int] | None = None
+    # Waits for the work that is queued for an array on a GPU.
+    wait: Callable[[Any], object] = id
+    is_immutable: bool = False
+
+
+class Exported(NamedTuple):
+    """An array on the CPU. NumPy's DLPack refuses bf16 and fp8, and in old versions read-only."""
+
+    address: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: list[int]
+    is_read_only: bool
+
+
+def find_numpy_dtype(name: str) -> Any:
+    is_extra = name.startswith(("bfloat", "float8"))
+    return getattr(import_module("ml_dtypes"), name) if is_extra else name
+
+
+def adapt_numpy(numpy: Any) -> Framework:
+    def export(array: Any) -> Exported:
+        if isinstance(array, numpy.ma.MaskedArray):
+            raise ValueError("its mask would be lost; give array.filled()")
+        steps = list(zip(array.shape, array.strides, strict=True))
+        if any(size > 1 and stride % array.itemsize for size, stride in steps):
+            raise ValueError("its strides are not whole elements; give a copy")
+        strides = [stride // array.itemsize for _, stride in steps]
+        is_read_only = not array.flags.writeable
+        return Exported(array.ctypes.data, str(array.dtype), array.shape, strides, is_read_only)
+
+    return Framework(export, lambda _, shape, dtype: numpy.zeros(shape, find_numpy_dtype(dtype)))
+
+
+def adapt_torch(torch: Any) -> Framework:
+    # The public ways to a capsule and to the stream take several microseconds each.
+    return Framework(
+        import_module("torch.utils.dlpack").to_dlpack,
+        lambda like, shape, dtype: torch.empty(
+            shape, dtype=getattr(torch, dtype), device=like.device
+        ),
+        getattr(torch._C, "_cuda_getCurrentRawStream", None),
+        lambda array: torch.cuda.current_stream(array.device).synchronize(),
+    )
+
+
+def adapt_cupy(cupy: Any) -> Framework:
+    def empty(like: Any, shape: list[int], dtype: str) -> Any:
+        with like.device:
+            return cupy.empty(shape, find_numpy_dtype(dtype))
+
+    return Framework(
+        lambda array: array.__dlpack__(stream=-1),
+        empty,
+        lambda device: cupy.cuda.get_current_stream(device).ptr,
+        lambda array: cupy.cuda.get_current_stream(array.device.id).synchronize(),
+    )
+
+
+def export_for_default_stream(array: Any) -> object:
+    stream = DEFAULT_STREAMS.get(array.__dlpack_device__()[0])
+    try:
+        return array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # The protocol's way to tell a producer from before DLPack 1.0.
+        return array.__dlpack__(stream=stream)
+
+
+def empty_by_standard(like: Any, shape: list[int], dtype: str) -> Any:
+    if not hasattr(like, "__array_namespace__"):
+        raise TypeError(
+            f"the results would be of the type {type(like).__name__}, which has no "
+            "__array_namespace__ to make them with; convert the arguments with from_dlpack"
+        )
+    space = like.__array_namespace__()
+    return space.empty(tuple(shape), dtype=getattr(space, dtype), device=like.device)
+
+
+def adapt_jax(jax: Any) -> Framework:
+    return Framework(
+        lambda array: export_for_default_stream(array.block_until_ready()),
+        empty_by_standard,
+        is_immutable=True,
+    )
+
+
+ANY = Framework(export_for_default_stream, empty_by_standard)
+ADAPTERS = {"numpy": adapt_numpy, "torch": adapt_torch, "cupy": adapt_cupy, "jax": adapt_jax}
+
+
+@cache
+def adapt(name: str) -> Framework:
+    return ADAPTERS[name](import_module(name))
+
+
+def find(kind: type) -> Framework | None:
+    """The framework of the arrays of a class, or None if they are no arrays."""
+    if not hasattr(kind, "__dlpack__"):
+        return None
+    for base in kind.__mro__:
+        if (name := base.__module__.partition(".")[0].removesuffix("lib")) in ADAPTERS:
+            return adapt(name)
+    return ANY

@@ -1,0 +1,51 @@
+//===- Library.h - A compiled library, on its GPU ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_PYTHON_NATIVE_LIBRARY_H
+#define LANEWISE_PYTHON_NATIVE_LIBRARY_H
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+namespace mlir::lane::python {
+
+/// Becomes `lanewise.Error`.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// What `lane-compile --emit shared` makes. It is never unloaded, as queued
+/// work or a graph may still use its kernels. Its symbols stay its own.
+class Library {
+public:
+  /// Code for AMD takes its runtime from the library `hipRuntime`.
+  Library(const std::string &path, const std::string &hipRuntime);
+
+  bool isForAmd() const { return runtime != handle; }
+  std::string getSignatures() const;
+
+  using Entry = void (*)(const uint64_t *words);
+  Entry find(const std::string &symbol) const;
+
+  /// Queues the call on `stream`. With none, it runs on the default stream and
+  /// is waited for. With no `device`, the thread's current one serves.
+  void call(Entry entry, const uint64_t *words, std::optional<int> device,
+            std::optional<uintptr_t> stream) const;
+
+private:
+  void *handle, *runtime;
+  /// The runtime's functions. An older library lacks the last three.
+  const char *(*takeError)();
+  void (*setStream)(uintptr_t), (*resetStream)(), (*synchronize)(void *);
+  void (*leave)(), (*releaseWorkspaces)(size_t);
+  int (*switchDevice)(int);
+};
+
+} // namespace mlir::lane::python
+
+#endif // LANEWISE_PYTHON_NATIVE_LIBRARY_H

@@ -1,0 +1,149 @@
+"""Calls on the arrays of PyTorch, JAX and CuPy: on an NVIDIA GPU if there is one."""
+
+import importlib.util
+import unittest
+
+import jax
+import lanewise
+import numpy as np
+import torch
+from common import TestCase, programs
+
+HAS_GPU = torch.cuda.is_available()
+needs_gpu = unittest.skipUnless(HAS_GPU, "there is no GPU")
+assert_equal = np.testing.assert_array_equal
+
+
+def draw(*shape, dtype=torch.float32):
+    return torch.randint(-4, 5, shape).to("cuda" if HAS_GPU else "cpu", dtype)
+
+
+class TorchTest(TestCase):
+    def test_results_are_tensors(self):
+        a, b = draw(33, 72, dtype=torch.half), draw(72, 40, dtype=torch.half)
+        torch.testing.assert_close(programs().matmul(a, b), a.float() @ b.float(), atol=0, rtol=0)
+        words = draw(5, dtype=torch.int32)
+        torch.testing.assert_close(programs().twice(words), words.repeat(2))
+        self.assertEqual(programs().add(draw(0, 8), draw(0, 8)).shape, (0, 8))
+
+    def test_small_types_and_a_scalar(self):
+        a = draw(4, dtype=torch.bfloat16)
+        positive, second, narrow = programs().mixed(a)
+        self.assertEqual((second, narrow.dtype), (a[1].item(), torch.float8_e4m3fn))
+        torch.testing.assert_close((positive, narrow.bfloat16()), (a > 0, a))
+
+    def test_views_and_parameters(self):
+        x, y = torch.nn.Parameter(draw(5, 6)), draw(12, 5)
+        programs().scale(x.T, 2.0, y[::2])
+        torch.testing.assert_close(y[::2], 2 * x.T)
+
+    def test_mismatches(self):
+        x, a, m = draw(8, 8), draw(8, 16, dtype=torch.half), programs()
+        self.assert_refused(TypeError, "of bfloat16; give one of float32", m.add, x, x.bfloat16())
+        self.assert_refused(ValueError, "argument 1 ... strides (1, 8)", m.add, x, x.T)
+        self.assert_refused(ValueError, "argument 0 ... cannot lend", m.add, x.to("meta"), x)
+        self.assert_refused(lanewise.Error, "programs.mlir:12:", m.matmul, a, a)
+        torch.testing.assert_close(m.add(x, x), 2 * x)
+
+    def test_custom_ops(self):
+        ops = {n: lanewise.torch_op(f"test::{n}", programs()[n]) for n in ("add", "scale", "twice")}
+
+        @torch.compile(fullgraph=True, dynamic=True, backend="inductor" if HAS_GPU else "aot_eager")
+        def network(x):
+            y = torch.empty_like(x)
+            ops["scale"](ops["add"](x + 1, x), 3.0, y)
+            return y - 1, ops["twice"](x[:, 0].int())
+
+        for rows in (3, 7):
+            x = draw(rows, 8)
+            torch.testing.assert_close(network(x), (6 * x + 2, x[:, 0].int().repeat(2)))
+        torch.library.opcheck(ops["add"], (x, x + 1))
+        torch.library.opcheck(ops["scale"], (x, 2.0, x + 1))
+        self.assert_refused(
+            TypeError, "cannot be an op", lanewise.torch_op, "a::b", programs().sums
+        )
+
+    @needs_gpu
+    def test_the_current_stream(self):
+        x = draw(4096, 8)
+        programs().add(x, x)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            torch.cuda._sleep(200_000_000)
+            y = programs().add(x + 1, x)
+            self.assertFalse(stream.query())
+            torch.testing.assert_close(y, 2 * x + 1)
+
+    @needs_gpu
+    def test_a_graph(self):
+        # So deep a sum is split, and needs a workspace.
+        a, b = draw(64, 16384, dtype=torch.half), draw(16384, 64, dtype=torch.half)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            c = programs().matmul(a, b)
+        for _ in range(2):
+            a.copy_(draw(*a.shape))
+            graph.replay()
+            torch.testing.assert_close(c, a.float() @ b.float(), atol=0, rtol=0)
+
+    @needs_gpu
+    def test_places(self):
+        x = draw(2, 8)
+        self.assert_refused(ValueError, "the CPU; give one on cuda:0", programs().add, x, x.cpu())
+        self.assert_refused(ValueError, "host code uses", programs().first, x[0].int())
+
+
+class JaxTest(TestCase):
+    def test_results_are_its_arrays(self):
+        x = jax.numpy.arange(24.0).reshape(3, 8)
+        first, second = programs().add(x, x), programs().add(x, -x)
+        self.assertIsInstance(first, jax.Array)
+        assert_equal([first, second], [2 * x, 0 * x])
+        positive, second, _ = programs().mixed(x[0, :4].astype("bfloat16"))
+        self.assertEqual((positive.tolist(), second), ([False, True, True, True], 1))
+
+    def test_its_arrays_are_never_written(self):
+        x = jax.numpy.ones((3, 8))
+        self.assert_refused(ValueError, "argument 2 ... read-only", programs().scale, x, 2.0, x)
+        programs().scale(x, 2.0, y := draw(3, 8))
+        assert_equal(y.cpu(), 2)
+
+
+@needs_gpu
+class CupyTest(TestCase):
+    def test_streams_graphs_and_mixed_calls(self):
+        import cupy
+
+        x = cupy.arange(8 * 4096, dtype="float32").reshape(-1, 8)
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            y = programs().add(x + 1, x)
+            self.assertIsInstance(y, cupy.ndarray)
+            assert_equal(y.get(), 2 * x.get() + 1)
+            stream.begin_capture()
+            programs().scale(x, 3.0, y)
+            graph = stream.end_capture()
+            x += 1
+            graph.launch()
+            assert_equal(y.get(), 3 * x.get())
+            programs().scale(x * 2, 2.0, theirs := draw(4096, 8))
+            assert_equal(theirs.cpu(), 4 * x.get())
+
+
+@unittest.skipUnless(importlib.util.find_spec("mlir"), "there are no bindings of MLIR")
+class BindingsTest(TestCase):
+    def test_a_module_and_its_locations(self):
+        from mlir import ir
+        from mlir.dialects import arith, func
+
+        with ir.Context(), ir.Location.file("mine.py", 3, 4):
+            module, words = ir.Module.create(), ir.IntegerType.get_signless(32)
+            with ir.InsertionPoint(module.body):
+                function = func.FuncOp("square", ([words], [words]))
+            with ir.InsertionPoint(block := function.add_entry_block()):
+                func.ReturnOp([arith.MulIOp(*[block.arguments[0]] * 2)])
+            self.assertEqual(lanewise.compile(module).square(9), 81)
+            kernel = "gpu.module @m { gpu.func @k(%m: memref<?xi32>, %i: index) kernel {\n"
+            kernel += '%v = memref.load %m[%i] : memref<?xi32> loc("mine.py":7:1)\ngpu.return } }'
+            read = lanewise.compile(ir.Module.parse(kernel)).k
+        words = np.zeros(2, np.int32)
+        self.assert_refused(lanewise.Error, "mine.py:7:1", read, words, 2, grid=1, block=32)

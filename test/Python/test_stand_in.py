@@ -1,0 +1,117 @@
+"""Calls on GPU arrays, against the stand-in for a driver.
+
+LANEWISE_VENDOR is cuda or hip. The stand-in is written to the folder in LD_LIBRARY_PATH.
+"""
+
+import ctypes
+import os
+import struct
+import sys
+from pathlib import Path
+from unittest import mock
+
+import lanewise
+from common import HERE, TestCase
+from lanewise import _frameworks
+
+RUNTIME = HERE.parent / "Runtime"
+sys.path.append(str(RUNTIME))
+from stand_in import StandIn  # noqa: E402
+
+IS_HIP = os.environ["LANEWISE_VENDOR"] == "hip"
+DRIVER = Path(os.environ["LD_LIBRARY_PATH"], "libamdhip64.so.6" if IS_HIP else "libcuda.so.1")
+STAND_IN = StandIn(DRIVER, IS_HIP)
+KIND, OTHER_KIND = (10, 2) if IS_HIP else (2, 10)
+TARGET = "gfx942" if IS_HIP else None
+make_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+class Unknown:
+    """Words on the GPU, of a framework that shows no stream."""
+
+    NAME = b"dltensor"
+
+    def __init__(self, shape, code=0, bits=32, device=0, kind=KIND):
+        self.words = (ctypes.c_int32 * 4096)()
+        self.shape, self.streams = (ctypes.c_int64 * len(shape))(*shape), []
+        self.place, address = (kind, device), ctypes.addressof(self.words)
+        STAND_IN.buffers[address] = ctypes.sizeof(self.words), self.words, 0
+        fields = (address, kind, device, len(shape), code, bits, 1, ctypes.addressof(self.shape))
+        self.tensor = ctypes.create_string_buffer(struct.pack("QiiiBBHQ", *fields), 64)
+
+    def __dlpack_device__(self):
+        return self.place
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        return make_capsule(self.tensor, self.NAME, None)
+
+
+class Known(Unknown):
+    """Of a framework that does."""
+
+
+STREAM = 0x77
+STAND_IN.streams[STREAM] = STAND_IN.streams[0].copy()
+KNOWN = _frameworks.Framework(
+    Known.__dlpack__, lambda like, shape, _: Known(shape, 2), lambda device: STREAM
+)
+mock.patch.object(
+    _frameworks, "find", lambda own: KNOWN if own is Known else _frameworks.ANY
+).start()
+
+
+class StandInTest(TestCase):
+    def setUp(self):
+        super().setUp()
+        self.module = lanewise.compile(RUNTIME / "programs.mlir", TARGET)
+
+    def test_a_call_is_queued_on_the_frameworks_stream(self):
+        self.module.queue(array := Known([2]), 5)
+        self.assertEqual((array.words[:3], STAND_IN.launches[-1][1]), ([0, 0, 0], STREAM))
+        STAND_IN.wait_for_stream(STREAM)
+        self.assertEqual(array.words[:3], [5, 5, 0])
+
+    def test_with_no_stream_a_call_waits(self):
+        self.module.queue(array := Unknown([2]), 5)
+        self.assertEqual((array.words[:3], array.streams), ([5, 5, 0], [0 if IS_HIP else 1]))
+
+    def test_the_arrays_device_is_used_and_the_threads_is_kept(self):
+        for device in (0, 1):
+            self.module.queue(Unknown([1], device=device), 1)
+            self.assertEqual((STAND_IN.launches[-1][0], STAND_IN.device or 0), (device, 0))
+
+    def test_a_saved_library_beside_another(self):
+        self.module.save(path := DRIVER.with_name("programs.so"))
+        other = lanewise.compile(RUNTIME / "offloaded.mlir", TARGET, offload=True)
+        result = other.layer(Known([8, 16], 2, 16), Known([16, 8], 2, 16))
+        self.assertEqual((type(result), result.shape[:]), (Known, [8, 4]))
+        lanewise.load(path).queue(array := Unknown([1]), 3)
+        self.assertEqual(array.words[0], 3)
+
+    def test_a_failed_assertion_is_an_exception(self):
+        layer = lanewise.compile(RUNTIME / "offloaded.mlir", TARGET, offload=True).layer
+        x, w = Known([8, 16], 2, 16), Known([16, 8], 2, 16)
+        self.assert_refused(lanewise.Error, "offloaded.mlir:10: ... assertion", layer, x, x)
+        layer(x, w)
+        self.assertEqual(STAND_IN.launches[-1][1], STREAM)
+
+    def test_a_failure_of_the_driver_is_an_exception(self):
+        self.assert_refused(lanewise.Error, "failed", self.module.queue, Unknown([1], device=5), 1)
+        self.module.queue(array := Unknown([1]), 2)
+        self.assertEqual(array.words[0], 2)
+
+    def test_arrays_in_the_wrong_place(self):
+        module, x = self.module, Known([8, 8], 2, 16)
+        layer = lanewise.compile(RUNTIME / "offloaded.mlir", TARGET, offload=True).layer
+        for message, function, *arguments in [
+            ("argument 1 ... :1; give one on ... :0", layer, x, Known([8, 8], 2, 16, device=1)),
+            ("argument 0 ... on the CPU; give one on", layer, Known([8, 8], 2, 16, kind=1), x),
+            ("the code is for", module.queue, Known([1], kind=OTHER_KIND), 1),
+            ("device type 8", module.queue, Known([1], kind=8), 1),
+            ("host code uses its elements", module.read_after_call, Known([1]), 1),
+        ]:
+            with self.subTest(message):
+                self.assert_refused(ValueError, message, function, *arguments)
