@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean
@@ -174,11 +175,29 @@ def fill_pages(blocks: dict[str, str]) -> None:
         )
 
 
+def crop(picture: str, parts: int) -> str:
+    """Keeps the first parts of a picture from --explain."""
+    title = list(re.finditer(r"<text class='title' x='\d+' y='(\d+)", picture))[parts]
+    height, size = int(title[1]) - 13, r"height='\d+' (viewBox='0 0 \d+) \d+"
+    return re.sub(size, rf"height='{height}' \1 {height}", picture[: title.start()]) + "</svg>\n"
+
+
+def draw_tutorial() -> None:
+    """Runs the tutorial's commands, and keeps the pictures that they draw."""
+    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.S))
+    path = f"{BIN}:{Path(sys.executable).parent}:$PATH"
+    with tempfile.TemporaryDirectory() as folder:
+        run(["bash", "-e"], f'cd "{folder}"; PATH="{path}"\n{script}')
+        for name, parts in (("tile.svg", 2), ("pipeline.svg", 1)):
+            (DOCS / name).write_text(crop(Path(folder, name).read_text(), parts))
+
+
 def main() -> None:
     results = json.loads((ROOT / "bench/results.json").read_text())
     write_reference()
     fill_pages(make_tables(results))
     draw_chart(results, DOCS / "speed.svg")
+    draw_tutorial()
     explain = f"--explain={DOCS / 'explain.svg'}"
     run([BIN / "lane-compile", "--target", "gfx942", explain], kernel(PICTURED, "f32"))
 

@@ -30,8 +30,7 @@
 // - Threads that no digit tells apart hold copies. A reduction therefore drops
 //   the digits of one dimension, and a broadcast moves nothing.
 // - A digit can have any size, so a tile can have 80 columns or 12 subgroups.
-// Only
-//   the digits of a lane are always powers of two.
+//   Only the digits of a lane are always powers of two.
 //
 // A tile in memory has Offset digits, which count elements, and then flips some
 // bits of the offset to spread its rows over the banks: see Panels.h.

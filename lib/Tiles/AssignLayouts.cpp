@@ -289,6 +289,8 @@ void LayoutAssignment::moveToTensorMemory(const Chain &chain) {
 }
 
 void LayoutAssignment::describe(Operation *op) {
+  if (!traces)
+    return;
   if (auto ring = dyn_cast<RingOp>(op)) {
     constexpr const char *ways[] = {
         "plain loads", "wide loads through registers",
@@ -302,6 +304,7 @@ void LayoutAssignment::describe(Operation *op) {
         Twine(ways[unsigned(plan.transport)]) +
             (shares ? " with multicast" : "") +
             ", for tiles whose start and strides are multiples of 16 bytes");
+    traces->back().stages = plan.stages;
   } else if (auto multiply = dyn_cast<MmaOp>(op)) {
     auto locate = [&](OpOperand &use) -> std::string {
       unsigned number = use.getOperandNumber();
@@ -326,6 +329,7 @@ void LayoutAssignment::describe(Operation *op) {
             stringify(getEngine(multiply)), layout.count(Source::Subgroup, 0),
             layout.count(Source::Subgroup, 1), locate(multiply.getAMutable()),
             locate(multiply.getBMutable())));
+    traces->back().layout = layout;
   }
 }
 

@@ -134,7 +134,8 @@ void Sorter::compareLanes(unsigned positionMask, unsigned slotMask,
     size_t partner = slot ^ slotMask;
     if (partner >= entries.size())
       continue;
-    Entry other(ArrayRef(moved).slice(partner * entry.size(), entry.size()));
+    Entry other(
+        ArrayRef<Value>(moved).slice(partner * entry.size(), entry.size()));
     Value isUpper = slotDecides ? e.boolean(slot > partner) : isUpperLane;
     entry =
         e.select(e.make<XOrIOp>(precedes(other, entry), isUpper), other, entry);

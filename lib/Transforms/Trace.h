@@ -8,6 +8,7 @@
 #define LANEWISE_LIB_TRANSFORMS_TRACE_H
 
 #include "Plan/MovePlan.h"
+#include "Plan/TileLayout.h"
 #include "mlir/IR/Location.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -40,9 +41,13 @@ struct Trace {
   int cost = 0, gatherCost = 0;
   /// For an op that moves nothing between lanes, this stands for all the rest.
   std::string summary;
+  /// For the picture of a multiply or of a ring.
+  std::optional<plan::TileLayout> layout;
+  unsigned stages = 0;
 };
 
-/// Draws the moves of `traces`, with lanes as columns and moves as arrows.
+/// Draws the moves of `traces`, with lanes as columns and moves as arrows, and
+/// their layouts and pipelines.
 void drawSvg(ArrayRef<Trace> traces, raw_ostream &os);
 
 } // namespace mlir::lane

@@ -17,7 +17,7 @@ using namespace mlir::lane::plan;
 using llvm::formatv;
 
 namespace {
-constexpr unsigned kMargin = 16, kCell = 20, kGap = 46, kLine = 20;
+constexpr unsigned kMargin = 16, kCell = 20, kGap = 46, kLine = 20, kLetter = 8;
 constexpr unsigned kMinWidth = 720;
 
 class Picture {
@@ -34,6 +34,10 @@ private:
   void addRow(const LaneMap &contents, const LaneMap &wanted);
   void addStep(const Step &step, Register result, ArrayRef<LaneMap> registers,
                const LaneMap &wanted);
+  void addBox(unsigned x, unsigned top, unsigned length, StringRef colour,
+              StringRef label);
+  void addLayout(const TileLayout &layout);
+  void addPipeline(unsigned stages);
 
   std::string body;
   unsigned width = kMinWidth, y = kMargin;
@@ -56,23 +60,31 @@ void Picture::addText(StringRef style, StringRef text) {
   llvm::erase_if(printable, [](unsigned char c) { return c < ' '; });
   llvm::printHTMLEscaped(printable, os);
   os << "</text>\n";
+  width = std::max<unsigned>(width, 2 * kMargin + kLetter * text.size());
   y += kLine;
+}
+
+void Picture::addBox(unsigned x, unsigned top, unsigned length,
+                     StringRef colour, StringRef label) {
+  body += formatv("<rect x='{0}' y='{1}' width='{2}' height='{3}' rx='3' "
+                  "fill='{4}'/>",
+                  x + 1, top, length - 2, kCell - 2, colour);
+  if (!label.empty())
+    body += formatv("<text class='lane' x='{0}' y='{1}'>{2}</text>",
+                    x + length / 2, top + 13, label);
+  body += '\n';
+  width = std::max(width, x + length + kMargin);
 }
 
 /// Each lane shows the lane whose value it holds, or `f` for its fill.
 void Picture::addRow(const LaneMap &contents, const LaneMap &wanted) {
   for (unsigned lane = 0; lane < contents.size(); ++lane) {
     int held = wanted[lane] == kDead ? kDead : contents[lane];
-    body += formatv("<rect x='{0}' y='{1}' width='{2}' height='{2}' rx='3' "
-                    "fill='{3}'/>",
-                    kMargin + lane * kCell + 1, y, kCell - 2, getColour(held));
-    if (held >= 0 || held == kFill)
-      body += formatv("<text class='lane' x='{0}' y='{1}'>{2}</text>",
-                      getCentre(lane), y + 13,
-                      held == kFill ? "f" : std::to_string(held));
-    body += '\n';
+    addBox(kMargin + lane * kCell, y, kCell, getColour(held),
+           held == kFill ? "f"
+           : held >= 0   ? std::to_string(held)
+                         : "");
   }
-  width = std::max(width, 2 * kMargin + contents.size() * kCell);
   y += kCell;
 }
 
@@ -88,6 +100,47 @@ void Picture::addStep(const Step &step, Register result,
   addRow(registers[result], wanted);
 }
 
+void Picture::addLayout(const TileLayout &layout) {
+  constexpr unsigned kMostRows = 24, kMostColumns = 16;
+  unsigned rows = std::min(layout.getSize(0), kMostRows),
+           columns = std::min(layout.getSize(1), kMostColumns);
+  addText("step", formatv("The first {0} x {1} elements of the {2} x {3} "
+                          "result. Each subgroup (warp) has a colour.",
+                          rows, columns, layout.getSize(0), layout.getSize(1))
+                      .str());
+  addText("step", "On the left is the lane that holds each element, and on the "
+                  "right its register.");
+  for (unsigned row = 0; row < rows; ++row, y += kCell)
+    for (unsigned column = 0; column < columns; ++column)
+      for (auto [side, source] :
+           llvm::enumerate(std::array{Source::Lane, Source::Register}))
+        addBox(kMargin + (side * (columns + 2) + column) * kCell, y, kCell,
+               getColour(4 * layout.find(Source::Subgroup, {row, column})),
+               std::to_string(layout.find(source, {row, column})));
+}
+
+/// As if a load and a use each took one unit of time.
+void Picture::addPipeline(unsigned stages) {
+  constexpr unsigned kUnit = 72;
+  addText("step", "Time runs to the right. A load may start once the last use "
+                  "of its stage has ended.");
+  for (unsigned stage = 0; stage < stages; ++stage)
+    addBox(kMargin, y + stage * kCell, kUnit, "none",
+           formatv("stage {0}", stage).str());
+  SmallVector<unsigned> ends;
+  for (unsigned step = 0; step < 2 * stages + 1; ++step) {
+    unsigned load = step < stages ? 0 : ends[step - stages],
+             use = std::max(load + 1, ends.empty() ? 0 : ends.back()),
+             top = y + step % stages * kCell;
+    ends.push_back(use + 1);
+    addBox(kMargin + (load + 1) * kUnit, top, (use - load) * kUnit,
+           getColour(0), formatv("load {0}", step).str());
+    addBox(kMargin + (use + 1) * kUnit, top, kUnit, getColour(4),
+           formatv("multiply {0}", step).str());
+  }
+  y += stages * kCell;
+}
+
 static std::string getName(Register number) {
   if (number >= kFirstResult)
     return formatv("step {0}", number - kFirstResult + 1);
@@ -100,12 +153,12 @@ void Picture::addTrace(const Trace &trace) {
     place = formatv("line {0}: ", file.getLine());
   addText(
       "title",
-      formatv(
-          "{0}{1} on {2}: cost {3} issue slots, against {4} by plain gather",
-          place, trace.title, trace.target.str(), trace.cost, trace.gatherCost)
-          .str());
-  if (trace.moves.empty())
-    addText("step", trace.str());
+      formatv("{0}{1} on {2}", place, trace.title, trace.target.str()).str());
+  addText("step", StringRef(trace.str()).split(": ").second);
+  if (trace.layout)
+    addLayout(*trace.layout);
+  if (trace.stages != 0)
+    addPipeline(trace.stages);
   for (const auto &[plan, request] : trace.moves) {
     SmallVector<LaneMap, 6> registers = replay(plan, request);
     LaneMap everyLane(request.map.size(), kAny);

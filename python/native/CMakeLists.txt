@@ -17,8 +17,16 @@ target_include_directories(_native PRIVATE ${root}/lib)
 install(TARGETS _native LIBRARY DESTINATION lanewise COMPONENT Loader)
 
 if(NOT EXISTS ${LANEWISE_BUILD}/CMakeCache.txt)
+  # Clang builds Lanewise several times as fast as g++ does.
+  if(NOT DEFINED ENV{CXX})
+    find_program(LANEWISE_CLANG clang++-22)
+  endif()
+  set(cxx ${CMAKE_CXX_COMPILER})
+  if(LANEWISE_CLANG)
+    set(cxx ${LANEWISE_CLANG})
+  endif()
   execute_process(COMMAND ${CMAKE_COMMAND} -S ${root} -B ${LANEWISE_BUILD} -G ${CMAKE_GENERATOR}
-    -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+    -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DCMAKE_CXX_COMPILER=${cxx}
     -DLANEWISE_INCLUDE_TESTS=OFF COMMAND_ERROR_IS_FATAL ANY)
 endif()
 load_cache(${LANEWISE_BUILD} READ_WITH_PREFIX own_ CMAKE_COMMAND LANEWISE_LLD)

@@ -95,8 +95,12 @@ def write_tables(registered):
         names = sample.names & registered
         names |= structured if "structured" in sample.likes else set()
         names |= {n for n in registered for like in sample.likes if fnmatch(n, like)}
+        launched = "".join(
+            re.findall(r"gpu\.launch .*?gpu\.terminator", "\n".join(sample.lines), re.S)
+        )
         for name in names:
-            places[name] |= sample.places
+            is_in_kernel = name.startswith("nvgpu.") and name in launched and sample.places
+            places[name] |= {"nvidia"} if is_in_kernel else sample.places
         simulated |= names if sample.is_simulated and sample.places else set()
     missing = registered - set(places) - FRAME
     assert not missing, f"no sample has {sorted(missing)}"

@@ -52,7 +52,8 @@ class DocsTest(unittest.TestCase):
         self.assertTrue(any(scripts.values()))
         for page, pairs in scripts.items():
             with self.subTest(page=page), tempfile.TemporaryDirectory() as folder:
-                Path(folder, "examples").symlink_to(ROOT / "examples")
+                for name in ("examples", "test"):
+                    Path(folder, name).symlink_to(ROOT / name)
                 Path(folder, "build").symlink_to(BIN.parent)
                 for script, quoted in pairs:
                     result = subprocess.run(
@@ -66,6 +67,17 @@ class DocsTest(unittest.TestCase):
                     # An indented line continues the one before.
                     for line in re.sub(r"\n +", " ", quoted).splitlines():
                         self.assertIn(line.encode(), result.stdout + result.stderr)
+
+    def test_commands_that_cannot_run_here(self):
+        """What needs a GPU or a download at least names scripts and flags that exist."""
+        for block, page in blocks("text"):
+            for script, rest in re.findall(
+                r"^(?:python3 |\./)(\S+)(.*)", block.replace("\\\n", ""), re.M
+            ):
+                source = (ROOT / script).read_text()
+                for word in re.findall(r"--\w+|(?<=^ )[a-z]+\b(?!/)", rest.partition("#")[0]):
+                    with self.subTest(page=page, script=script):
+                        self.assertIn(word, source)
 
     def test_links(self):
         for page in (page for page in PAGES if page.suffix == ".md"):
