@@ -9,7 +9,19 @@ from pathlib import Path
 from assembly import BIN, ROOT, run
 from main_loop import MATRIX, find_trip
 
-CHIPS = ("sm80", "sm90", "sm100", "sm103", "gfx90a", "gfx942", "gfx950", "gfx1250")
+CHIPS = (
+    "sm80",
+    "sm90",
+    "sm100",
+    "sm103",
+    "sm120",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1100",
+    "gfx1201",
+    "gfx1250",
+)
 KERNELS = ("row_row", "row_col", "col_row", "col_col")
 
 

@@ -213,7 +213,7 @@ static Value rewrite(CodeBuilder &b, tensor::ScatterOp op) {
 static Value rewrite(CodeBuilder &b, linalg::PackOp op) {
   return generate(b, op, [&](Indices at) {
     int64_t rank = int64_t(op.getSourceRank());
-    Indices inner(ArrayRef(at).take_front(rank));
+    Indices inner(ArrayRef<Expression>(at).take_front(rank));
     if (!op.getOuterDimsPerm().empty())
       applyPermutationToVector(inner,
                                invertPermutationVector(op.getOuterDimsPerm()));

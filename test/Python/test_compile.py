@@ -11,7 +11,7 @@ from unittest import mock
 import lanewise
 import numpy as np
 from common import EXAMPLES, HERE, TestCase
-from lanewise import _compiler, _gpus
+from lanewise import _compiler, _gpus, _native
 
 SOURCE = (
     "// Résumé\nfunc.func @f() -> i32 {{\n  %n = arith.constant {} : i32\n  return %n : i32\n}}"
@@ -86,6 +86,12 @@ class LibraryTest(FolderTest):
         for name in ("softmax", "cumsum"):
             lanewise.compile(EXAMPLES / f"{name}.mlir", "sm90").save(path)
             self.assertIn(name, dir(lanewise.load(path)))
+
+    def test_signatures_of_the_first_release(self):
+        text = '1 "f" "f" 0 0 1 "memref<4xf32>" "f32" 32 1 1 4 1 1 0 '
+        [signature] = _native.read_signatures(text)
+        [own] = signature.parameters
+        self.assertEqual((signature.results, own.shape, own.is_written), (0, [4], True))
 
     def test_other_files_are_refused(self):
         path = self.folder / "m.so"

@@ -79,6 +79,27 @@ class DocsTest(unittest.TestCase):
                     with self.subTest(page=page, script=script):
                         self.assertIn(word, source)
 
+    def test_the_picture_of_a_layout(self):
+        """The PTX manual gives lane 4 g + t the rows g and g + 8 of wgmma's result, at 2 t."""
+        script = SCRIPT.findall((ROOT / "docs/tutorial.md").read_text())
+        [source] = re.findall(
+            r"cat > tile.mlir <<'END'\n(.*?)END", "".join(s for s, _ in script), re.S
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            tool("lane-compile", "--target=sm90", f"--explain={folder}/tile.svg", stdin=source)
+            labels = re.findall(r"class='lane'[^>]*>([^<]*)", Path(folder, "tile.svg").read_text())
+        self.assertEqual(labels[:4], ["stage 0", "load 0", "multiply 0", "load 1"])
+        expected = [
+            str(number)
+            for row in range(24)
+            for column in range(16)
+            for number in (
+                row % 8 * 4 + column % 8 // 2,
+                column % 2 + row // 8 % 2 * 2 + column // 8 * 4,
+            )
+        ]
+        self.assertEqual(labels[7 : 7 + len(expected)], expected)
+
     def test_links(self):
         for page in (page for page in PAGES if page.suffix == ".md"):
             for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):

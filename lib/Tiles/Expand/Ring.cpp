@@ -137,7 +137,7 @@ void CountedRing::protect(Expression step) {
   // The barrier of the last wait shows that all older stages have been read.
   Expression isSafe = step < plan.stages;
   if (readsInOrder(op))
-    isSafe = step + 1 < waits.get() + plan.stages | isSafe;
+    isSafe = (step + 1 < waits.get() + plan.stages) | isSafe;
   // A stream keeps that distance by itself.
   if (!notes::kStreamed.isOn(op) || plan.stages == 1)
     b.when(!isSafe, [&] { barrier(); });
