@@ -91,7 +91,7 @@ static void serveCall(Channel &channel, sim::Device &device) {
   channel.write("");
   for (StringRef block : blocks) {
     channel.write(block);
-    device.release(block.data());
+    device.release(block.begin());
   }
 }
 

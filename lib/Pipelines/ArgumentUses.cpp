@@ -11,6 +11,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 
 using namespace mlir;
@@ -65,8 +66,9 @@ void UseFinder::visitAccess(OpOperand &use, bool isInKernel) {
     });
   }
   found.isWritten |= writes;
-  // The host only queues what an op of the gpu dialect does.
-  if (isInKernel || !isa_and_present<gpu::GPUDialect>(op->getDialect()))
+  // The host only queues what an op of these dialects does.
+  if (isInKernel ||
+      !isa_and_present<gpu::GPUDialect, nvgpu::NVGPUDialect>(op->getDialect()))
     (isInKernel ? found.isUsedByKernels : found.isUsedByHost) |= reads;
   if (auto promise = op->getAttrOfType<IntegerAttr>("alignment")) {
     unsigned &most =

@@ -89,6 +89,11 @@ void Frame::addScalar(const Subject &subject, nb::handle value) {
   // An array would convert too, at the price of a wait for the GPU.
   bool isNumber = PyLong_Check(object) || PyFloat_Check(object) ||
                   !nb::hasattr(value, "__dlpack__");
+  // NumPy's scalars become Python's.
+  if (isNumber && !PyLong_Check(object) && !PyFloat_Check(object) &&
+      nb::hasattr(value, "item"))
+    if (nb::object plain = value.attr("item")(); !nb::hasattr(plain, "item"))
+      return addScalar(subject, plain);
   if (isNumber && isReal(type)) {
     if (double real = PyFloat_AsDouble(object); !PyErr_Occurred())
       return words.push_back(

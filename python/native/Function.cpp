@@ -108,11 +108,11 @@ void Function::addLaunchSizes(Call &call, const nb::kwargs &options) const {
       sizes.clear();
     if (sizes.empty() || sizes.size() > 3 ||
         *std::min_element(sizes.begin(), sizes.end()) < isBlock)
-      throw nb::value_error(("the kernel '" + signature.name + "' got " + name +
-                             "=" + nb::repr(given).c_str() +
-                             "; give one to three sizes, such as " + name +
-                             "=(64, 2)")
-                                .c_str());
+      throw nb::value_error(
+          nb::str("the kernel '{0}' got {1}={2!r}; give one to three sizes, "
+                  "such as {1}=(64, 2)")
+              .format(signature.name, name, given)
+              .c_str());
     sizes.resize(3, 1);
     if (isBlock && !signature.block.empty() && sizes != signature.block)
       throw nb::value_error(("the kernel '" + signature.name +

@@ -53,7 +53,7 @@ class ValueTest(TestCase):
         scalars = programs().scalars
         self.assertEqual(scalars(-3, True, 1.5, 0.1, -(2**63)), (-3, True, 1.5, 0.1, -(2**63)))
         self.assertEqual(
-            scalars(255, False, 257, np.float32(2), np.uint8(7)), (-1, False, 256.0, 2.0, 7)
+            scalars(255, np.False_, 257, np.float32(2), np.uint8(7)), (-1, False, 256.0, 2.0, 7)
         )
 
     def test_views_are_written_in_place(self):
@@ -134,6 +134,7 @@ class CheckTest(TestCase):
             (ValueError, "argument 2 ... share memory", m.scale, x, 1.0, shared),
             (TypeError, "argument 1 ... is f32, but got str; give a float", m.scale, x, "2", x),
             (TypeError, "ndarray; give a float", m.scale, x, x, x),
+            (TypeError, "got complex; give a float", m.scale, x, np.complex64(1j), x),
             (TypeError, "is index, but got float; give an int", m.filled, 2.0, 1.0),
             (ValueError, "got 256; give an int from -128 to 255", m.scalars, 256, 0, 0, 0, 0),
             (ValueError, "argument 4 ... got 18446744073709551616", m.scalars, 0, 0, 0, 0, 2**64),
