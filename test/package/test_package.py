@@ -205,9 +205,12 @@ class PackageTest(unittest.TestCase):
         script = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
         script = script.replace("examples/", f"{prefix}/share/lanewise/examples/")
         script = script.replace("build/", f"{prefix}/").replace("mlir-opt-22", str(MLIR_OPT))
-        script += f"lane-compile {prefix}/share/lanewise/examples/cumsum.mlir --target sm90 --emit shared -o k.so"
+        script += "lane-opt kernels.mlir --lane-lower\n"
+        script += f"lane-run {prefix}/share/lanewise/examples/softmax.mlir --target gfx942"
         output = self.call("bash", "-ec", script, PATH=f"{prefix}/bin:{os.environ['PATH']}")
-        self.assertIn("rocdl.update.dpp", output)
+        self.assertIn("wgmma.mma_async", output)
+        self.assertIn("0.643914", output)
+        self.assertIn(b"lanewise_call_layer", (self.folder / "layer.so").read_bytes())
 
     def pack(self, generator, pattern):
         self.call(
