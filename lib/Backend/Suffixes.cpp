@@ -87,16 +87,6 @@ static Need findNeed(const Kernel &kernel, const Target &fullest) {
   return need;
 }
 
-static Attribute addFeature(Attribute attached, StringRef feature) {
-  auto old = dyn_cast<NVVM::NVVMTargetAttr>(attached);
-  if (!old || old.getFeatures().contains(feature))
-    return attached;
-  return NVVM::NVVMTargetAttr::get(
-      old.getContext(), old.getO(), old.getTriple(), old.getChip(),
-      (old.getFeatures() + "," + feature).str(), old.getFlags(), old.getLink(),
-      old.getVerifyTarget());
-}
-
 void lane::raiseSuffix(Operation *root, const Kernel &kernel) {
   std::optional<Target> fullest = kernel.getTarget().withSuffix(Suffix::Chip);
   if (!fullest)
@@ -126,10 +116,6 @@ void lane::raiseSuffix(Operation *root, const Kernel &kernel) {
     if (std::optional<Target> named = getAttachedChip(attached);
         named && warnIfShort(*named))
       attached = getUpstreamTarget(root->getContext(), needed, attached);
-  // LLVM spells the size of the blocks as only this version does.
-  if (!kernel.collect<NVVM::Tcgen05MMABlockScaleOp>().empty())
-    for (Attribute &attached : targets)
-      attached = addFeature(attached, "+ptx88");
   module.setTargetsAttr(ArrayAttr::get(root->getContext(), targets));
 }
 

@@ -22,6 +22,8 @@ using Space = NVVM::NVVMMemorySpace;
 
 /// Before this version, ptxas took the strides of a tensor map in other units.
 constexpr StringLiteral kPtxOfMaps = "+ptx86";
+/// The first with `mma.sync` of 8-bit floats, and with tcgen05's `.block32`.
+constexpr StringLiteral kPtxOfFloats8 = "+ptx84", kPtxOfBlocks = "+ptx88";
 constexpr unsigned kMapAlignment = 128;
 
 void lane::setClusterSize(Operation *kernel, unsigned workgroups) {
@@ -59,18 +61,18 @@ static void convert(ValueBuilder &b, CopyChunkOp op) {
                                                               : op.getBytes());
 }
 
-/// Gives the kernel's module a target that has tensor maps. MLIR's own check of
-/// that target is switched off, as it refuses tcgen05 on most chips that have
-/// it.
-static void prepareTarget(Operation *op) {
+/// Gives the kernel's module a target with at least this version of PTX. MLIR's
+/// own check of that target is switched off, as it refuses tcgen05 on most
+/// chips that have it.
+static void prepareTarget(Operation *op, StringRef version = kPtxOfMaps) {
   auto module = op->getParentOfType<gpu::GPUModuleOp>();
   if (!module || !module.getTargetsAttr())
     return;
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](NVVM::NVVMTargetAttr old) -> Attribute {
     std::string features = old.getFeatures().str();
-    if (!old.getFeatures().contains(kPtxOfMaps))
-      features += ((features.empty() ? "" : ",") + kPtxOfMaps).str();
+    if (!old.getFeatures().contains(version))
+      features += ((features.empty() ? "" : ",") + version).str();
     return NVVM::NVVMTargetAttr::get(
         op->getContext(), old.getO(), old.getTriple(), old.getChip(), features,
         old.getFlags(), old.getLink(), /*verifyTarget=*/false);
@@ -373,8 +375,10 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
   Type element = op.getElement();
   Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
         sums = b.split(op.getSum());
-  if (isa<Float8E4M3FNType, Float8E5M2Type>(element))
+  if (isa<Float8E4M3FNType, Float8E5M2Type>(element)) {
+    prepareTarget(op, kPtxOfFloats8);
     return b.join(mmaSyncOfFloats8(b, element, lhs, rhs, sums), op.getType());
+  }
   if (element.isF16())
     for (Value &word : llvm::concat<Value>(lhs, rhs))
       word = bitcast(b, word, VectorType::get(2, element));
@@ -438,6 +442,7 @@ static void convert(ValueBuilder &b, StartTensorMultiplyOp op) {
   for (Value address : op.getExtras())
     extras.push_back(getPointer(b, address, Space::Tensor));
   if (extras.size() == 2) {
+    prepareTarget(op, kPtxOfBlocks);
     NVVM::Tcgen05MMABlockScaleOp::create(
         b, getScaledKind(element), NVVM::CTAGroupKind::CTA_1,
         NVVM::Tcgen05MMABlockScale::DEFAULT,

@@ -32,6 +32,29 @@ class TileTest(unittest.TestCase):
                                 ("f8E5M2", MAJORS[1])]:  # fmt: skip
             self.check(144, 80, 144, element=element, majors=majors, tile=(128, 64, 64))
 
+    def test_8_bit_floats_with_no_ring(self):
+        """On sm90 these take mma.sync, which needs a later PTX than anything else here."""
+        source = """gpu.module @m {
+          gpu.func @k(%c: memref<32x32xf32>) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+            %c0 = arith.constant 0 : index
+            %two = arith.constant 2.0 : f32
+            %twos = lane.acc_splat %two : !lane.acc<32x32xf32>
+            %t = lane.acc_to_tile %twos : !lane.acc<32x32xf32> -> !lane.tile<32x32xf8E4M3FN>
+            %sum = lane.mma %t, %t, %twos : !lane.tile<32x32xf8E4M3FN>, !lane.tile<32x32xf8E4M3FN>, !lane.acc<32x32xf32>
+            %done = lane.mma_wait %sum pending 0 : !lane.acc<32x32xf32>
+            %d = lane.descriptor %c : memref<32x32xf32> -> !lane.descriptor<32x32xf32>
+            lane.acc_store %done, %d(%c0, %c0) : !lane.acc<32x32xf32>, !lane.descriptor<32x32xf32>
+            gpu.return
+          }
+        }"""
+
+        def check(target):
+            if not BUNDLE:
+                assemble(source, target)
+            np.testing.assert_array_equal(run(source, target, "k", ["32x32xf32"], [0])[0], 130)
+
+        self.each_target(check)
+
     def test_f64(self):
         for majors in (MAJORS[0], MAJORS[3]):
             self.check(72, 40, 50, element="f64", majors=majors, tile=(64, 32, 16), threads=128)
