@@ -58,9 +58,7 @@ static LogicalResult verifyMatrix(function_ref<InFlightDiagnostic()> emitError,
          size % kSmallestSize != 0))
       return emitError() << "a tile has the size " << size
                          << "; use a multiple of 16, from 16 to 256";
-  if (!element.isF64() &&
-      (!element.isSignlessIntOrFloat() ||
-       !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth())))
+  if (!fitsAccumulator(element))
     return emitError() << "a tile has elements of " << element
                        << "; use floats or signless integers of 8, 16 or 32 "
                           "bits, or f64";

@@ -18,6 +18,12 @@ inline bool fitsTile(Type element) {
              Float8E5M2FNUZType>(element);
 }
 
+inline bool fitsAccumulator(Type element) {
+  return element.isF64() ||
+         (element.isSignlessIntOrFloat() &&
+          llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()));
+}
+
 /// What the products of `element` are added in.
 inline Type getSumType(Type element) {
   if (element.isInteger())

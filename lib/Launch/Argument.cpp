@@ -28,9 +28,7 @@ static DType getDType(const Parameter &parameter) {
   if (parameter.element.empty() || parameter.bits > 64)
     throw Error("no --arg can give this type; use scalars of up to 64 bits, or "
                 "strided memrefs of them");
-  unsigned bytes = 1;
-  while (8 * bytes < parameter.bits)
-    bytes *= 2;
+  unsigned bytes = parameter.getElementBytes();
   const std::string &name = parameter.element;
   if (name == "f16" || name == "f32" || name == "f64")
     return {'f', bytes};
@@ -122,10 +120,7 @@ Argument::Argument(const std::string &text, const Parameter &parameter,
   }
 
   sizes = array.shape;
-  if (!std::equal(sizes.begin(), sizes.end(), parameter.sizes.begin(),
-                  parameter.sizes.end(), [](int64_t size, int64_t wanted) {
-                    return wanted == kDynamic || wanted == size;
-                  }))
+  if (!parameter.accepts(sizes))
     throw Error(text + " has the shape " + spellShape(sizes) + element);
   if (!parameter.isMemRef) {
     std::memcpy(&scalar, array.data.data(), type.bytes);

@@ -139,17 +139,13 @@ void launch::run(Device &device, const Request &request) {
   std::vector<Signature> signatures = readSignatures(device.getSignatures());
   const Signature &entry = findEntry(signatures, request.entry);
   std::vector<uint64_t> words = getLaunchSizes(entry, request);
-  size_t given = entry.parameters.size() - entry.results;
-  if (request.arguments.size() != given) {
-    std::string types;
-    for (size_t number = 0; number < given; ++number)
-      types += (types.empty() ? "" : ", ") + entry.parameters[number].spelling;
+  size_t given = entry.countArguments();
+  if (request.arguments.size() != given)
     throw Error("'" + entry.name + "' takes " + std::to_string(given) +
-                " arguments (" + types + "), but has " +
+                " arguments (" + entry.spellArguments() + "), but has " +
                 std::to_string(request.arguments.size()) +
                 "; give one --arg for each" +
                 (entry.results ? ", and none for its results" : ""));
-  }
   std::vector<std::pair<size_t, std::string>> outputs;
   outputs.reserve(request.outputs.size());
   for (const std::string &text : request.outputs)

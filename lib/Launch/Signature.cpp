@@ -11,6 +11,7 @@
 
 #include "Launch/Signature.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <sstream>
 
@@ -80,6 +81,27 @@ void visit(Io &io, std::vector<Signature> &signatures) {
   }
 }
 } // namespace
+
+unsigned Parameter::getElementBytes() const {
+  unsigned bytes = 1;
+  while (8 * bytes < bits)
+    bytes *= 2;
+  return bytes;
+}
+
+bool Parameter::accepts(const std::vector<int64_t> &shape) const {
+  return std::equal(shape.begin(), shape.end(), sizes.begin(), sizes.end(),
+                    [](int64_t size, int64_t wanted) {
+                      return wanted == kDynamic || wanted == size;
+                    });
+}
+
+std::string Signature::spellArguments() const {
+  std::string types;
+  for (size_t number = 0; number < countArguments(); ++number)
+    types += (number ? ", " : "") + parameters[number].spelling;
+  return types;
+}
 
 std::string launch::writeSignatures(const std::vector<Signature> &signatures) {
   Writer writer;

@@ -25,6 +25,11 @@ constexpr const char *kSignaturesSymbol = "lanewise_signatures";
 constexpr const char *kCallerPrefix = "lanewise_call_";
 
 struct Parameter {
+  /// What an element takes in memory.
+  unsigned getElementBytes() const;
+  /// Whether `shape` has the rank, and each static size.
+  bool accepts(const std::vector<int64_t> &shape) const;
+
   std::string spelling;
   /// Such as `f32`. Empty if no command line can give this type.
   std::string element;
@@ -38,6 +43,10 @@ struct Parameter {
 };
 
 struct Signature {
+  /// The parameters that stand for no result, and their types.
+  size_t countArguments() const { return parameters.size() - results; }
+  std::string spellArguments() const;
+
   std::string name;
   /// The host function to call. A kernel's takes six launch sizes first.
   std::string symbol;

@@ -14,12 +14,6 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-bool offload::fitsAccumulator(Type element) {
-  return element.isF64() ||
-         (element.isSignlessIntOrFloat() &&
-          llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()));
-}
-
 /// `value`, and each narrower value that it is an exact widening of.
 static Tuple listNarrower(Value value) {
   Tuple values = {value};

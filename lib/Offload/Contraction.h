@@ -46,8 +46,6 @@ int64_t findBlock(const Fusion &fusion, Value value, int axis);
 /// axes and their first factor in common.
 SmallVector<Contraction, 2> findProducts(const Fusion &fusion);
 
-bool fitsAccumulator(Type element);
-
 } // namespace mlir::lane::offload
 
 #endif // LANEWISE_LIB_OFFLOAD_CONTRACTION_H

@@ -24,7 +24,8 @@ namespace {
 /// Follows a memref through its views, descriptors, calls and branches.
 class UseFinder {
 public:
-  explicit UseFinder(launch::Parameter &found) : found(found) {}
+  UseFinder(launch::Parameter &found, SymbolTableCollection &symbols)
+      : found(found), symbols(symbols) {}
 
   void run(Value memref);
 
@@ -34,8 +35,8 @@ private:
   void visitAccess(OpOperand &use, bool isInKernel);
 
   launch::Parameter &found;
+  SymbolTableCollection &symbols;
   SetVector<std::pair<Value, unsigned>> aliases;
-  SymbolTableCollection symbols;
   /// What the accesses promise, unless the code looks at the address first.
   unsigned accessAlignment = 0;
   bool readsAddress = false;
@@ -136,14 +137,15 @@ void UseFinder::run(Value memref) {
     });
 }
 
-void lane::describeUses(BlockArgument argument, launch::Parameter &parameter) {
+void lane::describeUses(BlockArgument argument, launch::Parameter &parameter,
+                        SymbolTableCollection &symbols) {
   auto function = cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
   bool isTensor =
            bool(function.getArgAttr(argument.getArgNumber(), kTensorAttrName)),
        isResult =
            bool(function.getArgAttr(argument.getArgNumber(), kResultAttrName));
   if (!isTensor && !isResult)
-    return UseFinder(parameter).run(argument);
+    return UseFinder(parameter, symbols).run(argument);
   parameter.alignment = kTensorAlignment;
   parameter.isWritten = isResult;
 }

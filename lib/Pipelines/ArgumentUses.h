@@ -8,13 +8,14 @@
 #define LANEWISE_LIB_PIPELINES_ARGUMENTUSES_H
 
 #include "Launch/Signature.h"
-#include "mlir/IR/Value.h"
+#include "mlir/IR/SymbolTable.h"
 
 namespace mlir::lane {
 
 /// Fills in the alignment that `argument` needs, whether it may be written, and
 /// by which side it is used. What cannot be followed counts as written.
-void describeUses(BlockArgument argument, launch::Parameter &parameter);
+void describeUses(BlockArgument argument, launch::Parameter &parameter,
+                  SymbolTableCollection &symbols);
 
 } // namespace mlir::lane
 

@@ -96,6 +96,8 @@ std::vector<launch::Signature>
 lane::addEntryPoints(ModuleOp module,
                      const llvm::StringMap<std::string> &results) {
   std::vector<launch::Signature> signatures;
+  SymbolTableCollection tables;
+  SymbolTable &symbols = tables.getSymbolTable(module);
   auto add = [&](FunctionOpInterface source,
                  func::FuncOp function) -> launch::Signature & {
     function->setAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName(),
@@ -106,7 +108,7 @@ lane::addEntryPoints(ModuleOp module,
          source.getArguments().take_front(source.getArgumentTypes().size()))
       if (signature.parameters.emplace_back(describe(argument.getType()))
               .isMemRef)
-        describeUses(argument, signature.parameters.back());
+        describeUses(argument, signature.parameters.back(), tables);
     for (Type type : source.getResultTypes())
       signature.values.push_back(describe(type));
     for (unsigned number : llvm::seq(function.getNumArguments()))
@@ -114,7 +116,7 @@ lane::addEntryPoints(ModuleOp module,
     signature.order = results.lookup(function.getName());
     // The order is lost if the input has been offloaded before.
     signature.order.resize(signature.values.size() + signature.results, 't');
-    if (auto sizes = module.lookupSymbol<func::FuncOp>(
+    if (auto sizes = symbols.lookup<func::FuncOp>(
             (function.getName() + kSizesSuffix).str());
         signature.results != 0 && sizes) {
       signature.sizesSymbol = sizes.getName();
@@ -125,7 +127,6 @@ lane::addEntryPoints(ModuleOp module,
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isPublic() && !function.isExternal())
       add(function, function);
-  SymbolTable symbols(module);
   module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                   UnitAttr::get(module.getContext()));
   for (auto device : module.getOps<gpu::GPUModuleOp>()) {

@@ -157,8 +157,7 @@ void Multiply::run(Wave &wave) const {
     multiplyDoubles(wave, a, b, in[2], out, locate);
   else
     multiplyInRegisters(wave, a, b, summing, in[2], out, locate);
-  for (auto [from, to] : zip(in[2], out))
-    wave.inherit(to, from);
+  inheritSums(wave, in[2], out);
 }
 
 namespace {
@@ -231,8 +230,7 @@ static bool decodeScaled(Decoder &d, const Target &target, CallInst &call,
         out, [&](unsigned lane, unsigned value) {
           return locateAmdSum(lane, value, wave.size);
         });
-    for (auto [from, to] : zip(in, out))
-      wave.inherit(to, from);
+    inheritSums(wave, in, out);
   });
   return true;
 }

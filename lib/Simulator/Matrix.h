@@ -151,6 +151,14 @@ void multiplyDoubles(const Wave &wave, const Operand &a, const Operand &b,
   }
 }
 
+/// What is undefined in a sum stays so in its result.
+inline void inheritSums(Wave &wave, llvm::ArrayRef<Cell> in,
+                        llvm::ArrayRef<Cell> out) {
+  for (auto [from, to] : llvm::zip(in, out))
+    if (from != to)
+      wave.inherit(to, from);
+}
+
 /// False if `call` is none of AMD's matrix instructions that `target` has.
 bool decodeAmdMultiply(Decoder &d, const Target &target, llvm::CallInst &call);
 

@@ -140,12 +140,6 @@ static void setPlaces(Operand &a, const Wave &wave, const Ptx &ptx, Cell meta,
   });
 }
 
-static void inheritSums(Wave &wave, ArrayRef<Cell> in, ArrayRef<Cell> out) {
-  for (auto [from, to] : zip(in, out))
-    if (from != to)
-      wave.inherit(to, from);
-}
-
 /// After the result come four registers each of A and B, the sums, the metadata
 /// and its selector.
 static void multiplySparseInWarp(Wave &wave, const Ptx &ptx) {

@@ -125,16 +125,24 @@ static Operand readTensorOperand(const Wave &wave, Word address,
   return a;
 }
 
+/// Notes that a multiply uses `columns` of every band, and gives the first's.
+static uint32_t *touchBands(const Wave &wave, bool writes, Word address,
+                            unsigned columns) {
+  Access access = {"a multiply", writes, wave.timeline.now(Queue::Multiplies),
+                   true};
+  uint32_t *words = touchBand(wave, access, address, columns);
+  for (unsigned first = kBand; first < kRows; first += kBand)
+    touchBand(wave, access, address + (first << 16), columns);
+  return words;
+}
+
 /// The first operand of `ptx` has the sums, and the last says whether to add to
 /// them.
 static void addInTensorMemory(const Wave &wave, const Ptx &ptx, unsigned lane,
                               const Operand &a, const Operand &b,
                               Summing summing = Summing::Single) {
-  Access access = {"a multiply", true, wave.timeline.now(Queue::Multiplies),
-                   true};
-  uint32_t *sums = touchBand(wave, access, ptx.get(wave, 0, lane), b.rows);
-  for (unsigned first = kBand; first < kRows; first += kBand)
-    touchBand(wave, access, ptx.get(wave, 0, lane) + (first << 16), b.rows);
+  uint32_t *sums =
+      touchBands(wave, /*writes=*/true, ptx.get(wave, 0, lane), b.rows);
   if (!ptx.get(wave, ptx.in.size() - 1, lane))
     for (size_t row : seq(kRows))
       std::fill_n(sums + row * kColumns, b.rows, 0);
@@ -143,11 +151,7 @@ static void addInTensorMemory(const Wave &wave, const Ptx &ptx, unsigned lane,
 
 /// The metadata of one instruction fills a column.
 static void readPlaces(const Wave &wave, Word address, Operand &a) {
-  Access access = {"a multiply", false, wave.timeline.now(Queue::Multiplies),
-                   true};
-  const uint32_t *words = touchBand(wave, access, address, 1);
-  for (unsigned first = kBand; first < kRows; first += kBand)
-    touchBand(wave, access, address + (first << 16), 1);
+  const uint32_t *words = touchBands(wave, /*writes=*/false, address, 1);
   a.setPlaces(wave, [&](unsigned row, unsigned group) {
     auto [line, bit] = locateTensorPlaces(row, group);
     return words[size_t(line) * kColumns] >> bit;

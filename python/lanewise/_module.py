@@ -32,9 +32,8 @@ class Module:
             for signature in sorted(signatures, key=lambda own: not own.is_kernel)
             if signature.name not in helpers
         }
-        vars(self).update(
-            {name: own for name, own in self._functions.items() if name not in dir(self)}
-        )
+        taken = dir(self)
+        vars(self).update({name: own for name, own in self._functions.items() if name not in taken})
 
     def __getitem__(self, name: str) -> Function:
         return self._functions[name]

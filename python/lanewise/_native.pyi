@@ -3,7 +3,6 @@ from typing import Any
 class Error(Exception): ...
 
 class Parameter:
-    spelling: str
     is_array: bool
     is_written: bool
     dtype: str

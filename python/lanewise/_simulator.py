@@ -110,11 +110,11 @@ class Simulator:
         print(end="", flush=True)
         with self.lock:
             worker, self.worker = self.worker, None
-            is_new = not worker or worker.owner != os.getpid()
-            if is_new or not worker:
-                worker = Worker(self.options)
+            greeting = []
+            if not worker or worker.owner != os.getpid():
+                worker, greeting = Worker(self.options), [self.bitcode]
             try:
-                worker.send(*[self.bitcode] * is_new, symbol.encode(), pack(words))
+                worker.send(*greeting, symbol.encode(), pack(words))
                 worker.send(pack([block.start for block in blocks]))
                 for block in blocks:
                     pointers = [word + n for _, _, word, _ in block.buffers for n in (0, 1)]

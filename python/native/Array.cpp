@@ -67,18 +67,11 @@ static std::string nameDType(const Tensor &tensor) {
              : "DLPack's type " + std::to_string(tensor.code);
 }
 
-unsigned python::getElementBytes(const launch::Parameter &parameter) {
-  unsigned bytes = 1;
-  while (8 * bytes < parameter.bits)
-    bytes *= 2;
-  return bytes;
-}
-
 std::string python::getDType(const launch::Parameter &parameter) {
   for (const DType &type : kDTypes)
     if (parameter.element == type.element)
       return type.name;
-  unsigned bits = 8 * getElementBytes(parameter);
+  unsigned bits = 8 * parameter.getElementBytes();
   bool isSigned = bits == parameter.bits &&
                   (parameter.element[0] == 'i' || parameter.element[0] == 's');
   return (isSigned ? "int" : "uint") + std::to_string(bits);

@@ -52,9 +52,6 @@ struct Array {
   bool isReadOnly = false;
 };
 
-/// The bytes that an element of `parameter` takes.
-unsigned getElementBytes(const launch::Parameter &parameter);
-
 /// The dtype that holds the elements of `parameter`. A type that has none of
 /// its own travels as its bits.
 std::string getDType(const launch::Parameter &parameter);

@@ -17,7 +17,7 @@ using launch::kDynamic;
 using launch::Parameter;
 
 std::string Subject::explain(const std::string &problem) const {
-  size_t given = function.parameters.size() - function.results;
+  size_t given = function.countArguments();
   return (number < given ? "argument " + std::to_string(number)
                          : "result " + std::to_string(number - given)) +
          " of '" + function.name + "' is " + getParameter().spelling +
@@ -110,14 +110,6 @@ void Frame::addScalar(const Subject &subject, nb::handle value) {
                      (isReal(type) ? "; give a float" : "; give an int"));
 }
 
-static bool fit(const std::vector<int64_t> &given,
-                const std::vector<int64_t> &wanted) {
-  return std::equal(given.begin(), given.end(), wanted.begin(), wanted.end(),
-                    [](int64_t number, int64_t own) {
-                      return own == kDynamic || own == number;
-                    });
-}
-
 static void checkDType(const Subject &subject, const Array &array) {
   const Parameter &type = subject.getParameter();
   std::string wanted = getDType(type);
@@ -143,14 +135,14 @@ static std::vector<int64_t> getWantedStrides(const Parameter &type,
 void Frame::addArray(const Subject &subject, const Array &array) {
   const Parameter &type = subject.getParameter();
   checkDType(subject, array);
-  if (!fit(array.sizes, type.sizes))
+  if (!type.accepts(array.sizes))
     subject.refuseValue("got the shape " + spellTuple(array.sizes) +
                         "; give one of " + spellTuple(type.sizes));
   if (type.isWritten && array.isReadOnly)
     subject.refuseValue("got a read-only array, and the function may write it; "
                         "give a writable one");
 
-  int64_t bytes = getElementBytes(type), lowest = 0, highest = 0;
+  int64_t bytes = type.getElementBytes(), lowest = 0, highest = 0;
   bool isEmpty = std::count(array.sizes.begin(), array.sizes.end(), 0) != 0;
   std::vector<int64_t> strides = getWantedStrides(type, array);
   for (size_t dimension = 0; dimension < strides.size(); ++dimension) {
@@ -190,10 +182,10 @@ void Frame::addArray(const Subject &subject, const Array &array) {
   words.insert(words.end(), strides.begin(), strides.end());
 }
 
-void Frame::addOutput(uint64_t *first, const size_t *count) {
+void Frame::addOutput(uint64_t *first, std::optional<size_t> count) {
   auto address = reinterpret_cast<uintptr_t>(first);
   buffers.push_back({words.size(), address,
-                     address + sizeof(uint64_t) * (count ? *count : 1), true});
+                     address + sizeof(uint64_t) * count.value_or(1), true});
   words.insert(words.end(), {address, address, 0});
   if (count)
     words.insert(words.end(), {*count, 1});

@@ -9,6 +9,8 @@
 
 #include "Array.h"
 
+#include <optional>
+
 namespace mlir::lane::python {
 
 /// Says which argument a message is about.
@@ -42,8 +44,8 @@ public:
   void addScalar(const Subject &subject, nb::handle value);
   void addArray(const Subject &subject, const Array &array);
 
-  /// A memref of words that the function fills. With a null `count`, rank 0.
-  void addOutput(uint64_t *first, const size_t *count);
+  /// A memref of words that the function fills. With no `count`, rank 0.
+  void addOutput(uint64_t *first, std::optional<size_t> count);
 
   std::vector<uint64_t> words;
   std::vector<Buffer> buffers;

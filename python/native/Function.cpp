@@ -62,18 +62,14 @@ static bool isPassable(const Parameter &type) {
 }
 
 void Function::checkForm(size_t count) const {
-  size_t wanted = signature.parameters.size() - signature.results;
-  if (count != wanted) {
-    std::string types;
-    for (size_t number = 0; number < wanted; ++number)
-      types += (number ? ", " : "") + signature.parameters[number].spelling;
+  size_t wanted = signature.countArguments();
+  if (count != wanted)
     throw nb::type_error(
         ("'" + signature.name + "' takes " + std::to_string(wanted) +
-         (wanted == 1 ? " argument (" : " arguments (") + types +
-         "), but got " + std::to_string(count) +
+         (wanted == 1 ? " argument (" : " arguments (") +
+         signature.spellArguments() + "), but got " + std::to_string(count) +
          (signature.results ? "; its results are returned" : ""))
             .c_str());
-  }
   for (size_t number = 0; number < signature.parameters.size(); ++number)
     if (!isPassable(signature.parameters[number]))
       Subject{signature, number}.refuseType(
@@ -258,7 +254,7 @@ std::vector<uint64_t> Function::findResultSizes(const Call &call) {
     return sizes;
   sizes.resize(count);
   Frame frame = call.frame;
-  frame.addOutput(sizes.data(), &count);
+  frame.addOutput(sizes.data(), count);
   run(call, signature.sizesSymbol, frame);
   return sizes;
 }
@@ -267,7 +263,7 @@ nb::list Function::addResults(Call &call) {
   nb::list results;
   std::vector<uint64_t> open = findResultSizes(call);
   auto next = open.begin();
-  for (size_t number = signature.parameters.size() - signature.results;
+  for (size_t number = signature.countArguments();
        number < signature.parameters.size(); ++number) {
     Subject subject = {signature, number};
     std::vector<int64_t> sizes = subject.getParameter().sizes;
@@ -304,7 +300,7 @@ nb::object Function::call(const nb::args &arguments,
   nb::list tensors = addResults(call), results;
   std::vector<uint64_t> values(signature.values.size());
   for (uint64_t &value : values)
-    call.frame.addOutput(&value, /*count=*/nullptr);
+    call.frame.addOutput(&value, /*count=*/std::nullopt);
   run(call, values.empty() ? signature.symbol : signature.valuesSymbol,
       call.frame);
 

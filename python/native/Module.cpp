@@ -26,11 +26,8 @@ static std::vector<std::optional<int64_t>> getShape(const Parameter &type) {
 
 static std::string describe(const Function &function) {
   const Signature &signature = function.signature;
-  std::string text;
-  for (size_t number = 0;
-       number + signature.results < signature.parameters.size(); ++number)
-    text += (number ? ", " : "") + signature.parameters[number].spelling;
-  return "<lanewise.Function " + signature.name + "(" + text + ")>";
+  return "<lanewise.Function " + signature.name + "(" +
+         signature.spellArguments() + ")>";
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
@@ -43,7 +40,6 @@ NB_MODULE(_native, module) {
                           "GPU's driver has found.";
 
   nb::class_<Parameter>(module, "Parameter")
-      .def_ro("spelling", &Parameter::spelling)
       .def_ro("is_array", &Parameter::isMemRef)
       .def_ro("is_written", &Parameter::isWritten)
       .def_prop_ro("dtype", getDType)
