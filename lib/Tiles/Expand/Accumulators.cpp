@@ -79,20 +79,24 @@ static void expandPair(TileBuilder &b, Operation &op,
   auto get = [&](unsigned operand, unsigned half) {
     return mappings[half].lookupOrDefault(op.getOperand(operand));
   };
+  auto getWord = [&](unsigned operand) {
+    return b.of(
+        b.regroup({get(operand, 0), get(operand, 1)}, b.getI32Type()).front());
+  };
+  auto setWord = [&](Value word) {
+    for (auto [mapping, own] :
+         llvm::zip_equal(mappings, b.regroup(word, b.getI16Type())))
+      mapping.map(op.getResult(0), own);
+  };
   // NVIDIA cannot shift two halves apart, so the word is shifted and masked.
+  // A further mask of the word then merges with that one.
+  if (isa<arith::AndIOp>(op))
+    return setWord(getWord(0) & getWord(1));
   if (std::optional<int64_t> bits = isa<arith::ShRUIOp>(op)
                                         ? getConstantIntValue(get(1, 0))
                                         : std::nullopt;
-      bits && uint64_t(*bits) < 16) {
-    Expression word =
-        b.of(b.regroup({get(0, 0), get(0, 1)}, b.getI32Type()).front());
-    for (auto [mapping, own] : llvm::zip_equal(
-             mappings,
-             b.regroup(Value(word >> *bits & (0xFFFFU >> *bits) * 0x10001),
-                       b.getI16Type())))
-      mapping.map(op.getResult(0), own);
-    return;
-  }
+      bits && uint64_t(*bits) < 16)
+    return setWord(getWord(0) >> *bits & (0xFFFFU >> *bits) * 0x10001);
   IRMapping pairs;
   for (Value operand : op.getOperands())
     pairs.map(operand, b.toVector({mappings[0].lookupOrDefault(operand),
