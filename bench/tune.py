@@ -33,6 +33,7 @@ CANDIDATES = {
         for more in ("split = 1", "row_peers = 2", "column_peers = 2", "split = 4", "split = 16")
     ],
     "reduction": [f"threads = {2**n}" for n in range(11)]
+    + [f"threads = {2**n}, rows = {rows}" for n in range(1, 6) for rows in (2, 4)]
     + [f"threads = 256, {how} = {n}" for how in ("peers", "split") for n in (2, 4, 8, 16)],
 }
 # A schedule must save this share of the time to be written.

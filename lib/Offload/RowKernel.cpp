@@ -20,12 +20,13 @@ constexpr unsigned kUnrolled = 4;
 
 std::string RowSchedule::describe() const {
   return llvm::formatv(
-      "{0} thread(s){1} share each {2}, and {3} {4} element(s) at a time",
+      "{0} thread(s){1} share each {2}, and {3} {4} element(s) at a time{5}",
       threads,
       peers > 1 ? " in each of " + std::to_string(peers) + " workgroups" : "",
       isAcross ? "column" : "row",
       held ? "keep it in registers, loading" : "read it in a loop,",
-      lanes.width);
+      lanes.width,
+      rows > 1 ? ", for " + std::to_string(rows) + " rows together" : "");
 }
 
 Stages offload::findStages(const Fusion &fusion) {
@@ -66,8 +67,10 @@ RowAxes::RowAxes(const Fusion &fusion) {
 namespace {
 class RowKernel {
 public:
+  /// Starts the loads of the thread's row number `turn`.
   RowKernel(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes,
-            const RowSchedule &schedule, const Partials *partials);
+            const RowSchedule &schedule, const Partials *partials,
+            unsigned turn);
 
   void build(size_t stage);
 
@@ -116,7 +119,7 @@ static Expression countRows(KernelBuilder &b, const Fusion &fusion,
 
 RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
                      const RowAxes &axes, const RowSchedule &schedule,
-                     const Partials *partials)
+                     const Partials *partials, unsigned turn)
     : b(b), fusion(fusion), axes(axes), schedule(schedule), partials(partials),
       root(b, fusion) {
   unsigned rows = schedule.block / schedule.threads;
@@ -134,9 +137,9 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   length = b.getSize(elements) / getLanes(false).width;
 
   // Threads past the last row repeat it, so that all take part in each total.
-  Expression number = b.getWorkgroup() / schedule.peers * rows + across;
+  Expression number = b.getWorkgroup() / schedule.peers * schedule.getRowsOfWorkgroup() + across + turn * rows;
   isRow = b.truth(true);
-  if (!fusion.getSize(fusion.kept).isMultipleOf(rows * getLanes(true).width)) {
+  if (!fusion.getSize(fusion.kept).isMultipleOf(schedule.getRowsOfWorkgroup() * getLanes(true).width)) {
     isRow = number < countRows(b, fusion, schedule);
     number = number.apply<arith::MinUIOp>(countRows(b, fusion, schedule) - 1);
   }
@@ -150,9 +153,9 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   // What only the results need is loaded now too, if it takes few registers.
   constexpr unsigned kMostEarlyBytes = 48;
   for (const Access &input : fusion.inputs)
-    if (schedule.held * schedule.lanes.width * getElementBytes(input) <=
+    if (schedule.rows > 1 || (schedule.held * schedule.lanes.width * getElementBytes(input) <=
             kMostEarlyBytes &&
-        schedule.lanes.width > 1)
+        schedule.lanes.width > 1))
       for (Point &point : held.points)
         point.get(input.element);
 }
@@ -365,7 +368,7 @@ void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
   bool onlyMerges = partials && stage == findStages(fusion).size() &&
                     !fusion.storesReducedAxes();
   Value groups = divideUp(countRows(b, fusion, schedule),
-                          schedule.block / schedule.threads) *
+schedule.getRowsOfWorkgroup()) *
                  schedule.peers;
   b.launch(onlyMerges          ? "merge"
            : schedule.isAcross ? "columns"
@@ -373,6 +376,10 @@ void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
            {groups, partials && !onlyMerges ? partials->parts : Value(),
             schedule.peers},
            schedule.block, [&] {
-             RowKernel(b, fusion, axes, schedule, partials).build(stage);
+             std::deque<RowKernel> turns;
+             for (unsigned turn : llvm::seq(schedule.rows))
+               turns.emplace_back(b, fusion, axes, schedule, partials, turn);
+             for (RowKernel &turn : turns)
+               turn.build(stage);
            });
 }

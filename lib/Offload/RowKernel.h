@@ -23,6 +23,7 @@ namespace mlir::lane::offload {
 struct RowSchedule {
   std::string describe() const;
   unsigned getSharers() const { return threads * peers; }
+  unsigned getRowsOfWorkgroup() const { return block / threads * rows; }
 
   /// Whether neighbouring threads take neighbouring rows, because those are
   /// contiguous. Otherwise they take neighbouring parts of one row.
@@ -35,6 +36,9 @@ struct RowSchedule {
   unsigned held = 0;
   /// The workgroups that share each row, with `threads` each.
   unsigned peers = 1;
+  /// The short rows that a thread holds at once, so that enough of its loads
+  /// are in flight.
+  unsigned rows = 1;
 };
 
 /// The reductions of each stage.

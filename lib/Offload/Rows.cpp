@@ -15,7 +15,7 @@ using namespace mlir::lane::offload;
 
 constexpr unsigned kUsualThreads = 256, kMostThreads = 1024;
 /// The elements that a thread can hold, if the largest workgroup is to fit.
-constexpr unsigned kMostHeld = 32, kUsualHeld = 16;
+constexpr unsigned kMostHeld = 32, kUsualHeld = 16, kMostRows = 8;
 /// Enough workgroups for each multiprocessor to keep the memory busy.
 constexpr unsigned kResidentGroups = 4;
 
@@ -100,17 +100,34 @@ static RowSchedule shareRows(const KernelBuilder &b, int64_t length,
           peers};
 }
 
-/// How many lanes of a subgroup share a row of `length` vectors: those that
-/// leave the fewest places empty, and then hold about `usual` vectors each.
-static unsigned chooseLanes(unsigned length, unsigned usual, unsigned most,
-                            unsigned fewest, unsigned wave) {
+/// What one access moves of the largest input that has an element for each
+/// place of each row.
+static unsigned getAccessBytes(const Fusion &fusion, Lanes lanes) {
+  unsigned bytes = 0;
+  for (const Access &input : fusion.inputs)
+    if (llvm::is_contained(input.axes, lanes.axis) &&
+        getAxes(input.axes) & fusion.kept)
+      bytes = std::max(bytes, getElementBytes(input));
+  return lanes.width * (bytes ? bytes : sizeof(float));
+}
+
+/// How many lanes of a subgroup share a row of `length` vectors of `bytes`:
+/// those that leave the fewest places empty, and then hold about `usual` vectors
+/// each. Together they move whole sectors, unless the row is so short that the
+/// cache can join its pieces.
+static unsigned chooseLanes(unsigned length, unsigned bytes, unsigned usual,
+                            unsigned most, unsigned wave) {
+  constexpr unsigned kSectorBytes = 32, kMostPieces = 6;
   auto rate = [&](unsigned lanes) {
     unsigned held = llvm::divideCeil(length, lanes);
-    return std::tuple(held > most, held * lanes,
+    bool isScattered = lanes * bytes < 2 * kSectorBytes &&
+                       (held > kMostPieces ||
+                        held * bytes >= kSectorBytes + (lanes > 1));
+    return std::tuple(held > most, isScattered && lanes < wave, held * lanes,
                       llvm::AbsoluteDifference(held, usual));
   };
-  unsigned best = std::clamp(llvm::bit_floor(length / 2), 1U, fewest);
-  for (unsigned lanes = best; lanes <= wave; lanes *= 2)
+  unsigned best = 1;
+  for (unsigned lanes = 2; lanes <= wave; lanes *= 2)
     best = rate(lanes) < rate(best) ? lanes : best;
   return best;
 }
@@ -135,14 +152,17 @@ static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
     unsigned threads = readsOnce && hasManyRows ? kUsualThreads : kMostThreads;
     return {false, lanes, threads, threads, 0, peers};
   }
-  if (length <= most * wave)
-    return shareRows(b, length, lanes,
-                     // With few rows, the time is that of one thread's work.
-                     rows < multiprocessors * kUsualThreads / wave
-                         ? roundUp(length, wave)
-                         : chooseLanes(length, usual, most,
-                                       isNarrow(fusion, lanes) ? 8 : 4, wave),
-                     1);
+  if (length <= most * wave) {
+    // With few rows, the time is that of one thread's work.
+    if (rows < multiprocessors * kUsualThreads / wave)
+      return shareRows(b, length, lanes, roundUp(length, wave), 1);
+    unsigned bytes = getAccessBytes(fusion, lanes),
+             threads = chooseLanes(length, bytes, usual, most, wave);
+    RowSchedule schedule = shareRows(b, length, lanes, threads, 1);
+    schedule.rows = roundUp(
+        llvm::divideCeil(kVectorBytes * threads, length * bytes), kMostRows);
+    return schedule;
+  }
   // While one workgroup waits for its peers, others must keep the memory busy.
   if (length > most * kMostThreads / 2)
     peers =
@@ -223,12 +243,13 @@ static void withWidthsAcross(KernelBuilder &b, const Fusion &fusion, int axis,
 /// Follows a `lane.schedule`.
 static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion,
                                 const RowAxes &axes) {
-  int64_t threads = 0, peers = 1, parts = 1, wave = b.target.getWaveSize();
+  int64_t threads = 0, peers = 1, parts = 1, rows = 1, wave = b.target.getWaveSize();
   if (llvm::Error error = readFields(
           fusion.schedule,
           {{"threads", &threads, 1,
             axes.isAcross ? kUsualThreads : kMostThreads},
            {"peers", &peers, 1, axes.isAcross ? 1 : countPeers(b, fusion)},
+           {"rows", &rows, 1, kMostRows},
            {"split", &parts, 1, kMostParts}}))
     return error;
   if (!llvm::isPowerOf2_64(threads) &&
@@ -242,6 +263,10 @@ static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion,
     return llvm::createStringError(
         "peers must be a power of 2, with more than %u threads and no split",
         unsigned(wave));
+  if (rows > 1 && (axes.isAcross || threads > wave || parts > 1))
+    return llvm::createStringError(
+        "rows above 1 need contiguous rows, at most %u threads and no split",
+        unsigned(wave));
   int axis = (axes.isAcross ? axes.kept : axes.reduced).back();
   auto launch = [&](unsigned width) {
     int64_t length =
@@ -249,6 +274,7 @@ static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion,
                   : fusion.getSize(fusion.reduced).getConstant().value_or(0);
     RowSchedule schedule =
         shareRows(b, length / width, {axis, width}, threads, peers);
+    schedule.rows = rows;
     if (axes.isAcross)
       schedule = {true, {axis, width}, unsigned(threads), kUsualThreads};
     b.note(schedule.describe());

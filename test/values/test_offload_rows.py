@@ -278,6 +278,23 @@ class ScheduleTest(OffloadTest):
             p.give(p.softmax(p.argument(x))).overrule(schedule)
             self.check(p, softmax(x), kernels=kernels, rtol=2e-5)
 
+    def test_a_thread_takes_several_short_rows(self):
+        for width, dynamic, schedule in [
+            (9, (), ""),
+            (12, (0,), ""),
+            (21, (), "threads = 16, rows = 8"),
+        ]:
+            x, gain, bias = normal(1201, width), normal(width), normal(width) / 2
+            x, p = x.astype(np.float16), Program()
+            wide = p.cast(p.argument(x, "f16", dynamic), "f32")
+            p.give(*p.layer_norm(wide, p.argument(gain), p.argument(bias))[:2])
+            p = p.overrule(schedule) if schedule else p
+            mean = x.astype(np.float64).mean(1, keepdims=True)
+            deviation = np.sqrt(x.astype(np.float64).var(1, keepdims=True) + 1e-5)
+            self.check(p, (x - mean) / deviation * gain + bias, mean, kernels=1, atol=1e-5)
+            said = tool("lane-opt", "--lane-offload=target=sm90 explain", stdin=p.source()).stderr
+            self.assertEqual("rows together" in said, width != 12)
+
     def test_peers_hold_a_row_that_no_workgroup_can(self):
         if SM90 not in self.targets:
             return
@@ -334,7 +351,8 @@ class RefusalTest(unittest.TestCase):
             ("threads = 48", "sm90", "a multiple of 32"),
             ("threads = 128, peers = 3", "sm90", "peers must be a power of 2"),
             ("threads = 128, peers = 2", "gfx942", "its peers must be from 1 to 1"),
-            ("tile = [16, 16, 16]", "sm90", "the fields are threads, peers, split"),
+            ("tile = [16, 16, 16]", "sm90", "the fields are threads, peers, rows, split"),
+            ("threads = 64, rows = 2", "sm90", "need contiguous rows, at most 32 threads"),
         ]:
             p = Program()
             source = p.give(p.softmax(p.argument(normal(4, 64)))).overrule(schedule).source()
