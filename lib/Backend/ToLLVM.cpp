@@ -178,6 +178,19 @@ static LogicalResult convertNvgpu(ModuleOp module) {
   return success();
 }
 
+/// NVIDIA's back end drops `llvm.prefetch`, and takes its own intrinsic only from
+/// sm90 on. A hint that is not for data in global memory has no instruction.
+static void convertPrefetch(LLVM::Prefetch op, const Target &target) {
+  constexpr StringLiteral kBySpace[] = {"prefetch.L2 [$0];",
+                                        "prefetch.global.L2 [$0];"};
+  unsigned space = op.getAddr().getType().getAddressSpace();
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  if (target.getVendor() == Vendor::NVIDIA && op.getCache() == 1 &&
+      space < std::size(kBySpace))
+    callAssembly(b, kBySpace[space], "l", op.getAddr());
+  op.erase();
+}
+
 /// Whether `op` is an NVVM op that stands for inline assembly.
 static bool isPtxOp(Operation *op) {
   auto ptx = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
@@ -265,6 +278,7 @@ std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
       failed(convert(container, forSimulator, addConversion)))
     return nullptr;
   repairConverted(module, isAmd);
+  module.walk([&](LLVM::Prefetch op) { convertPrefetch(op, target); });
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (function.isPrivate() && !function.isExternal() &&
         !function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))

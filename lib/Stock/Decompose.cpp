@@ -74,8 +74,6 @@ LogicalResult lane::expandStructuredOps(ModuleOp module, bool isHost) {
   if (isHost)
     return legalizeStreamOps(module);
   printFromKernels(module);
-  // It is only a hint, and NVIDIA's back end has no instruction for it.
-  module.walk([](memref::PrefetchOp op) { op.erase(); });
   return placeBuffers(&module.getBody()->front());
 }
 
