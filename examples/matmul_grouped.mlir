@@ -17,15 +17,14 @@
 
 module attributes {gpu.container_module} {
 gpu.module @kernels {
-  // The row and column of tile %t. Tiles run down bands of 8 rows, so that those in work at one time
-  // share their operands in the cache. Each %peers neighbours lie side by side. This works in 32
-  // bits, since GPUs divide wider numbers in a subroutine.
-  func.func private @place(%tile: index, %tiles_down: index, %teams_across: index, %peers: index) -> (index, index) {
+  // The row and column of a tile. Tiles run down bands of 8 rows, so that those in work at one time
+  // share their operands in the cache. This works in 32 bits, since GPUs divide wider numbers in a
+  // subroutine.
+  func.func private @place(%tile: index, %tiles_down: index, %tiles_across: index) -> (index, index) {
     %c8 = arith.constant 8 : i32
-    %team = arith.divui %tile, %peers : index
-    %t = arith.index_castui %team : index to i32
+    %t = arith.index_castui %tile : index to i32
     %down = arith.index_castui %tiles_down : index to i32
-    %across = arith.index_castui %teams_across : index to i32
+    %across = arith.index_castui %tiles_across : index to i32
     %per_band = arith.muli %across, %c8 : i32
     %band = arith.divui %t, %per_band : i32
     %inside = arith.remui %t, %per_band : i32
@@ -36,10 +35,7 @@ gpu.module @kernels {
     %i = arith.addi %top, %below : i32
     %j = arith.divui %inside, %height : i32
     %row = arith.index_castui %i : i32 to index
-    %its = arith.index_castui %j : i32 to index
-    %first = arith.muli %its, %peers : index
-    %peer = arith.remui %tile, %peers : index
-    %column = arith.addi %first, %peer : index
+    %column = arith.index_castui %j : i32 to index
     return %row, %column : index, index
   }
 
@@ -48,7 +44,6 @@ gpu.module @kernels {
       attributes {known_block_size = array<i32: 256, 1, 1>, lane.internal} {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
-    %c2 = arith.constant 2 : index
     %c32 = arith.constant 32 : index
     %c64 = arith.constant 64 : index
     %c256 = arith.constant 256 : index
@@ -57,11 +52,10 @@ gpu.module @kernels {
     %bm = arith.constant 128 : index
     %bn = arith.select %is_large, %c256, %bm : index
     %bk = arith.select %is_large, %c64, %c32 : index
-    %peers = arith.select %is_large, %c2, %c1 : index
     %memory = lane.workgroup_memory_limit
     %stages = affine.min affine_map<(bytes) -> (4, bytes floordiv 16384)>(%memory)
 
-    %da = lane.descriptor %a tile [%bm, %bk] peers %peers : !matrix -> !source
+    %da = lane.descriptor %a tile [%bm, %bk] : !matrix -> !source
     %db = lane.descriptor %b tile [%bn, %bk] : !experts -> !source
     %dc = lane.descriptor %c tile [%bm, %bn] : !matrix -> !source
     %ring = lane.ring %stages of %da, %db : !source, !source
@@ -71,9 +65,7 @@ gpu.module @kernels {
     %columns = memref.dim %c, %c1 : !matrix
     %depth = memref.dim %a, %c1 : !matrix
     %steps = arith.ceildivui %depth, %bk : index
-    %width = arith.muli %bn, %peers : index
-    %across = arith.ceildivui %columns, %width : index
-    %per_row = arith.muli %across, %peers : index
+    %across = arith.ceildivui %columns, %bn : index
     %workgroup = gpu.block_id x
     %grid = gpu.grid_dim x
     scf.for %g = %c0 to %groups step %c1 iter_args(%start = %c0, %first = %workgroup) -> (index, index) {
@@ -84,9 +76,9 @@ gpu.module @kernels {
       %end = arith.minsi %rising, %rows : index
       %own = arith.subi %end, %start : index
       %down = arith.ceildivui %own, %bm : index
-      %tiles = arith.muli %down, %per_row : index
+      %tiles = arith.muli %down, %across : index
       %past = scf.for %t = %first to %tiles step %grid iter_args(%unused = %first) -> index {
-        %i, %j = func.call @place(%t, %down, %across, %peers) : (index, index, index, index) -> (index, index)
+        %i, %j = func.call @place(%t, %down, %across) : (index, index, index) -> (index, index)
         %m = affine.apply affine_map<(start, i) -> (start + 128 * i)>(%start, %i)
         %n = arith.muli %j, %bn : index
         // The loads may run on into the next group. Only the store must stop.
@@ -130,12 +122,11 @@ func.func @matmul_grouped(%a: !matrix, %b: !experts, %ends: !ends, %c: !matrix) 
   %experts = memref.dim %b, %c0 : !experts
   %fits = arith.cmpi eq, %groups, %experts : index
   cf.assert %fits, "there must be one end for each expert"
-  // A multiprocessor holds one workgroup on the large chips, which work in pairs, and else two.
+  // A multiprocessor holds one workgroup on the large chips, and else two.
   %is_large = lane.target_is feature "multicast"
   %multiprocessors = lane.multiprocessors
-  %in_pairs = affine.apply affine_map<(all) -> (all ceildiv 2 * 2)>(%multiprocessors)
   %twice = arith.addi %multiprocessors, %multiprocessors : index
-  %grid = arith.select %is_large, %in_pairs, %twice : index
+  %grid = arith.select %is_large, %multiprocessors, %twice : index
   gpu.launch_func @kernels::@grouped blocks in (%grid, %c1, %c1) threads in (%c256, %c1, %c1)
       args(%a : !matrix, %b : !experts, %ends : !ends, %c : !matrix)
   return

@@ -17,22 +17,21 @@
 !single = !lane.descriptor<1x1xf32>
 !target = !lane.descriptor<?x128xf16>
 !tile = !lane.tile<?x128xf8E4M3FN>
-!ring = !lane.ring<!tile, !tile, !tile>
+!ring = !lane.ring<!tile, !tile>
 !acc = !lane.acc<?x128xf32>
 !rows = !lane.acc<?x1xf32>
 !one = !lane.acc<1x1xf32>
 
 module attributes {gpu.container_module} {
 gpu.module @kernels {
-  // The row and column of tile %t. Tiles run down bands of 8 rows, so that those in work at one time
-  // share their operands in the cache. Each %peers neighbours lie side by side. This works in 32
-  // bits, since GPUs divide wider numbers in a subroutine.
-  func.func private @place(%tile: index, %tiles_down: index, %teams_across: index, %peers: index) -> (index, index) {
+  // The row and column of a tile. Tiles run down bands of 8 rows, so that those in work at one time
+  // share their operands in the cache. This works in 32 bits, since GPUs divide wider numbers in a
+  // subroutine.
+  func.func private @place(%tile: index, %tiles_down: index, %tiles_across: index) -> (index, index) {
     %c8 = arith.constant 8 : i32
-    %team = arith.divui %tile, %peers : index
-    %t = arith.index_castui %team : index to i32
+    %t = arith.index_castui %tile : index to i32
     %down = arith.index_castui %tiles_down : index to i32
-    %across = arith.index_castui %teams_across : index to i32
+    %across = arith.index_castui %tiles_across : index to i32
     %per_band = arith.muli %across, %c8 : i32
     %band = arith.divui %t, %per_band : i32
     %inside = arith.remui %t, %per_band : i32
@@ -43,28 +42,30 @@ gpu.module @kernels {
     %i = arith.addi %top, %below : i32
     %j = arith.divui %inside, %height : i32
     %row = arith.index_castui %i : i32 to index
-    %its = arith.index_castui %j : i32 to index
-    %first = arith.muli %its, %peers : index
-    %peer = arith.remui %tile, %peers : index
-    %column = arith.addi %first, %peer : index
+    %column = arith.index_castui %j : i32 to index
     return %row, %column : index, index
   }
 
-  func.func private @add_block(%sum: !acc, %a: !tile, %b: !tile, %of_a: !rows, %of_b: !one, %bm: index) -> !acc {
-    %zero = arith.constant 0.0 : f32
-    %empty = lane.acc_splat %zero [%bm] : !acc
-    %started = lane.mma %a, %b, %empty : !tile, !tile, !acc
-    %block = lane.mma_wait %started pending 0 : !acc
-    %more = lane.acc_map %sum, %block, %of_a, %of_b : (!acc, !acc, !rows, !one) -> !acc {
-    ^bb0(%so_far: f32, %own: f32, %s: f32, %t: f32, %i: index, %j: index):
+  func.func private @combine(%of_a: !rows, %of_b: !one) -> !rows {
+    %both = lane.acc_map %of_a, %of_b : (!rows, !one) -> !rows {
+    ^bb0(%s: f32, %t: f32, %i: index, %j: index):
       %scale = arith.mulf %s, %t : f32
+      lane.yield %scale : f32
+    }
+    return %both : !rows
+  }
+
+  func.func private @add_block(%sum: !acc, %block: !acc, %scales: !rows) -> !acc {
+    %more = lane.acc_map %sum, %block, %scales : (!acc, !acc, !rows) -> !acc {
+    ^bb0(%so_far: f32, %own: f32, %scale: f32, %i: index, %j: index):
       %next = math.fma %own, %scale, %so_far : f32
       lane.yield %next : f32
     }
     return %more : !acc
   }
 
-  // A tile has two halves, one above the other, which take turns in the registers for a block's sum.
+  // A step starts two blocks of K, so that the matrix unit has work while the first is scaled. After
+  // an odd number of blocks, the last load gives zeros.
   gpu.func @scaled(%a: !codes, %b: !codes, %a_scales: !turned, %b_scales: !scales, %c: !result,
                    %down: index, %across: index) kernel
       attributes {known_block_size = array<i32: 256, 1, 1>, lane.internal} {
@@ -76,51 +77,59 @@ gpu.module @kernels {
     %zero = arith.constant 0.0 : f32
     %is_large = lane.target_is feature "multicast"
     %bm = arith.select %is_large, %c128, %c64 : index
-    %peers = arith.select %is_large, %c2, %c1 : index
     %memory = lane.workgroup_memory_limit
-    %stages = affine.min affine_map<(bytes)[bm] -> (4, bytes floordiv (256 * bm + 16384))>(%memory)[%bm]
-
-    %da = lane.descriptor %a tile [%bm] peers %peers : !codes -> !source
+    %stages = affine.min affine_map<(bytes)[bm] -> (6, (bytes - 8192) floordiv (128 * bm + 16384))>(%memory)[%bm]
+    %da = lane.descriptor %a tile [%bm] : !codes -> !source
     %db = lane.descriptor %b tile [%c128] : !codes -> !source
     %ds = lane.descriptor %a_scales tile [%bm] : !turned -> !column
     %dt = lane.descriptor %b_scales : !scales -> !single
     %dc = lane.descriptor %c tile [%bm] : !result -> !target
-    %ring = lane.ring %stages of %da, %da, %db : !source, !source, !source
+    %ring = lane.ring %stages of %da, %db : !source, !source
 
-    %steps = memref.dim %b_scales, %c1 : !scales
-    %teams = arith.muli %down, %across : index
-    %tiles = arith.muli %teams, %peers : index
+    %given = memref.dim %b_scales, %c1 : !scales
+    %blocks = affine.apply affine_map<(given) -> (given ceildiv 2 * 2)>(%given)
+    %tiles = arith.muli %down, %across : index
     %first = gpu.block_id x
     %grid = gpu.grid_dim x
     scf.for %t = %first to %tiles step %grid {
-      %i, %j = func.call @place(%t, %down, %across, %peers) : (index, index, index, index) -> (index, index)
-      %top = affine.apply affine_map<(i)[bm] -> (2 * bm * i)>(%i)[%bm]
-      %bottom = arith.addi %top, %bm : index
+      %i, %j = func.call @place(%t, %down, %across) : (index, index, index) -> (index, index)
+      %m = arith.muli %i, %bm : index
       %n = arith.muli %j, %c128 : index
-      %operands = lane.ring_stream %steps of %ring : !ring {
-      ^bb0(%step: index):
-        %k = arith.muli %step, %c128 : index
-        lane.yield %top, %k, %bottom, %k, %n, %k : index, index, index, index, index, index
+      %operands = lane.ring_stream %blocks of %ring : !ring {
+      ^bb0(%block: index):
+        %k = arith.muli %block, %c128 : index
+        lane.yield %m, %k, %n, %k : index, index, index, index
       }
       %empty = lane.acc_splat %zero [%bm] : !acc
-      // Scales are loaded a step ahead.
-      %s0 = lane.acc_load %ds(%top, %c0) : !column -> !rows
-      %s1 = lane.acc_load %ds(%bottom, %c0) : !column -> !rows
-      %s2 = lane.acc_load %dt(%j, %c0) : !single -> !one
-      %sums:5 = scf.for %step = %c0 to %steps step %c1
-          iter_args(%upper = %empty, %lower = %empty, %of_top = %s0, %of_bottom = %s1, %of_b = %s2)
-          -> (!acc, !acc, !rows, !rows, !one) {
-        %next = arith.addi %step, %c1 : index
-        %n0 = lane.acc_load %ds(%top, %next) : !column -> !rows
-        %n1 = lane.acc_load %ds(%bottom, %next) : !column -> !rows
-        %n2 = lane.acc_load %dt(%j, %next) : !single -> !one
-        %t0, %t1, %tb = lane.ring_wait %operands : !ring
-        %0 = func.call @add_block(%upper, %t0, %tb, %of_top, %of_b, %bm) : (!acc, !tile, !tile, !rows, !one, index) -> !acc
-        %1 = func.call @add_block(%lower, %t1, %tb, %of_bottom, %of_b, %bm) : (!acc, !tile, !tile, !rows, !one, index) -> !acc
-        scf.yield %0, %1, %n0, %n1, %n2 : !acc, !acc, !rows, !rows, !one
+      // Scales are loaded a step ahead, while the multiplies run.
+      %s0 = lane.acc_load %ds(%m, %c0) : !column -> !rows
+      %t0 = lane.acc_load %dt(%j, %c0) : !single -> !one
+      %s1 = lane.acc_load %ds(%m, %c1) : !column -> !rows
+      %t1 = lane.acc_load %dt(%j, %c1) : !single -> !one
+      %sums:5 = scf.for %block = %c0 to %blocks step %c2
+          iter_args(%sum = %empty, %p_a = %s0, %p_b = %t0, %q_a = %s1, %q_b = %t1) -> (!acc, !rows, !one, !rows, !one) {
+        %p, %q = lane.in_turn -> !acc, !acc {
+          %ta, %tb = lane.ring_wait %operands : !ring
+          %0 = lane.mma %ta, %tb, %empty : !tile, !tile, !acc
+          %ua, %ub = lane.ring_wait %operands : !ring
+          %1 = lane.mma %ua, %ub, %empty : !tile, !tile, !acc
+          lane.yield %0, %1 : !acc, !acc
+        }
+        %of_p = func.call @combine(%p_a, %p_b) : (!rows, !one) -> !rows
+        %of_q = func.call @combine(%q_a, %q_b) : (!rows, !one) -> !rows
+        %third = arith.addi %block, %c2 : index
+        %fourth = arith.addi %third, %c1 : index
+        %s2 = lane.acc_load %ds(%m, %third) : !column -> !rows
+        %t2 = lane.acc_load %dt(%j, %third) : !single -> !one
+        %s3 = lane.acc_load %ds(%m, %fourth) : !column -> !rows
+        %t3 = lane.acc_load %dt(%j, %fourth) : !single -> !one
+        %p_done = lane.mma_wait %p pending 1 : !acc
+        %half = func.call @add_block(%sum, %p_done, %of_p) : (!acc, !acc, !rows) -> !acc
+        %q_done = lane.mma_wait %q pending 0 : !acc
+        %more = func.call @add_block(%half, %q_done, %of_q) : (!acc, !acc, !rows) -> !acc
+        scf.yield %more, %s2, %t2, %s3, %t3 : !acc, !rows, !one, !rows, !one
       }
-      lane.acc_store %sums#0, %dc(%top, %n) : !acc, !target
-      lane.acc_store %sums#1, %dc(%bottom, %n) : !acc, !target
+      lane.acc_store %sums#0, %dc(%m, %n) : !acc, !target
     }
     gpu.return
   }
@@ -129,7 +138,7 @@ gpu.module @kernels {
 func.func @matmul_scaled(%a: !codes, %b: !codes, %a_scales: !scales, %b_scales: !scales, %c: !result) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %c2 = arith.constant 2 : index
+  %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
   %c256 = arith.constant 256 : index
   %depth = memref.dim %a, %c1 : !codes
@@ -139,18 +148,16 @@ func.func @matmul_scaled(%a: !codes, %b: !codes, %a_scales: !scales, %b_scales: 
   cf.assert %fits, "K must be 128 times the columns of B's scales"
 
   %is_large = lane.target_is feature "multicast"
-  %height = arith.select %is_large, %c256, %c128 : index
-  %peers = arith.select %is_large, %c2, %c1 : index
+  %bm = arith.select %is_large, %c128, %c64 : index
   %rows = memref.dim %c, %c0 : !result
   %columns = memref.dim %c, %c1 : !result
-  %down = arith.ceildivui %rows, %height : index
-  %width = arith.muli %peers, %c128 : index
-  %across = arith.ceildivui %columns, %width : index
+  %down = arith.ceildivui %rows, %bm : index
+  %across = arith.ceildivui %columns, %c128 : index
   // On the large chips, a workgroup stays for many tiles.
-  %teams = arith.muli %down, %across : index
+  %tiles = arith.muli %down, %across : index
   %multiprocessors = lane.multiprocessors
-  %resident = affine.min affine_map<(teams, all) -> (teams * 2, all ceildiv 2 * 2)>(%teams, %multiprocessors)
-  %grid = arith.select %is_large, %resident, %teams : index
+  %resident = arith.minui %tiles, %multiprocessors : index
+  %grid = arith.select %is_large, %resident, %tiles : index
   %turned = memref.transpose %a_scales (k, m) -> (m, k) : !scales to !turned
   gpu.launch_func @kernels::@scaled blocks in (%grid, %c1, %c1) threads in (%c256, %c1, %c1)
       args(%a : !codes, %b : !codes, %turned : !turned, %b_scales : !scales, %c : !result,

@@ -15,6 +15,7 @@
 !words = !lane.tile<?x8xi16>
 !ring = !lane.ring<!tile, !words, !tile>
 !acc = !lane.acc<?x?xf32>
+!multiply = (!matrix, !meta, !matrix, !matrix, index, index, index) -> ()
 
 module attributes {gpu.container_module} {
 gpu.module @kernels {
@@ -67,11 +68,10 @@ gpu.module @kernels {
     return %row, %column : index, index
   }
 
-  gpu.func @sparse(%values: !matrix, %meta: !meta, %b: !matrix, %c: !matrix, %down: index, %across: index) kernel
-      attributes {known_block_size = array<i32: 256, 1, 1>, lane.internal} {
+  func.func private @multiply(%values: !matrix, %meta: !meta, %b: !matrix, %c: !matrix, %down: index,
+                              %across: index, %peers: index) {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
-    %c2 = arith.constant 2 : index
     %c64 = arith.constant 64 : index
     %c128 = arith.constant 128 : index
     %c256 = arith.constant 256 : index
@@ -80,7 +80,6 @@ gpu.module @kernels {
     %memory = lane.workgroup_memory_limit
     %bn = affine.min affine_map<(bytes) -> (128, 64 + bytes floordiv 163840 * 64)>(%memory)
     %bm = arith.select %is_large, %c256, %bn : index
-    %peers = arith.select %is_large, %c2, %c1 : index
     %stages = affine.min affine_map<(bytes)[bm, bn] -> (3, bytes floordiv (144 * bm + 256 * bn))>(%memory)[%bm, %bn]
 
     %dv = lane.descriptor %values tile [%bm, %c64] peers %peers : !matrix -> !source
@@ -109,12 +108,33 @@ gpu.module @kernels {
       %empty = lane.acc_splat %zero [%bm, %bn] : !acc
       %sum = scf.for %step = %c0 to %steps step %c1 iter_args(%so_far = %empty) -> !acc {
         %tv, %tm, %tb = lane.ring_wait %operands : !ring
-        %started = lane.mma %tv, %tb, %so_far sparse %tm : !tile, !tile, !acc, !words
+        %started = lane.in_turn -> !acc {
+          %0 = lane.mma %tv, %tb, %so_far sparse %tm : !tile, !tile, !acc, !words
+          lane.yield %0 : !acc
+        }
         // The next step needs the registers of this one's metadata.
         %more = lane.mma_wait %started pending 0 : !acc
         scf.yield %more : !acc
       }
       lane.acc_store %sum, %dc(%m, %n) : !acc, !source
+    }
+    return
+  }
+
+  gpu.func @sparse(%values: !matrix, %meta: !meta, %b: !matrix, %c: !matrix, %down: index, %across: index)
+      kernel attributes {known_block_size = array<i32: 256, 1, 1>, lane.internal} {
+    %c1 = arith.constant 1 : index
+    func.call @multiply(%values, %meta, %b, %c, %down, %across, %c1) : !multiply
+    gpu.return
+  }
+
+  // Two workgroups share each load of A.
+  gpu.func @sparse_in_pairs(%values: !matrix, %meta: !meta, %b: !matrix, %c: !matrix, %down: index, %across: index)
+      kernel attributes {known_block_size = array<i32: 256, 1, 1>, lane.internal} {
+    %c2 = arith.constant 2 : index
+    %is_large = lane.target_is feature "multicast"
+    scf.if %is_large {
+      func.call @multiply(%values, %meta, %b, %c, %down, %across, %c2) : !multiply
     }
     gpu.return
   }
@@ -156,21 +176,36 @@ func.func @matmul_sparse(%values: !matrix, %meta: !meta, %b: !matrix, %c: !matri
   %c1 = arith.constant 1 : index
   %c256 = arith.constant 256 : index
   call @check(%b, %values, %meta) : (!matrix, !matrix, !meta) -> ()
-  // What a workgroup takes, or on the large chips a pair, which stays for many tiles.
   %is_large = lane.target_is feature "multicast"
   %memory = lane.workgroup_memory_limit
-  %small = affine.min affine_map<(bytes) -> (128, 64 + bytes floordiv 163840 * 64)>(%memory)
-  %side = arith.select %is_large, %c256, %small : index
+  %bn = affine.min affine_map<(bytes) -> (128, 64 + bytes floordiv 163840 * 64)>(%memory)
+  %bm = arith.select %is_large, %c256, %bn : index
   %rows = memref.dim %c, %c0 : !matrix
   %columns = memref.dim %c, %c1 : !matrix
-  %down = arith.ceildivui %rows, %side : index
-  %across = arith.ceildivui %columns, %side : index
-  %teams = arith.muli %down, %across : index
+  %down = arith.ceildivui %rows, %bm : index
+  %across = arith.ceildivui %columns, %bn : index
+  %tiles = arith.muli %down, %across : index
+
+  // On the large chips a workgroup stays for many tiles. Pairs are faster, unless filling up an odd
+  // number of columns costs a further round.
   %multiprocessors = lane.multiprocessors
-  %resident = affine.min affine_map<(teams, all) -> (teams * 2, all ceildiv 2 * 2)>(%teams, %multiprocessors)
-  %grid = arith.select %is_large, %resident, %teams : index
-  gpu.launch_func @kernels::@sparse blocks in (%grid, %c1, %c1) threads in (%c256, %c1, %c1)
-      args(%values : !matrix, %meta : !meta, %b : !matrix, %c : !matrix, %down : index, %across : index)
+  %pairs_across = affine.apply affine_map<(across) -> (across ceildiv 2)>(%across)
+  %pairs = arith.muli %down, %pairs_across : index
+  %places = affine.apply affine_map<(all) -> (all ceildiv 2)>(%multiprocessors)
+  %rounds = arith.ceildivui %tiles, %multiprocessors : index
+  %rounds_in_pairs = arith.ceildivui %pairs, %places : index
+  %is_free = arith.cmpi ule, %rounds_in_pairs, %rounds : index
+  %in_pairs = arith.andi %is_large, %is_free : i1
+  scf.if %in_pairs {
+    %grid = affine.min affine_map<(pairs, places) -> (2 * pairs, 2 * places)>(%pairs, %places)
+    gpu.launch_func @kernels::@sparse_in_pairs blocks in (%grid, %c1, %c1) threads in (%c256, %c1, %c1)
+        args(%values : !matrix, %meta : !meta, %b : !matrix, %c : !matrix, %down : index, %pairs_across : index)
+  } else {
+    %resident = arith.minui %tiles, %multiprocessors : index
+    %grid = arith.select %is_large, %resident, %tiles : index
+    gpu.launch_func @kernels::@sparse blocks in (%grid, %c1, %c1) threads in (%c256, %c1, %c1)
+        args(%values : !matrix, %meta : !meta, %b : !matrix, %c : !matrix, %down : index, %across : index)
+  }
   return
 }
 }

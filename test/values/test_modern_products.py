@@ -63,14 +63,16 @@ class ModernProductTest(unittest.TestCase):
                 np.testing.assert_array_equal(c, half(expected))
 
     def test_int4(self):
+        # The first has more than eight parts. Later, a workgroup's steps run on into the next tile.
         for target in self.each_target("int4"):
-            for m, n, k in [(1, 192, 640), (16, 64, 128), (70, 128, 256)]:
+            for m, n, k in [(1, 192, 2688), (16, 64, 128), (20, 320, 384), (70, 256, 384)]:
                 a, scales = draw(m, k), draw(n, k // 128, most=9) / 8
                 codes = np.random.default_rng(k).integers(0, 16, (n, k))
                 w = (codes[:, ::2] | codes[:, 1::2] << 4).astype(np.int8)
                 [packed] = run(read("int4"), target, "pack", [w, 0 * w], [1])
                 arguments = [half(a), packed, half(scales), f"{m}x{n}xf16"]
-                [c] = run(read("int4"), target, "matmul_int4", arguments, [3])
+                flags = ["--multiprocessors", "2"] * (m > 1 and not BUNDLE)
+                [c] = run(read("int4"), target, "matmul_int4", arguments, [3], flags)
                 np.testing.assert_array_equal(c, half(a @ ((codes - 8) * scales.repeat(128, 1)).T))
 
     def test_grouped(self):
@@ -100,7 +102,7 @@ class ModernProductTest(unittest.TestCase):
             self.assertEqual(
                 "remark: this" in lowered.stderr, target.chip not in (*NATIVE_SPARSE, "generic")
             )
-            for m, n, k in [(320, 72, 512), (64, 1, 128)]:
+            for m, n, k in [(320, 72, 512), (64, 1, 128), (320, 136, 128)]:
                 a, b = draw(m, k), draw(n, k, seed=1)
                 pruned, values, meta = prune(a)
                 actual = run(
@@ -112,7 +114,8 @@ class ModernProductTest(unittest.TestCase):
                 )
                 np.testing.assert_array_equal(actual[0], values)
                 np.testing.assert_array_equal(actual[1], meta)
-                [c] = run(
-                    read("sparse"), target, "matmul_sparse", [*actual, half(b), f"{m}x{n}xf16"], [3]
-                )
+                # On two multiprocessors, only the first shape is slower in pairs.
+                arguments = [*actual, half(b), f"{m}x{n}xf16"]
+                flags = ["--multiprocessors", "2"] * (not BUNDLE)
+                [c] = run(read("sparse"), target, "matmul_sparse", arguments, [3], flags)
                 np.testing.assert_array_equal(c, half(pruned @ b.T))
