@@ -106,7 +106,7 @@ gpu.module @kernels {
       %t0 = lane.acc_load %dt(%j, %c0) : !single -> !one
       %s1 = lane.acc_load %ds(%m, %c1) : !column -> !rows
       %t1 = lane.acc_load %dt(%j, %c1) : !single -> !one
-      %sums:5 = scf.for %block = %c0 to %blocks step %c2
+      %sums:5 = scf.for %block = %c0 to %given step %c2
           iter_args(%sum = %empty, %p_a = %s0, %p_b = %t0, %q_a = %s1, %q_b = %t1) -> (!acc, !rows, !one, !rows, !one) {
         %p, %q = lane.in_turn -> !acc, !acc {
           %ta, %tb = lane.ring_wait %operands : !ring
