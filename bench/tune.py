@@ -25,12 +25,14 @@ from assembly import BIN, ROOT, run
 STEPS = ("prepare", "measure", "write")
 TILES = [(128, 256), (128, 192), (128, 128), (128, 64), (64, 128), (64, 64), (64, 32)]
 SWAPPED = [(16, 64), (32, 64), (96, 128), (160, 128), (208, 128)]
+CLUSTERS = [(1, 1), (2, 1), (1, 2), (2, 4), (4, 2)]
 CANDIDATES = {
     "product": [
         f"tile = [{rows}, {columns}, {depth}], swap = {int((rows, columns) in SWAPPED)}, {more}"
         for rows, columns in TILES + SWAPPED
         for depth in ((64, 128) if rows + columns <= 128 else (64,))
-        for more in ("split = 1", "row_peers = 2", "column_peers = 2", "split = 4", "split = 16")
+        for more in [f"row_peers = {down}, column_peers = {across}" for down, across in CLUSTERS]
+        + ["split = 4", "split = 16"]
     ],
     "reduction": [f"threads = {2**n}" for n in range(11)]
     + [f"threads = {2**n}, rows = {rows}" for n in range(1, 6) for rows in (2, 4)]

@@ -166,9 +166,9 @@ static void convert(ValueBuilder &b, WriteToPeerOp op) {
 }
 
 static void convert(ValueBuilder &b, LoadBoxOp op) {
-  Value mask = op.getPeers() == 1
-                   ? Value()
-                   : b.constant(b.getI16Type(), (1 << op.getPeers()) - 1);
+  Value mask;
+  if (!isZeroInteger(op.getPeers()))
+    mask = b.createOrFold<arith::TruncIOp>(b.getI16Type(), op.getPeers());
   // A chip without multicast is slow to write to a cluster's address.
   bool isOwn = !b.getTarget().has(Feature::Multicast);
   Value to = getSharedPointer(b, op);

@@ -18,6 +18,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include "Dialect/PeerStride.h"
 using namespace mlir;
 using namespace mlir::lane;
 
@@ -70,6 +71,13 @@ LogicalResult DescriptorOp::verify() {
   if (source.getElementType() != element)
     return emitOpError() << "has tiles of " << element << ", but " << source
                          << " has other elements; make them the same";
+  if (Attribute given = (*this)->getAttr(kPeerStrideAttrName)) {
+    auto stride = dyn_cast<IntegerAttr>(given);
+    if (!getPeers() || !stride ||
+        !llvm::is_contained({1U, 2U, 4U}, stride.getValue().getLimitedValue()))
+      return emitOpError() << "has '" << kPeerStrideAttrName << "' = " << given
+                           << "; it must be 1, 2 or 4, and needs 'peers'";
+  }
   // Along a dimension of size 1, any stride is as good as 1.
   if (std::optional<Layout> given = type.getLayout();
       given && hasLayout(source, *given) == false &&

@@ -60,7 +60,7 @@ Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,
     return tasks;
   // The fewest that take no more rounds: each round is then a compact block.
   Expression teams = tasks / peers,
-             slots = (b.of(MultiprocessorsOp::create(b)) / peers)
+             slots = (countUsable(b.of(MultiprocessorsOp::create(b)), peers) / peers)
                          .apply<arith::MaxUIOp>(1),
              rounds = divideUp(teams, slots).apply<arith::MaxUIOp>(1);
   return divideUp(teams, rounds) * peers;
@@ -126,7 +126,7 @@ void ProductKernel::prepare() {
   Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
   for (const Contraction &product : matrices.products)
     descriptors.append(operands.emplace_back(fusion, product.sides[1], sides[1])
-                           .describe(b, schedule.peers[0]));
+                           .describe(b, schedule.peers[0], schedule.peers[1]));
   if (partials)
     for (const Access &total : partials->totals)
       partialTargets.push_back(describe(b, total, result));
@@ -277,7 +277,7 @@ void ProductKernel::launch() {
     tasks = tasks * partials->parts;
   }
   Value grid = countWorkgroups(b, tasks, schedule.persists,
-                               schedule.peers[0] * schedule.peers[1]);
+                               schedule.getCluster());
   b.launch("product", {grid}, schedule.threads, [&] {
     prepare();
     Point root(b, fusion);

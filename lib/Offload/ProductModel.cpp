@@ -6,6 +6,7 @@
 
 #include "Offload/ProductModel.h"
 
+#include "Dialect/PeerStride.h"
 #include "Target/Rates.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -21,9 +22,7 @@ std::string ProductSchedule::describe() const {
   return llvm::formatv("tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
                        "{5}{6}{7}",
                        rows, columns, depth, stages, threads,
-                       peers[0] > 1   ? ", in pairs that share their columns"
-                       : peers[1] > 1 ? ", in pairs that share their rows"
-                                      : "",
+getCluster() > 1 ? llvm::formatv(", in clusters of {0} x {1} that share their loads", peers[0], peers[1]).str() : "",
                        swaps ? ", with the operands swapped" : "",
                        splits ? ", with each sum split among workgroups" : "");
 }
@@ -121,8 +120,7 @@ static T countTiles(const ProductSchedule &schedule,
   return atLeast(
       roundUp(shape.rows / (schedule.rows * schedule.peers[0])) *
           roundUp(shape.columns / (schedule.columns * schedule.peers[1])) *
-          shape.batch * (schedule.peers[0] * schedule.peers[1]),
-      1);
+          shape.batch * schedule.getCluster(), 1);
 }
 
 template <typename T>
@@ -135,7 +133,7 @@ template <typename T>
 T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
                       const ProductShape<T> &shape) {
   constexpr double kFewestSteps = 4;
-  T slots = shape.multiprocessors * (schedule.persists ? 1 : 2);
+  T slots = countUsable(shape.multiprocessors, schedule.getCluster()) * (schedule.persists ? 1 : 2);
   return atLeast(roundDown(atMost(slots / countTiles(schedule, shape),
                                   countSteps(schedule, shape) / kFewestSteps)),
                  1);
@@ -146,7 +144,7 @@ T offload::rateAlignment(T bytes) {
   auto misses = [&](double unit) {
     return roundUp(bytes / unit) - roundDown(bytes / unit);
   };
-  return misses(128) * 0.21 + misses(64) * 0.23 + misses(32) * 0.64 + 1;
+  return misses(128) * 0.31 + misses(32) * 0.56 + 1;
 }
 
 /// Work that overlaps takes a little longer than its slowest part.
@@ -155,15 +153,16 @@ static T overlap(T first, T second, double others = 0) {
   return cubeRoot(first * first * first + second * second * second + others);
 }
 
-/// The constants are a least-squares fit to 6,000 timings on an H100.
+/// The constants are a least-squares fit to 8,000 timings on an H100.
 template <typename T>
 T offload::estimateTime(const ProductFacts &facts,
                         const ProductSchedule &schedule,
                         const ProductShape<T> &shape) {
   // What these take: a launch, and what one saves if it finds room beside the
-  // last; forming a pair; a load from memory; a step; a merge, and each part.
-  constexpr double kLaunch = 1.8, kEarlyStart = 0.35, kPair = 0.32,
-                   kLatency = 0.66, kStep = 0.066, kMerge = 0.9, kPart = 0.044;
+  // last; forming a cluster; a load from memory; a step; a merge, and each part.
+  constexpr double kLaunch = 1.83, kEarlyStart = 0.43, kCluster = 0.25,
+                   kLatency = 0.74, kStep = 0.094, kMerge = 1.16, kPart = 0.027;
+  unsigned cluster = schedule.getCluster();
   const Rates &rates = getRates(facts.target);
   double rows = schedule.rows, columns = schedule.columns,
          depth = schedule.depth,
@@ -176,13 +175,12 @@ T offload::estimateTime(const ProductFacts &facts,
                     : rates.matrixMultiplyAdds * 2 / facts.elementBytes,
          across = schedule.swaps ? rows : columns,
          slowdown = isAsynchronous(facts.engine)
-                        ? std::max(0.98 + 5 / across, 0.5 + 32 / across) *
-                              (schedule.threads == 128 ? 0.69 : 0.64)
+                        ? (0.96 + 10 / across) * 0.64
                         : 0.5 + 18 / rows + 18 / columns,
          received = depth *
                         (rows * facts.sides[0].bytes +
                          columns * facts.sides[1].bytes) *
-                        ofByte * 0.194 +
+                        ofByte * 0.115 +
                     kStep,
          waited =
              kLatency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
@@ -193,40 +191,47 @@ T offload::estimateTime(const ProductFacts &facts,
     tasks = tasks * parts;
     steps = roundUp(steps / parts);
   }
-  T rounds = roundUp(tasks / shape.multiprocessors),
+  T rounds = roundUp(tasks / countUsable(shape.multiprocessors, cluster)),
     busy = tasks / rounds / shape.multiprocessors;
   auto request = [&](unsigned side, unsigned size, T whole) {
     const ProductFacts::Side &own = facts.sides[side];
     double panel =
         own.isKMajor ? 128 : std::gcd(size * facts.elementBytes, 128U);
-    return atMost(whole, double(size) / schedule.peers[1 - side]) *
-           shape.slowness[side] *
-           (depth * own.bytes * (0.48 + 0.52 * 128 / panel));
+    // Busy multiprocessors compete for the cache, and TMA is slow to fill in
+    // the lines that do not exist.
+    double share = double(size) / schedule.peers[1 - side];
+    T lines = atMost(whole, share);
+    return (lines * shape.slowness[side] * (0.51 + 0.49 * 128 / panel) *
+                (busy * 0.33 + 0.117) +
+            (lines - share) * (-1.1 * schedule.persists)) *
+           (depth * own.bytes * ofByte);
   };
-  // Busy multiprocessors lower the clock, and compete for the cache.
-  T step = overlap((busy * 0.31 + 1) * (rows * columns * facts.products *
+  // TMA stores pieces of lines, which are as wide as divides a tile's.
+  unsigned stored = schedule.splits ? 4 * facts.products : facts.resultBytes,
+           piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
+  // Busy multiprocessors also lower the clock.
+  T step = overlap((busy * 0.155 + 1) * (rows * columns * facts.products *
                                         depth / rate * slowdown),
-                   (request(0, schedule.rows, shape.rows) +
-                    request(1, schedule.columns, shape.columns)) *
-                       (busy * 0.358 + 0.076) * ofByte,
+                   request(0, schedule.rows, shape.rows) +
+                       request(1, schedule.columns, shape.columns),
                    std::pow(received, 3) + std::pow(waited, 3)),
-    storing =
-        atMost(shape.rows, rows) *
-        (columns * (schedule.splits ? 4 * facts.products : facts.resultBytes) *
-         ofByte * (schedule.swaps ? 1.3 : 0.96)),
+    storing = atMost(shape.rows, rows) *
+              (columns * stored * ofByte *
+               (schedule.swaps ? 1.52 : 0.85 + 0.195 * 128 / piece)),
     results = shape.rows * shape.columns,
     streaming = ((shape.rows * facts.sides[0].bytes +
                   shape.columns * facts.sides[1].bytes) *
                      shape.depth * shape.outer +
                  results * facts.resultBytes) *
-                shape.batch / (0.92 * rates.memoryBytes),
-    time = overlap(rounds * (steps * step + storing), streaming) -
+                shape.batch / (0.97 * rates.memoryBytes),
+    // The peers of a cluster wait for each other.
+    time = overlap(rounds * (steps * step + storing) * (1 + 0.035 * std::log2(cluster)), streaming) -
            busy * (kEarlyStart * schedule.leavesRoom) +
-           (kLaunch + kPair * (schedule.peers[0] * schedule.peers[1] - 1));
+           (kLaunch + kCluster * (cluster > 1));
   if (!schedule.splits)
     return time;
   return (results * shape.batch *
-              (4 * facts.products / (0.58 * rates.memoryBytes)) +
+              (4 * facts.products / (0.55 * rates.memoryBytes)) +
           kPart) *
              parts +
          time + kMerge;
@@ -277,11 +282,13 @@ static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
     };
     vary(true, [](ProductSchedule &own) { return own.splits = true; });
     for (unsigned side : {0, 1})
-      vary(schedule->persists && !facts.sides[1 - side].isComputed &&
-               (side ? rows : columns) >= 64,
-           [&](ProductSchedule &own) {
-             return own.peers[1 - side] == 1 && ++own.peers[side];
-           });
+      for (unsigned peers : {2, 4})
+        vary(schedule->persists && !facts.sides[1 - side].isComputed &&
+                 (side ? rows : columns) >= 32,
+             [&](ProductSchedule &own) {
+               return std::exchange(own.peers[side], peers) == 1 &&
+                      own.getCluster() <= kLargestCluster;
+             });
     vary(facts.engine == Engine::Wgmma && schedule->threads == 128 &&
              !facts.sides[0].isComputed && !facts.sides[1].isComputed,
          [&](ProductSchedule &own) {
@@ -328,6 +335,8 @@ sampleShapes(const ProductShape<double> &shape) {
        {8, 40, 120, 280, 600, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::columns, {120, 400, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::depth, {400, 2000, 8000, 50000});
+  if (fields.size() >= 3)
+    shapes.append(SmallVector<ProductShape<double>, 0>(shapes));
   // Where a value comes many times, it is spread over an octave, so that no
   // tile wins by dividing it.
   double phase = 0;
@@ -343,7 +352,7 @@ SmallVector<ProductSchedule>
 offload::chooseSchedules(const ProductFacts &facts,
                          const ProductShape<double> &shape) {
   // Each further kernel must save this share of the time, over all the shapes.
-  double leastGain = shape.columns < 0 ? 0.005 : 0.01;
+  double leastGain = shape.columns < 0 ? 0.002 : 0.01;
   constexpr size_t kMostKernels = 16;
   SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
   SmallVector<ProductSchedule> all = listSchedules(facts), chosen;

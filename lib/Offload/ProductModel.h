@@ -36,10 +36,11 @@ struct ProductFacts {
 
 struct ProductSchedule {
   std::string describe() const;
+  unsigned getCluster() const { return peers[0] * peers[1]; }
 
   unsigned rows, columns, depth, threads, stages;
   /// Workgroups that take tiles one below the other, or side by side, and share
-  /// the loads of the other side. One of the two is 1.
+  /// the loads of the other side.
   std::array<unsigned, 2> peers = {1, 1};
   /// Whether the transpose is computed, so that the instruction's fine steps
   /// of width go to the rows.
@@ -67,6 +68,13 @@ struct ProductShape {
   /// What `rateAlignment` gives for the rows and the columns.
   std::array<T, 2> slowness;
 };
+
+/// The multiprocessors that clusters of `size` can fill. A cluster lies within
+/// one section of the chip, and only pairs divide all of those.
+template <typename T>
+T countUsable(T multiprocessors, unsigned size) {
+  return size > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+}
 
 /// How much longer the loads of a matrix take, if its lines are `bytes` apart
 /// and not a multiple of 128.

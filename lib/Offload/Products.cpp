@@ -9,6 +9,7 @@
 #include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 
+#include "Dialect/PeerStride.h"
 #include <numeric>
 
 using namespace mlir;
@@ -197,8 +198,8 @@ readSchedule(Attribute given, const ProductFacts &facts) {
   if (llvm::Error error = readFields(given, {{"tile"},
                                              {"swap", &swaps, 0, 1},
                                              {"stages", &stages, 2, 16},
-                                             {"row_peers", &peers[0], 1, 2},
-                                             {"column_peers", &peers[1], 1, 2},
+                                             {"row_peers", &peers[0], 1, 4},
+                                             {"column_peers", &peers[1], 1, 4},
                                              {"split", &parts, 1, kMostParts}}))
     return error;
   llvm::Expected<ProductSchedule> schedule =
@@ -207,8 +208,8 @@ readSchedule(Attribute given, const ProductFacts &facts) {
     return schedule.takeError();
   if (stages > schedule->stages)
     return fail("its stages must be from 2 to " + Twine(schedule->stages));
-  if (peers[0] > 1 && peers[1] > 1)
-    return fail("it may have row_peers or column_peers, but not both");
+  if (!llvm::isPowerOf2_64(peers[0] * peers[1]) || peers[0] * peers[1] > kLargestCluster)
+    return fail("its row_peers and column_peers must be 1, 2 or 4, with a product of at most " + Twine(kLargestCluster));
   schedule->stages = stages ? stages : schedule->stages;
   schedule->peers = {unsigned(peers[0]), unsigned(peers[1])};
   schedule->splits = parts > 1;

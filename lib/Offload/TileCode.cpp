@@ -6,6 +6,7 @@
 
 #include "Offload/TileCode.h"
 
+#include "Dialect/PeerStride.h"
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
@@ -19,7 +20,7 @@ static SmallVector<int> getDimensions(const Access &access, Tiling tiling) {
 }
 
 Value offload::describe(KernelBuilder &b, const Access &access, Tiling tiling,
-                        unsigned peers) {
+unsigned peers, unsigned peerStride) {
   int inner = findContiguousAxis(access, tiling.getAxes());
   if (inner == kNoAxis && access.buffer.strides[tiling.axes[1]].getConstant())
     b.emitRemark(
@@ -27,13 +28,16 @@ Value offload::describe(KernelBuilder &b, const Access &access, Tiling tiling,
         "its matrix's dimensions, so it is moved one element at a time");
   Value view = b.getView(access, getDimensions(access, tiling),
                          /*hidesStrides=*/inner == kNoAxis);
-  return DescriptorOp::create(
+  auto op = DescriptorOp::create(
       b,
       DescriptorType::get(
           b.getContext(), tiling.sizes, getElementTypeOrSelf(view),
           inner == tiling.axes[0] ? Layout::ColMajor : Layout::RowMajor),
       view, ValueRange(), peers == 1 ? Value() : b.index(peers),
       TensorMapSwizzleKindAttr());
+  if (peers > 1 && peerStride > 1)
+    op->setDiscardableAttr(kPeerStrideAttrName, b.getI64IntegerAttr(peerStride));
+  return op;
 }
 
 Tuple offload::locate(const Access &access, Tiling tiling,
@@ -135,9 +139,9 @@ unsigned TileOperand::getBytes() const {
   return bytes;
 }
 
-Tuple TileOperand::describe(KernelBuilder &b, unsigned peers) const {
+Tuple TileOperand::describe(KernelBuilder &b, unsigned peers, unsigned peerStride) const {
   return llvm::map_to_vector<2>(formula.spanning, [&](const Access *input) {
-    return offload::describe(b, *input, formula.tiling, peers);
+    return offload::describe(b, *input, formula.tiling, peers, peerStride);
   });
 }
 

@@ -27,7 +27,7 @@ struct Tiling {
 /// A tile is placed by a point whose `place` also has the indices of the tile's
 /// first element, though the point does not own those two axes.
 Value describe(KernelBuilder &b, const Access &access, Tiling tiling,
-               unsigned peers = 1);
+               unsigned peers = 1, unsigned peerStride = 1);
 Tuple locate(const Access &access, Tiling tiling, ArrayRef<Value> place);
 Value splat(KernelBuilder &b, Tiling tiling, TypedAttr element);
 
@@ -70,7 +70,7 @@ public:
   bool isDirect() const { return direct; }
   /// Of one stage.
   unsigned getBytes() const;
-  Tuple describe(KernelBuilder &b, unsigned peers = 1) const;
+  Tuple describe(KernelBuilder &b, unsigned peers = 1, unsigned peerStride = 1) const;
   Tuple locate(ArrayRef<Value> place) const;
   /// Takes its tiles from the front of `tiles`.
   Value get(Point &outer, ValueRange &tiles) const;

@@ -69,8 +69,8 @@ private:
   const Function &kernel;
   /// The source's loads and stores.
   DenseMap<const DILocation *, TileEvent> sites;
-  /// For each descriptor that has more than one.
-  std::map<Word, Word> peers;
+  /// For each descriptor that has more than one: their number and their stride.
+  std::map<Word, std::pair<Word, Word>> peers;
   /// By the descriptor and the first of the peers.
   std::map<std::pair<Word, Dim3>, std::vector<SharedLoad>> sharedLoads;
   /// By rank in the cluster.
@@ -100,12 +100,14 @@ TileChecker::TileChecker(const Function &kernel,
     if (!isSite(kind))
       sites.erase(marker->getDebugLoc());
     Word count = kind == TileEvent::Descriptor ? getConstant(*marker, 3) : 1;
-    if (grid[0] % count != 0)
-      throw Fault(formatv("{0}error: this descriptor has {1} peers, so the "
+    if (count == 1)
+      continue;
+    Word stride = getConstant(*marker, 4);
+    if (grid[0] % (count * stride) != 0)
+      throw Fault(formatv("{0}error: this descriptor has peers among {1} workgroups, so the "
                           "grid must be a multiple of that along x, but is {2}",
-                          locate(marker), count, grid[0]));
-    if (count > 1)
-      peers[getConstant(*marker, 2)] = count;
+                          locate(marker), count * stride, grid[0]));
+    peers[getConstant(*marker, 2)] = {count, stride};
   }
 }
 
@@ -122,7 +124,8 @@ void TileChecker::compareWithPeers(WorkgroupRun &run, Word descriptor,
                                    std::optional<Footprint> tile) {
   SharedLoad own = {run.protocol.here, tile};
   Dim3 firstPeer = own.place.workgroup;
-  firstPeer[0] -= firstPeer[0] % peers.at(descriptor);
+  auto [count, stride] = peers.at(descriptor);
+  firstPeer[0] -= firstPeer[0] / stride % count * stride;
   std::vector<SharedLoad> &loads = sharedLoads[{descriptor, firstPeer}];
   size_t number = run.sharedLoads[descriptor]++;
   if (number == loads.size())
@@ -164,10 +167,8 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
   };
   switch (event.kind) {
   case TileEvent::Descriptor: {
-    ArrayRef<Word> shape = in.drop_front(7);
-    run.descriptors[in[0]] = {{in[2], in[3]},
-                              in[4],
-                              in[5] + in[6] * in[4],
+    ArrayRef<Word> shape = in.drop_front(8);
+    run.descriptors[in[0]] = {{in[3], in[4]}, in[5], in[6] + in[7] * in[5],
                               to_vector<3>(shape.take_front(shape.size() / 2)),
                               to_vector<3>(shape.take_back(shape.size() / 2))};
     return;
@@ -199,7 +200,7 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
   case TileEvent::Forward:
     return protocol.forward(in);
   case TileEvent::End:
-    for (auto [descriptor, count] : peers)
+    for (Word descriptor : make_first_range(peers))
       compareWithPeers(run, descriptor, std::nullopt);
     return protocol.end();
   case TileEvent::Splat:

@@ -135,13 +135,14 @@ void Workgroup::finish() const {
     waves.front().fail(
         0, "the workgroup ends while " + Twine(access->what) + " is in flight",
         {kNote, access->where}, kNote);
-  for (const auto &[agent, visit] : visits)
-    if (!passed.has(visit.epoch))
+  // A relaxed barrier can overtake a signal that is still on its way.
+  for (const auto &[visit, phase] : make_second_range(visits))
+    if (!seen.has(visit.epoch) && !passed.has(phase))
       waves.front().fail(0,
                          "the workgroup can end before a peer signals it; wait "
-                         "for the signal, or at a barrier of the cluster",
+                         "for the signal, or at a barrier of the cluster that is not relaxed",
                          {kNote, visit.where},
-                         "the signal is here" + team.name(agent));
+                         "the signal is here" + team.name(visit.epoch.agent));
   for (auto [number, changes] : enumerate(registers.changes)) {
     size_t first = alignDown(number, kWarpgroupSize);
     const auto &others =

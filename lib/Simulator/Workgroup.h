@@ -143,8 +143,9 @@ struct Workgroup {
   Knowledge signalled;
   std::array<std::shared_ptr<BarrierRound>, kNumBarriers> rounds;
   std::map<uint64_t, Mbarrier> mbarriers;
-  /// The last signal from each subgroup of another workgroup.
-  std::map<unsigned, Access> visits;
+  /// The last signal from each subgroup of another workgroup to each mbarrier,
+  /// and the phase that it counts for.
+  std::map<std::pair<unsigned, unsigned>, std::pair<Access, Epoch>> visits;
   /// For each tensor map, each subgroup's first fence that acquired it.
   llvm::DenseMap<uint64_t, llvm::SmallVector<Epoch, 0>> acquiredMaps;
   TensorMemory tensorMemory;

@@ -6,6 +6,7 @@
 
 #include "Tiles/Products.h"
 
+#include "Dialect/PeerStride.h"
 #include "Plan/AccessPlan.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -52,34 +53,68 @@ static void remarkOnHints(const Target &target, DescriptorOp op) {
                : "which has no such setting");
 }
 
-/// The workgroups that will share each load of a tile.
-static FailureOr<unsigned> choosePeers(const Kernel &kernel, DescriptorOp op,
-                                       const Panels &panels) {
-  auto getPeers = [](DescriptorOp each) -> unsigned {
-    return each.getPeers() ? getConstantIntValue(each.getPeers()).value_or(1)
-                           : 1;
-  };
-  unsigned peers = getPeers(op);
-  for (auto other : kernel.collect<DescriptorOp>())
-    if (peers != 1 && !llvm::is_contained({1U, peers}, getPeers(other)))
+static unsigned getPeers(Value descriptor) {
+  Value peers = descriptor.getDefiningOp<DescriptorOp>().getPeers();
+  return peers ? getConstantIntValue(peers).value_or(1) : 1;
+}
+
+/// The peers of a kernel form one rectangle, whose rows are neighbours. Gives
+/// its size.
+static FailureOr<unsigned> checkPeers(const Kernel &kernel, RingOp ring,
+                                      DescriptorOp op) {
+  unsigned peers = getPeers(op), stride = getPeerStride(op), size = 1;
+  for (auto other : kernel.collect<DescriptorOp>()) {
+    if (getPeers(other) == 1)
+      continue;
+    if (getPeerStride(other) == stride && getPeers(other) != peers)
       return op.emitOpError("has other 'peers' than another descriptor; use 1 "
                             "or the same number");
-  if (peers == 1 || !kernel.getTarget().has(Feature::Multicast))
+    size = std::max(size, getPeers(other) * getPeerStride(other));
+  }
+  if (peers * stride > kLargestCluster)
+    return op.emitOpError()
+           << "has " << peers << " 'peers' that are " << stride
+           << " apart; their product may be at most " << kLargestCluster;
+  if (stride != 1 && llvm::none_of(ring.getDescriptors(), [&](Value other) {
+        return getPeers(other) == stride &&
+               getPeerStride(other.getDefiningOp()) == 1;
+      }))
+    return op.emitOpError()
+           << "has 'peers' that are " << stride
+           << " apart, so its ring needs a descriptor with " << stride
+           << " 'peers' and no '" << kPeerStrideAttrName << "'";
+  return size;
+}
+
+/// The workgroups that will share each load of a tile.
+static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
+                                       DescriptorOp op, const Panels &panels) {
+  constexpr unsigned kBoxAlignment = 128;
+  unsigned peers = getPeers(op);
+  if (peers == 1)
+    return 1U;
+  std::optional<unsigned> size = checkPeers(kernel, ring, op);
+  if (!size)
+    return failure();
+  if (!kernel.getTarget().has(Feature::Multicast))
     return 1U;
   auto cluster =
       kernel.getOp()->getAttrOfType<DenseI32ArrayAttr>("nvvm.cluster_dim");
-  if (cluster && (cluster.empty() || unsigned(cluster[0]) != peers ||
+  if (cluster && (cluster.empty() || unsigned(cluster[0]) != *size ||
                   llvm::product_of(cluster.asArrayRef()) != cluster[0]))
     return op.emitOpError()
-           << "has " << peers
+           << "has " << *size
            << " 'peers' along x, but the kernel's nvvm.cluster_dim is "
            << cluster << "; make them agree, or drop the attribute";
   unsigned pieces = peers / std::gcd(peers, panels.getNumPanels());
-  if (isa<gpu::GPUFuncOp>(kernel.getOp()) && panels.lines % (8 * pieces) == 0)
+  if (isa<gpu::GPUFuncOp>(kernel.getOp()) && panels.lines % pieces == 0 &&
+      panels.getPanelBytes() / pieces % kBoxAlignment == 0) {
+    notes::kCluster.set(kernel.getOp(), *size);
     return peers;
+  }
   emitRemark(op.getLoc())
       << "each workgroup loads this tile for itself; sharing it needs a "
-         "gpu.func, and a multiple of 8 rows for each peer";
+         "gpu.func, and a multiple of 128 bytes for each peer";
   return 1U;
 }
 
@@ -169,7 +204,7 @@ LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
     std::optional<Panels> panels = planPanels(target, op, readers);
     std::optional<unsigned> peers;
     if (panels)
-      peers = choosePeers(kernel, op, *panels);
+      peers = choosePeers(kernel, ring, op, *panels);
     if (!panels || !peers)
       return failure();
     remarkOnReads(target, op, *panels, readers);

@@ -6,6 +6,7 @@
 
 #include "Tiles/Notes.h"
 
+#include "Dialect/PeerStride.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -90,7 +91,7 @@ RingPlan RingPlan::get(RingOp op) {
            op.getDescriptors())) {
     plan::Panels panels(layout.getValue(),
                         getBytes(getElementType(descriptor)));
-    plan.tiles.push_back({panels, unsigned(peers), plan.stageBytes});
+    plan.tiles.push_back({panels, unsigned(peers), peers == 1 ? 1 : getPeerStride(descriptor.getDefiningOp()), plan.stageBytes});
     plan.stageBytes += llvm::alignTo(panels.getBytes(), plan.alignment);
   }
   return plan;

@@ -94,8 +94,8 @@ Home getHome(AccToTileOp op);
 struct RingPlan {
   struct Tile {
     plan::Panels panels;
-    /// The workgroups that share each load.
-    unsigned peers;
+    /// The workgroups that share each load, and how far apart they are.
+    unsigned peers, peerStride = 1;
     /// Within a stage.
     unsigned offset = 0;
   };

@@ -182,7 +182,7 @@ class ClusterTest(RawTest):
         rows = [[x % 2 + 2 * y, 4, y, x // 2, 2, 2] for y in range(2) for x in range(4)]
         self.gives(k, np.int32(rows))
 
-    def signal(self, without=""):
+    def signal(self, without="", barrier=""):
         k = RawKernel("sm90", 32, PAIR, grid="2")
         k.init(FULL, 32)
         if without != "fence":
@@ -192,6 +192,8 @@ class ClusterTest(RawTest):
         k.do(f"nvvm.mbarrier.arrive {in_peer(k, FULL)} {scope} : {CLUSTER} // signal")
         if without != "wait":
             k.wait(FULL, 0)
+        if barrier:
+            meet_in_cluster(k, relaxed=barrier == "relaxed")
         k.store(k.int("b + 1"), "out", "b * 4")
         return k
 
@@ -199,6 +201,8 @@ class ClusterTest(RawTest):
         self.gives(self.signal(), WORDS[:2])
         self.refuses(self.signal("fence"), "may not be initialised yet", "signal", "init")
         self.refuses(self.signal("wait"), "can end before a peer signals it", "signal")
+        self.refuses(self.signal("wait", "relaxed"), "can end before a peer signals it", "signal")
+        self.gives(self.signal("wait", "release"), WORDS[:2])
 
     def test_only_a_barrier_that_releases_orders_memory(self):
         for relaxed in (False, True):

@@ -43,6 +43,7 @@ def Lane_DescriptorOp : Lane_TileOp<"descriptor",
     | `oob` | What a load gives past the edges: `zero`, or `nan` for 16-bit floats |
     | `interleave` | Only `none`: write interleaved data as batch dimensions |
     | `peers` | A promise that this many neighbouring workgroups along x (1, 2 or 4, which divides the grid) always load the same tile, so that they can share the load |
+    | `lane.peer_stride` | The peers are this many workgroups apart, and not neighbours. Another descriptor of the ring must have that many neighbours as its peers, and the two numbers of peers multiply to at most 8. So workgroups in a rectangle can share both operands |
 
     ```mlir
     gpu.module @m {

@@ -16,10 +16,11 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::plan;
 
+/// The neighbouring workgroups that take each stage together.
 static unsigned findPeers(const RingPlan &plan) {
   unsigned peers = 1;
   for (const RingPlan::Tile &tile : plan.tiles)
-    peers = std::max(peers, tile.peers);
+    peers = std::max(peers, tile.peers * tile.peerStride);
   return peers;
 }
 
@@ -48,6 +49,7 @@ private:
     return step;
   }
   void arrive(Expression step);
+  void takeLeave(bool isWorkers);
   void copy(size_t number, const Window &window, const SharedTile &tile,
             Expression step);
 
@@ -73,6 +75,8 @@ MapRing::MapRing(TileBuilder &b, RingOp op,
     full.initialize(1);
     empty.initialize(b.role.subgroups * peers);
   }
+  if (hasLoaders && peers > 1)
+    b.atEndOfRole([&] { takeLeave(isWorkers); });
   if (hasLoaders && isWorkers)
     return;
   for (auto [matrix, tile] : llvm::zip_equal(matrices, plan.tiles))
@@ -87,10 +91,28 @@ MapRing::MapRing(TileBuilder &b, RingOp op,
     });
 }
 
+/// The workgroup's number in its cluster.
+static Expression getRank(TileBuilder &b) {
+  return b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() %
+         std::max(notes::kCluster.get(b.getKernel().getOp()), 1U);
+}
+
 void MapRing::arrive(Expression step) {
   b.when(b.getLane() < peers, [&] {
     tile::ArriveOp::create(b, b.arena, empty.getOffset(step),
-                           peers == 1 ? Value() : b.getLane());
+                           peers == 1 ? Value() : getRank(b) / peers * peers + b.getLane());
+  });
+}
+
+/// A signal to a workgroup that has ended is a fault, and a relaxed barrier can
+/// overtake one. So every stage is released, and the loaders wait for that.
+void MapRing::takeLeave(bool isWorkers) {
+  if (isWorkers)
+    return b.loop(waits.get() - held.get(), waits.get(), 1,
+                  [&](Expression step) { arrive(step); });
+  b.when(b.getSubgroup() == 0, [&] {
+    for (unsigned stage : llvm::seq(plan.stages))
+      empty.wait(loads.get() + (plan.stages + stage));
   });
 }
 
@@ -106,11 +128,14 @@ void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
                    Expression step) {
   const Panels &panels = tile.panels;
   unsigned sharers = plan.tiles[number].peers,
+ stride = plan.tiles[number].peerStride, bits = 0,
            pieces = countPieces(plan.tiles[number]),
            lines = panels.lines / pieces,
            own = panels.getNumPanels() * pieces / sharers;
-  Expression peer =
-      b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() % sharers;
+  for (unsigned sharer : llvm::seq(sharers == 1 ? 0 : sharers))
+    bits |= 1U << sharer * stride;
+  Expression rank = getRank(b), peer = rank / stride % sharers,
+             mask = bits == 0 ? b.number(0) : b.number(bits).apply<arith::ShLIOp>(rank - peer * stride);
   for (unsigned turn : llvm::seq(own)) {
     Expression box = peer * own + turn;
     tile::LoadBoxOp::create(
@@ -118,7 +143,7 @@ void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
         full.getOffset(step), tileMaps[number],
         getCoordinates(window.coordinates, box % pieces * lines,
                        box / pieces * panels.width),
-        sharers);
+        mask);
   }
 }
 
@@ -167,12 +192,8 @@ lane::createMapRing(TileBuilder &b, RingOp op,
 
 /// No peer may signal a workgroup that has not started, or that has ended.
 void lane::formCluster(TileBuilder &b) {
-  unsigned peers = 1;
-  for (auto ring : b.getKernel().collect<RingOp>())
-    peers = std::max(peers, findPeers(RingPlan::get(ring)));
-  if (peers == 1)
+  if (!notes::kCluster.isOn(b.getKernel().getOp()))
     return;
-  notes::kCluster.set(b.getKernel().getOp(), peers);
   auto meet = [&] {
     tile::SyncOp::create(b, tile::Sync::ClusterArrive);
     // The tensor maps are made meanwhile.
@@ -180,5 +201,8 @@ void lane::formCluster(TileBuilder &b) {
     tile::SyncOp::create(b, tile::Sync::ClusterWait);
   };
   b.afterStart(meet);
-  b.afterEnd(meet);
+  if (llvm::any_of(b.getKernel().collect<RingOp>(), [](RingOp ring) {
+        return findPeers(RingPlan::get(ring)) > 1 && !notes::kLoaded.isOn(ring);
+      }))
+    b.afterEnd(meet);
 }

@@ -227,11 +227,20 @@ void TileBuilder::afterEnd(function_ref<void()> body) {
   inRole(everyone, getPoint(end->getNextNode()), body);
 }
 
+void TileBuilder::atEndOfRole(function_ref<void()> body) {
+  Block *block = getBlock();
+  while (!isa<tile::RolesOp>(block->getParentOp()))
+    block = block->getParentOp()->getBlock();
+  inRole(role, {block, block->end()}, body);
+}
+
 LogicalResult TileBuilder::finish() {
   const Kernel &kernel = getKernel();
   Operation *root = kernel.getOp(), *draft = arena.getDefiningOp();
+  // A cluster forms while the kernel before this one ends.
+  auto meeting = dyn_cast<tile::SyncOp>(start->getNextNode());
   if (notes::kInternal.isOn(root))
-    before(start->getNextNode(),
+    before((meeting ? meeting : start)->getNextNode(),
            [&] { tile::SyncOp::create(*this, tile::Sync::EarlierKernel); });
   if (!keepsStart)
     start->erase();

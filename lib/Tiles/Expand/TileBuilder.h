@@ -88,6 +88,8 @@ public:
   void afterStart(function_ref<void()> body);
   void beforeEnd(function_ref<void()> body, bool needsBarrier = true);
   void afterEnd(function_ref<void()> body);
+  /// The same, as the last thing that the present role does.
+  void atEndOfRole(function_ref<void()> body);
 
   /// Declares the arena. Fails if there is nowhere to do that.
   LogicalResult finish();

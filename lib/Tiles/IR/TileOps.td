@@ -102,8 +102,9 @@ def Tile_AcquireMapOp : Tile_Op<"acquire_map",
 def Tile_PrefetchMapOp : Tile_Op<"prefetch_map",
     "Starts to fetch a map that the host has made", (ins I64:$map)>;
 def Tile_LoadBoxOp : Tile_MemoryOp<"load_box",
-    "Starts to copy a box to each of `peers`, which then counts on `signal`",
-    (ins I32:$signal, I64:$map, Variadic<I32>:$coordinates, I32Attr:$peers)>;
+    "Starts to copy a box, which then counts on `signal`. Unless `peers` is the "
+    "constant 0, each workgroup of the cluster whose bit is set gets it",
+    (ins I32:$signal, I64:$map, Variadic<I32>:$coordinates, I32:$peers)>;
 def Tile_StoreBoxOp : Tile_MemoryOp<"store_box", "Starts to store a box",
     (ins I64:$map, Variadic<I32>:$coordinates)>;
 
