@@ -124,6 +124,7 @@ lanewise_library(Conversion
   Conversion/LaneToGPU.cpp
   Conversion/LaneToNVVM.cpp
   Conversion/LaneToROCDL.cpp
+  Conversion/MultipliesToNVVM.cpp
   Conversion/TileConversion.cpp
   Conversion/TilesToNVVM.cpp
   Conversion/TilesToROCDL.cpp

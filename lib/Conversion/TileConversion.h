@@ -20,6 +20,14 @@ void convertTiles(const Kernel &kernel);
 /// Each of these builds one such instruction, and gives its results.
 Tuple convertToNVVM(ValueBuilder &b, Operation *op);
 Tuple convertToROCDL(ValueBuilder &b, Operation *op);
+/// The same for NVIDIA's multiplies, and what moves their operands.
+Tuple convertMultiplyToNVVM(ValueBuilder &b, Operation *op);
+
+/// Gives the kernel's module a target with at least this version of PTX. Before
+/// the default one, ptxas took the strides of a tensor map in other units.
+/// MLIR's own check of that target is switched off, as it refuses tcgen05 on
+/// most chips that have it.
+void prepareTarget(Operation *op, StringRef version = "+ptx86");
 
 /// Gives the kernel the size of its clusters.
 void setClusterSize(Operation *kernel, unsigned workgroups);

@@ -1,4 +1,4 @@
-//===- TilesToNVVM.cpp - NVIDIA's tile instructions -----------------------===//
+//===- TilesToNVVM.cpp - NVIDIA's copies and signals ----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -20,10 +20,6 @@ using namespace mlir::lane;
 using namespace mlir::lane::tile;
 using Space = NVVM::NVVMMemorySpace;
 
-/// Before this version, ptxas took the strides of a tensor map in other units.
-constexpr StringLiteral kPtxOfMaps = "+ptx86";
-/// The first with `mma.sync` of 8-bit floats, and with tcgen05's `.block32`.
-constexpr StringLiteral kPtxOfFloats8 = "+ptx84", kPtxOfBlocks = "+ptx88";
 constexpr unsigned kMapAlignment = 128;
 
 void lane::setClusterSize(Operation *kernel, unsigned workgroups) {
@@ -61,10 +57,7 @@ static void convert(ValueBuilder &b, CopyChunkOp op) {
                                                               : op.getBytes());
 }
 
-/// Gives the kernel's module a target with at least this version of PTX. MLIR's
-/// own check of that target is switched off, as it refuses tcgen05 on most
-/// chips that have it.
-static void prepareTarget(Operation *op, StringRef version = kPtxOfMaps) {
+void lane::prepareTarget(Operation *op, StringRef version) {
   auto module = op->getParentOfType<gpu::GPUModuleOp>();
   if (!module || !module.getTargetsAttr())
     return;
@@ -314,193 +307,18 @@ static void convert(ValueBuilder &b, SetRegistersOp op) {
                                  b.getI32IntegerAttr(1));
 }
 
-//===----------------------------------------------------------------------===//
-// Multiplies
-//===----------------------------------------------------------------------===//
-
-static NVVM::MMALayout getLayout(bool transposes) {
-  return transposes ? NVVM::MMALayout::col : NVVM::MMALayout::row;
-}
-
-static Type getStruct(ValueBuilder &b, VectorType like) {
-  return LLVM::LLVMStructType::getLiteral(
-      b.getContext(),
-      SmallVector<Type>(like.getNumElements(), like.getElementType()));
-}
-
-static Value convert(ValueBuilder &b, ReadOp op) {
-  VectorType type = op.getType();
-  unsigned count = type.getNumElements();
-  Value words = NVVM::LdMatrixOp::create(
-      b, count == 1 ? b.getI32Type() : getStruct(b, type),
-      getSharedPointer(b, op), count, getLayout(op.getTransposes()),
-      b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
-  return b.join(count == 1 ? Tuple{words} : getFields(b, words), type);
-}
-
-static void convert(ValueBuilder &b, WriteMatrixOp op) {
-  NVVM::StMatrixOp::create(b, getSharedPointer(b, op), b.split(op.getWords()),
-                           getLayout(op.getTransposes()),
-                           b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
-                           NVVM::LdStMatrixEltType::B16);
-}
-
-static NVVM::MMABlockScaleKind getScaledKind(Type element) {
-  return isa<Float4E2M1FNType>(element) ? NVVM::MMABlockScaleKind::MXF4
-                                        : NVVM::MMABlockScaleKind::MXF8F6F4;
-}
-
-/// The scales are in the lowest bytes of the first lanes that can have them.
-static Value convertScaled(ValueBuilder &b, MultiplyOp op) {
-  Type element = op.getElement();
-  bool isFp4 = isa<Float4E2M1FNType>(element);
-  NVVM::MMATypes type = isFp4                            ? NVVM::MMATypes::e2m1
-                        : isa<Float8E4M3FNType>(element) ? NVVM::MMATypes::e4m3
-                                                         : NVVM::MMATypes::e5m2;
-  Value first = b.constant(b.getI16Type(), 0);
-  Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
-        sums = b.split(op.getSum());
-  Value results = NVVM::MmaBlockScaleOp::create(
-      b, getStruct(b, op.getType()), lhs, rhs, sums, op.getExtras()[0], first,
-      first, op.getExtras()[1], first, first,
-      ArrayRef<int64_t>{16, 8, isFp4 ? 64 : 32}, std::array{type, type},
-      isFp4 ? NVVM::ScaleVecSize::X2 : NVVM::ScaleVecSize::X1,
-      NVVM::BlockScaleFormat::UE8M0, getScaledKind(element));
-  return b.join(getFields(b, results), op.getType());
-}
-
-static Value convert(ValueBuilder &b, MultiplyOp op) {
-  if (getInstruction(op).form == plan::Form::Scaled)
-    return convertScaled(b, op);
-  Type element = op.getElement();
-  Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
-        sums = b.split(op.getSum());
-  if (isa<Float8E4M3FNType, Float8E5M2Type>(element)) {
-    prepareTarget(op, kPtxOfFloats8);
-    return b.join(mmaSyncOfFloats8(b, element, lhs, rhs, sums), op.getType());
-  }
-  if (element.isF16())
-    for (Value &word : llvm::concat<Value>(lhs, rhs))
-      word = bitcast(b, word, VectorType::get(2, element));
-  if (element.isF64()) {
-    lhs = b.regroup(lhs, element);
-    rhs = b.regroup(rhs, element);
-  }
-  const plan::MatrixInstruction &instruction = getInstruction(op);
-  NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
-                        : element.isBF16() ? NVVM::MMATypes::bf16
-                        : element.isF32()  ? NVVM::MMATypes::tf32
-                        : element.isF64()  ? NVVM::MMATypes::f64
-                                           : NVVM::MMATypes::s8;
-  if (instruction.isSparse()) {
-    auto sparse = NVVM::MmaSpOp::create(
-        b, getStruct(b, op.getType()), lhs, rhs, sums, op.getExtras()[0],
-        b.i32(op.getSelector()),
-        ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k},
-        std::nullopt, std::array{type, type});
-    // The other form is slow from sm90 on, but needs no PTX 8.5.
-    sparse.setOrderedMetadata(b.getTarget().has(Feature::StMatrix));
-    if (sparse.getOrderedMetadata())
-      prepareTarget(op);
-    return b.join(getFields(b, sparse), op.getType());
-  }
-  Value results = NVVM::MmaOp::create(
-      b, getStruct(b, op.getType()), lhs, rhs, sums,
-      {instruction.m, instruction.n, instruction.k}, std::nullopt,
-      element.isInteger() ? std::optional(NVVM::MMAIntOverflow::wrapped)
-                          : std::nullopt,
-      std::array{type, type},
-      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-  return b.join(getFields(b, results), op.getType());
-}
-
-static Value convert(ValueBuilder &b, StartMultiplyOp op) {
-  Value meta = op.getExtras().empty() ? Value() : op.getExtras()[0];
-  if (meta)
-    prepareTarget(op);
-  return b.join(wgmma(b, op.getElement(), b.split(op.getA()), op.getB(),
-                      op.getSum() ? b.split(op.getSum()) : Tuple(),
-                      op.getType(), op.getKMajor(), op.getAdds(), meta,
-                      op.getSelector()),
-                op.getType());
-}
-
-static void convert(ValueBuilder &b, StartTensorMultiplyOp op) {
-  constexpr unsigned kRows = 128;
-  Type element = op.getElement();
-  auto kind = element.isInteger()      ? NVVM::Tcgen05MMAKind::I8
-              : getBytes(element) == 2 ? NVVM::Tcgen05MMAKind::F16
-                                       : NVVM::Tcgen05MMAKind::F8F6F4;
-  Value lhs = op.getA();
-  if (lhs.getType().isInteger(32))
-    lhs = getPointer(b, lhs, Space::Tensor);
-  Value sum = getPointer(b, op.getSum(), Space::Tensor),
-        descriptor = b.i32(encodeInstructionDescriptor(
-            getInstruction(op), kRows, op.getN(),
-            {op.getKMajor()[0], op.getKMajor()[1]}, op.getSelector()));
-  Tuple extras;
-  for (Value address : op.getExtras())
-    extras.push_back(getPointer(b, address, Space::Tensor));
-  if (extras.size() == 2) {
-    prepareTarget(op, kPtxOfBlocks);
-    NVVM::Tcgen05MMABlockScaleOp::create(
-        b, getScaledKind(element), NVVM::CTAGroupKind::CTA_1,
-        NVVM::Tcgen05MMABlockScale::DEFAULT,
-        NVVM::Tcgen05MMACollectorOp::DISCARD, sum, lhs, op.getB(), descriptor,
-        b.boolean(op.getAdds()), extras[0], extras[1]);
-    return;
-  }
-  if (extras.size() == 1) {
-    NVVM::Tcgen05MMASparseOp::create(b, kind, NVVM::CTAGroupKind::CTA_1,
-                                     NVVM::Tcgen05MMACollectorOp::DISCARD,
-                                     /*aShift=*/false, sum, lhs, op.getB(),
-                                     descriptor, b.boolean(op.getAdds()),
-                                     extras[0], Value(), Value());
-    return;
-  }
-  NVVM::Tcgen05MMAOp::create(b, kind, NVVM::CTAGroupKind::CTA_1,
-                             NVVM::Tcgen05MMACollectorOp::DISCARD,
-                             /*aShift=*/false, sum, lhs, op.getB(), descriptor,
-                             b.boolean(op.getAdds()), Value(), Value());
-}
-
-static void convert(ValueBuilder &b, AllocateTensorOp op) {
-  prepareTarget(op);
-  NVVM::Tcgen05AllocOp::create(b, getSharedPointer(b, op),
-                               b.i32(op.getColumns()));
-  NVVM::Tcgen05RelinquishAllocPermitOp::create(b);
-}
-
-static void convert(ValueBuilder &b, FreeTensorOp op) {
-  NVVM::Tcgen05DeallocOp::create(b, getPointer(b, op.getStart(), Space::Tensor),
-                                 b.i32(op.getColumns()));
-}
-
-static Value convert(ValueBuilder &b, LoadTensorOp op) {
-  return NVVM::Tcgen05LdOp::create(
-      b, op.getType(), /*pack=*/false, NVVM::Tcgen05LdStShape::SHAPE_32X32B,
-      getPointer(b, op.getStart(), Space::Tensor), Value());
-}
-
-static void convert(ValueBuilder &b, StoreTensorOp op) {
-  NVVM::Tcgen05StOp::create(
-      b, /*unpack=*/false, NVVM::Tcgen05LdStShape::SHAPE_32X32B,
-      getPointer(b, op.getStart(), Space::Tensor), op.getWords(), Value());
-}
-
 Tuple lane::convertToNVVM(ValueBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Tuple>(op)
       .Case([&](PinOp pin) { return pinRegisters(b, pin.getValues()); })
       .Case([&](ElectOp) { return Tuple{elect(b)}; })
-      .Case<LoadTensorOp, MapPoolOp, MultiplyOp, ReadOp, StartMultiplyOp,
-            TestSignalOp>([&](auto typed) { return Tuple{convert(b, typed)}; })
-      .Case<AcquireMapOp, AllocateTensorOp, ArriveAfterMultipliesOp, ArriveOp,
-            CommitOp, CopyChunkOp, ExpectOp, FenceOp, FreeTensorOp,
-            InitSignalOp, LoadBoxOp, MakeMapOp, NamedBarrierOp, PrefetchMapOp,
-            SetRegistersOp, StartTensorMultiplyOp, StoreBoxOp, StoreTensorOp,
-            SyncOp, WaitOp, WriteMatrixOp, WriteToPeerOp>([&](auto typed) {
+      .Case<MapPoolOp, TestSignalOp>(
+          [&](auto typed) { return Tuple{convert(b, typed)}; })
+      .Case<AcquireMapOp, ArriveAfterMultipliesOp, ArriveOp, CommitOp,
+            CopyChunkOp, ExpectOp, FenceOp, InitSignalOp, LoadBoxOp, MakeMapOp,
+            NamedBarrierOp, PrefetchMapOp, SetRegistersOp, StoreBoxOp, SyncOp,
+            WaitOp, WriteToPeerOp>([&](auto typed) {
         convert(b, typed);
         return Tuple();
       })
-      .DefaultUnreachable("NVIDIA has no such instruction");
+      .Default([&](Operation *) { return convertMultiplyToNVVM(b, op); });
 }
