@@ -6,8 +6,8 @@
 
 #include "Backend/TileChecks.h"
 
-#include "Dialect/PeerStride.h"
 #include "Backend/SimulatorChecks.h"
+#include "Dialect/PeerStride.h"
 #include "Dialect/Spaces.h"
 #include "Simulator/TileMarkers.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -137,8 +137,9 @@ void TileMarking::markDescriptor(DescriptorOp op) {
   Value pointer =
       memref::ExtractAlignedPointerAsIndexOp::create(b, op.getSource());
   emit(TileEvent::Descriptor,
-       {getId(op), sharesLoads ? op.getPeers() : number(1), number(getPeerStride(op)),
-        number(type.getShape()[0]), number(type.getShape()[1]),
+       {getId(op), sharesLoads ? op.getPeers() : number(1),
+        number(getPeerStride(op)), number(type.getShape()[0]),
+        number(type.getShape()[1]),
         number(type.getElementType().getIntOrFloatBitWidth() / 8), pointer},
        parts->getResults().drop_front());
 }

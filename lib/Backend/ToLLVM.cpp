@@ -178,8 +178,9 @@ static LogicalResult convertNvgpu(ModuleOp module) {
   return success();
 }
 
-/// NVIDIA's back end drops `llvm.prefetch`, and takes its own intrinsic only from
-/// sm90 on. A hint that is not for data in global memory has no instruction.
+/// NVIDIA's back end drops `llvm.prefetch`, and takes its own intrinsic only
+/// from sm90 on. A hint that is not for data in global memory has no
+/// instruction.
 static void convertPrefetch(LLVM::Prefetch op, const Target &target) {
   constexpr StringLiteral kBySpace[] = {"prefetch.L2 [$0];",
                                         "prefetch.global.L2 [$0];"};

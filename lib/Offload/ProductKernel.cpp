@@ -60,7 +60,8 @@ Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,
     return tasks;
   // The fewest that take no more rounds: each round is then a compact block.
   Expression teams = tasks / peers,
-             slots = (countUsable(b.of(MultiprocessorsOp::create(b)), peers) / peers)
+             slots = (countUsable(b.of(MultiprocessorsOp::create(b)), peers) /
+                      peers)
                          .apply<arith::MaxUIOp>(1),
              rounds = divideUp(teams, slots).apply<arith::MaxUIOp>(1);
   return divideUp(teams, rounds) * peers;
@@ -276,8 +277,8 @@ void ProductKernel::launch() {
     partSteps = divideUp(allSteps, partials->parts);
     tasks = tasks * partials->parts;
   }
-  Value grid = countWorkgroups(b, tasks, schedule.persists,
-                               schedule.getCluster());
+  Value grid =
+      countWorkgroups(b, tasks, schedule.persists, schedule.getCluster());
   b.launch("product", {grid}, schedule.threads, [&] {
     prepare();
     Point root(b, fusion);

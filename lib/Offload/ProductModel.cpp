@@ -19,12 +19,17 @@ using namespace mlir::lane::offload;
 using plan::Engine;
 
 std::string ProductSchedule::describe() const {
-  return llvm::formatv("tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
-                       "{5}{6}{7}",
-                       rows, columns, depth, stages, threads,
-getCluster() > 1 ? llvm::formatv(", in clusters of {0} x {1} that share their loads", peers[0], peers[1]).str() : "",
-                       swaps ? ", with the operands swapped" : "",
-                       splits ? ", with each sum split among workgroups" : "");
+  return llvm::formatv(
+      "tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
+      "{5}{6}{7}",
+      rows, columns, depth, stages, threads,
+      getCluster() > 1
+          ? llvm::formatv(", in clusters of {0} x {1} that share their loads",
+                          peers[0], peers[1])
+                .str()
+          : "",
+      swaps ? ", with the operands swapped" : "",
+      splits ? ", with each sum split among workgroups" : "");
 }
 
 llvm::Expected<ProductSchedule>
@@ -120,7 +125,8 @@ static T countTiles(const ProductSchedule &schedule,
   return atLeast(
       roundUp(shape.rows / (schedule.rows * schedule.peers[0])) *
           roundUp(shape.columns / (schedule.columns * schedule.peers[1])) *
-          shape.batch * schedule.getCluster(), 1);
+          shape.batch * schedule.getCluster(),
+      1);
 }
 
 template <typename T>
@@ -133,7 +139,8 @@ template <typename T>
 T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
                       const ProductShape<T> &shape) {
   constexpr double kFewestSteps = 4;
-  T slots = countUsable(shape.multiprocessors, schedule.getCluster()) * (schedule.persists ? 1 : 2);
+  T slots = countUsable(shape.multiprocessors, schedule.getCluster()) *
+            (schedule.persists ? 1 : 2);
   return atLeast(roundDown(atMost(slots / countTiles(schedule, shape),
                                   countSteps(schedule, shape) / kFewestSteps)),
                  1);
@@ -159,7 +166,8 @@ T offload::estimateTime(const ProductFacts &facts,
                         const ProductSchedule &schedule,
                         const ProductShape<T> &shape) {
   // What these take: a launch, and what one saves if it finds room beside the
-  // last; forming a cluster; a load from memory; a step; a merge, and each part.
+  // last; forming a cluster; a load from memory; a step; a merge, and each
+  // part.
   constexpr double kLaunch = 1.83, kEarlyStart = 0.43, kCluster = 0.25,
                    kLatency = 0.74, kStep = 0.094, kMerge = 1.16, kPart = 0.027;
   unsigned cluster = schedule.getCluster();
@@ -211,7 +219,7 @@ T offload::estimateTime(const ProductFacts &facts,
            piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
   // Busy multiprocessors also lower the clock.
   T step = overlap((busy * 0.155 + 1) * (rows * columns * facts.products *
-                                        depth / rate * slowdown),
+                                         depth / rate * slowdown),
                    request(0, schedule.rows, shape.rows) +
                        request(1, schedule.columns, shape.columns),
                    std::pow(received, 3) + std::pow(waited, 3)),
@@ -225,9 +233,11 @@ T offload::estimateTime(const ProductFacts &facts,
                  results * facts.resultBytes) *
                 shape.batch / (0.97 * rates.memoryBytes),
     // The peers of a cluster wait for each other.
-    time = overlap(rounds * (steps * step + storing) * (1 + 0.035 * std::log2(cluster)), streaming) -
-           busy * (kEarlyStart * schedule.leavesRoom) +
-           (kLaunch + kCluster * (cluster > 1));
+      time = overlap(rounds * (steps * step + storing) *
+                         (1 + 0.035 * std::log2(cluster)),
+                     streaming) -
+             busy * (kEarlyStart * schedule.leavesRoom) +
+             (kLaunch + kCluster * (cluster > 1));
   if (!schedule.splits)
     return time;
   return (results * shape.batch *
@@ -335,13 +345,15 @@ sampleShapes(const ProductShape<double> &shape) {
        {8, 40, 120, 280, 600, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::columns, {120, 400, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::depth, {400, 2000, 8000, 50000});
-  if (fields.size() >= 3)
+  // Each value comes many times, and is spread over an octave, so that no tile
+  // wins by dividing it.
+  constexpr size_t kFewestShapes = 64;
+  for (size_t wanted = std::max(kFewestShapes, 2 * shapes.size());
+       !fields.empty() && shapes.size() < wanted;)
     shapes.append(SmallVector<ProductShape<double>, 0>(shapes));
-  // Where a value comes many times, it is spread over an octave, so that no
-  // tile wins by dividing it.
   double phase = 0;
   for (ProductShape<double> &own : shapes)
-    for (Field field : llvm::drop_begin(fields, fields.size() == 1))
+    for (Field field : fields)
       own.*field =
           std::round(own.*field *
                      std::exp2(std::remainder(phase += llvm::numbers::phi, 1)));
@@ -351,17 +363,26 @@ sampleShapes(const ProductShape<double> &shape) {
 SmallVector<ProductSchedule>
 offload::chooseSchedules(const ProductFacts &facts,
                          const ProductShape<double> &shape) {
-  // Each further kernel must save this share of the time, over all the shapes.
-  double leastGain = shape.columns < 0 ? 0.002 : 0.01;
+  // Each further kernel must lower the mean cost by this much.
+  double leastGain = shape.columns < 0 ? 0.003 : 0.015;
   constexpr size_t kMostKernels = 16;
   SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
   SmallVector<ProductSchedule> all = listSchedules(facts), chosen;
   auto costs = llvm::map_to_vector(all, [&](const ProductSchedule &schedule) {
     return llvm::map_to_vector<0>(shapes, [&](const ProductShape<double> &own) {
-      return std::log(estimateTime(facts, schedule, own)) /
-             double(shapes.size());
+      return std::log(estimateTime(facts, schedule, own));
     });
   });
+  // The cost is the share of the time that is lost, and counts more if large.
+  for (size_t number : llvm::seq(shapes.size())) {
+    double least = HUGE_VAL;
+    for (ArrayRef<double> own : costs)
+      least = std::min(least, own[number]);
+    for (MutableArrayRef<double> own : costs) {
+      double lost = own[number] - least;
+      own[number] = lost * (1 + 8 * lost) / double(shapes.size());
+    }
+  }
   SmallVector<double, 0> best(shapes.size(), HUGE_VAL);
   auto getTotal = [&](ArrayRef<double> more) {
     double total = 0;

@@ -208,8 +208,11 @@ readSchedule(Attribute given, const ProductFacts &facts) {
     return schedule.takeError();
   if (stages > schedule->stages)
     return fail("its stages must be from 2 to " + Twine(schedule->stages));
-  if (!llvm::isPowerOf2_64(peers[0] * peers[1]) || peers[0] * peers[1] > kLargestCluster)
-    return fail("its row_peers and column_peers must be 1, 2 or 4, with a product of at most " + Twine(kLargestCluster));
+  if (!llvm::isPowerOf2_64(peers[0] * peers[1]) ||
+      peers[0] * peers[1] > kLargestCluster)
+    return fail("its row_peers and column_peers must be 1, 2 or 4, with a "
+                "product of at most " +
+                Twine(kLargestCluster));
   schedule->stages = stages ? stages : schedule->stages;
   schedule->peers = {unsigned(peers[0]), unsigned(peers[1])};
   schedule->splits = parts > 1;

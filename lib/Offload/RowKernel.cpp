@@ -137,9 +137,13 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   length = b.getSize(elements) / getLanes(false).width;
 
   // Threads past the last row repeat it, so that all take part in each total.
-  Expression number = b.getWorkgroup() / schedule.peers * schedule.getRowsOfWorkgroup() + across + turn * rows;
+  Expression number =
+      b.getWorkgroup() / schedule.peers * schedule.getRowsOfWorkgroup() +
+      across + turn * rows;
   isRow = b.truth(true);
-  if (!fusion.getSize(fusion.kept).isMultipleOf(schedule.getRowsOfWorkgroup() * getLanes(true).width)) {
+  if (!fusion.getSize(fusion.kept)
+           .isMultipleOf(schedule.getRowsOfWorkgroup() *
+                         getLanes(true).width)) {
     isRow = number < countRows(b, fusion, schedule);
     number = number.apply<arith::MinUIOp>(countRows(b, fusion, schedule) - 1);
   }
@@ -153,9 +157,10 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
   // What only the results need is loaded now too, if it takes few registers.
   constexpr unsigned kMostEarlyBytes = 48;
   for (const Access &input : fusion.inputs)
-    if (schedule.rows > 1 || (schedule.held * schedule.lanes.width * getElementBytes(input) <=
-            kMostEarlyBytes &&
-        schedule.lanes.width > 1))
+    if (schedule.rows > 1 ||
+        (schedule.held * schedule.lanes.width * getElementBytes(input) <=
+             kMostEarlyBytes &&
+         schedule.lanes.width > 1))
       for (Point &point : held.points)
         point.get(input.element);
 }
@@ -367,9 +372,9 @@ void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
                               const Partials *partials, size_t stage) {
   bool onlyMerges = partials && stage == findStages(fusion).size() &&
                     !fusion.storesReducedAxes();
-  Value groups = divideUp(countRows(b, fusion, schedule),
-schedule.getRowsOfWorkgroup()) *
-                 schedule.peers;
+  Value groups =
+      divideUp(countRows(b, fusion, schedule), schedule.getRowsOfWorkgroup()) *
+      schedule.peers;
   b.launch(onlyMerges          ? "merge"
            : schedule.isAcross ? "columns"
                                : "rows",

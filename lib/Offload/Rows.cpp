@@ -112,17 +112,17 @@ static unsigned getAccessBytes(const Fusion &fusion, Lanes lanes) {
 }
 
 /// How many lanes of a subgroup share a row of `length` vectors of `bytes`:
-/// those that leave the fewest places empty, and then hold about `usual` vectors
-/// each. Together they move whole sectors, unless the row is so short that the
-/// cache can join its pieces.
+/// those that leave the fewest places empty, and then hold about `usual`
+/// vectors each. Together they move whole sectors, unless the row is so short
+/// that the cache can join its pieces.
 static unsigned chooseLanes(unsigned length, unsigned bytes, unsigned usual,
                             unsigned most, unsigned wave) {
   constexpr unsigned kSectorBytes = 32, kMostPieces = 6;
   auto rate = [&](unsigned lanes) {
     unsigned held = llvm::divideCeil(length, lanes);
-    bool isScattered = lanes * bytes < 2 * kSectorBytes &&
-                       (held > kMostPieces ||
-                        held * bytes >= kSectorBytes + (lanes > 1));
+    bool isScattered =
+        lanes * bytes < 2 * kSectorBytes &&
+        (held > kMostPieces || held * bytes >= kSectorBytes + (lanes > 1));
     return std::tuple(held > most, isScattered && lanes < wave, held * lanes,
                       llvm::AbsoluteDifference(held, usual));
   };
@@ -243,7 +243,8 @@ static void withWidthsAcross(KernelBuilder &b, const Fusion &fusion, int axis,
 /// Follows a `lane.schedule`.
 static llvm::Error launchAsTold(KernelBuilder &b, const Fusion &fusion,
                                 const RowAxes &axes) {
-  int64_t threads = 0, peers = 1, parts = 1, rows = 1, wave = b.target.getWaveSize();
+  int64_t threads = 0, peers = 1, parts = 1, rows = 1,
+          wave = b.target.getWaveSize();
   if (llvm::Error error = readFields(
           fusion.schedule,
           {{"threads", &threads, 1,

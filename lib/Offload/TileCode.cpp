@@ -20,7 +20,7 @@ static SmallVector<int> getDimensions(const Access &access, Tiling tiling) {
 }
 
 Value offload::describe(KernelBuilder &b, const Access &access, Tiling tiling,
-unsigned peers, unsigned peerStride) {
+                        unsigned peers, unsigned peerStride) {
   int inner = findContiguousAxis(access, tiling.getAxes());
   if (inner == kNoAxis && access.buffer.strides[tiling.axes[1]].getConstant())
     b.emitRemark(
@@ -36,7 +36,8 @@ unsigned peers, unsigned peerStride) {
       view, ValueRange(), peers == 1 ? Value() : b.index(peers),
       TensorMapSwizzleKindAttr());
   if (peers > 1 && peerStride > 1)
-    op->setDiscardableAttr(kPeerStrideAttrName, b.getI64IntegerAttr(peerStride));
+    op->setDiscardableAttr(kPeerStrideAttrName,
+                           b.getI64IntegerAttr(peerStride));
   return op;
 }
 
@@ -139,7 +140,8 @@ unsigned TileOperand::getBytes() const {
   return bytes;
 }
 
-Tuple TileOperand::describe(KernelBuilder &b, unsigned peers, unsigned peerStride) const {
+Tuple TileOperand::describe(KernelBuilder &b, unsigned peers,
+                            unsigned peerStride) const {
   return llvm::map_to_vector<2>(formula.spanning, [&](const Access *input) {
     return offload::describe(b, *input, formula.tiling, peers, peerStride);
   });

@@ -70,7 +70,8 @@ public:
   bool isDirect() const { return direct; }
   /// Of one stage.
   unsigned getBytes() const;
-  Tuple describe(KernelBuilder &b, unsigned peers = 1, unsigned peerStride = 1) const;
+  Tuple describe(KernelBuilder &b, unsigned peers = 1,
+                 unsigned peerStride = 1) const;
   Tuple locate(ArrayRef<Value> place) const;
   /// Takes its tiles from the front of `tiles`.
   Value get(Point &outer, ValueRange &tiles) const;

@@ -41,7 +41,8 @@ Mbarrier &sim::findMbarrier(Workgroup &owner, Wave &wave, unsigned lane,
   if (&owner != wave.dispatch.shared) {
     Access visit = getPlainAccess(wave, /*writes=*/true);
     visit.where = wave.getInstruction();
-    owner.visits.insert_or_assign({visit.epoch.agent, barrier.agent},
+    owner.visits.insert_or_assign(
+        {visit.epoch.agent, barrier.agent},
         std::pair(visit, Epoch{barrier.agent, barrier.phase + 1}));
   }
   return barrier;

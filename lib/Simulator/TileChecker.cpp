@@ -104,9 +104,10 @@ TileChecker::TileChecker(const Function &kernel,
       continue;
     Word stride = getConstant(*marker, 4);
     if (grid[0] % (count * stride) != 0)
-      throw Fault(formatv("{0}error: this descriptor has peers among {1} workgroups, so the "
-                          "grid must be a multiple of that along x, but is {2}",
-                          locate(marker), count * stride, grid[0]));
+      throw Fault(formatv(
+          "{0}error: this descriptor has peers among {1} workgroups, so the "
+          "grid must be a multiple of that along x, but is {2}",
+          locate(marker), count * stride, grid[0]));
     peers[getConstant(*marker, 2)] = {count, stride};
   }
 }
@@ -168,7 +169,9 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
   switch (event.kind) {
   case TileEvent::Descriptor: {
     ArrayRef<Word> shape = in.drop_front(8);
-    run.descriptors[in[0]] = {{in[3], in[4]}, in[5], in[6] + in[7] * in[5],
+    run.descriptors[in[0]] = {{in[3], in[4]},
+                              in[5],
+                              in[6] + in[7] * in[5],
                               to_vector<3>(shape.take_front(shape.size() / 2)),
                               to_vector<3>(shape.take_back(shape.size() / 2))};
     return;

@@ -138,11 +138,12 @@ void Workgroup::finish() const {
   // A relaxed barrier can overtake a signal that is still on its way.
   for (const auto &[visit, phase] : make_second_range(visits))
     if (!seen.has(visit.epoch) && !passed.has(phase))
-      waves.front().fail(0,
-                         "the workgroup can end before a peer signals it; wait "
-                         "for the signal, or at a barrier of the cluster that is not relaxed",
-                         {kNote, visit.where},
-                         "the signal is here" + team.name(visit.epoch.agent));
+      waves.front().fail(
+          0,
+          "the workgroup can end before a peer signals it; wait "
+          "for the signal, or at a barrier of the cluster that is not relaxed",
+          {kNote, visit.where},
+          "the signal is here" + team.name(visit.epoch.agent));
   for (auto [number, changes] : enumerate(registers.changes)) {
     size_t first = alignDown(number, kWarpgroupSize);
     const auto &others =

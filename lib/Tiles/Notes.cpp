@@ -91,7 +91,10 @@ RingPlan RingPlan::get(RingOp op) {
            op.getDescriptors())) {
     plan::Panels panels(layout.getValue(),
                         getBytes(getElementType(descriptor)));
-    plan.tiles.push_back({panels, unsigned(peers), peers == 1 ? 1 : getPeerStride(descriptor.getDefiningOp()), plan.stageBytes});
+    plan.tiles.push_back(
+        {panels, unsigned(peers),
+         peers == 1 ? 1 : getPeerStride(descriptor.getDefiningOp()),
+         plan.stageBytes});
     plan.stageBytes += llvm::alignTo(panels.getBytes(), plan.alignment);
   }
   return plan;

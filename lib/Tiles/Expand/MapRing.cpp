@@ -99,8 +99,9 @@ static Expression getRank(TileBuilder &b) {
 
 void MapRing::arrive(Expression step) {
   b.when(b.getLane() < peers, [&] {
-    tile::ArriveOp::create(b, b.arena, empty.getOffset(step),
-                           peers == 1 ? Value() : getRank(b) / peers * peers + b.getLane());
+    tile::ArriveOp::create(
+        b, b.arena, empty.getOffset(step),
+        peers == 1 ? Value() : getRank(b) / peers * peers + b.getLane());
   });
 }
 
@@ -128,14 +129,16 @@ void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
                    Expression step) {
   const Panels &panels = tile.panels;
   unsigned sharers = plan.tiles[number].peers,
- stride = plan.tiles[number].peerStride, bits = 0,
+           stride = plan.tiles[number].peerStride, bits = 0,
            pieces = countPieces(plan.tiles[number]),
            lines = panels.lines / pieces,
            own = panels.getNumPanels() * pieces / sharers;
   for (unsigned sharer : llvm::seq(sharers == 1 ? 0 : sharers))
     bits |= 1U << sharer * stride;
   Expression rank = getRank(b), peer = rank / stride % sharers,
-             mask = bits == 0 ? b.number(0) : b.number(bits).apply<arith::ShLIOp>(rank - peer * stride);
+             mask = bits == 0 ? b.number(0)
+                              : b.number(bits).apply<arith::ShLIOp>(
+                                    rank - peer * stride);
   for (unsigned turn : llvm::seq(own)) {
     Expression box = peer * own + turn;
     tile::LoadBoxOp::create(
