@@ -72,6 +72,16 @@ static Value convertScaled(ValueBuilder &b, MultiplyOp op) {
   return b.join(getFields(b, results), op.getType());
 }
 
+/// The chips for data centres widen the 8-bit floats of `mma.sync` first, and
+/// ptxas 13.0 takes the upper half of a constant word for 1 when it does. It
+/// cannot tell that the top bit of the grid's size is clear.
+static void hideConstants(ValueBuilder &b, MutableArrayRef<Value> words) {
+  Value grid = NVVM::GridDimXOp::create(b, b.getI32Type());
+  Expression zero = b.of(pinRegisters(b, grid).front()) >> 31;
+  for (Value &word : words)
+    word = zero | word;
+}
+
 static Value convert(ValueBuilder &b, MultiplyOp op) {
   if (getInstruction(op).form == plan::Form::Scaled)
     return convertScaled(b, op);
@@ -80,6 +90,8 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
         sums = b.split(op.getSum());
   if (isa<Float8E4M3FNType, Float8E5M2Type>(element)) {
     prepareTarget(op, kPtxOfFloats8);
+    if (b.getTarget().has(Feature::Multicast))
+      hideConstants(b, lhs);
     return b.join(mmaSyncOfFloats8(b, element, lhs, rhs, sums), op.getType());
   }
   if (element.isF16())

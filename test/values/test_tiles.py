@@ -4,7 +4,7 @@ import re
 import unittest
 
 import numpy as np
-from harness import BUNDLE, ROOT, assemble, run, split_by_target
+from harness import BUNDLE, ROOT, assemble, run, split_by_target, tool
 from kinds import Type
 from tiles import MAJORS, TILE_TARGETS, Matmul, draw, encode
 
@@ -52,6 +52,9 @@ class TileTest(unittest.TestCase):
             if not BUNDLE:
                 assemble(source, target)
             np.testing.assert_array_equal(run(source, target, "k", ["32x32xf32"], [0])[0], 130)
+            # ptxas would get a constant operand wrong, so the grid's size is mixed into it.
+            if target.chip in ("sm90", "sm100"):
+                self.assertIn("%nctaid.x", tool("lane-compile", *target.flags, stdin=source).stdout)
 
         self.each_target(check)
 
