@@ -19,6 +19,12 @@ LABELS = {
     "column_sum": "Column sums: PyTorch",
     "whole_sum": "Whole sums: PyTorch",
 }
+MODERN_LABELS = {
+    "scaled": "Block-scaled fp8: PyTorch",
+    "int4, 1 to 16 rows": "4-bit weights, to 16 rows: PyTorch",
+    "grouped": "Experts: PyTorch",
+    "sparse": "2:4 sparse: cuSPARSELt",
+}
 TICKS = (0.5, 0.7, 1, 1.4, 2, 3, 5)
 
 
@@ -28,9 +34,13 @@ def draw_chart(results: dict[str, Any], path: Path) -> None:
         **{
             label: [*map(rate, results["linalg_us"][key].values())] for key, label in LABELS.items()
         },
+        **{
+            label: [*map(rate, results["modern_us"][key].values())]
+            for key, label in MODERN_LABELS.items()
+        },
         "Attention: cuDNN": [truediv(*row.values()) for row in attention.values()],
     }
-    figure = Figure(figsize=(7.5, 4.8), layout="tight")
+    figure = Figure(figsize=(7.5, 5.6), layout="tight")
     axes = figure.subplots()
     for row, ratios in enumerate(spreads.values()):
         axes.plot(ratios, [row] * len(ratios), "o", color="#1b6ca8", alpha=0.5, markersize=5)

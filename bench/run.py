@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--step", action="append", choices=STEPS)
     parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-bench")
     parser.add_argument("--target", default="sm90")
-    parser.add_argument("--seed", type=int, default=11, help="for the shapes that are drawn")
+    parser.add_argument("--seed", type=int, default=23, help="for the shapes that are drawn")
     parser.add_argument("--cub", type=Path, help="the include folder of a CUB newer than nvcc's")
     options = parser.parse_args()
     steps = options.step or STEPS

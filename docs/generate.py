@@ -117,6 +117,19 @@ def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[s
     return {"linalg_products": table("Kind", products), "linalg_others": table("Work", others)}
 
 
+def make_modern_table(kinds: dict[str, dict[str, dict[str, float]]]) -> str:
+    rows = {}
+    for kind, cases in kinds.items():
+        for rival in [name for name in next(iter(cases.values())) if name != "Lanewise"]:
+            ratios = {case: times[rival] / times["Lanewise"] for case, times in cases.items()}
+            rows[f"{kind.capitalize()}: {rival}"] = {
+                "Shapes": len(cases),
+                "Over the rival": spread([*ratios.values()]),
+                "The worst": min(ratios, key=ratios.__getitem__),
+            }
+    return table("Product and rival", rows)
+
+
 def make_tables(results: dict[str, Any]) -> dict[str, str]:
     def timed(key: str) -> dict[str, dict[str, str]]:
         rows: dict[str, dict[str, str]] = {}
@@ -158,6 +171,8 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
                 for batch, times in results["encoder_us"].items()
             },
         ),
+        "modern": make_modern_table(results["modern_us"]),
+        "launch": table("Microseconds", results["launch_us"]),
         "matmul": make_matmul_table(results["matmul_tflops"]),
     }
 
