@@ -98,7 +98,7 @@ gpu.module @kernels {
     %true = arith.constant true
     // More stages would only make the scales wait longer.
     %memory = lane.workgroup_memory_limit
-    %stages = affine.min affine_map<(bytes)[bm, bn] -> (3, bytes floordiv (64 * bn + 256 * bm))>(%memory)[%bm, %bn]
+    %stages = affine.min affine_map<(bytes)[bm, bn] -> (3, (bytes - 8192) floordiv (64 * bn + 256 * bm))>(%memory)[%bm, %bn]
     %dw = lane.descriptor %words tile [%bn] : !words -> !packed
     %da = lane.descriptor %a tile [%bm] : !halves -> !source
     %ds = lane.descriptor %scales tile [%bn] : !halves -> !column

@@ -219,9 +219,9 @@ class ProductTest(OffloadTest):
         for schedule in (
             "tile = [128, 64, 32], stages = 2, row_peers = 2",
             "tile = [64, 128, 32], column_peers = 2, swap = 1",
-            "tile = [80, 128, 64], row_peers = 2, column_peers = 4, swap = 1",
+            "tile = [80, 128, 32], row_peers = 2, column_peers = 4, swap = 1",
             "tile = [128, 48, 32], row_peers = 4, column_peers = 2, split = 2",
-            "tile = [128, 16, 64], row_peers = 2, column_peers = 2",
+            "tile = [128, 16, 32], row_peers = 2, column_peers = 2",
             "tile = [16, 128, 32], split = 3, swap = 1",
         ):
             p, product, expected = einsum("mk,nk->mn", {"m": 150, "n": 136, "k": 200})
