@@ -18,8 +18,6 @@ LABELS = {
     "transpose": "Transposes: PyTorch",
     "column_sum": "Column sums: PyTorch",
     "whole_sum": "Whole sums: PyTorch",
-}
-MODERN_LABELS = {
     "scaled": "Block-scaled fp8: PyTorch",
     "int4, 1 to 16 rows": "4-bit weights, to 16 rows: PyTorch",
     "grouped": "Experts: PyTorch",
@@ -30,14 +28,9 @@ TICKS = (0.5, 0.7, 1, 1.4, 2, 3, 5)
 
 def draw_chart(results: dict[str, Any], path: Path) -> None:
     attention = results["attention_tflops"] | results["ragged_tflops"]
+    drawn = results["linalg_us"] | results["modern_us"]
     spreads = {
-        **{
-            label: [*map(rate, results["linalg_us"][key].values())] for key, label in LABELS.items()
-        },
-        **{
-            label: [*map(rate, results["modern_us"][key].values())]
-            for key, label in MODERN_LABELS.items()
-        },
+        **{label: [*map(rate, drawn[key].values())] for key, label in LABELS.items()},
         "Attention: cuDNN": [truediv(*row.values()) for row in attention.values()],
     }
     figure = Figure(figsize=(7.5, 5.6), layout="tight")

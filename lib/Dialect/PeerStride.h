@@ -13,7 +13,7 @@ namespace mlir::lane {
 
 /// It is no property of `lane.descriptor`, as saved bytecode fixes those.
 constexpr StringLiteral kPeerStrideAttrName = "lane.peer_stride";
-/// The workgroups that all chips with multicast can keep together.
+/// The workgroups that all chips with clusters can keep together.
 constexpr unsigned kLargestCluster = 8;
 
 /// How many workgroups apart the peers of a descriptor are.

@@ -10,6 +10,7 @@
 
 #include "Dialect/Kinds.h"
 #include "Dialect/LaneBytecode.h"
+#include "Dialect/PeerStride.h"
 #include "Dialect/Spaces.h"
 #include "Dialect/TileElements.h"
 #include "lanewise/Dialect/LaneOps.h"
@@ -18,7 +19,6 @@
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
 #include "llvm/Support/FormatVariadic.h"
 
-#include "Dialect/PeerStride.h"
 using namespace mlir;
 using namespace mlir::lane;
 

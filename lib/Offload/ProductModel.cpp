@@ -345,12 +345,14 @@ sampleShapes(const ProductShape<double> &shape) {
        {8, 40, 120, 280, 600, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::columns, {120, 400, 1100, 2500, 6000, 20000});
   vary(&ProductShape<double>::depth, {400, 2000, 8000, 50000});
+  if (fields.empty())
+    return shapes;
   // Each value comes many times, and is spread over an octave, so that no tile
   // wins by dividing it.
   constexpr size_t kFewestShapes = 64;
-  for (size_t wanted = std::max(kFewestShapes, 2 * shapes.size());
-       !fields.empty() && shapes.size() < wanted;)
+  do
     shapes.append(SmallVector<ProductShape<double>, 0>(shapes));
+  while (shapes.size() < kFewestShapes);
   double phase = 0;
   for (ProductShape<double> &own : shapes)
     for (Field field : fields)

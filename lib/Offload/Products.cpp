@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/PeerStride.h"
 #include "Offload/Overrule.h"
 #include "Offload/ProductKernel.h"
 #include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 
-#include "Dialect/PeerStride.h"
 #include <numeric>
 
 using namespace mlir;

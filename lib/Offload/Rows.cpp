@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/PeerStride.h"
 #include "Offload/Overrule.h"
 #include "Offload/RowKernel.h"
 #include "Target/Rates.h"
@@ -80,8 +81,8 @@ static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion) {
   });
   if (!b.target.has(Feature::Tma) || !travels)
     return 1;
-  // Only the chips for data centres have clusters of more than 8.
-  return b.target.has(Feature::Multicast) ? 16 : 8;
+  // Only the chips for data centres have larger clusters.
+  return b.target.has(Feature::Multicast) ? 16 : kLargestCluster;
 }
 
 /// Rows of `length` vectors stay in registers if they fit there.
@@ -120,10 +121,12 @@ static unsigned chooseLanes(unsigned length, unsigned bytes, unsigned usual,
   constexpr unsigned kSectorBytes = 32, kMostPieces = 6;
   auto rate = [&](unsigned lanes) {
     unsigned held = llvm::divideCeil(length, lanes);
-    bool isScattered =
-        lanes * bytes < 2 * kSectorBytes &&
-        (held > kMostPieces || held * bytes >= kSectorBytes + (lanes > 1));
-    return std::tuple(held > most, isScattered && lanes < wave, held * lanes,
+    bool isShort =
+             held <= kMostPieces && (lanes == 1 ? held * bytes < kSectorBytes
+                                                : held * bytes <= kSectorBytes),
+         isScattered =
+             !isShort && lanes < wave && lanes * bytes < 2 * kSectorBytes;
+    return std::tuple(held > most, isScattered, held * lanes,
                       llvm::AbsoluteDifference(held, usual));
   };
   unsigned best = 1;

@@ -7,6 +7,7 @@
 #include "Offload/TileCode.h"
 
 #include "Dialect/PeerStride.h"
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;

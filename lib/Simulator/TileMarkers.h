@@ -23,8 +23,8 @@ constexpr llvm::StringLiteral kTileMarker = "lanewise.tile";
 
 enum class TileEvent : uint8_t {
   /// Its id, its peers and how far apart they are, a tile's rows and columns,
-  /// the bytes of an element, and
-  /// the memref's pointer, offset, sizes and strides.
+  /// the bytes of an element, and the memref's pointer, offset, sizes and
+  /// strides.
   Descriptor,
   /// Its id, its stages, and its descriptors.
   Ring,

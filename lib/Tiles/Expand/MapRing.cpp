@@ -125,20 +125,28 @@ void MapRing::release(unsigned keep) {
   });
 }
 
+/// The workgroups that get a box from the one of `rank`, as `load_box` takes
+/// them.
+static Expression getPeerMask(const RingPlan::Tile &tile, Expression rank) {
+  if (tile.peers == 1)
+    return rank.of(0);
+  unsigned bits = 0;
+  for (unsigned peer : llvm::seq(tile.peers))
+    bits |= 1U << peer * tile.peerStride;
+  return rank.of(bits).apply<arith::ShLIOp>(
+      rank - rank / tile.peerStride % tile.peers * tile.peerStride);
+}
+
 void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
                    Expression step) {
   const Panels &panels = tile.panels;
   unsigned sharers = plan.tiles[number].peers,
-           stride = plan.tiles[number].peerStride, bits = 0,
            pieces = countPieces(plan.tiles[number]),
            lines = panels.lines / pieces,
            own = panels.getNumPanels() * pieces / sharers;
-  for (unsigned sharer : llvm::seq(sharers == 1 ? 0 : sharers))
-    bits |= 1U << sharer * stride;
-  Expression rank = getRank(b), peer = rank / stride % sharers,
-             mask = bits == 0 ? b.number(0)
-                              : b.number(bits).apply<arith::ShLIOp>(
-                                    rank - peer * stride);
+  Expression rank = getRank(b),
+             peer = rank / plan.tiles[number].peerStride % sharers,
+             mask = getPeerMask(plan.tiles[number], rank);
   for (unsigned turn : llvm::seq(own)) {
     Expression box = peer * own + turn;
     tile::LoadBoxOp::create(
