@@ -1,8 +1,9 @@
 """Builds kernels of many cases, runs them, and checks every lane.
 
 The environment picks what happens. LANEWISE_BIN is the folder of the tools, and
-LANEWISE_TARGETS a comma-separated list such as `gfx942,gfx1100/64`. With
-LANEWISE_BUNDLE, each run is also saved in that folder, for run_on_gpu.py.
+LANEWISE_TARGETS a comma-separated list such as `gfx942,gfx1100/64`. LANEWISE_SLICE
+is the seed of the slice that long sweeps take, or `all`. With LANEWISE_BUNDLE, the
+sweeps are whole, and each run is also saved in that folder, for run_on_gpu.py.
 """
 
 import hashlib
@@ -24,6 +25,7 @@ BIN = Path(os.environ.get("LANEWISE_BIN", ROOT / "build/bin"))
 LLVM_BIN = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"))
 LLD = shutil.which("ld.lld", path=LLVM_BIN) or shutil.which("ld.lld-22") or shutil.which("ld.lld")
 BUNDLE = os.environ.get("LANEWISE_BUNDLE")
+SLICE = "all" if BUNDLE else os.environ.get("LANEWISE_SLICE", "0")
 
 ALL_TARGETS = (
     "generic,generic/64,sm75,sm80,sm90,sm100,sm103,sm107,sm120,gfx908,gfx90a,gfx942,gfx950,"
@@ -61,9 +63,19 @@ def split_by_target(test):
     return test
 
 
+def sample(cases, count, salt=""):
+    """The slice of a sweep: `count` of `cases`, in order. It differs by TARGETS and `salt`."""
+    cases = list(cases)
+    if SLICE == "all" or count >= len(cases):
+        return cases
+    places = random.Random(f"{SLICE}{TARGETS}{salt}").sample(range(len(cases)), count)
+    return [cases[place] for place in sorted(places)]
+
+
 def tool(name, *arguments, stdin=None, cwd=None, check=True):
     """Runs a tool, by its path or its name in BIN, where it cannot find a device library."""
     environment = {**os.environ, "ROCM_PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"}
+    environment["LANEWISE_VERIFY_EACH"] = "1"
     result = subprocess.run(
         [BIN / name, *map(str, arguments)],
         input=stdin,
