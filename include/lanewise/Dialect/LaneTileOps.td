@@ -201,14 +201,12 @@ def Lane_MmaOp : Lane_TileOp<"mma", [AllTypesMatch<["acc", "result"]>]> {
     K are multiplied by a power of two. The scales are `row_major` tiles of
     f8E8M0FNU, [K/32, M] and [K/32, N], and K is 128 or 256. The operands are
     f8E4M3FN or f8E5M2. With the attribute `fp4` they are i8, half as deep, and
-    each byte holds two f4E2M1FN, the low one first. A chip with no instruction
-    for this scales each element first, which must then fit in bf16.
+    each byte holds two f4E2M1FN, the low one first.
 
     With `sparse %meta`, A has at most two nonzeros in each four along K, and
     comes as `lane.compress` gives it: `a` is [M, K/2] of f16 or bf16, and
-    `meta` is [M, K/16] of i16. K is 128 or 256. A sparse instruction leaves the dropped
-    places out of the sum. A chip with none multiplies their zeros, so an
-    infinity in B then gives NaN.
+    `meta` is [M, K/16] of i16. K is 128 or 256. The dropped places are left out
+    of the sum, whatever B holds there.
 
     ```mlir
     !values = !lane.tile<64x64xf16>
