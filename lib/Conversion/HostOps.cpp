@@ -32,8 +32,9 @@ public:
 
 private:
   Value wrap(Value address, MemRefType type, Value size = {});
+  Value countMultiprocessors();
   Value convert(WorkspaceOp op);
-  Value convert(DeviceConstantOp op);
+  Value copyToDevice(Operation *op, FlatSymbolRefAttr name);
 
   CodeBuilder b;
   SymbolTable symbols;
@@ -55,6 +56,10 @@ Value HostConverter::wrap(Value address, MemRefType type, Value size) {
       .getResult(0);
 }
 
+Value HostConverter::countMultiprocessors() {
+  return callRuntime(b, "lanewise_count_multiprocessors", {}, b.getI64Type());
+}
+
 Value HostConverter::convert(WorkspaceOp op) {
   auto function = op->getParentOfType<FunctionOpInterface>();
   if (marked.insert(function).second) {
@@ -73,18 +78,18 @@ Value HostConverter::convert(WorkspaceOp op) {
               op.getType(), bytes);
 }
 
-Value HostConverter::convert(DeviceConstantOp op) {
-  LLVM::GlobalOp &handle = handles[op.getNameAttr()];
+Value HostConverter::copyToDevice(Operation *op, FlatSymbolRefAttr name) {
+  LLVM::GlobalOp &handle = handles[name];
   if (!handle) {
     OpBuilder detached(b.getContext());
     handle = LLVM::GlobalOp::create(
         detached, b.getLoc(), b.getI64Type(), /*isConstant=*/false,
-        LLVM::Linkage::Internal, (op.getName() + "_copies").str(),
+        LLVM::Linkage::Internal, (name.getValue() + "_copies").str(),
         b.getI64IntegerAttr(0));
     symbols.insert(handle);
   }
-  MemRefType type = op.getType();
-  Value global = memref::GetGlobalOp::create(b, type, op.getName()),
+  auto type = cast<MemRefType>(op->getResult(0).getType());
+  Value global = memref::GetGlobalOp::create(b, type, name.getValue()),
         data = LLVM::IntToPtrOp::create(
             b, pointer,
             Value(
@@ -103,15 +108,21 @@ Value HostConverter::convert(DeviceConstantOp op) {
 void HostConverter::convert(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
-  Value result = TypeSwitch<Operation *, Value>(op)
-                     .Case<WorkspaceOp, DeviceConstantOp>(
-                         [&](auto typed) { return convert(typed); })
-                     .Default([&](Operation *) {
-                       return b
-                           .of(callRuntime(b, "lanewise_count_multiprocessors",
-                                           {}, b.getI64Type()))
-                           .toIndex();
-                     });
+  Value result =
+      TypeSwitch<Operation *, Value>(op)
+          .Case([&](WorkspaceOp typed) { return convert(typed); })
+          .Case<DeviceConstantOp, DeviceGlobalOp>(
+              [&](auto typed) { return copyToDevice(op, typed.getNameAttr()); })
+          .Case([&](ResidentClustersOp typed) {
+            Value size = b.of(typed.getSize()).toI64();
+            return b
+                .of(callRuntime(b, "lanewise_count_clusters",
+                                {size, countMultiprocessors()}, b.getI64Type()))
+                .toIndex();
+          })
+          .Default([&](Operation *) {
+            return b.of(countMultiprocessors()).toIndex();
+          });
   op->replaceAllUsesWith(ValueRange(result));
   op->erase();
 }
@@ -119,7 +130,8 @@ void HostConverter::convert(Operation *op) {
 LogicalResult lane::convertHostOps(Operation *root, Operation *scope) {
   SmallVector<Operation *> ops;
   root->walk([&](Operation *op) {
-    if (isa<WorkspaceOp, DeviceConstantOp, MultiprocessorsOp>(op))
+    if (isa<WorkspaceOp, DeviceConstantOp, DeviceGlobalOp, MultiprocessorsOp,
+            ResidentClustersOp>(op))
       ops.push_back(op);
   });
   DenseMap<Operation *, std::unique_ptr<HostConverter>> converters;

@@ -11,8 +11,8 @@
 
 namespace mlir::lane {
 
-/// Lowers `lane.workspace`, `lane.device_constant` and `lane.multiprocessors`.
-/// The functions that they call are declared within `scope`.
+/// Lowers the ops of LaneHostOps.td. The functions that they call are declared
+/// within `scope`.
 LogicalResult convertHostOps(Operation *root, Operation *scope);
 
 } // namespace mlir::lane

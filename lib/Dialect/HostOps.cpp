@@ -10,17 +10,29 @@
 using namespace mlir;
 using namespace mlir::lane;
 
+template <typename Op>
+static LogicalResult verifyCopy(Op op, SymbolTableCollection &tables,
+                                bool isConstant) {
+  MemRefType type = op.getType();
+  auto global =
+      tables.lookupNearestSymbolFrom<memref::GlobalOp>(op, op.getNameAttr());
+  if (!global || global.getType() != type)
+    return op.emitOpError()
+           << "needs a memref.global '" << op.getName() << "' of type " << type;
+  if (global.getConstant() != isConstant || type.getMemorySpace() ||
+      !type.getLayout().isIdentity())
+    return op.emitOpError() << "copies '" << op.getName()
+                            << "' only once, and whole; make that global "
+                            << (isConstant ? "constant" : "mutable")
+                            << " and dense, with no memory space";
+  return success();
+}
+
 LogicalResult
 DeviceConstantOp::verifySymbolUses(SymbolTableCollection &tables) {
-  auto global =
-      tables.lookupNearestSymbolFrom<memref::GlobalOp>(*this, getNameAttr());
-  if (!global || global.getType() != getType())
-    return emitOpError() << "needs a memref.global '" << getName()
-                         << "' of type " << getType();
-  if (!global.getConstant() || getType().getMemorySpace() ||
-      !getType().getLayout().isIdentity())
-    return emitOpError() << "copies '" << getName()
-                         << "' only once, and whole; make that global constant "
-                            "and dense, with no memory space";
-  return success();
+  return verifyCopy(*this, tables, /*isConstant=*/true);
+}
+
+LogicalResult DeviceGlobalOp::verifySymbolUses(SymbolTableCollection &tables) {
+  return verifyCopy(*this, tables, /*isConstant=*/false);
 }

@@ -10,6 +10,7 @@
 #include "Runtime/Support.h"
 #include "Simulator/Access.h"
 #include "Simulator/TensorMap.h"
+#include "Target/Rates.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cstring>
@@ -228,6 +229,11 @@ Handler sim::findHostFunction(StringRef name, Streams &streams) {
        getRegistrar(false, /*takesMemRef=*/true)},
       {"mgpuTensorMapEncodeTiledMemref", encodeTensorMap},
       {"lanewise_encode_map", procedure(encodeInPlace)},
+      {"lanewise_count_clusters",
+       [](Wave &, Arguments in) -> Word {
+         constexpr Word kMostPeers = 16;
+         return in[0] - 1 < kMostPeers ? getUsualClusters(in[1], in[0]) : 0;
+       }},
       {"mgpuSetDefaultDevice", procedure([](Wave &, Arguments) {})},
       {"mgpuStreamCreate", create},
       {"mgpuEventCreate", create},

@@ -23,6 +23,16 @@ struct Rates {
 
 const Rates &getRates(const Target &target);
 
+/// Multiprocessors come in pairs, so a cluster of this size fits in any part of
+/// a GPU that has clusters, and leaves none over.
+constexpr unsigned kSafeCluster = 2;
+
+/// What `lane.resident_clusters` usually gives on a whole GPU.
+constexpr uint64_t getUsualClusters(uint64_t multiprocessors, uint64_t size) {
+  return (size > kSafeCluster ? multiprocessors * 10 / 11 : multiprocessors) /
+         size;
+}
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_TARGET_RATES_H

@@ -64,7 +64,10 @@ with ir.Context() as context, ir.Location.unknown():
     build = ir.AttrBuilder.get("Lane_AddressSpaceAttr")
     assert str(build(lane.AddressSpace.Workgroup, context)) == "#lane.address_space<workgroup>"
 
-    module = ir.Module.parse("memref.global constant @weights : memref<2xf32> = dense<1.0>")
+    module = ir.Module.parse(
+        "memref.global constant @weights : memref<2xf32> = dense<1.0>\n"
+        "memref.global @state : memref<2xf32> = dense<0.0>"
+    )
     module.operation.attributes["lane.target"] = lane.target_attr("gfx1100", 64)
     types = map(
         ir.Type.parse, ["f32", "i32", "i1", "vector<4xf32>", "memref<?x?xf16>", "vector<16xf16>"]
@@ -75,7 +78,8 @@ with ir.Context() as context, ir.Location.unknown():
         tiles(body.arguments[0], body.arguments[4])
         lane.peer_gather(ir.Type.parse("vector<2xf32>"), body.arguments[0])
         lane.compress(lane.Prune2To4SpMatFlag.PRUNE_ONLY, body.arguments[5])
-        lane.workspace(lane.multiprocessors())
+        lane.workspace(lane.resident_clusters(lane.multiprocessors()))
         lane.device_constant(ir.Type.parse("memref<2xf32>"), "weights")
+        lane.device_global(ir.Type.parse("memref<2xf32>"), "state")
         func.ReturnOp([])
     print(module)
