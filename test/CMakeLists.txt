@@ -45,22 +45,16 @@ add_subdirectory(../examples/embed embed EXCLUDE_FROM_ALL)
 
 set(LANEWISE_TABLES ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
     "The tables of third-party tools; the tests against them skip without it")
-set(environment ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
-    LANEWISE_TABLES=${LANEWISE_TABLES}
-    LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR})
-
-# Each kind of test is a target of its own, so that they run side by side.
-add_custom_target(check-lanewise)
-function(lanewise_check name)
-  add_custom_target(check-lanewise-${name} COMMAND ${environment} ${ARGN} VERBATIM)
-  add_dependencies(check-lanewise check-lanewise-${name})
-endfunction()
-set(tools lane-opt lane-compile lane-run lane-launch lane-lsp-server LanePlugin)
-lanewise_check(unit $<TARGET_FILE:lane-unit-tests> --gtest_brief=1)
-lanewise_check(plan $<TARGET_FILE:lane-plan-tests> --gtest_brief=1)
-lanewise_check(lit ${LANEWISE_LIT} -sv ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS ${tools})
-lanewise_check(values ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py
-               DEPENDS ${tools} LanewiseCAPI lanewise-python USES_TERMINAL)
+set(run ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
+    LANEWISE_TABLES=${LANEWISE_TABLES} LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR}
+    ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py --lit ${LANEWISE_LIT})
+add_custom_target(check-lanewise COMMAND ${run} USES_TERMINAL VERBATIM)
+add_custom_target(check-lanewise-lit COMMAND ${run} lit.all unit.lane- USES_TERMINAL VERBATIM)
+foreach(check check-lanewise check-lanewise-lit)
+  add_dependencies(${check} lane-opt lane-compile lane-run lane-launch lane-lsp-server LanePlugin
+                   lane-unit-tests lane-plan-tests)
+endforeach()
+add_dependencies(check-lanewise LanewiseCAPI lanewise-python)
 
 # `./dev lint` loads this into Debian's clang-tidy, whichever MLIR the rest uses.
 add_library(OwnCodeOnly MODULE EXCLUDE_FROM_ALL lint/OwnCodeOnly.cpp)

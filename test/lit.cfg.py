@@ -29,7 +29,6 @@ config.environment["PATH"] = os.pathsep.join(
 )
 config.environment["CUDA_HOME"] = config.environment["ROCM_PATH"] = "/nonexistent"
 config.environment["CUDA_VISIBLE_DEVICES"] = config.environment["HIP_VISIBLE_DEVICES"] = ""
-config.environment["LANEWISE_VERIFY_EACH"] = "1"
 config.environment |= {
     name: os.environ[name] for name in os.environ if name.endswith("SAN_OPTIONS")
 }

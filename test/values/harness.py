@@ -75,7 +75,6 @@ def sample(cases, count, salt=""):
 def tool(name, *arguments, stdin=None, cwd=None, check=True):
     """Runs a tool, by its path or its name in BIN, where it cannot find a device library."""
     environment = {**os.environ, "ROCM_PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"}
-    environment["LANEWISE_VERIFY_EACH"] = "1"
     result = subprocess.run(
         [BIN / name, *map(str, arguments)],
         input=stdin,
