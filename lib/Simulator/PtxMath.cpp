@@ -27,7 +27,8 @@ struct Floats {
   Word encode(double value, RoundingMode mode = RoundingMode::NearestTiesToEven,
               bool saturates = false) const;
   double flush(double value) const {
-    return std::ilogb(value) < APFloat::semanticsMinExponent(*semantics)
+    return std::abs(value) <
+                   std::ldexp(1.0, APFloat::semanticsMinExponent(*semantics))
                ? std::copysign(0.0, value)
                : value;
   }
