@@ -123,13 +123,17 @@ class Program:
             f"linalg.fill ins({number} : {element}) outs({empty}) -> {{}}", sizes, element
         )
 
-    def generic(self, operands, result, inputs, body, inits, loops=None):
-        """`body` gets %x0, %x1, ... and %o0, ..., and yields %r0, ...."""
-        loops = loops or list(
+    def find_loops(self, operands, result):
+        return list(
             dict.fromkeys(c for c in [*result, *sum(map(list, operands), [])] if c.isalpha())
         )
+
+    def generic(self, operands, result, inputs, body, inits, loops=None, reduced=None):
+        """`body` gets %x0, %x1, ... and %o0, ..., and yields %r0, ...."""
+        loops = loops or self.find_loops(operands, result)
+        reduced = [loop for loop in loops if loop not in result] if reduced is None else reduced
         maps = ", ".join(spell_map(loops, own) for own in [*operands, *[result] * len(inits)])
-        kinds = ", ".join('"parallel"' if loop in result else '"reduction"' for loop in loops)
+        kinds = ", ".join('"reduction"' if loop in reduced else '"parallel"' for loop in loops)
 
         def spell(tensors):
             return f"({', '.join(t.name for t in tensors)} : {', '.join(t.type for t in tensors)})"
@@ -335,10 +339,10 @@ class Program:
 
     def overrule(self, schedule):
         """Names the schedule of the last reduction."""
-        last = max(n for n, line in enumerate(self.lines) if '"reduction"' in line)
-        self.lines[last] = self.lines[last].replace(
-            "{indexing", f"{{lane.schedule = {{{schedule}}}, indexing"
-        )
+        last = max(n for n, line in enumerate(self.lines) if re.search('"reduction"|softmax', line))
+        attribute = f"lane.schedule = {{{schedule}}}"
+        line = self.lines[last].replace("{indexing", f"{{{attribute}, indexing")
+        self.lines[last] = line.replace("linalg.softmax", f"linalg.softmax {{{attribute}}}")
         return self
 
     def source(self):
@@ -348,7 +352,7 @@ class Program:
             + f"\nreturn {', '.join(t.name for t in self.results)} : {', '.join(t.type for t in self.results)}\n}}\n"
         )
 
-    def run(self, target, *flags, compare="close", simulator=()):
+    def run(self, target, *flags, compare="close", simulator=(), bundles=True):
         numbers = [len(self.arrays) + n for n in range(len(self.results))]
         arrays = run(
             self.source(),
@@ -359,7 +363,7 @@ class Program:
             simulator,
             compare,
             flags=["--offload", *flags],
-            bundles=not simulator,
+            bundles=bundles and not simulator,
         )
         return [from_array(a, t.element) for a, t in zip(arrays, self.results, strict=True)]
 

@@ -1,268 +1,154 @@
 #!/usr/bin/env python3
-"""Draws programs of linalg and tensor ops, and compares them offloaded with host loops.
-
-Values are small integers, and are brought back into range after each op that could grow
-them. So every order of a sum gives the same bits.
-"""
+"""Draws programs of linalg and tensor ops, runs them offloaded, and judges them with NumPy."""
 
 import argparse
-import random
+import copy
+import os
+import re
 import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
-from harness import Target
-from linalg_program import CHIPS, Program, Size, is_float
+from bounds import NoReference
+from harness import Target, tool
+from linalg_program import CHIPS
+from random_attention import RandomAttention
+from random_graphs import RandomGraph
+from random_products import RandomProduct
+from random_rewrites import RandomRewrites
+from random_rows import RandomRows
+from random_windows import RandomPart, RandomWindow
 
-LETTERS = "abcdef"
-SIZES = [1, 1, 2, 3, 4, 6, 8, 12, 16, 17, 24, 32, 40, 70]
-MOST_ELEMENTS = 20000
-
-
-class RandomProgram(Program):
-    def __init__(self, seed):
-        super().__init__()
-        self.rng, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.openness = self.rng.choice([0, 0, 0.4, 1])
-        self.tensors = [self.draw(self.draw_sizes(self.rng.randint(1, 4)))]
-        steps = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
-        for _ in range(self.rng.randint(1, 12)):
-            tensor = self.rng.choice(steps)(self.pick())
-            if tensor and np.prod(tensor.shape) <= MOST_ELEMENTS:
-                self.tensors.append(tensor)
-        self.give(self.tensors[-1], *self.rng.sample(self.tensors, self.rng.randint(0, 1)))
-
-    def pick(self):
-        return self.tensors[-1] if self.rng.random() < 0.7 else self.rng.choice(self.tensors)
-
-    def draw_sizes(self, count):
-        while True:
-            sizes = [
-                0 if self.rng.random() < 0.01 else self.rng.choice(SIZES) for _ in range(count)
-            ]
-            if np.prod(sizes) <= MOST_ELEMENTS / 4:
-                return sizes
-
-    def draw(self, shape, element=None):
-        element = element or self.rng.choice(["f32", "f32", "f16", "bf16", "i32", "i8"])
-        values = self.numbers.integers(-3, 4, shape)
-        if self.rng.random() < 0.15 and values.size:
-            return self.constant(values, element)
-        return self.argument(
-            values, element, [d for d in range(len(shape)) if self.rng.random() < self.openness]
-        )
-
-    def find_like(self, x):
-        """An earlier tensor or a new one, and where its dimensions are in `x`."""
-        for other in self.rng.sample(self.tensors, len(self.tensors)):
-            places = self.rng.sample(range(len(x.shape)), len(x.shape))
-            found = [
-                next((places.pop(n) for n, d in enumerate(places) if x.shape[d] == size), None)
-                for size in other.shape
-            ]
-            if None not in found and self.rng.random() < 0.6:
-                return other, found
-        places = [d for d in range(len(x.shape)) if self.rng.random() < 0.7]
-        if self.rng.random() < 0.2:
-            self.rng.shuffle(places)
-        return self.draw([x.shape[d] for d in places], x.element), places
-
-    def convert(self, x, element):
-        if {x.element, element} == {"f16", "bf16"}:
-            x = self.cast(x, "f32")
-        return self.cast(x, element)
-
-    def wrap(self, x):
-        """Takes the remainder by 5."""
-        if not is_float(x.element):
-            return self.apply("arith.remsi", x, 5)
-        body = f"%n = arith.fptosi %x0 : {x.element} to i32\n%m = arith.remsi %n, {self.scalar(5, 'i32')} : i32\n%r0 = arith.sitofp %m : i32 to {x.element}"
-        return self.map(body, x)
-
-    def add_binary(self, x):
-        (other, places), letters = self.find_like(x), LETTERS[: len(x.shape)]
-        op = self.rng.choice(
-            ["addf", "subf", "maximumf"] if is_float(x.element) else ["addi", "muli", "minsi"]
-        )
-        spec = f"{letters},{''.join(LETTERS[d] for d in places)}->{letters}"
-        return self.wrap(self.map(f"arith.{op}", x, self.convert(other, x.element), spec=spec))
-
-    def add_cast(self, x):
-        return self.convert(x, self.rng.choice(["f32", "f16", "bf16", "i32", "i8", "f64"]))
-
-    def add_places(self, x):
-        if not x.shape or x.element != "i32":
-            return None
-        body = f"%i = linalg.index {self.rng.randrange(len(x.shape))} : index\n%n = arith.index_cast %i : index to i32\n%r0 = arith.addi %x0, %n : i32"
-        return self.wrap(self.map(body, x))
-
-    def total(self, x, keeps):
-        x = self.convert(x, "f32" if is_float(x.element) else "i32")
-        letters = LETTERS[: len(x.shape)]
-        kept = "".join(c if self.rng.random() < 0.55 else "0" * keeps for c in letters)
-        op, start = self.rng.choice(
-            [("arith.addf", 1), ("arith.maximumf", -9), ("%r0 = arith.subf %x0, %o0 : f32", 0)]
-            if is_float(x.element)
-            else [("arith.addi", 1), ("arith.maxsi", -9), ("arith.xori", 0)]
-        )
-        return x, self.wrap(self.reduce(op, x, f"{letters}->{kept}", start))
-
-    def add_reduction(self, x):
-        return self.total(x, self.rng.random() < 0.3)[1]
-
-    def add_normalization(self, x):
-        x, total = self.total(x, True)
-        return self.wrap(self.map("arith.subf" if is_float(x.element) else "arith.subi", x, total))
-
-    def add_search(self, x):
-        if not x.shape or not is_float(x.element):
-            return None
-        letters = LETTERS[: len(x.shape)]
-        step = f"%wins = arith.cmpf {self.rng.choice(['ogt', 'oge', 'olt'])}, %x0, %o0 : TYPE\n%r0 = arith.select %wins, %x0, %o0 : TYPE"
-        best, at = self.search(
-            x, f"{letters}->{letters.replace(self.rng.choice(letters), '')}", step, 0
-        )
-        return self.rng.choice([best, self.wrap(self.cast(at, "i32"))])
-
-    def add_product(self, x):
-        if len(x.shape) < 2 or x.element == "f64":
-            return None
-        own = LETTERS[: len(x.shape)]
-        summed = self.rng.sample(own, self.rng.choice([1, 1, 1, 2]))
-        shared = [c for c in own if c not in summed and self.rng.random() < 0.25]
-        sizes = dict(zip(own, x.shape, strict=True)) | {"n": self.rng.choice(SIZES)}
-        other, result = [*summed, *shared, "n"], [c for c in own if c not in summed] + ["n"]
-        if np.prod([sizes[c] for c in result]) > MOST_ELEMENTS:
-            return None
-        for letters in (other, result):
-            if self.rng.random() < 0.4:
-                self.rng.shuffle(letters)
-        spec = f"{own},{''.join(other)}->{''.join(result)}"
-        return self.wrap(self.contract(spec, x, self.draw([sizes[c] for c in other], x.element)))
-
-    add_another_product = add_product
-
-    def add_transpose(self, x):
-        return (
-            self.transpose(x, self.rng.sample(range(len(x.shape)), len(x.shape)))
-            if x.shape
-            else None
-        )
-
-    def add_collapse(self, x):
-        if len(x.shape) < 2:
-            return None
-        d = self.rng.randrange(len(x.shape) - 1)
-        return self.collapse(
-            x, [[n] for n in range(d)] + [[d, d + 1]] + [[n] for n in range(d + 2, len(x.shape))]
-        )
-
-    def add_reshape(self, x):
-        if not 0 < len(x.shape) < 5:
-            return None
-        sizes, d = list(x.sizes), self.rng.randrange(len(x.shape))
-        factor = self.rng.choice([n for n in (1, 2, 3, 4, 8) if x.shape[d] % n == 0])
-        name = sizes[d].name and self.emit(
-            f"arith.divsi {sizes[d].name}, {self.scalar(factor, 'index')} : index"
-        )
-        sizes[d : d + 1] = self.rng.sample([Size(factor), Size(x.shape[d] // factor, name)], 2)
-        if self.rng.random() < 0.2:
-            self.rng.shuffle(sizes)
-        return self.reshape(x, sizes)
-
-    def add_slice(self, x):
-        if 0 in x.shape or not x.shape:
-            return None
-        offsets = [self.rng.choice([0, 0, n // 2, n // 3]) for n in x.shape]
-        steps = [self.rng.choice([1, 1, 1, 2]) for _ in x.shape]
-        shape = [
-            len(range(first, n, step))
-            for first, n, step in zip(offsets, x.shape, steps, strict=True)
-        ]
-        part = self.slice(x, offsets, shape, steps)
-        if self.rng.random() < 0.7:
-            return part
-        part = self.add_binary(part)
-        if any(size.name for size in part.sizes):
-            return part
-        text = f"tensor.insert_slice {part.name} into {x.name}{offsets}{shape}{steps} : {part.type} into {{}}"
-        return self.make(text, x.sizes, x.element)
-
-    def add_pad(self, x):
-        low, high = ([self.rng.choice([0, 0, 1, 4]) for _ in x.shape] for _ in range(2))
-        return self.pad(x, low, high, 2) if x.shape else None
-
-    def add_concat(self, x):
-        """Upstream cannot bufferize one of empty tensors."""
-        return (
-            self.concat([x, self.wrap(x)], self.rng.randrange(len(x.shape)))
-            if x.shape and all(x.shape)
-            else None
-        )
-
-    def add_gather(self, x):
-        if len(x.shape) != 2 or not x.shape[0]:
-            return None
-        return self.look_up(
-            x, self.argument(self.numbers.integers(0, x.shape[0], self.draw_sizes(1)), "i32")
-        )
-
-    def add_window(self, x):
-        if len(x.shape) != 2 or x.shape[1] < 3 or x.element != "f32":
-            return None
-        init = self.fill(0, [x.sizes[0], self.add(x.sizes[1], -2)], "f32")
-        body = "%p = arith.mulf %x0, %x1 : f32\n%r0 = arith.addf %o0, %p : f32"
-        return self.wrap(
-            self.generic(
-                [["a", "b + k"], "k"], "ab", [x, self.draw([3], "f32")], body, [init], list("abk")
-            )[0]
-        )
-
-    def add_loop(self, x):
-        zero, one, count = (self.scalar(n, "index") for n in (0, 1, self.rng.randrange(3)))
-        name = self.emit(
-            f"scf.for %step = {zero} to {count} step {one} iter_args(%old = {x.name}) -> {x.type} {{"
-        )
-        outer, old = self.tensors, type(x)("%old", x.sizes, x.element)
-        self.tensors = [*outer, old]
-        new = self.add_binary(old)
-        new = self.emit(f"tensor.cast {new.name} : {new.type} to {x.type}")
-        self.lines.append(f"scf.yield {new} : {x.type}\n}}")
-        self.tensors = outer
-        return type(x)(name, x.sizes, x.element)
-
-    def argument(self, values, element="f32", dynamic=()):
-        """Its sizes are named first of all, so that they can be used anywhere."""
-        first = len(self.lines)
-        tensor = super().argument(values, element, dynamic)
-        self.lines = self.lines[first:] + self.lines[:first]
-        return tensor
+KINDS = {
+    "graph": RandomGraph,
+    "window": RandomWindow,
+    "part": RandomPart,
+    "rewrites": RandomRewrites,
+    "rows": RandomRows,
+    "product": RandomProduct,
+    "attention": RandomAttention,
+}
+# Seeds take these in turn, and also the chips, whose number shares no factor with theirs.
+TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]
+PASSED, FAILED, REFUSED, UNJUDGED = "passed", "failed", "refused", "had no reference"
 
 
-def check_program(target, seed):
-    program = RandomProgram(seed)
-    for actual, expected in zip(
-        program.run(target, compare="bits"), program.run_as_loops(), strict=True
-    ):
-        np.testing.assert_array_equal(actual, expected, strict=True)
+def get_kind(seed):
+    return TURNS[seed % len(TURNS)]
+
+
+def get_target(seed):
+    chips = CHIPS.split()
+    return Target.parse(chips[seed % len(chips)])
+
+
+def with_schedule(program, schedule):
+    told = copy.copy(program)
+    told.lines = list(program.lines)
+    return told.overrule(schedule)
+
+
+def list_schedules(program):
+    """The compiler answers an empty schedule with those that its model lists."""
+    target, source = program.target, with_schedule(program, "").source()
+    options = f"--lane-offload=target={target.chip} wave={target.wave} explain"
+    said = tool(
+        "lane-opt", options, "--mlir-print-op-on-diagnostic=false", stdin=source, check=False
+    )
+    return re.findall(r"note: the model lists \{(.*)\}", said.stderr)
+
+
+def list_variants(program, takes_all):
+    """Pairs of a schedule and the program that names it."""
+    wanted = program.takes_listed_schedules or takes_all and isinstance(program, RandomProduct)
+    schedules = list_schedules(program) if wanted else []
+    if schedules and not takes_all:
+        schedules = [program.rng.choice(schedules)]
+    own = [("", program)] if takes_all or not schedules else []
+    return own + [(schedule, with_schedule(program, schedule)) for schedule in schedules]
+
+
+def find_fault(program, results):
+    for number, (tensor, actual) in enumerate(zip(program.results, results, strict=True)):
+        if actual.shape != tensor.shape:
+            return f"result {number} has the shape {actual.shape}, not {tensor.shape}"
+        bounds = program[tensor]
+        is_wrong = ~bounds.admits(actual)
+        if program.has_signed_zeros:
+            is_zero = (bounds.low == 0) & (bounds.high == 0) & ~bounds.nan
+            is_wrong |= is_zero & (np.signbit(actual) != np.signbit(bounds.low))
+        if is_wrong.any():
+            at = tuple(np.argwhere(is_wrong)[0])
+            low, high = bounds.low[at], bounds.high[at]
+            wanted = f"from {low:.9g} to {high:.9g}" if low < high else f"{low:.9g}"
+            return (
+                f"result {number} is wrong in {is_wrong.sum()} of {is_wrong.size} places: "
+                f"{list(map(int, at))} is {actual[at]:.9g}, not {wanted}"
+            )
+    return None
+
+
+def judge(program):
+    """The verdict on one run, and its reason."""
+    try:
+        results = program.run(program.target, compare="bits", bundles=program.is_exact())
+    except AssertionError as error:
+        found = re.search(r".*(error|Assertion|Stack dump).*", str(error))
+        reason = (found[0] if found else " ".join(str(error).split()))[:300]
+        return REFUSED if re.search(r"error: .*lane\.schedule", reason) else FAILED, reason
+    with np.errstate(all="ignore"):
+        if fault := find_fault(program, results):
+            return FAILED, fault
+        tight = program[program.results[0]].find_tight()
+    if 2 * tight.sum() < tight.size:
+        return UNJUDGED, "the bounds of most results are wide"
+    return PASSED, ""
+
+
+def check(seed, target=None, takes_all=False):
+    """The verdict on a seed, and a line for each run that did not pass."""
+    target, verdicts, lines = target or get_target(seed), {PASSED}, []
+    command = f"random_linalg.py {seed} --target {target.chip}{' --all-schedules' * takes_all}"
+    try:
+        program = KINDS[get_kind(seed)](seed, target)
+    except NoReference as reason:
+        return UNJUDGED, [f"{command}: {get_kind(seed)} {UNJUDGED}: {reason}"]
+    for schedule, variant in list_variants(program, takes_all):
+        verdict, reason = judge(variant)
+        verdicts.add(verdict)
+        if verdict != PASSED:
+            told = f" with {{{schedule}}}" * bool(schedule)
+            lines.append(f"{command}: {get_kind(seed)}{told} {verdict}: {reason}")
+    return next(v for v in (FAILED, REFUSED, UNJUDGED, PASSED) if v in verdicts), lines
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="+", help="a seed, or the first and the end")
+    parser.add_argument("--kind", choices=KINDS, action="append", help="skip the other seeds")
+    parser.add_argument("--target", type=Target.parse, help="by default, seeds take turns")
+    parser.add_argument("--all-schedules", action="store_true", help="run all that are listed")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--print", action="store_true", help="show the program instead")
-    options, chips, failures = parser.parse_args(), CHIPS.split(), 0
-    for seed in range(*options.seeds) if len(options.seeds) > 1 else options.seeds:
-        if options.print:
-            print(RandomProgram(seed).source())
-            continue
-        target = Target.parse(chips[seed % len(chips)])
-        try:
-            check_program(target, seed)
-        except AssertionError as error:
-            # Upstream cannot bufferize a slice of an empty tensor, which leaves no reference.
-            failures += not ("lane-opt failed" in str(error) and "0 >= 0" in str(error))
-            print(f"seed {seed} on {target.chip}: {error}", flush=True)
-    return int(failures > 0)
+    options, counts = parser.parse_args(), Counter()
+    seeds = range(*options.seeds) if len(options.seeds) > 1 else options.seeds
+    seeds = [seed for seed in seeds if get_kind(seed) in (options.kind or KINDS)]
+    if options.print:
+        for seed in seeds:
+            program = KINDS[get_kind(seed)](seed, options.target or get_target(seed))
+            print(list_variants(program, takes_all=False)[0][1].source())
+        return 0
+    with ProcessPoolExecutor(options.jobs) as pool:
+        each = partial(check, target=options.target, takes_all=options.all_schedules)
+        for verdict, lines in pool.map(each, seeds):
+            counts[verdict] += 1
+            for line in lines:
+                print(line, flush=True)
+    verdicts = ", ".join(f"{counts[v]} {v}" for v in (PASSED, FAILED, REFUSED, UNJUDGED))
+    print(f"{len(seeds)} seeds in {sum(os.times()[:4]):.0f} s of CPU time: {verdicts}")
+    return int(counts[FAILED] > 0)
 
 
 if __name__ == "__main__":

@@ -5,27 +5,15 @@ import unittest
 
 import numpy as np
 from harness import BUNDLE, Target, run, split_by_target, tool
-from linalg_program import CHIPS, OFFLOAD_TARGETS, Program, offload
-from random_linalg import check_program
+from linalg_program import Program, offload
 from test_offload_rows import TARGETS, softmax
 from tiles import draw
 
-SEEDS = 8
 SM90 = Target.parse("sm90")
 
 
 def f32(*shape, seed=0):
     return draw(*shape, seed=seed).astype(np.float32)
-
-
-@split_by_target
-class RandomTest(unittest.TestCase):
-    def test_random_programs(self):
-        for target in OFFLOAD_TARGETS:
-            first = CHIPS.split().index(target.chip) * SEEDS
-            for seed in range(first, first + SEEDS):
-                with self.subTest(target=target, seed=seed):
-                    check_program(target, seed)
 
 
 @split_by_target
@@ -223,7 +211,7 @@ class OpTest(unittest.TestCase):
         }"""
         x = f32(9)
         for squares, y in (("true", (13 * x) ** 2), ("false", 8 * x)):
-            self.check(source, [x, "index=5", f"i1={squares}"], {0: x, 3: y}, "|new memory")
+            self.check(source, [x, "index=5", f"i1={squares}"], {0: x, 3: y}, "new memory")
 
     def test_sizes_that_depend_on_values(self):
         source = """

@@ -10,6 +10,7 @@ from test_offload_rows import OffloadTest, normal
 from tiles import draw
 
 MATRIX_UNITS = {
+    "generic": "fma",
     "sm75": "mma.sync",
     "sm80": "mma.sync",
     "sm90": "wgmma",
@@ -37,14 +38,13 @@ class ProductTest(OffloadTest):
         for a, b, c in itertools.product(("mk", "km"), ("nk", "kn"), ("mn", "nm")):
             p, product, expected = einsum(f"{a},{b}->{c}", {"m": 72, "n": 136, "k": 88})
             self.check(p.give(product), expected, kernels="product")
+            for target in self.targets:
+                source, said = offload(p.source(), target)
+                self.assertEqual(said, "")
+                lowered = tool("lane-opt", "--lane-lower", stdin=source).stdout
+                self.assertIn(MATRIX_UNITS[target.chip], lowered, (a, b, c))
         for target in self.targets:
-            source, said = offload(p.source(), target)
-            self.assertEqual(said, "")
-            assemble(source, target)
-            self.assertIn(
-                MATRIX_UNITS.get(target.chip, ""),
-                tool("lane-opt", "--lane-lower", stdin=source).stdout,
-            )
+            assemble(offload(p.source(), target)[0], target)
 
     def test_types(self):
         for element in ("bf16", "f32", "i8", "f8E4M3FN", "f64"):
@@ -53,7 +53,7 @@ class ProductTest(OffloadTest):
                 p = Program()
                 a, b = (p.argument(draw(n, 144, seed=s), "f64") for n, s in ((40, 0), (80, 1)))
                 product = p.contract("mk,nk->mn", a, b, "f64")
-            self.check(p.give(product), expected, kernels=2)
+            self.check(p.give(product), expected, kernels="product( merge)?")
 
     def test_f32_stays_f32_unless_tf32_is_allowed(self):
         a, b, p = normal(64, 48), normal(80, 48), Program()
@@ -161,7 +161,9 @@ class ProductTest(OffloadTest):
                 x = p.map(scale, x, scales[0], spec="mbk,bm->mbk", element="f32")
                 y = p.map(scale, y, scales[1], spec="cnbk,cb->cnbk", element="f32")
                 factors = [p.collapse(x, [[0], [1, 2]]), p.collapse(y, [[0, 1], [2, 3]])]
-            self.check(p.give(p.contract("mk,nk->mn", *factors)), expected, kernels=2)
+            self.check(
+                p.give(p.contract("mk,nk->mn", *factors)), expected, kernels="product( merge)?"
+            )
             for target in self.targets:
                 said = offload(p.source(), target, "explain")[1]
                 self.assertIn("it takes the 8-bit floats as they are", said)
@@ -185,7 +187,9 @@ class ProductTest(OffloadTest):
             0
         ]
         p.give(p.contract("mk,nk->mn", x, p.collapse(weights, [[0], [1, 2, 3]])))
-        self.check(p, a @ ((codes - 8) * scales.repeat(128, 1)).T, kernels=3)
+        self.check(
+            p, a @ ((codes - 8) * scales.repeat(128, 1)).T, kernels="(map )?product( merge)?"
+        )
         for target in self.targets:
             source, said = offload(p.source(), target)
             self.assertEqual(said, "")

@@ -35,7 +35,7 @@ class OffloadTest(unittest.TestCase):
     targets = TARGETS
 
     def check(self, program, *expected, kernels=None, rtol=0, atol=0, flags=(), compare="close"):
-        """`kernels` is their kinds in order, or the most that there may be."""
+        """`kernels` is a regular expression for all their kinds, in order."""
         for target in self.targets:
             shapes = [t.type for t in program.arguments]
             with self.subTest(target=target, arguments=shapes):
@@ -43,10 +43,9 @@ class OffloadTest(unittest.TestCase):
                 for own, wanted in zip(actual, expected, strict=True):
                     self.assertEqual(own.shape, np.shape(wanted))
                     np.testing.assert_allclose(own, wanted, rtol=rtol, atol=atol)
-                if isinstance(kernels, int):
-                    self.assertLessEqual(len(list_launches(program.source(), target)), kernels)
-                elif kernels is not None:
-                    self.assertEqual(list_launches(program.source(), target), kernels.split())
+                if kernels is not None:
+                    launches = " ".join(list_launches(program.source(), target))
+                    self.assertRegex(launches, f"^({kernels})$")
 
 
 @split_by_target
@@ -66,20 +65,20 @@ class MapTest(OffloadTest):
             scaled = p.map("arith.mulf", total, p.argument(z))
             result = p.cast(p.map("arith.subf", p.map("math.absf", scaled), total), "f16")
             p.give(result, total)
-            self.check(p, abs((x + y) * z) - x - y, x + y, kernels=2 if dynamic else "map")
+            self.check(p, abs((x + y) * z) - x - y, x + y, kernels="map map" if dynamic else "map")
 
     def test_transposes(self):
-        for shape, order, element, dynamic in [
-            ((72, 200), (1, 0), "f32", ()),
-            ((136, 40), (1, 0), "f16", ()),
-            ((70, 33), (1, 0), "f32", True),
-            ((48, 32), (1, 0), "i8", True),
-            ((3, 20, 24), (2, 0, 1), "f32", ()),
-            ((3, 20, 24), (1, 0, 2), "bf16", ()),
+        for shape, order, element, dynamic, kernels in [
+            ((72, 200), (1, 0), "f32", (), "transpose"),
+            ((136, 40), (1, 0), "f16", (), "transpose"),
+            ((70, 33), (1, 0), "f32", True, "transpose transpose"),
+            ((48, 32), (1, 0), "i8", True, "transpose transpose"),
+            ((3, 20, 24), (2, 0, 1), "f32", (), "transpose"),
+            ((3, 20, 24), (1, 0, 2), "bf16", (), "map"),
         ]:
             x, p = draw(*shape, most=100), Program()
             p.give(p.transpose(p.argument(x, element, dynamic), order))
-            self.check(p, x.transpose(order), kernels=2 if dynamic else 1)
+            self.check(p, x.transpose(order), kernels=kernels)
 
     def test_a_square_and_its_transpose(self):
         x, p = draw(40, 40), Program()
@@ -92,7 +91,7 @@ class RowTest(OffloadTest):
     def test_softmax_is_one_kernel_at_any_width(self):
         for width in (1, 3, 8, 64, 100, 257, 1024, 3000, 9001, 40000, 140000):
             x, p = normal(37 if width < 2000 else 2, width) * 4, Program()
-            self.check(p.give(p.softmax(p.argument(x))), softmax(x), kernels=1, rtol=2e-5)
+            self.check(p.give(p.softmax(p.argument(x))), softmax(x), kernels="rows", rtol=2e-5)
 
     def test_softmax_of_dynamic_rows(self):
         for width in (5, 32, 36, 500, 1001, 2052, 20000, 33001):
@@ -137,14 +136,14 @@ class RowTest(OffloadTest):
 
     def test_sums_over_any_axes(self):
         for shape, spec, kernels in [
-            ((50, 300), "ab->a", 1),
-            ((3, 70000), "ab->a", 1),
-            ((200, 50), "ab->b", 1),
-            ((5000, 24), "ab->b", 2),
-            ((9000, 3), "ab->b", 2),
-            ((700, 301), "ab->", 2),
-            ((6, 5, 44), "abc->b", 1),
-            ((6, 5, 44), "abc->ca", 1),
+            ((50, 300), "ab->a", "rows"),
+            ((3, 70000), "ab->a", "rows"),
+            ((200, 50), "ab->b", "columns"),
+            ((5000, 24), "ab->b", "columns merge"),
+            ((9000, 3), "ab->b", "columns merge"),
+            ((700, 301), "ab->", "rows merge"),
+            ((6, 5, 44), "abc->b", "rows"),
+            ((6, 5, 44), "abc->ca", "columns"),
         ]:
             for dynamic in ((), True):
                 x, p = draw(*shape), Program()
@@ -169,10 +168,10 @@ class RowTest(OffloadTest):
             ("xori", "i32", x, 0, lambda a: np.bitwise_xor.reduce(a, 1)),
             ("ori", "i1", x > 99, 0, lambda a: a.any(1)),
         ]:
-            for spec, given in (("ab->a", values), ("ab->b", values.T)):
+            for spec, given, kernels in (("ab->a", values, "rows"), ("ab->b", values.T, "columns")):
                 p = Program()
                 p.give(p.reduce(f"arith.{op}", p.argument(given, element), spec, start))
-                self.check(p, function(values), kernels=1)
+                self.check(p, function(values), kernels=kernels)
 
     def test_another_combiner_keeps_its_order(self):
         x, p = draw(20, 50), Program()
@@ -218,7 +217,7 @@ class RowTest(OffloadTest):
 
     def test_a_matrix_times_a_vector(self):
         m, v = draw(70, 520), draw(520)
-        for spec, given, kernels in (("mk,k->m", m, "rows"), ("km,k->m", m.T, 2)):
+        for spec, given, kernels in (("mk,k->m", m, "rows"), ("km,k->m", m.T, "columns merge")):
             p = Program()
             product = p.contract(spec, p.argument(given, "f16"), p.argument(v, "f16"))
             self.check(p.give(p.map("math.absf", product)), abs(m @ v), kernels=kernels)
@@ -254,7 +253,7 @@ class ScheduleTest(OffloadTest):
                 wanted = softmax(values, axis)
             p = Program()
             p.give(p.softmax(p.argument(values.copy()), axis)).overrule("threads = 16")
-            self.check(p, wanted, kernels=1, rtol=3e-5, atol=1e-37)
+            self.check(p, wanted, kernels="rows" if axis else "columns", rtol=3e-5, atol=1e-37)
             self.assertEqual(self.count_loops(p), 2)
 
     def test_a_norm_that_is_not_held_is_read_twice_and_keeps_its_digits(self):
@@ -270,9 +269,9 @@ class ScheduleTest(OffloadTest):
     def test_a_schedule_can_be_named(self):
         x = normal(5, 2000)
         for schedule, kernels in [
-            ("threads = 192", 1),
-            ("threads = 64, split = 3", 3),
-            ("threads = 1", 1),
+            ("threads = 192", "rows"),
+            ("threads = 64, split = 3", "rows rows rows"),
+            ("threads = 1", "rows"),
         ]:
             p = Program()
             p.give(p.softmax(p.argument(x))).overrule(schedule)
@@ -291,7 +290,7 @@ class ScheduleTest(OffloadTest):
             p = p.overrule(schedule) if schedule else p
             mean = x.astype(np.float64).mean(1, keepdims=True)
             deviation = np.sqrt(x.astype(np.float64).var(1, keepdims=True) + 1e-5)
-            self.check(p, (x - mean) / deviation * gain + bias, mean, kernels=1, atol=1e-5)
+            self.check(p, (x - mean) / deviation * gain + bias, mean, kernels="rows", atol=1e-5)
             said = tool("lane-opt", "--lane-offload=target=sm90 explain", stdin=p.source()).stderr
             self.assertEqual("rows together" in said, width != 12)
 
