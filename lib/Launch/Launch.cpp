@@ -151,6 +151,7 @@ void launch::run(Device &device, const Request &request) {
   for (const std::string &text : request.outputs)
     outputs.push_back(parseOutput(text, entry.parameters));
 
+  Allocator allocate = [&](size_t bytes) { return device.allocate(bytes); };
   std::vector<Argument> arguments;
   std::vector<std::string> texts = request.arguments;
   for (const Parameter &parameter : entry.parameters) {
@@ -159,16 +160,23 @@ void launch::run(Device &device, const Request &request) {
       for (const std::string &text : describeResults(device, entry, words))
         texts.push_back(text);
     try {
-      arguments.emplace_back(texts[number], parameter, [&](size_t bytes) {
-        return device.allocate(bytes);
-      });
+      arguments.emplace_back(texts[number], parameter, allocate);
     } catch (const Error &error) {
       throw Error("argument " + std::to_string(number) + " is " +
                   parameter.spelling + ", but " + error.what());
     }
     arguments.back().flatten(words);
   }
-  device.call(entry.symbol, words);
+  // Scalar results are stored in memrefs of no dimensions.
+  std::vector<Parameter> places = entry.values;
+  std::vector<Argument> values;
+  for (Parameter &place : places) {
+    if (entry.valuesSymbol.empty())
+      break;
+    place.isMemRef = true;
+    values.emplace_back(place.element, place, allocate).flatten(words);
+  }
+  device.call(values.empty() ? entry.symbol : entry.valuesSymbol, words);
 
   for (const auto &[number, path] : outputs)
     writeNpy(path, arguments[number].read());
@@ -178,5 +186,13 @@ void launch::run(Device &device, const Request &request) {
       continue;
     std::cout << (number < given ? "argument " : "result ") << number << ": ";
     arguments[number].print(std::cout);
+  }
+  for (size_t number = 0; number < places.size(); ++number) {
+    std::cout << "value " << number << ": ";
+    if (values.empty())
+      std::cout << places[number].spelling
+                << ", which is shown only if all such results are scalars\n";
+    else
+      values[number].print(std::cout);
   }
 }
