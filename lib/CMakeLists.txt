@@ -181,6 +181,7 @@ lanewise_library(Offload
   Offload/Contraction.cpp
   Offload/Fusion.cpp
   Offload/Generics.cpp
+  Offload/Globals.cpp
   Offload/Groups.cpp
   Offload/KernelBuilder.cpp
   Offload/Launch.cpp
@@ -195,12 +196,15 @@ lanewise_library(Offload
   Offload/Products.cpp
   Offload/Queue.cpp
   Offload/Quotients.cpp
+  Offload/Refusals.cpp
   Offload/Reshapes.cpp
   Offload/RowKernel.cpp
   Offload/Rows.cpp
   Offload/Simplify.cpp
   Offload/Sizes.cpp
+  Offload/Soundness.cpp
   Offload/TileCode.cpp
+  Offload/WideSums.cpp
   PRECOMPILED Linalg
   LINK LanewiseTiles)
 

@@ -108,7 +108,7 @@ LogicalResult CallRemover::run(func::FuncOp function, bool inlinesAll) {
   function.walk([&](func::CallOp call) { calls.push_back(call); });
   for (func::CallOp call : calls) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    bool isInBody = inlinesAll || call->getParentOfType<linalg::LinalgOp>();
+    bool isInBody = inlinesAll || findBodyOwner(call);
     if ((isInBody || hasTensors(call.getCalleeType())) &&
         failed(remove(call, callee, isInBody)))
       return failure();

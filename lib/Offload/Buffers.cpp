@@ -8,6 +8,7 @@
 
 #include "Offload/Offload.h"
 #include "Offload/Steps.h"
+#include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -50,7 +51,8 @@ static bool isAligned(Value memref) {
     memref = memref.getDefiningOp()->getOperand(0);
   if (auto promise = memref.getDefiningOp<memref::AssumeAlignmentOp>())
     return promise.getAlignment() % kVectorBytes == 0;
-  return memref.getDefiningOp<memref::AllocOp>() ||
+  return isa_and_present<memref::AllocOp, DeviceGlobalOp>(
+             memref.getDefiningOp()) ||
          hasAttribute(memref, kTensorAttrName) ||
          hasAttribute(memref, kResultAttrName);
 }

@@ -27,7 +27,7 @@ std::optional<Contraction> Contraction::match(const Fusion &fusion,
   if (!reduction.combiner || reduction.isSearch ||
       reduction.combiner->kind != AllReduceOperation::ADD)
     return std::nullopt;
-  Operation *product = peelFloatCasts(reduction.term).getDefiningOp();
+  Operation *product = peelRoundings(reduction.term).getDefiningOp();
   if (!isa_and_present<arith::MulFOp, arith::MulIOp>(product))
     return std::nullopt;
   Contraction result = {&reduction};
@@ -40,7 +40,11 @@ std::optional<Contraction> Contraction::match(const Fusion &fusion,
         !contains(axes[side], getAxes(reduction.loops)))
       return std::nullopt;
   }
-  if (!fitsAccumulator(reduction.term.getType()))
+  // Tiles add each product as it is, so the program must not round it first.
+  result.roundsTerms =
+      peelFloatCasts(reduction.term) != product->getResult(0) ||
+      product->getResult(0).getType() != reduction.term.getType();
+  if (result.roundsTerms || !fitsAccumulator(reduction.term.getType()))
     return result;
   Tuple rights = listNarrower(result.sides[1]);
   for (Value left : listNarrower(result.sides[0]))
@@ -88,8 +92,9 @@ void Contraction::takeScales(const Fusion &fusion, int depth) {
     auto product = peelFloatCasts(sides[side]).getDefiningOp<arith::MulFOp>();
     for (unsigned own = 0; product && !codes[side] && own < 2; ++own) {
       factors[side] = product.getOperand(1 - own);
+      // In a narrower type, scaling would round each element.
       if (findBlock(fusion, factors[side], depth) % kLeastDepth == 0 &&
-          !factors[side].getType().isF64())
+          factors[side].getType().isF32())
         codes[side] = findCode(product.getOperand(own));
     }
     if (!codes[side] || codes[side].getType() != codes[0].getType() ||

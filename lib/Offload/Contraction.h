@@ -36,6 +36,8 @@ struct Contraction {
   /// What the product of two tiles is still to be multiplied by. Either may be
   /// null.
   Value scales[2];
+  /// Whether each product changes its type before it is added.
+  bool roundsTerms = false;
 };
 
 /// `value` stays the same within each block of this many steps along `axis`.

@@ -16,7 +16,34 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
+/// Whether each value of the type of `from` is one of the type of `to`.
+static bool isRepresentable(Value from, Value to) {
+  auto getSemantics = [](Value value) -> const llvm::fltSemantics & {
+    return cast<FloatType>(getElementTypeOrSelf(value)).getFloatSemantics();
+  };
+  return APFloat::isRepresentableBy(getSemantics(from), getSemantics(to));
+}
+
+template <typename OpT>
+static bool contracts(OpT op) {
+  return op && arith::bitEnumContainsAll(
+                   op.getFastmath().value_or(arith::FastMathFlags::none),
+                   arith::FastMathFlags::contract);
+}
+
 Value offload::peelFloatCasts(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<arith::ExtFOp, arith::TruncFOp>(op))
+    return value;
+  Value source = op->getOperand(0);
+  if (auto rounding = source.getDefiningOp<arith::TruncFOp>();
+      contracts(dyn_cast<arith::ExtFOp>(op)) && contracts(rounding))
+    source = rounding.getIn();
+  source = peelFloatCasts(source);
+  return isRepresentable(source, value) ? source : value;
+}
+
+Value offload::peelRoundings(Value value) {
   while (isa_and_present<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return value;

@@ -106,8 +106,12 @@ private:
   DenseMap<Value, Axes> dependences;
 };
 
-/// What `value` was before any changes of its float type.
+/// What `value` was before the changes of its float type that keep its number.
+/// A rounding counts as one only if it and its widening both say `contract`.
 Value peelFloatCasts(Value value);
+/// What `value` was before any changes of its float type. That is another
+/// number, so a caller may learn from it, but not compute with it instead.
+Value peelRoundings(Value value);
 
 } // namespace mlir::lane::offload
 

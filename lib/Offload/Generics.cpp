@@ -6,13 +6,13 @@
 
 #include "Offload/Offload.h"
 #include "Offload/Reshapes.h"
+#include "Offload/Soundness.h"
 #include "Offload/Steps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -193,12 +193,17 @@ static Value readTensor(CodeBuilder &b, Value memref) {
       /*restrict=*/true);
 }
 
+static void writeTensor(CodeBuilder &b, Value tensor, Value memref) {
+  bufferization::MaterializeInDestinationOp::create(
+      b, Type(), tensor, memref, /*restrict=*/false, /*writable=*/true);
+}
+
 static Value rewrite(CodeBuilder &b, tensor::ScatterOp op) {
   RankedTensorType type = op.getDestType();
   Value buffer = memref::AllocOp::create(
       b, MemRefType::get(type.getShape(), type.getElementType()),
       tensor::createDynamicDimValues(b, b.getLoc(), op.getDest()));
-  linalg::CopyOp::create(b, op.getDest(), buffer);
+  writeTensor(b, op.getDest(), buffer);
   forEachElement(
       b, op.getSource(), /*isOutput=*/false, [&](Indices at, Value element) {
         Indices place =
@@ -304,7 +309,7 @@ static void decomposeSoftmax(linalg::SoftmaxOp op) {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it never fails.
   Value result = op.decomposeOperation(b)->front();
   if (op->getNumResults() == 0)
-    linalg::CopyOp::create(b, result, output);
+    writeTensor(b, result, output);
   else
     op->replaceAllUsesWith(ValueRange(result));
   op.erase();
@@ -315,8 +320,7 @@ static Value rewriteComputation(CodeBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<tensor::PadOp, tensor::ConcatOp, tensor::GatherOp,
             tensor::ScatterOp, tensor::BitcastOp, tensor::InsertOp,
-            linalg::PackOp, linalg::UnPackOp>(
-          [&](auto typed) { return rewrite(b, typed); })
+            linalg::UnPackOp>([&](auto typed) { return rewrite(b, typed); })
       .Case([&](tensor::GenerateOp typed) {
         return generate(b, op, [&](Indices at) {
           return cloneBody(b, typed.getBody(), at);
@@ -365,34 +369,6 @@ static void replaceEach(func::FuncOp function,
     op->erase();
 }
 
-static LogicalResult checkOp(Operation *op) {
-  bool isCompound = isa<linalg::PackOp, linalg::UnPackOp>(op);
-  if (isCompound && op->getNumResults() == 0)
-    return op->emitOpError("is offloaded only on tensors; write it on those");
-  for (Type type : op->getResultTypes()) {
-    auto tensor = dyn_cast<TensorType>(type);
-    if (!tensor || (op->use_empty() && isPure(op)))
-      continue;
-    if (op->getParentOfType<linalg::LinalgOp>() &&
-        !op->hasTrait<OpTrait::ConstantLike>())
-      return op->emitOpError("makes a tensor in the body of a linalg op; make "
-                             "it before, and read it with tensor.extract");
-    if (!tensor.hasRank() || cast<RankedTensorType>(type).getEncoding() ||
-        !MemRefType::isValidElementType(tensor.getElementType()))
-      return op->emitOpError() << "gives " << type
-                               << "; offloading needs ranked, dense tensors "
-                                  "of numbers";
-    if (!isa<bufferization::BufferizableOpInterface, tensor::ConcatOp,
-             tensor::GatherOp, tensor::ScatterOp, tensor::BitcastOp>(op) &&
-        !isa<linalg::LinalgDialect>(op->getDialect()) &&
-        !OpTrait::hasElementwiseMappableTraits(op))
-      return op->emitOpError()
-             << "computes a tensor, but cannot be offloaded; first lower '"
-             << op->getName().getDialectNamespace() << "' to linalg";
-  }
-  return success();
-}
-
 void offload::generalize(linalg::LinalgOp op) {
   if (isa<linalg::GenericOp>(op))
     return;
@@ -405,13 +381,15 @@ void offload::generalize(linalg::LinalgOp op) {
 }
 
 LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
-  if (function.walk([](Operation *op) { return WalkResult(checkOp(op)); })
-          .wasInterrupted())
-    return failure();
+  // Upstream's folder forgets a padding value that is no constant.
+  replaceEach(function, [](CodeBuilder &b, Operation *op) {
+    auto pack = dyn_cast<linalg::PackOp>(op);
+    return pack ? rewrite(b, pack) : Value();
+  });
   RewritePatternSet patterns(function.getContext());
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateDecomposeWinogradOpsPatterns(patterns);
-  (void)applyPatternsGreedily(function, std::move(patterns));
+  apply(function, std::move(patterns));
   for (Operation *op : collectHostOps(function)) {
     if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
       Attribute schedule = op->getDiscardableAttr(kScheduleAttrName);
@@ -428,6 +406,7 @@ LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
     return settleShape(b, sizes, op);
   });
   sizes.forget();
+  pinOldElements(function);
   simplify(function);
   replaceEach(function, rewriteLiteral);
 
@@ -435,7 +414,8 @@ LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
     auto structured = dyn_cast<linalg::LinalgOp>(op);
     if (structured && !findFiller(structured))
       generalize(structured);
-    else if (!structured && isa<linalg::LinalgDialect>(op->getDialect()))
+    else if (!structured &&
+             isa_and_present<linalg::LinalgDialect>(op->getDialect()))
       return op->emitOpError("cannot be decomposed for these operands; write "
                              "it as linalg.generic");
   }

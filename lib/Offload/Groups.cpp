@@ -85,7 +85,7 @@ static bool isArithmetic(linalg::GenericOp op) {
 static bool isCheap(linalg::GenericOp op) {
   return !holds(op, [](Operation *inner) {
     return !isPure(inner) || isa<arith::DivFOp, arith::RemFOp>(inner) ||
-           isa<math::MathDialect>(inner->getDialect());
+           isa_and_present<math::MathDialect>(inner->getDialect());
   });
 }
 
@@ -132,6 +132,12 @@ static void classify(Group &group) {
              }) > 1;
     });
   };
+  auto findContraction = [&]() -> std::optional<Contraction> {
+    for (const Reduction &each : fusion.reductions)
+      if (std::optional<Contraction> product = Contraction::match(fusion, each))
+        return product;
+    return std::nullopt;
+  };
   group.kind = Kind::Ordered;
   if (group.reduced == 0)
     group.kind = Kind::Map;
@@ -144,10 +150,10 @@ static void classify(Group &group) {
     group.obstacle = "there is no tuned schedule for sliding windows";
   else if (!findProducts(fusion).empty())
     group.kind = Kind::Product;
-  else if (llvm::any_of(fusion.reductions, [&](const Reduction &each) {
-             return Contraction::match(fusion, each).has_value();
-           }))
-    group.obstacle = "tiles have no product of these types";
+  else if (std::optional<Contraction> product = findContraction())
+    group.obstacle = product->roundsTerms
+                         ? "it rounds each product before it adds it"
+                         : "tiles have no product of these types";
   else
     group.kind = Kind::Rows;
   if (group.kind == Kind::Ordered && fusion.storesReducedAxes())
@@ -178,8 +184,8 @@ static Group startGroup(linalg::GenericOp op, Sizes &sizes) {
   return group;
 }
 
-bool offload::runsAsLoops(linalg::GenericOp op, Sizes &sizes) {
-  return startGroup(op, sizes).kind == Kind::Loops;
+offload::Kind offload::findKind(linalg::GenericOp op, Sizes &sizes) {
+  return startGroup(op, sizes).kind;
 }
 
 namespace {

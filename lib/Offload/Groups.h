@@ -74,7 +74,8 @@ struct Group {
   std::string reason;
 };
 
-bool runsAsLoops(linalg::GenericOp op, Sizes &sizes);
+/// The kind of the group that holds `op` alone.
+Kind findKind(linalg::GenericOp op, Sizes &sizes);
 
 /// The groups of the generics in `block`, in the order of their roots.
 std::vector<Group> formGroups(Block &block, Sizes &sizes);

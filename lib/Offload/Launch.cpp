@@ -26,17 +26,47 @@ static linalg::FillOp findEarlierFill(linalg::GenericOp op) {
              : nullptr;
 }
 
-static void explain(KernelBuilder &b, const Group &group) {
+static StringRef describe(offload::Kind kind) {
   constexpr const char *kinds[] = {"a map",       "a map with loops",
                                    "a reduction", "a product",
                                    "attention",   "loops"};
+  return kinds[unsigned(kind)];
+}
+
+/// A group may have one schedule, if it is of a kind that takes any.
+static LogicalResult checkSchedules(const Group &group) {
+  Operation *first = nullptr;
+  for (Member member : llvm::reverse(group.members))
+    for (Operation &op : *member.op.getBody()) {
+      Attribute own = op.getDiscardableAttr(kScheduleAttrName);
+      if (!own)
+        continue;
+      if (group.kind != Kind::Product && group.kind != Kind::Rows)
+        return emitError(member.op.getLoc())
+               << "this op runs as " << describe(group.kind)
+               << ", which takes no " << kScheduleAttrName
+               << "; only products and reductions do, so remove it";
+      first = first ? first : &op;
+      if (own == first->getDiscardableAttr(kScheduleAttrName))
+        continue;
+      InFlightDiagnostic error =
+          emitError(member.op.getLoc())
+          << "this op shares its kernel with one that has another "
+          << kScheduleAttrName << "; keep just one of them";
+      error.attachNote(first->getParentOp()->getLoc()) << "the other is here";
+      return error;
+    }
+  return success();
+}
+
+static void explain(KernelBuilder &b, const Group &group) {
   SetVector<unsigned> lines;
   for (const Member &member : llvm::reverse(group.members))
     if (auto place = member.op->getLoc()->findInstanceOf<FileLineColLoc>())
       lines.insert(place.getLine());
   InFlightDiagnostic remark = b.emitRemark();
   remark << "offloaded to " << b.target.getName() << " as "
-         << kinds[unsigned(group.kind)];
+         << describe(group.kind);
   if (group.members.size() > 1)
     remark << " that fuses " << group.members.size() << " ops (lines "
            << lines.getArrayRef() << ")";
@@ -52,11 +82,6 @@ static LogicalResult launchFusion(KernelBuilder &b, Group &group,
   if (fill)
     fusion.replaceInput(fill.output(), fill.value());
   fusion.place(b.buffers);
-  if (fusion.schedule && group.kind != Kind::Product &&
-      group.kind != Kind::Rows)
-    b.emitWarning()
-        << kScheduleAttrName
-        << " is ignored, as only products and reductions have such a schedule";
   if (fusion.outputs.empty() || fusion.getSize(fusion.kept) == 0)
     return success();
   shortenQuotients(fusion, group.kind == Kind::Rows);
@@ -86,6 +111,8 @@ static LogicalResult launch(KernelBuilder &b, Group &group, linalg::FillOp fill,
   b.setInsertionPoint(root);
   b.setLoc(root.getLoc());
   b.notes.clear();
+  if (failed(checkSchedules(group)))
+    return failure();
   if (group.kind == Kind::Ordered || group.kind == Kind::Loops)
     emitRemark(group.slowOp.getLoc())
         << "this runs as a plain parallel kernel, as " << group.obstacle;
@@ -112,7 +139,7 @@ LogicalResult offload::launchLinalgOps(func::FuncOp function,
   for (Operation *op : collectHostOps(function))
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       if (linalg::FillOp fill = findEarlierFill(generic);
-          fill && !runsAsLoops(generic, b.sizes))
+          fill && findKind(generic, b.sizes) != Kind::Loops)
         replaced.push_back(fills[op] = fill);
   DenseSet<Operation *> absorbed(replaced.begin(), replaced.end());
   for (Operation *op : collectHostOps(function))

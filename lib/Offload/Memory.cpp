@@ -9,10 +9,12 @@
 // | `memref.alloc`, `alloca`      | The call's workspace | Managed memory    |
 // | A constant `memref.global`    | A copy on the GPU    | It is registered  |
 // | Any other global              | It is registered     | It is registered  |
+// | A tensor argument or result   | The caller's memory  | A managed copy    |
 //
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Buffers.h"
+#include "Offload/Offload.h"
 #include "Offload/Steps.h"
 #include "Transforms/MemRefs.h"
 #include "lanewise/Dialect/LaneOps.h"
@@ -35,6 +37,9 @@ struct Uses {
   bool byKernel = false, byHost = false;
   /// Whether it goes to another function, or from one iteration to the next.
   bool escapes = false, isCarried = false;
+  bool isReturned = false;
+  /// An op of the host's that uses it, or a call that may.
+  Operation *hostUser = nullptr;
   SmallVector<Operation *> frees;
   /// The number of the last op during which it is needed.
   size_t end = 0;
@@ -55,12 +60,13 @@ public:
   SetVector<Operation *> registered;
 
 private:
-  Uses findUses(Operation *source);
+  Uses findUses(Value buffer);
   Size countBytes(Operation *alloc);
   bool isKnownAtEntry(Value value);
   Value hoist(CodeBuilder &b, Value value);
   void placeGlobal(memref::GetGlobalOp op, const Uses &uses);
   void placeAllocation(Operation *op, const Uses &uses);
+  void placeArgument(BlockArgument tensor, const Uses &uses);
   void allocateSlots();
 
   func::FuncOp function;
@@ -86,9 +92,11 @@ Placement::Placement(func::FuncOp function, SymbolTable &symbols)
   });
 }
 
-Uses Placement::findUses(Operation *source) {
+Uses Placement::findUses(Value buffer) {
   Uses uses;
-  for (Value alias : aliases.resolve(source->getResult(0))) {
+  Operation *source =
+      isa<BlockArgument>(buffer) ? function : buffer.getDefiningOp();
+  for (Value alias : aliases.resolve(buffer)) {
     Operation *owner = alias.getParentBlock()->getParentOp();
     if (isa<BlockArgument>(alias))
       uses.isCarried |= owner->isAncestor(source);
@@ -100,10 +108,13 @@ Uses Placement::findUses(Operation *source) {
       else if (isa<gpu::LaunchFuncOp>(user) ||
                user->getParentOfType<gpu::LaunchOp>())
         uses.byKernel = true;
-      else if (isa<CallOpInterface, func::ReturnOp>(user))
-        uses.escapes = true;
-      else if (!isa<gpu::MemcpyOp, RegionBranchOpInterface>(user))
-        uses.byHost |= !isMemoryEffectFree(user);
+      else if (isa<func::ReturnOp>(user))
+        uses.escapes = uses.isReturned = true;
+      else if (isa<CallOpInterface>(user))
+        std::tie(uses.escapes, uses.hostUser) = std::pair(true, user);
+      else if (!isa<gpu::MemcpyOp, RegionBranchOpInterface>(user) &&
+               !isMemoryEffectFree(user))
+        std::tie(uses.byHost, uses.hostUser) = std::pair(true, user);
       // A loop that began after the buffer did needs it to its end.
       while (!user->getParentOp()->isAncestor(source))
         user = user->getParentOp();
@@ -234,6 +245,43 @@ void Placement::placeAllocation(Operation *op, const Uses &uses) {
   slot->end = uses.end;
 }
 
+/// A tensor may be in memory that only the GPU can reach.
+void Placement::placeArgument(BlockArgument tensor, const Uses &uses) {
+  unsigned number = tensor.getArgNumber();
+  uses.hostUser->emitRemark()
+      << "the host uses a tensor here, which is therefore copied through "
+         "managed memory; a linalg op would run on the GPU";
+  CodeBuilder b(tensor.getLoc(), &function.front(), function.front().begin());
+  auto type = cast<MemRefType>(tensor.getType());
+  // The caller's promises about the argument are still checked.
+  SmallVector<OpOperand *> moved;
+  for (OpOperand &use : tensor.getUses())
+    if (!isa<memref::DimOp, memref::ExtractAlignedPointerAsIndexOp>(
+            use.getOwner()))
+      moved.push_back(&use);
+  Tuple open;
+  for (int64_t dimension : llvm::seq(type.getRank()))
+    if (type.isDynamicDim(dimension))
+      open.push_back(memref::DimOp::create(b, tensor, dimension));
+  Value copy = gpu::AllocOp::create(b, type, Type(), ValueRange(), open,
+                                    ValueRange(), /*hostShared=*/true)
+                   .getMemref();
+  for (OpOperand *use : moved)
+    use->set(copy);
+  bool isResult = bool(function.getArgAttr(number, kResultAttrName));
+  if (!isResult)
+    gpu::MemcpyOp::create(b, Type(), ValueRange(), copy, tensor);
+  for (Block &block : function) {
+    if (!isa<func::ReturnOp>(block.getTerminator()))
+      continue;
+    b.setInsertionPoint(block.getTerminator());
+    if (isResult)
+      gpu::MemcpyOp::create(b, Type(), ValueRange(), tensor, copy);
+    if (!uses.isReturned)
+      gpu::DeallocOp::create(b, Type(), ValueRange(), copy);
+  }
+}
+
 void Placement::allocateSlots() {
   if (slots.empty())
     return;
@@ -272,7 +320,7 @@ void Placement::run() {
   for (Operation *op : collectHostOps(function)) {
     if (!isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
       continue;
-    Uses uses = findUses(op);
+    Uses uses = findUses(op->getResult(0));
     if (uses.byKernel || uses.escapes)
       sources.emplace_back(op, std::move(uses));
     else
@@ -283,6 +331,13 @@ void Placement::run() {
     if (function.isPublic())
       hostFrees.insert_range(argument.getUsers());
 
+  SmallVector<std::pair<BlockArgument, Uses>, 0> tensors;
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), kTensorAttrName) ||
+        function.getArgAttr(argument.getArgNumber(), kResultAttrName))
+      if (Uses uses = findUses(argument); uses.hostUser)
+        tensors.emplace_back(argument, std::move(uses));
+
   for (const auto &[op, uses] : sources) {
     if (auto global = dyn_cast<memref::GetGlobalOp>(op))
       placeGlobal(global, uses);
@@ -290,6 +345,8 @@ void Placement::run() {
       placeAllocation(op, uses);
   }
   allocateSlots();
+  for (const auto &[argument, uses] : tensors)
+    placeArgument(argument, uses);
   for (Operation *op : erased)
     op->erase();
   for (Operation *op : collectHostOps(function))

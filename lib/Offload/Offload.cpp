@@ -20,6 +20,7 @@
 #include "mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h"
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Transforms/CSE.h"
 
 #include <list>
@@ -119,10 +120,13 @@ KernelModule *Offloader::findModule(func::FuncOp function) {
   return &modules.emplace_back(symbols, *target);
 }
 
+/// The steps are verified, as an op that a pattern has broken would otherwise
+/// become a wrong kernel.
 LogicalResult Offloader::run(func::FuncOp function) {
   KernelModule *kernels = findModule(function);
   Sizes early, sizes;
-  if (!kernels || failed(rewriteAsGenerics(function, early)))
+  if (!kernels || failed(checkOps(function)) ||
+      failed(rewriteAsGenerics(function, early)) || failed(verify(function)))
     return failure();
   std::optional<func::FuncOp> companion = convertSignature(function, sizes);
   if (!companion)
@@ -142,6 +146,9 @@ LogicalResult Offloader::run(func::FuncOp function) {
   }
   checkSizes(function, sizes);
   simplifyGenerics(function, sizes);
+  widenSums(function, sizes);
+  if (failed(verify(function)))
+    return failure();
 
   KernelBuilder b(*kernels, options, sizes);
   if (failed(launchLinalgOps(function, b)) ||
@@ -153,12 +160,12 @@ LogicalResult Offloader::run(func::FuncOp function) {
     if (failed(launchLinalgOps(function, b)))
       return failure();
   simplify(function);
-  return success();
+  return verify(function);
 }
 
 LogicalResult lane::offloadLinalg(ModuleOp module,
                                   const OffloadOptions &options) {
-  if (failed(removeTensorCalls(module)))
+  if (failed(convertGlobals(module)) || failed(removeTensorCalls(module)))
     return failure();
   DenseSet<Operation *> onDevice = findDeviceFunctions(module);
   if (module

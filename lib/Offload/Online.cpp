@@ -35,6 +35,9 @@ std::optional<OnlineSum> OnlineSum::match(const Fusion &fusion,
   online.element = less.getLhs();
   online.centre = less.getRhs();
   online.type = Combiner::widen(sum.term.getType());
+  // About another centre, a narrower type would round otherwise.
+  if (term.getType() != online.type || less.getType() != online.type)
+    return std::nullopt;
   return online;
 }
 

@@ -31,7 +31,9 @@ public:
   void finish(ArrayRef<Value> state) {
     last.assign(state.begin(), state.end());
   }
-  /// The sum of each of the thread's lanes, once `row` knows the centre.
+  /// The sum of each of the thread's lanes, once `row` knows the centre. It is
+  /// right if it is finite. Otherwise the guess may have overflowed or met an
+  /// infinity, and the thread must add its terms again as they are written.
   Value get(Point &row);
 
 private:

@@ -7,6 +7,7 @@
 #include "Offload/Overrule.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -27,11 +28,13 @@ llvm::Error offload::readFields(Attribute given, ArrayRef<Field> fields) {
                                      "'; the fields are " + names);
     if (!field->value)
       continue;
-    *field->value = getConstantIntValue(entry.getValue()).value_or(0);
-    if (*field->value < field->least || *field->value > field->most)
-      return llvm::createStringError("its " + field->name + " must be from " +
-                                     Twine(field->least) + " to " +
-                                     Twine(field->most));
+    auto number = dyn_cast<IntegerAttr>(entry.getValue());
+    if (!number || number.getValue().slt(field->least) ||
+        number.getValue().sgt(field->most))
+      return llvm::createStringError(llvm::formatv(
+          "its {0} must be from {1} to {2}, but is {3}", field->name,
+          field->least, field->most, entry.getValue()));
+    *field->value = number.getValue().getSExtValue();
   }
   return llvm::Error::success();
 }

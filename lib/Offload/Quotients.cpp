@@ -17,28 +17,30 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 /// The exponential, if `value` sums those of elements less their maximum. Such
-/// a sum is at least 1, so it has a reciprocal.
+/// a sum lies between 1 and the number of its terms however they are rounded,
+/// or is 0 or NaN, so its reciprocal loses nothing to underflow.
 static math::ExpOp matchDivisor(const Fusion &fusion, Value value) {
-  auto findReduction = [&](Value own) {
-    return fusion.findReduction(peelFloatCasts(own).getDefiningOp());
-  };
-  const Reduction *sum = findReduction(value);
+  const Reduction *sum =
+      fusion.findReduction(peelRoundings(value).getDefiningOp());
   if (!sum || !sum->combiner || sum->combiner->kind != AllReduceOperation::ADD)
     return {};
-  auto power = peelFloatCasts(sum->term).getDefiningOp<math::ExpOp>();
+  auto power = peelRoundings(sum->term).getDefiningOp<math::ExpOp>();
   auto less =
-      power ? peelFloatCasts(power.getOperand()).getDefiningOp<arith::SubFOp>()
+      power ? peelRoundings(power.getOperand()).getDefiningOp<arith::SubFOp>()
             : nullptr;
-  const Reduction *most = less ? findReduction(less.getRhs()) : nullptr;
+  const Reduction *most =
+      less ? fusion.findReduction(peelFloatCasts(less.getRhs()).getDefiningOp())
+           : nullptr;
   if (!most || !most->combiner || !isMax(most->combiner->kind) ||
       most->loops != sum->loops ||
       peelFloatCasts(most->term) != peelFloatCasts(less.getLhs()))
     return {};
-  FloatAttr floor;
+  // A maximum that starts at NaN either skips that, or stays NaN.
+  APFloat floor(0.0);
   bool startsLow =
-      matchPattern(most->getInits().front(), m_Constant(&floor)) &&
-      floor.getValue().isNegative() &&
-      (floor.getValue().isInfinity() || floor.getValue().isLargest());
+      matchPattern(most->getInits().front(), m_ConstantFloat(&floor)) &&
+      (floor.isNaN() ||
+       (floor.isNegative() && (floor.isInfinity() || floor.isLargest())));
   return startsLow && matchPattern(sum->getInits().front(), m_AnyZeroFloat())
              ? power
              : nullptr;

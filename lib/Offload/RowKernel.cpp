@@ -88,7 +88,8 @@ private:
   void addSteps(Steps &steps, Expression first, unsigned count, bool isExact);
   Tuple forEachStep(ValueRange start, function_ref<Tuple(Steps &, Tuple)> body);
   Tuple getIdentities(Reductions reductions, Lanes lanes);
-  Tuple reduce(Reductions reductions, OnlineSum *online);
+  Tuple accumulate(Reductions reductions, OnlineSum *online = nullptr);
+  Value finishOnline(const Reduction *sum, OnlineSum &online);
   Tuple merge(Reductions reductions);
   Value combinePeers(const Combiner &combiner, Value own);
   Value combineThreads(const Combiner &combiner, Value own);
@@ -256,8 +257,8 @@ Value RowKernel::combineThreads(const Combiner &combiner, Value own) {
   return total;
 }
 
-/// The totals of this workgroup's part of the row.
-Tuple RowKernel::reduce(Reductions reductions, OnlineSum *online) {
+/// The totals of this thread's part of the row.
+Tuple RowKernel::accumulate(Reductions reductions, OnlineSum *online) {
   Tuple identities = getIdentities(reductions, schedule.lanes);
   Tuple start = identities;
   if (online)
@@ -287,14 +288,23 @@ Tuple RowKernel::reduce(Reductions reductions, OnlineSum *online) {
   for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
     if (!schedule.isAcross)
       total = combineLanes(b, *reduction->combiner, total);
-  for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
-    total = combineThreads(*reduction->combiner, total);
   return totals;
 }
 
-/// The totals of the whole row, from those of its parts.
+/// This thread's part of `sum`.
+Value RowKernel::finishOnline(const Reduction *sum, OnlineSum &online) {
+  Value lanes = online.get(*row), all = combineLanes(b, *sum->combiner, lanes);
+  return b
+      .choose(
+          b.of(all).abs() < HUGE_VAL,
+          [&] { return Tuple{schedule.isAcross ? lanes : all}; },
+          [&] { return accumulate(sum); })
+      .front();
+}
+
+/// The totals of this thread's share of the row's parts.
 Tuple RowKernel::merge(Reductions reductions) {
-  Tuple totals = b.iterate(
+  return b.iterate(
       along, partials->parts, b.index(schedule.threads),
       getIdentities(reductions, row->lanes), [&](Expression other, Tuple sums) {
         Tuple place = row->place;
@@ -304,9 +314,6 @@ Tuple RowKernel::merge(Reductions reductions) {
               b, sum, b.load(getPartial(reduction), place, row->lanes));
         return sums;
       });
-  for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
-    total = combineThreads(*reduction->combiner, total);
-  return totals;
 }
 
 void RowKernel::storeResults() {
@@ -343,16 +350,15 @@ void RowKernel::build(size_t own) {
     online = OnlineSum::match(fusion, *stages[1].front());
   for (auto [stage, reductions] : llvm::enumerate(stages)) {
     Tuple totals;
-    if (online && stage == 1) {
-      const Combiner &add = *reductions.front()->combiner;
-      Value sum = online->get(*row);
-      totals = {combineThreads(
-          add, schedule.isAcross ? sum : combineLanes(b, add, sum))};
-    } else if (partials && stage < own) {
+    if (online && stage == 1)
+      totals = {finishOnline(reductions.front(), *online)};
+    else if (partials && stage < own)
       totals = merge(reductions);
-    } else {
-      totals = reduce(reductions, online && stage == 0 ? &*online : nullptr);
-    }
+    else
+      totals =
+          accumulate(reductions, online && stage == 0 ? &*online : nullptr);
+    for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+      total = combineThreads(*reduction->combiner, total);
     if (partials && stage == own) {
       Tuple place = row->place;
       place.push_back(part);

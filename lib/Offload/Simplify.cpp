@@ -10,10 +10,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Reshapes.h"
+#include "Offload/Soundness.h"
 #include "Offload/Steps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -37,6 +37,13 @@ SmallVector<Operation *> offload::collectHostOps(func::FuncOp function) {
   return ops;
 }
 
+Operation *offload::findBodyOwner(Operation *op) {
+  do
+    op = op->getParentOp();
+  while (op && !isa<linalg::LinalgOp, tensor::PadOp, tensor::GenerateOp>(op));
+  return op;
+}
+
 Value offload::findFiller(Operation *op) {
   auto fill = dyn_cast_if_present<linalg::FillOp>(op);
   return fill && fill.value().getType() == getElementTypeOrSelf(fill.output())
@@ -44,7 +51,7 @@ Value offload::findFiller(Operation *op) {
              : Value();
 }
 
-static void apply(Operation *root, RewritePatternSet patterns) {
+void offload::apply(Operation *root, RewritePatternSet patterns) {
   // Merging blocks would change which lanes run an op together.
   (void)applyPatternsGreedily(
       root, std::move(patterns),
@@ -54,11 +61,7 @@ static void apply(Operation *root, RewritePatternSet patterns) {
 }
 
 static RewritePatternSet getCanonicalizations(MLIRContext *context) {
-  RewritePatternSet patterns(context);
-  for (Dialect *dialect : context->getLoadedDialects())
-    dialect->getCanonicalizationPatterns(patterns);
-  for (RegisteredOperationName op : context->getRegisteredOperations())
-    op.getCanonicalizationPatterns(patterns, context);
+  RewritePatternSet patterns = getExactCanonicalizations(context);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   return patterns;
 }
@@ -104,7 +107,7 @@ static bool isRepeatable(OpOperand *use) {
            return isa<linalg::IndexOp>(inner) ||
                   (isPure(&inner) && inner.getNumRegions() == 0 &&
                    !isa<tensor::ExtractOp>(inner) &&
-                   !isa<math::MathDialect>(inner.getDialect()));
+                   !isa_and_present<math::MathDialect>(inner.getDialect()));
          });
 }
 
@@ -120,9 +123,14 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
   RewritePatternSet units(context);
   linalg::ControlDropUnitDims dropping;
   // On a memref, a reshape may need strides that its type leaves open.
-  dropping.controlFn = [all = dropping.controlFn](Operation *op) {
-    return op->getNumResults() == 0 ? SmallVector<unsigned>() : all(op);
+  dropping.controlFn = [&, all = dropping.controlFn](Operation *op) {
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    return op->getNumResults() == 0 ||
+                   (generic && !mayDropUnitLoops(generic, sizes))
+               ? SmallVector<unsigned>()
+               : all(op);
   };
+  trimWindows(function, sizes);
   linalg::populateFoldUnitExtentDimsPatterns(units, dropping);
   apply(function, std::move(units));
   apply(function, getCleanups());
@@ -133,7 +141,11 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
 
   RewritePatternSet copies = getCleanups();
   linalg::populateElementwiseOpsFusionPatterns(copies, isRepeatable);
-  populateMathAlgebraicSimplificationPatterns(copies);
   apply(function, std::move(copies));
+
+  unpinOldElements(function);
+  RewritePatternSet unused(context);
+  linalg::populateEraseUnusedOperandsAndResultsPatterns(unused);
+  apply(function, std::move(unused));
   sizes.forget();
 }

@@ -24,7 +24,7 @@ from kinds import ulps
 SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "
     "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers "
-    "sparse microscaled modern_products"
+    "offload_meaning sparse microscaled modern_products small_floats convergent"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 
