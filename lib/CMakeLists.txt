@@ -158,6 +158,7 @@ lanewise_library(Backend
   Backend/DeviceChecks.cpp
   Backend/DeviceLibraries.cpp
   Backend/ExternalTools.cpp
+  Backend/HostChecks.cpp
   Backend/LineTables.cpp
   Backend/Ptxas.cpp
   Backend/SimulatorChecks.cpp

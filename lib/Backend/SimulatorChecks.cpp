@@ -45,9 +45,11 @@ void lane::insertClusterChecks(Operation *root, const Target &target) {
   });
 }
 
-void lane::insertIndexChecks(Operation *root) {
-  auto check = [](Operation *op, Value memref, ValueRange indices,
-                  Type accessed) {
+void lane::walkIndices(
+    Operation *root,
+    function_ref<void(ImplicitLocOpBuilder &, IndexUse)> visit) {
+  auto check = [&](Operation *op, Value memref, ValueRange indices,
+                   Type accessed) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     auto vector = dyn_cast_if_present<VectorType>(accessed);
     ArrayRef<int64_t> extents =
@@ -58,11 +60,7 @@ void lane::insertIndexChecks(Operation *root) {
       size_t fromEnd = indices.size() - dimension;
       int64_t extent =
           fromEnd <= extents.size() ? extents[extents.size() - fromEnd] : 1;
-      insertMarker(
-          b, sim::kIndexMarker,
-          {index, b.getIndexAttr(extent),
-           memref::getMixedSize(b, op->getLoc(), memref, int64_t(dimension)),
-           b.getIndexAttr(int64_t(dimension))});
+      visit(b, {memref, index, int64_t(dimension), extent});
     }
   };
   root->walk([&](Operation *op) {
@@ -75,5 +73,15 @@ void lane::insertIndexChecks(Operation *root) {
           check(op, access.getBase(), access.getIndices(),
                 access.getVectorType());
         });
+  });
+}
+
+void lane::insertIndexChecks(Operation *root) {
+  walkIndices(root, [](ImplicitLocOpBuilder &b, IndexUse use) {
+    insertMarker(
+        b, sim::kIndexMarker,
+        {use.index, b.getIndexAttr(use.extent),
+         memref::getMixedSize(b, b.getLoc(), use.memref, use.dimension),
+         b.getIndexAttr(use.dimension)});
   });
 }

@@ -24,6 +24,17 @@ void insertMarker(ImplicitLocOpBuilder &b, StringRef name,
 /// Marks each cluster that a lane op in `root` needs complete.
 void insertClusterChecks(Operation *root, const Target &target);
 
+/// An access to `extent` elements from `index` on, along a dimension.
+struct IndexUse {
+  Value memref, index;
+  int64_t dimension, extent;
+};
+
+/// Visits each index of each load and store in `root`, with a builder before
+/// it.
+void walkIndices(Operation *root,
+                 function_ref<void(ImplicitLocOpBuilder &, IndexUse)> visit);
+
 /// Marks the bounds of the indices of each load and store in `root`.
 void insertIndexChecks(Operation *root);
 

@@ -8,6 +8,7 @@
 
 #include "Backend/DeviceChecks.h"
 #include "Backend/DeviceLibraries.h"
+#include "Backend/HostChecks.h"
 #include "Backend/LineTables.h"
 #include "Backend/SimulatorChecks.h"
 #include "Conversion/LLVMCalls.h"
@@ -135,6 +136,8 @@ static LogicalResult simplify(ModuleOp module, const Target *target,
       callAssembly(b, sim::kAssertionMarker + op.getMsg(), "");
     });
   } else if (!target) {
+    if (failed(insertHostChecks(module)))
+      return failure();
     reportAssertions(module);
   }
   return decompose(root, target);
