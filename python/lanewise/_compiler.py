@@ -2,23 +2,16 @@
 
 import hashlib
 import os
+import platform
 import re
 import shutil
-import signal
-import subprocess
 import sys
 import warnings
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise import _cache
-from lanewise._native import Error
-
-PACKAGE = Path(__file__).parent
-WORKER = PACKAGE / "compiler/bin/lane-worker"
-# These say where the compiler finds the vendors' tools and libraries.
-TOOLKITS = ("CUDA_HOME", "ROCM_PATH")
+from lanewise._worker import COMPILER, PROGRAM, Worker
 
 
 class Remark(UserWarning):
@@ -29,20 +22,6 @@ class Request(NamedTuple):
     name: str
     source: bytes
     options: tuple[str, ...]
-
-
-def start_worker(*options: str, **settings: Any) -> "subprocess.Popen[bytes]":
-    if not WORKER.exists():
-        raise Error("this Lanewise has no compiler; use lanewise.load, or install the whole wheel")
-    paths = [str(PACKAGE / "compiler/lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-    environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(paths)}
-    return subprocess.Popen([WORKER, *options], env=environment, **settings)
-
-
-def describe_failure(status: int, messages: str) -> Error:
-    if status < 0:
-        messages = f"Lanewise's worker was ended by {signal.Signals(-status).name}\n{messages}"
-    return Error(messages.strip())
 
 
 def announce(messages: str) -> None:
@@ -57,32 +36,49 @@ def announce(messages: str) -> None:
 
 @cache
 def hash_compiler() -> str:
-    """Tells versions apart, and builds of one version."""
-    files = [WORKER, *sorted(PACKAGE.glob("compiler/lib/libLanewise*.a"))]
-    return hashlib.sha256(b"".join(f.read_bytes() for f in files if f.exists())).hexdigest()
+    """Tells versions apart, and builds of one version. Of LLVM's files, it takes only the size."""
+    digest = hashlib.sha256()
+    for file in sorted(COMPILER.glob("*/*")):
+        is_ours = file == PROGRAM or file.suffix == ".a"
+        digest.update(file.read_bytes() if is_ours else b"%d " % file.stat().st_size)
+    return digest.hexdigest()
+
+
+def stamp(path: str | None) -> object:
+    try:
+        return path and (os.path.realpath(path), (own := os.stat(path)).st_size, own.st_mtime_ns)
+    except OSError:
+        return None
 
 
 def describe_toolkits() -> list[object]:
-    folders = [f"{os.environ.get('CUDA_HOME')}/bin", *os.get_exec_path()]
-    ptxas = shutil.which("ptxas", path=os.pathsep.join(folders))
-    return [ptxas, ptxas and os.stat(ptxas).st_mtime_ns, *map(os.environ.get, TOOLKITS)]
+    """What the compiler would take from this machine, where lib/Backend looks for it."""
+    cuda, rocm = os.environ.get("CUDA_HOME"), os.environ.get("ROCM_PATH", "/opt/rocm")
+    folders = os.pathsep.join(([] if cuda is None else [f"{cuda}/bin"]) + os.get_exec_path())
+    ptxas, fatbinary = (shutil.which(name, path=folders) for name in ("ptxas", "fatbinary"))
+    if cuda is None:
+        cuda = f"{os.path.dirname(ptxas or '')}/.."
+    files = [ptxas, fatbinary, f"{cuda}/nvvm/libdevice/libdevice.10.bc"]
+    files += [f"{rocm}/amdgcn/bitcode/{name}.bc" for name in ("ocml", "ockl")]
+    # A library is linked to the symbols of this C library, which an older one may lack.
+    return [*map(stamp, files), platform.libc_ver()]
 
 
 def build(request: Request, *options: str) -> bytes:
     options += (*request.options, f"--name={request.name}")
 
     def make() -> _cache.Entry:
-        pipe = subprocess.PIPE
-        with start_worker(*options, stdin=pipe, stdout=pipe, stderr=pipe) as worker:
-            try:
-                code, messages = worker.communicate(request.source)
-            finally:
-                worker.kill()
-        if worker.returncode:
-            raise describe_failure(worker.returncode, messages.decode(errors="replace"))
-        return {"code": code, "remarks": messages}
+        worker = Worker(*options, source=request.source)
+        try:
+            code, links = bytes(worker.receive()), bytes(worker.receive())
+            inputs = [os.fsdecode(path) for path in links.split(b"\0")[:-1]]
+            return _cache.Entry(code, worker.take_messages(), inputs)
+        except ConnectionError:
+            raise worker.describe_failure(worker.process.wait()) from None
+        finally:
+            worker.stop()
 
     source = hashlib.sha256(request.source).hexdigest()
     entry = _cache.fetch((hash_compiler(), describe_toolkits(), options, source), make)
-    announce(entry["remarks"].decode(errors="replace"))
-    return entry["code"]
+    announce(entry.remarks)
+    return entry.code

@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
 DLPACK_CUDA, DLPACK_ROCM, DLPACK_MANAGED = 2, 10, 13
 # How `__dlpack__` names the default stream of each kind of device.
 DEFAULT_STREAMS = {DLPACK_CUDA: 1, DLPACK_MANAGED: 1, DLPACK_ROCM: 0}
+THROUGH_OP = "give a plain tensor, or call the function through lanewise.torch_op"
 
 
 class Framework(NamedTuple):
-    """native/Function.cpp takes the fields by position."""
+    """native/Framework.h takes the fields by position."""
 
-    # Gives a DLPack capsule, or an `Exported`.
+    # Gives a DLPack capsule, an `Exported`, or a plain tuple of a capsule and the address and size
+    # of its storage.
     export: Callable[[Any], object]
     # Makes an array beside another, from a shape and the name of a dtype.
     empty: Callable[[Any, list[int], str], Any]
@@ -22,6 +25,12 @@ class Framework(NamedTuple):
     # Waits for the work that is queued for an array on a GPU.
     wait: Callable[[Any], object] = id
     is_immutable: bool = False
+    # Tells the framework that an array is about to change.
+    mark_written: Callable[[Any], object] | None = None
+    # Takes so many bytes on a GPU, for its current stream. Gives their owner and their address.
+    allocate: Callable[[int, int], tuple[object, int]] | None = None
+    # Whether `allocate` now serves on a GPU. With None, it always does.
+    can_allocate: Callable[[int], bool] | None = None
 
 
 class Exported(NamedTuple):
@@ -55,13 +64,39 @@ def adapt_numpy(numpy: Any) -> Framework:
 
 def adapt_torch(torch: Any) -> Framework:
     # The public ways to a capsule and to the stream take several microseconds each.
+    to_dlpack = import_module("torch.utils.dlpack").to_dlpack
+
+    def export(tensor: Any) -> tuple[object, int, int]:
+        if tensor.is_neg():
+            raise ValueError("its negative bit is set; give tensor.resolve_neg()")
+        capsule, storage = to_dlpack(tensor), tensor.untyped_storage()
+        try:
+            return capsule, storage.data_ptr(), storage.nbytes()
+        except RuntimeError:
+            raise ValueError(
+                f"it has none, like a functional or zero tensor; {THROUGH_OP}"
+            ) from None
+
+    def allocate(device: int, size: int) -> tuple[object, int]:
+        memory = torch.empty(size, dtype=torch.uint8, device=device)
+        return memory, memory.data_ptr()
+
     return Framework(
-        import_module("torch.utils.dlpack").to_dlpack,
+        export,
         lambda like, shape, dtype: torch.empty(
             shape, dtype=getattr(torch, dtype), device=like.device
         ),
         getattr(torch._C, "_cuda_getCurrentRawStream", None),
         lambda array: torch.cuda.current_stream(array.device).synchronize(),
+        mark_written=torch.autograd.graph.increment_version,
+        allocate=allocate,
+    )
+
+
+def refuse_subclass(tensor: Any) -> object:
+    raise ValueError(
+        "its values are what its __torch_dispatch__ makes them, as in a fake tensor or a wrapper "
+        f"subclass; {THROUGH_OP}"
     )
 
 
@@ -70,11 +105,22 @@ def adapt_cupy(cupy: Any) -> Framework:
         with like.device:
             return cupy.empty(shape, find_numpy_dtype(dtype))
 
+    def allocate(device: int, size: int) -> tuple[object, int]:
+        with cupy.cuda.Device(device):
+            memory = cupy.cuda.alloc(size)
+        return memory, memory.ptr
+
+    def can_allocate(device: int) -> bool:
+        """The pool would lend again what a graph still uses. On AMD, CuPy captures none."""
+        return cupy.cuda.runtime.is_hip or not cupy.cuda.get_current_stream(device).is_capturing()
+
     return Framework(
         lambda array: array.__dlpack__(stream=-1),
         empty,
         lambda device: cupy.cuda.get_current_stream(device).ptr,
         lambda array: cupy.cuda.get_current_stream(array.device.id).synchronize(),
+        allocate=allocate,
+        can_allocate=can_allocate,
     )
 
 
@@ -117,6 +163,9 @@ def find(kind: type) -> Framework | None:
     """The framework of the arrays of a class, or None if they are no arrays."""
     if not hasattr(kind, "__dlpack__"):
         return None
+    # That of a plain tensor is built in.
+    if not isinstance(getattr(kind, "__torch_dispatch__", len), BuiltinFunctionType):
+        return Framework(refuse_subclass, empty_by_standard)
     for base in kind.__mro__:
         if (name := base.__module__.partition(".")[0].removesuffix("lib")) in ADAPTERS:
             return adapt(name)

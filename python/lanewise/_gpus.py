@@ -1,28 +1,35 @@
-"""Finds the GPU that is present."""
+"""Finds the GPU that is present. It starts no driver here, since that would spoil later forks."""
 
-import ctypes
+import os
 import re
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 
+from lanewise import _cuda
+from lanewise._forks import NO_FORK
+
 AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
-CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+
+
+@cache
+def ask_in_another_process(*settings: str | None) -> str:
+    """`settings` are those on which the answer depends."""
+    with NO_FORK:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-S", _cuda.__file__], stdout=subprocess.PIPE, text=True
+        )
+    return process.communicate()[0]
 
 
 def find_nvidia_chip() -> str:
-    """That of the thread's current device, or else of the first."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
+    if not (driver := _cuda.open_driver()):
         return ""
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    if driver.cuInit(0):
-        return ""
-    # With no current context, this leaves 0.
-    driver.cuCtxGetDevice(ctypes.byref(device))
-    for part, attribute in ((major, CAPABILITY_MAJOR), (minor, CAPABILITY_MINOR)):
-        if driver.cuDeviceGetAttribute(ctypes.byref(part), attribute, device):
-            return ""
-    return f"sm{major.value}{minor.value}"
+    if (chip := _cuda.ask_chip(driver)) is not None:
+        return chip
+    settings = map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"))
+    return ask_in_another_process(*settings)
 
 
 def find_amd_chip(nodes: Path = AMD_NODES) -> str:
@@ -40,3 +47,10 @@ def find_amd_chip(nodes: Path = AMD_NODES) -> str:
 def find_chip() -> str:
     """Empty if there is no GPU."""
     return find_nvidia_chip() or find_amd_chip()
+
+
+def has_driver(target: str) -> bool:
+    """Whether the vendor of `target` has its driver installed. This touches no GPU."""
+    if target.startswith("sm"):
+        return bool(_cuda.open_driver())
+    return target.startswith("gfx") and bool(find_amd_chip())

@@ -1,6 +1,7 @@
 """The two ways to get a module, and the module itself."""
 
 import os
+import re
 from pathlib import Path
 from typing import Protocol
 
@@ -50,11 +51,18 @@ class Module:
         self._program.save(Path(path))
 
 
+def is_path(text: str) -> bool:
+    """MLIR on one line is blank or a comment, or else has one of the marks below."""
+    if "\n" in text:
+        return False
+    if text.endswith((".mlir", ".mlirbc")) or os.path.isfile(text):
+        return True
+    return not re.search(r'^\s*($|//)|[{(=@"]', text)
+
+
 def read_source(source: object) -> tuple[str, bytes]:
     """The name for locations, and the text or bytecode."""
-    if isinstance(source, os.PathLike) or (
-        isinstance(source, str) and source.endswith((".mlir", ".mlirbc")) and "\n" not in source
-    ):
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and is_path(source)):
         return os.fspath(source), Path(source).read_bytes()
     if isinstance(source, bytes | bytearray | memoryview):
         return "<source>", bytes(source)
@@ -84,7 +92,7 @@ def compile(
 
     Args:
         source: Text, bytecode, a path, or a module of any MLIR Python binding. A string of one
-            line that ends in `.mlir` or `.mlirbc` is a path.
+            line is a path if it names a file, or cannot be MLIR.
         target: A chip such as `sm90` or `gfx942`. The default is the one that the source names,
             or else the GPU that is present, or else the simulator's `generic`.
         offload: Whether to turn `linalg` ops into fused kernels first.

@@ -18,6 +18,7 @@ class Signature:
     size_sources: list[int]
 
 def read_signatures(text: str) -> list[Signature]: ...
+def write_changes(address: int, before: bytes, after: bytearray) -> None: ...
 
 class Library:
     signatures: str

@@ -2,12 +2,12 @@
 
 import struct
 import tempfile
-from functools import cached_property
 from pathlib import Path
 
 from lanewise._cache import write_whole
 from lanewise._compiler import Request, build
-from lanewise._gpus import find_chip
+from lanewise._forks import NO_FORK, lazy
+from lanewise._gpus import find_chip, has_driver
 from lanewise._native import Error, Library
 from lanewise._simulator import Buffer, Simulator
 
@@ -38,10 +38,10 @@ class Program:
             )
         self.name, self.image = name, image
 
-    @cached_property
+    @lazy
     def library(self) -> Library:
         # The loader knows a library by its path, and would take a new one there for the old.
-        with tempfile.NamedTemporaryFile(prefix="lanewise-", suffix=".so") as copy:
+        with NO_FORK, tempfile.NamedTemporaryFile(prefix="lanewise-", suffix=".so") as copy:
             copy.write(self.image)
             copy.flush()
             try:
@@ -68,21 +68,26 @@ class CompiledProgram(Program):
 
     def __init__(self, request: Request, target: str | None, max_steps: int | None) -> None:
         self.name, self.request, self.max_steps = request.name, request, max_steps
-        self.chip = find_chip()
-        self.prefers_gpu = bool(self.chip) and (target or self.chip)[:2] == self.chip[:2]
+        self.target, self.chip = target, target or find_chip()
 
-    @cached_property
+    @lazy
+    def prefers_gpu(self) -> bool:  # type: ignore[override]
+        """For a call that has no array to say where it runs."""
+        return bool(self.chip) and find_chip()[:2] == self.chip[:2]
+
+    @lazy
     def image(self) -> bytes:  # type: ignore[override]
         return build(self.request, f"--default-target={self.chip}")
 
-    @cached_property
+    @lazy
     def simulator(self) -> Simulator:
         default = f"--default-target={self.chip or 'generic'}"
         return Simulator(build(self.request, default, "--for-simulator"), self.max_steps)
 
     @property
     def signatures(self) -> str:
-        return super().signatures if self.prefers_gpu else self.simulator.signatures
+        expects_gpu = has_driver(self.target) if self.target else bool(self.chip)
+        return super().signatures if expects_gpu else self.simulator.signatures
 
     def simulate(self, symbol: str, words: list[int], buffers: list[Buffer]) -> None:
         self.simulator.call(symbol, words, buffers)

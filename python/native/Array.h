@@ -9,24 +9,23 @@
 
 #include "Launch/Signature.h"
 
-#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 namespace mlir::lane::python {
 
 namespace nb = nanobind;
 
-/// DLPack's numbers.
 enum class Place : int32_t { // NOLINT(performance-enum-size)
-  Cpu = 1,
-  Cuda = 2,
-  CudaPinned = 3,
-  Rocm = 10,
-  RocmPinned = 11,
-  CudaManaged = 13
+  Cpu = nb::device::cpu::value,
+  Cuda = nb::device::cuda::value,
+  CudaPinned = nb::device::cuda_host::value,
+  Rocm = nb::device::rocm::value,
+  RocmPinned = nb::device::rocm_host::value,
+  CudaManaged = nb::device::cuda_managed::value
 };
 
 struct Array {
-  /// `exported` is a DLPack capsule, or what `frameworks.Exported` describes.
+  /// `exported` is what `lanewise._frameworks.Framework.export` gives.
   explicit Array(nb::object exported);
 
   bool isOnGpu() const {
@@ -49,7 +48,12 @@ struct Array {
   std::string dtype;
   /// Strides count elements.
   std::vector<int64_t> sizes, strides;
-  bool isReadOnly = false;
+  /// The addresses within which the elements must lie.
+  uint64_t storageStart = 1, storageEnd = UINT64_MAX;
+  bool isReadOnly = false, isCopy = false;
+
+private:
+  void readCapsule(nb::handle capsule);
 };
 
 /// The dtype that holds the elements of `parameter`. A type that has none of

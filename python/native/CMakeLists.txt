@@ -11,7 +11,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module
              OPTIONAL_COMPONENTS Development.SABIModule)
 find_package(nanobind REQUIRED CONFIG)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  Array.cpp Frame.cpp Function.cpp Library.cpp Module.cpp
+  Array.cpp Frame.cpp Framework.cpp Function.cpp Library.cpp Module.cpp
   ${root}/lib/Launch/Halves.cpp ${root}/lib/Launch/Signature.cpp)
 target_include_directories(_native PRIVATE ${root}/lib)
 install(TARGETS _native LIBRARY DESTINATION lanewise COMPONENT Loader)

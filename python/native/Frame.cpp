@@ -141,6 +141,10 @@ void Frame::addArray(const Subject &subject, const Array &array) {
   if (type.isWritten && array.isReadOnly)
     subject.refuseValue("got a read-only array, and the function may write it; "
                         "give a writable one");
+  if (type.isWritten && array.isCopy)
+    subject.refuseValue("got an array that lends only a copy of itself, and "
+                        "the function may write it; give one that DLPack can "
+                        "share");
 
   int64_t bytes = type.getElementBytes(), lowest = 0, highest = 0;
   bool isEmpty = std::count(array.sizes.begin(), array.sizes.end(), 0) != 0;
@@ -173,10 +177,12 @@ void Frame::addArray(const Subject &subject, const Array &array) {
 
   uint64_t first = isEmpty ? 0 : array.address,
            offset = type.offset == kDynamic ? 0 : type.offset,
-           base = first - offset * bytes;
-  buffers.push_back({words.size(), first + lowest * bytes,
-                     isEmpty ? first : first + (highest + 1) * bytes,
-                     type.isWritten});
+           base = first - offset * bytes, start = first + lowest * bytes,
+           end = isEmpty ? first : first + (highest + 1) * bytes;
+  if (!isEmpty && (start < array.storageStart || end > array.storageEnd))
+    subject.refuseValue("got an array whose storage has been freed or shrunk; "
+                        "give one that has memory for all its elements");
+  buffers.push_back({words.size(), start, end, type.isWritten});
   words.insert(words.end(), {base, base, offset});
   words.insert(words.end(), array.sizes.begin(), array.sizes.end());
   words.insert(words.end(), strides.begin(), strides.end());

@@ -6,6 +6,8 @@
 
 #include "Function.h"
 
+#include "Framework.h"
+
 #include <algorithm>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -15,15 +17,6 @@ using namespace mlir::lane::python;
 using launch::Parameter;
 
 namespace {
-/// The fields of a `lanewise._frameworks.Framework`, in their order.
-struct Framework {
-  enum Field : uint8_t { Export, Empty, Stream, Wait, IsImmutable };
-  nb::handle operator[](Field field) const {
-    return PyTuple_GetItem(fields.ptr(), field);
-  }
-  nb::handle fields;
-};
-
 struct Argument {
   size_t number;
   Array array;
@@ -42,20 +35,6 @@ struct Function::Call {
   std::optional<int> device;
   std::optional<uintptr_t> stream;
 };
-
-/// Null fields stand for what is no array.
-static Framework findFramework(nb::handle type) {
-  // These last as long as the process.
-  static nb::handle known = nb::dict().release();
-  nb::handle found = PyDict_GetItem(known.ptr(), type.ptr());
-  if (!found) {
-    nb::object fresh =
-        nb::module_::import_("lanewise._frameworks").attr("find")(type);
-    known[type] = fresh;
-    found = fresh;
-  }
-  return {found.is_none() ? nb::handle() : found};
-}
 
 static bool isPassable(const Parameter &type) {
   return !type.element.empty() && type.bits != 0 && type.bits <= 64;
@@ -119,10 +98,16 @@ void Function::addLaunchSizes(Call &call, const nb::kwargs &options) const {
   }
 }
 
-static Array exportArray(const Subject &subject, Framework framework,
-                         nb::handle value) {
+static Argument exportArray(const Subject &subject, nb::handle value) {
+  Framework framework = Framework::find(value.type());
+  if (!framework.fields)
+    subject.refuseType("got " + std::string(nb::inst_name(value).c_str()) +
+                       "; give an array of NumPy, PyTorch, CuPy or JAX, or "
+                       "another with __dlpack__");
   try {
-    return Array(framework[Framework::Export](value));
+    Array array(framework[Framework::Export](value));
+    array.isReadOnly |= framework[Framework::IsImmutable].is(Py_True);
+    return {subject.number, std::move(array), framework};
   } catch (const nb::python_error &error) {
     if (!error.matches(PyExc_Exception))
       throw;
@@ -140,15 +125,8 @@ void Function::addArguments(Call &call, const nb::args &arguments) const {
       call.frame.addScalar(subject, value);
       continue;
     }
-    Framework framework = findFramework(value.type());
-    if (!framework.fields)
-      subject.refuseType("got " + std::string(nb::inst_name(value).c_str()) +
-                         "; give an array of NumPy, PyTorch, CuPy or JAX, or "
-                         "another with __dlpack__");
-    Array array = exportArray(subject, framework, value);
-    array.isReadOnly |= framework[Framework::IsImmutable].is(Py_True);
-    call.frame.addArray(subject, array);
-    call.arrays.push_back({number, std::move(array), framework});
+    Argument &own = call.arrays.emplace_back(exportArray(subject, value));
+    call.frame.addArray(subject, own.array);
   }
 }
 
@@ -183,7 +161,7 @@ void Function::choosePlace(Call &call, const nb::args &arguments) {
         signature.results == 0 && nb::cast<bool>(program.attr("prefers_gpu"));
     if (signature.results != 0)
       call.framework =
-          findFramework(nb::module_::import_("numpy").attr("ndarray"));
+          Framework::find(nb::module_::import_("numpy").attr("ndarray"));
   } else {
     auto onGpu =
         std::find_if(call.arrays.begin(), call.arrays.end(),
@@ -238,8 +216,19 @@ void Function::run(const Call &call, const std::string &symbol,
   Library::Entry &entry = entries[symbol];
   if (!entry)
     entry = library->find(symbol);
-  nb::gil_scoped_release unlocked;
-  library->call(entry, frame.words.data(), call.device, call.stream);
+  Workspaces workspaces(call.framework, call.model, call.device.value_or(0),
+                        call.stream.has_value());
+  bool borrows = call.device && call.framework.canAllocate(*call.device);
+  try {
+    nb::gil_scoped_release unlocked;
+    library->call(entry, frame.words.data(), call.device, call.stream,
+                  borrows ? &workspaces : nullptr);
+  } catch (const Error &) {
+    if (!workspaces.failure)
+      throw;
+  }
+  if (workspaces.failure)
+    std::rethrow_exception(workspaces.failure);
 }
 
 std::vector<uint64_t> Function::findResultSizes(const Call &call) {
@@ -278,10 +267,9 @@ nb::list Function::addResults(Call &call) {
         call.model, sizes, getDType(subject.getParameter()));
     if (call.device && !call.stream)
       call.framework[Framework::Wait](result);
-    Array array = exportArray(subject, call.framework, result);
+    Array &array = call.arrays.emplace_back(exportArray(subject, result)).array;
     array.isReadOnly = false;
     call.frame.addArray(subject, array);
-    call.arrays.push_back({number, std::move(array), call.framework});
     results.append(result);
   }
   return results;
@@ -301,6 +289,11 @@ nb::object Function::call(const nb::args &arguments,
   std::vector<uint64_t> values(signature.values.size());
   for (uint64_t &value : values)
     call.frame.addOutput(&value, /*count=*/std::nullopt);
+  for (const Argument &own : call.arrays)
+    if (nb::handle mark = own.framework[Framework::MarkWritten];
+        own.number < arguments.size() &&
+        signature.parameters[own.number].isWritten && !mark.is_none())
+      mark(arguments[own.number]);
   run(call, values.empty() ? signature.symbol : signature.valuesSymbol,
       call.frame);
 

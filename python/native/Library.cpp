@@ -36,6 +36,7 @@ Library::Library(const std::string &path, const std::string &hipRuntime)
   lookUp(runtime, "lanewise_leave", leave);
   lookUp(runtime, "lanewise_release_workspaces", releaseWorkspaces);
   lookUp(runtime, "lanewise_switch_device", switchDevice);
+  lookUp(runtime, "lanewise_set_allocator", setAllocator);
   if (void (**onAssertion)(const char *) = nullptr;
       lookUp(handle, "lanewise_on_assertion", onAssertion))
     *onAssertion = [](const char *message) { throw Error(message); };
@@ -55,15 +56,28 @@ Library::Entry Library::find(const std::string &symbol) const {
   return entry;
 }
 
+static void *allocate(void *allocator, size_t bytes) {
+  return static_cast<Allocator *>(allocator)->allocate(bytes);
+}
+
+static void release(void *allocator, void *memory) {
+  static_cast<Allocator *>(allocator)->release(memory);
+}
+
 void Library::call(Entry entry, const uint64_t *words,
-                   std::optional<int> device,
-                   std::optional<uintptr_t> stream) const {
+                   std::optional<int> device, std::optional<uintptr_t> stream,
+                   Allocator *allocator) const {
   if (device.value_or(0) != 0 && !switchDevice)
     throw Error("this library is from an older Lanewise, and runs on GPU 0 "
                 "only; compile it again");
   std::optional<int> before =
       device && switchDevice ? switchDevice(*device) : device;
+  if (const char *message = takeError())
+    throw Error(message);
   stream ? setStream(*stream) : resetStream();
+  bool lends = allocator && setAllocator;
+  if (lends)
+    setAllocator(allocate, release, allocator);
   std::string failure;
   try {
     entry(words);
@@ -72,11 +86,17 @@ void Library::call(Entry entry, const uint64_t *words,
     releaseWorkspaces(0);
     leave();
   }
-  if (!stream)
-    synchronize(nullptr);
+  if (lends)
+    setAllocator(nullptr, nullptr, nullptr);
   // What a failure of the driver leaves may fail an assertion in its turn.
   if (const char *message = takeError())
     failure = message;
+  // Even a call that has failed may have queued work on the caller's memory.
+  if (!stream) {
+    synchronize(nullptr);
+    if (const char *message = takeError(); message && failure.empty())
+      failure = message;
+  }
   if (before && before != device)
     switchDevice(*before);
   if (!failure.empty())

@@ -19,6 +19,16 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Gives a call its workspaces, as `lanewise_set_allocator` describes.
+class Allocator {
+public:
+  virtual void *allocate(size_t bytes) noexcept = 0;
+  virtual void release(void *memory) noexcept = 0;
+
+protected:
+  ~Allocator() = default;
+};
+
 /// What `lane-compile --emit shared` makes. It is never unloaded, as queued
 /// work or a graph may still use its kernels. Its symbols stay its own.
 class Library {
@@ -33,17 +43,20 @@ public:
   Entry find(const std::string &symbol) const;
 
   /// Queues the call on `stream`. With none, it runs on the default stream and
-  /// is waited for. With no `device`, the thread's current one serves.
+  /// is waited for. With no `device`, the thread's current one serves. With
+  /// no `allocator`, or in an older library, the runtime's own serves.
   void call(Entry entry, const uint64_t *words, std::optional<int> device,
-            std::optional<uintptr_t> stream) const;
+            std::optional<uintptr_t> stream, Allocator *allocator) const;
 
 private:
   void *handle, *runtime;
-  /// The runtime's functions. An older library lacks the last three.
+  /// The runtime's functions. An older library lacks the last four.
   const char *(*takeError)();
   void (*setStream)(uintptr_t), (*resetStream)(), (*synchronize)(void *);
   void (*leave)(), (*releaseWorkspaces)(size_t);
   int (*switchDevice)(int);
+  void (*setAllocator)(void *(*)(void *, size_t), void (*)(void *, void *),
+                       void *);
 };
 
 } // namespace mlir::lane::python

@@ -6,6 +6,7 @@
 
 #include "Function.h"
 
+#include <algorithm>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -28,6 +29,18 @@ static std::string describe(const Function &function) {
   const Signature &signature = function.signature;
   return "<lanewise.Function " + signature.name + "(" +
          signature.spellArguments() + ")>";
+}
+
+/// Stores at `address` each byte of `after` that differs from `before`.
+static void writeChanges(uintptr_t address, const nb::bytes &before,
+                         const nb::bytearray &after) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  auto *memory = reinterpret_cast<char *>(address);
+  const char *old = before.c_str(), *fresh = after.c_str();
+  for (size_t at = 0, end = std::min(before.size(), after.size()); at < end;
+       ++at)
+    if (old[at] != fresh[at])
+      memory[at] = fresh[at];
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
@@ -53,6 +66,8 @@ NB_MODULE(_native, module) {
       .def_ro("sizes_symbol", &Signature::sizesSymbol)
       .def_ro("size_sources", &Signature::sizeSources);
   module.def("read_signatures", launch::readSignatures, nb::arg("text"));
+  module.def("write_changes", writeChanges, nb::arg("address"),
+             nb::arg("before"), nb::arg("after"));
 
   nb::class_<Library>(module, "Library")
       .def(nb::init<std::string, std::string>(), nb::arg("path"),

@@ -68,6 +68,12 @@ func.func @first(%m: memref<?xi32>) -> i32 {
   return %value : i32
 }
 
+func.func @count_and_read(%m: memref<?xi32>) -> i32 {
+  %calls = func.call @count() : () -> i32
+  %value = func.call @first(%m) : (memref<?xi32>) -> i32
+  return %value : i32
+}
+
 func.func @takes_vector(%v: vector<4xf32>) {
   return
 }

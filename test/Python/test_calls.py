@@ -1,15 +1,18 @@
 """Calls on NumPy's arrays, which the simulator runs, and the checks of their arguments."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import lanewise
 import ml_dtypes
 import numpy as np
-from common import EXAMPLES, HERE, TestCase, programs
+from common import ENDLESS, EXAMPLES, HERE, TestCase, open_programs, programs
+from lanewise._simulator import Simulator
 from numpy.testing import assert_array_equal
 
 
@@ -25,6 +28,24 @@ class Foreign:
 
     def __dlpack__(self, **options):
         return self.array.__dlpack__(**options)
+
+
+class Altered(Foreign):
+    """Its capsule has another value in one word of the versioned header."""
+
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+
+    def __init__(self, array, field, value):
+        super().__init__(array)
+        self.word, self.value = {"version": 0, "flags": 3, "data": 4}[field], value
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        header = self.get_pointer(capsule, b"dltensor_versioned")
+        ctypes.c_uint64.from_address(header + 8 * self.word).value = self.value
+        return capsule
 
 
 class ValueTest(TestCase):
@@ -83,13 +104,37 @@ class ValueTest(TestCase):
         a = Foreign(draw(1, 8))
         self.assert_refused(TypeError, "__array_namespace__", programs().add, a, a)
 
+    def test_the_rules_of_dlpack(self):
+        x, y, scale, is_copied = draw(3, 4), np.zeros((3, 4), np.float32), programs().scale, 2
+        for message, *change in [
+            ("only a copy of itself", "flags", is_copied),
+            ("DLPack 2.0; give one that has DLPack 1", "version", 2),
+            ("has been freed", "data", 0),
+        ]:
+            with self.subTest(message):
+                written = Altered(y, *change)
+                self.assert_refused(ValueError, f"argument 2 ... {message}", scale, x, 2.0, written)
+        scale(Altered(x, "flags", is_copied), 2.0, Altered(y, "version", 1 | 99 << 32))
+        assert_array_equal(y, 2 * x)
+
+    def test_what_others_write_in_the_gaps_of_a_view_stays(self):
+        x, y, exchange = draw(4, 3), np.zeros((4, 6), np.float32), Simulator.exchange
+
+        def meanwhile(*arguments):
+            y[:, 3:] = 7
+            return exchange(*arguments)
+
+        with mock.patch.object(Simulator, "exchange", meanwhile):
+            programs().scale(x, 2.0, y[:, :3])
+        assert_array_equal(y, np.hstack([2 * x, np.full((4, 3), 7)]))
+
     def test_a_kernel(self):
         x, y = draw(64, dtype=np.int32), np.zeros(64, np.uint32)
         programs().sums(x, y, grid=2, block=(32,))
         assert_array_equal(y.view(np.int32), x.reshape(16, 4).cumsum(1).ravel())
 
     def test_each_module_keeps_its_own_globals(self):
-        first, second = (lanewise.compile(HERE / "programs.mlir", offload=True) for _ in "12")
+        first, second = (open_programs() for _ in "12")
         self.assertEqual([first.count(), first.count(), second.count()], [1, 2, 1])
 
     def test_threads_and_forks(self):
@@ -176,25 +221,24 @@ class ErrorTest(TestCase):
         assert_array_equal(y, 0)
         self.assertEqual(programs().first(x), x[0])
 
-    ENDLESS = """func.func @spin(%m: memref<i32>) {
-      cf.br ^again
-    ^again:
-      %one = arith.constant 1 : i32
-      memref.store %one, %m[] : memref<i32>
-      cf.br ^again
-    }"""
+    def test_a_fault_changes_no_global(self):
+        module, words = open_programs(), np.ones(1, np.int32)
+        self.assertEqual([module.count(), module.count_and_read(words)], [1, 1])
+        for _ in range(2):
+            self.assert_refused(lanewise.Error, "programs.mlir:", module.count_and_read, words[:0])
+        self.assertEqual(module.count(), 3)
 
     def test_an_endless_program(self):
         word = np.zeros((), np.int32)
-        spin = lanewise.compile(self.ENDLESS, max_steps=1000).spin
+        spin = lanewise.compile(ENDLESS, max_steps=1000).spin
         self.assert_refused(lanewise.Error, "has not ended", spin, word)
-        spin = lanewise.compile(self.ENDLESS, max_steps=2**50).spin
+        spin = lanewise.compile(ENDLESS, max_steps=2**50).spin
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         self.assertRaises(KeyboardInterrupt, spin, word)
 
     def test_a_worker_that_is_killed(self):
-        module = lanewise.compile(HERE / "programs.mlir", offload=True)
+        module = open_programs()
         module.count()
-        module._program.simulator.worker.process.kill()
+        os.killpg(module._program.simulator.worker.process.pid, signal.SIGKILL)
         self.assert_refused(lanewise.Error, "SIGKILL", module.count)
         self.assertEqual(module.count(), 1)

@@ -1,37 +1,39 @@
 """The kinds of source, the compiler's messages, saved libraries and the cache."""
 
 import os
+import struct
 import subprocess
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 from unittest import mock
 
 import lanewise
 import numpy as np
-from common import EXAMPLES, HERE, TestCase
-from lanewise import _compiler, _gpus, _native
+from common import EXAMPLES, HERE, SOURCE, FolderTest
+from lanewise import _cache, _compiler, _gpus, _native
 
-SOURCE = (
-    "// Résumé\nfunc.func @f() -> i32 {{\n  %n = arith.constant {} : i32\n  return %n : i32\n}}"
-)
-
-
-class FolderTest(TestCase):
-    def setUp(self):
-        super().setUp()
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.cache = self.folder / "cache"
-        self.enterContext(mock.patch.dict(os.environ, LANEWISE_CACHE=str(self.cache)))
+LINKER = """gpu.module @m [%s] {
+  llvm.func @answer() -> i32
+  gpu.func @k(%%m: memref<i32>) kernel {
+    %%answer = llvm.call @answer() : () -> i32
+    memref.store %%answer, %%m[] : memref<i32>
+    gpu.return
+  }
+}"""
 
 
 class SourceTest(FolderTest):
     def test_text_bytes_and_paths(self):
-        text, path = SOURCE.format(7), self.folder / "é 1.mlir"
-        path.write_bytes(text.replace("\n", "\r\n").encode())
-        for source in (text, text.encode(), path, str(path)):
+        text, names = SOURCE.format(7), ("é 1.mlir", "a.txt", "A.MLIR", "rate=(3)")
+        paths = [self.folder / name for name in names]
+        for path in paths:
+            path.write_bytes(text.replace("\n", "\r\n").encode())
+        one_line = " ".join(text.splitlines()[1:])
+        for source in (text, one_line, text.encode(), paths[0], *map(str, paths)):
             self.assertEqual(lanewise.compile(source).f(), 7)
+        for source in ("", "// Nothing", "module {}"):
+            self.assertIn("no function", repr(lanewise.compile(source)))
 
     def test_released_bytecode(self):
         path = HERE.parent / "Format/v1/all.mlirbc"
@@ -51,6 +53,9 @@ class SourceTest(FolderTest):
             (lanewise.Error, "h100", SOURCE.format(1), "h100"),
             (lanewise.Error, "linalg.mlir:6: ... offload", EXAMPLES / "linalg.mlir", "sm90"),
             (FileNotFoundError, "missing.mlir", "missing.mlir"),
+            (FileNotFoundError, "missing.txt", "missing.txt"),
+            (FileNotFoundError, "a/MISSING.MLIR", "a/MISSING.MLIR"),
+            (IsADirectoryError, str(self.folder), str(self.folder)),
             (TypeError, "give MLIR as text", 3),
         ]:
             with self.subTest(message):
@@ -87,6 +92,18 @@ class LibraryTest(FolderTest):
             lanewise.compile(EXAMPLES / f"{name}.mlir", "sm90").save(path)
             self.assertIn(name, dir(lanewise.load(path)))
 
+    def test_where_a_library_is_saved(self):
+        module, link = lanewise.compile(SOURCE.format(1), "sm90"), self.folder / "link.so"
+        link.symlink_to(longest := self.folder / ("m" * 255))
+        module.save(link)
+        self.assertEqual((link.is_symlink(), lanewise.load(longest).f.signature.name), (True, "f"))
+        for kind, path in [
+            (FileNotFoundError, self.folder / "missing/m.so"),
+            (NotADirectoryError, link / "m.so"),
+            (IsADirectoryError, self.folder),
+        ]:
+            self.assert_refused(kind, f": '{path}'", module.save, path)
+
     def test_signatures_of_the_first_release(self):
         text = '1 "f" "f" 0 0 1 "memref<4xf32>" "f32" 32 1 1 4 1 1 0 '
         [signature] = _native.read_signatures(text)
@@ -104,7 +121,7 @@ class LibraryTest(FolderTest):
 
 class CacheTest(FolderTest):
     def count_compilations(self, *arguments, **options):
-        with mock.patch.object(_compiler, "start_worker", wraps=_compiler.start_worker) as start:
+        with mock.patch.object(_compiler, "Worker", wraps=_compiler.Worker) as start:
             lanewise.compile(*arguments, **options)
         return start.call_count
 
@@ -121,6 +138,58 @@ class CacheTest(FolderTest):
                 self.assertEqual(self.count_compilations(text, **options), expected)
         with mock.patch.object(_compiler, "hash_compiler", lambda: "another version"):
             self.assertEqual(self.count_compilations(source), 1)
+
+    def test_a_linked_file_is_part_of_the_key(self):
+        path, saved = self.folder / "answer.ll", self.folder / "m.so"
+        for target in ('#nvvm.target<chip = "sm_90"', '#rocdl.target<chip = "gfx942"'):
+            source, images = LINKER % f'{target}, link = ["{path}"]>', []
+            for answer in (1234567, 7654321):
+                path.write_text(f"define i32 @answer() {{ ret i32 {answer} }}")
+                os.utime(path, (0, 0))
+                with mock.patch.object(_compiler, "Worker", wraps=_compiler.Worker) as start:
+                    for _ in range(2):
+                        module = lanewise.compile(source)
+                        module.save(saved)
+                self.assertEqual(sum("--for-simulator" not in c.args for c in start.mock_calls), 1)
+                images.append(saved.read_bytes())
+            self.assertNotEqual(*images)
+            self.assertIn(struct.pack("i", answer) if "rocdl" in target else b"7654321", images[1])
+            path.unlink()
+            with self.assertRaisesRegex(lanewise.Error, "answer.ll"):
+                lanewise.compile(source).save(saved)
+
+    def test_the_toolkits_are_part_of_the_key(self):
+        self.enterContext(mock.patch.dict(os.environ, CUDA_HOME=str(self.folder / "cuda")))
+        self.enterContext(mock.patch.dict(os.environ, ROCM_PATH=str(self.folder / "rocm")))
+        seen = [_compiler.describe_toolkits()]
+        for name in [
+            *["cuda/bin/ptxas", "cuda/bin/fatbinary", "cuda/nvvm/libdevice/libdevice.10.bc"],
+            *["rocm/amdgcn/bitcode/ocml.bc", "rocm/amdgcn/bitcode/ockl.bc"],
+        ]:
+            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.touch(0o755)
+            for time in (1, 2):
+                os.utime(path, (time, time))
+                seen.append(_compiler.describe_toolkits())
+        self.assertEqual(len(set(map(repr, seen))), len(seen))
+
+    def test_what_has_gone_unused_longest_is_removed(self):
+        def is_made(key):
+            make = mock.Mock(return_value=_cache.Entry(bytes(300_000), "", []))
+            _cache.fetch(key, make)
+            for file in self.cache.iterdir():
+                os.utime(file, (file.stat().st_mtime - 10,) * 2)
+            return make.called
+
+        self.cache.mkdir()
+        (theirs := self.cache / "theirs.zip").write_bytes(bytes(2 << 20))
+        (partial := self.cache / f".lanewise-{'0' * 16}.partial").write_bytes(bytes(100_000))
+        os.utime(partial, (0, 0))
+        with mock.patch.dict(os.environ, LANEWISE_CACHE_MB="1"):
+            self.assertEqual([*map(is_made, "abcadacdb")], [1, 1, 1, 0, 1, 0, 0, 0, 1])
+        self.assertEqual((theirs.exists(), len([*self.cache.iterdir()])), (True, 4))
+        with mock.patch.dict(os.environ, LANEWISE_CACHE_MB="1G"):
+            self.assert_refused(ValueError, "LANEWISE_CACHE_MB is '1G'", is_made, "e")
 
     def test_damage_is_repaired(self):
         lanewise.compile(SOURCE.format(3))

@@ -2,12 +2,16 @@
 
 import importlib.util
 import unittest
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest import mock
 
 import jax
 import lanewise
 import numpy as np
 import torch
-from common import TestCase, programs
+from common import TestCase, open_programs, programs
+from torch._subclasses import FakeTensorMode
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = unittest.skipUnless(HAS_GPU, "there is no GPU")
@@ -16,6 +20,27 @@ assert_equal = np.testing.assert_array_equal
 
 def draw(*shape, dtype=torch.float32):
     return torch.randint(-4, 5, shape).to("cuda" if HAS_GPU else "cpu", dtype)
+
+
+def draw_deep():
+    """So deep a sum is split, and needs a workspace."""
+    return draw(64, 16384, dtype=torch.half), draw(16384, 64, dtype=torch.half)
+
+
+def assert_product(c, a, b):
+    torch.testing.assert_close(c.cpu(), a.cpu().float() @ b.cpu().float(), atol=0, rtol=0)
+
+
+class Wrapper(torch.Tensor):
+    @staticmethod
+    def __new__(cls, inner):
+        own = cls._make_wrapper_subclass(cls, inner.shape, device=inner.device)
+        own.plain = inner
+        return own
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, arguments=(), options=None):
+        return function(*[getattr(own, "plain", own) for own in arguments], **options or {})
 
 
 class TorchTest(TestCase):
@@ -44,6 +69,54 @@ class TorchTest(TestCase):
         self.assert_refused(ValueError, "argument 0 ... cannot lend", m.add, x.to("meta"), x)
         self.assert_refused(lanewise.Error, "programs.mlir:12:", m.matmul, a, a)
         torch.testing.assert_close(m.add(x, x), 2 * x)
+
+    def test_a_written_tensor_gets_a_new_version(self):
+        op = lanewise.torch_op("test::overwrite", programs().scale)
+        for scale in (programs().scale, op):
+            weight, x, y = draw(2, 8).requires_grad_(), draw(2, 8), draw(2, 8)
+            reads, loses = (weight * x).sum(), (weight * y).sum()
+            scale(x[:1], 10.0, y[1:])
+            self.assert_refused(RuntimeError, "modified by an inplace operation", loses.backward)
+            reads.backward()
+            torch.testing.assert_close(weight.grad, x)
+            with torch.inference_mode():
+                scale(x, 2.0, y := draw(2, 8))
+            torch.testing.assert_close(y, 2 * x)
+
+    def test_tensors_whose_memory_is_not_their_values(self):
+        x, scale = draw(2, 8), programs().scale
+        negated = torch.complex(x, x).conj().imag
+        freed, shrunk = draw(3, 8), draw(3, 8)
+        views = freed[1:], shrunk[1:]
+        freed.untyped_storage().resize_(0)
+        shrunk.untyped_storage().resize_(92)
+        for message, tensor in [
+            ("negative bit", negated),
+            ("FakeTensor ... fake tensor", FakeTensorMode().from_tensor(x)),
+            ("Wrapper ... wrapper subclass", Wrapper(x)),
+            ("functional", torch._to_functional_tensor(draw(3, 8)[1:])),
+            ("zero tensor", torch._efficientzerotensor(2, 8, device=x.device)),
+            ("storage", x.to_sparse()),
+            *[("freed or shrunk", own) for own in (freed, *views)],
+        ]:
+            with self.subTest(message):
+                self.assert_refused(ValueError, f"argument 0 ... {message}", scale, tensor, 1.0, x)
+                self.assert_refused(ValueError, f"argument 2 ... {message}", scale, x, 1.0, tensor)
+        self.assert_refused(TypeError, "complex64", scale, torch.complex(x, x).conj(), 1.0, x)
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            self.assert_refused(ValueError, "result 0 ... fake tensor", programs().add, x, x)
+
+        add = lanewise.torch_op("test::sum", programs().add)
+        torch.testing.assert_close(add(torch._neg_view(x), 3 * x), 2 * x)
+        torch.testing.assert_close(add(Wrapper(x), x), 2 * x)
+        self.assertEqual(add(*[FakeTensorMode().from_tensor(x)] * 2).shape, x.shape)
+        self.assert_refused(ValueError, "freed or shrunk", add, views[0], x)
+
+    def test_a_lazy_clone_is_written_alone(self):
+        x = draw(2, 8)
+        before = x.clone()
+        programs().scale(before, 2.0, clone := x._lazy_clone())
+        torch.testing.assert_close((x, clone), (before, 2 * before))
 
     def test_custom_ops(self):
         ops = {n: lanewise.torch_op(f"test::{n}", programs()[n]) for n in ("add", "scale", "twice")}
@@ -76,14 +149,59 @@ class TorchTest(TestCase):
 
     @needs_gpu
     def test_a_graph(self):
-        # So deep a sum is split, and needs a workspace.
-        a, b = draw(64, 16384, dtype=torch.half), draw(16384, 64, dtype=torch.half)
+        a, b = draw_deep()
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             c = programs().matmul(a, b)
         for _ in range(2):
             a.copy_(draw(*a.shape))
             graph.replay()
-            torch.testing.assert_close(c, a.float() @ b.float(), atol=0, rtol=0)
+            assert_product(c, a, b)
+
+    @needs_gpu
+    def test_a_full_cache(self):
+        (a, b), matmul = draw_deep(), open_programs().matmul
+        matmul(a[:, :64].contiguous(), b[:64])
+        self.addCleanup(torch.cuda.empty_cache)
+        hoard = []
+        for size in (1 << 30, 1 << 24, 1 << 20, 1 << 14):
+            with suppress(torch.OutOfMemoryError):
+                while True:
+                    hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+        # The result then fits, and the workspace does not.
+        hoard.pop()
+        self.assertRaises(torch.OutOfMemoryError, matmul, a, b)
+        hoard.clear()
+        self.assertLess(torch.cuda.mem_get_info()[0], 1 << 24)
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        c = matmul(a, b)
+        self.assertEqual(torch.cuda.memory_allocated(), before + c.nbytes)
+        self.assertGreater(torch.cuda.max_memory_allocated(), before + c.nbytes)
+        assert_product(c, a, b)
+
+    @needs_gpu
+    def test_beside_another_threads_capture(self):
+        (a, b), x, stream = draw_deep(), draw(8), torch.cuda.Stream()
+        matmul = open_programs().matmul
+
+        def call():
+            with torch.cuda.stream(stream):
+                return matmul(a, b)
+
+        # PyTorch itself must not ask the driver for memory now. So the result gets a gap in a
+        # block that is otherwise full, while the workspace needs a new block.
+        torch.cuda.empty_cache()
+        with torch.cuda.stream(stream):
+            pieces = [torch.empty(64, 64, device="cuda") for _ in range(128)]
+        pieces.pop()
+        with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            y = x + 1
+            c = pool.submit(call).result()
+            y *= 2
+        graph.replay()
+        stream.synchronize()
+        assert_product(c, a, b)
+        torch.testing.assert_close(y, 2 * x + 2)
 
     @needs_gpu
     def test_places(self):
@@ -127,6 +245,22 @@ class CupyTest(TestCase):
             assert_equal(y.get(), 3 * x.get())
             programs().scale(x * 2, 2.0, theirs := draw(4096, 8))
             assert_equal(theirs.cpu(), 4 * x.get())
+
+    def test_the_workspace_is_the_pools_unless_a_graph_keeps_it(self):
+        import cupy
+
+        tensors, pool = draw_deep(), cupy.cuda.MemoryPool()
+        a, b = map(cupy.from_dlpack, tensors)
+        torch.cuda.synchronize()
+        allocate = mock.Mock(wraps=pool.malloc)
+        with cupy.cuda.Stream(non_blocking=True) as stream, cupy.cuda.using_allocator(allocate):
+            assert_product(torch.from_numpy(programs().matmul(a, b).get()), *tensors)
+            self.assertEqual((allocate.call_count, pool.used_bytes()), (2, 0))
+            stream.begin_capture()
+            c = programs().matmul(a, b)
+            stream.end_capture().launch()
+            assert_product(torch.from_numpy(c.get()), *tensors)
+            self.assertEqual(allocate.call_count, 3)
 
 
 @unittest.skipUnless(importlib.util.find_spec("mlir"), "there are no bindings of MLIR")

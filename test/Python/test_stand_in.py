@@ -55,8 +55,13 @@ class Known(Unknown):
 
 STREAM = 0x77
 STAND_IN.streams[STREAM] = STAND_IN.streams[0].copy()
+LENDER = mock.Mock(**{"can_allocate.return_value": False})
 KNOWN = _frameworks.Framework(
-    Known.__dlpack__, lambda like, shape, _: Known(shape, 2), lambda device: STREAM
+    Known.__dlpack__,
+    lambda like, shape, _: Known(shape, 2),
+    lambda device: STREAM,
+    allocate=LENDER.allocate,
+    can_allocate=LENDER.can_allocate,
 )
 mock.patch.object(
     _frameworks, "find", lambda own: KNOWN if own is Known else _frameworks.ANY
@@ -97,6 +102,25 @@ class StandInTest(TestCase):
         self.assert_refused(lanewise.Error, "offloaded.mlir:10: ... assertion", layer, x, x)
         layer(x, w)
         self.assertEqual(STAND_IN.launches[-1][1], STREAM)
+
+    def test_a_fault_of_host_code_is_an_exception(self):
+        lanewise.compile(HERE / "host_faults.mlir").save(path := DRIVER.with_name("faults.so"))
+        module = lanewise.load(path)
+        for name, good, value, message, *bad in [
+            ("load", (1, 3), 8, "index is outside", (1 << 40, 0), (0, 4), (-1, 0)),
+            ("load_pair", (1, 2), 8, "index is outside dimension 1", (1, 3), (1, -1)),
+            ("load_from_view", (1, 1), 6, "subview reaches outside", (1 << 40, 0), (0, -1)),
+            ("copy", (3, 3), 9, "copy differ in dimension 0", (300, 3)),
+            ("divide", (-(2**31), 2), -(2**30), "division by zero", (1, 0)),
+            ("divide", (0, -1), 0, "overflows", (-(2**31), -1)),
+            ("divide_vectors", (7, 4), 3, "division by zero", (7, 0)),
+            ("divide_in_map", (-7, 2), -4, "division by zero", (7, 0)),
+        ]:
+            with self.subTest(name):
+                for own in bad:
+                    words = f"host_faults.mlir: ... {message}"
+                    self.assert_refused(lanewise.Error, words, module[name], *own)
+                self.assertEqual(module[name](*good), value)
 
     def test_a_failure_of_the_driver_is_an_exception(self):
         self.assert_refused(lanewise.Error, "failed", self.module.queue, Unknown([1], device=5), 1)

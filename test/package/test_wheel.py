@@ -58,6 +58,7 @@ class WheelTest(unittest.TestCase):
         # No compiler, linker or assembler can be found.
         bare = {"PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"}
         self.run_tests(self.python, "test_calls", "test_compile", **bare)
+        self.run_tests(self.python, "test_processes")
         for vendor in ("cuda", "hip"):
             (folder := self.folder / vendor).mkdir()
             self.run_tests(

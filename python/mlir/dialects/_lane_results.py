@@ -34,7 +34,9 @@ RULES: dict[str, Callable[[Types], Types]] = {
     **dict.fromkeys(["arg_reduce", "sort"], list),
     **dict.fromkeys(["reduce_scatter", "top_k"], elements),
     "shuffle": lambda types: [types[0], ir.IntegerType.get_signless(1)],
-    **dict.fromkeys(["workgroup_memory_limit", "multiprocessors"], fixed("index")),
+    **dict.fromkeys(
+        ["workgroup_memory_limit", "multiprocessors", "resident_clusters"], fixed("index")
+    ),
     "workspace": fixed("memref<?xi8>"),
     "ring": ring,
     "ring_wait": tiles_of_ring,
