@@ -6,7 +6,9 @@
 
 #include "Programs.h"
 
+#include "llvm/Support/Process.h"
 #include "gtest/gtest.h"
+#include <random>
 #include <thread>
 
 using namespace mlir::lane;
@@ -36,6 +38,14 @@ protected:
     return failure;
   }
 
+  /// Whether to check the next case of a long sweep: a seeded one in eight,
+  /// unless LANEWISE_SLICE is `all`.
+  bool isInSlice() { return slice == "all" || slicer() % 8 == 0; }
+
+  std::string slice =
+      llvm::sys::Process::GetEnv("LANEWISE_SLICE").value_or("0");
+  std::seed_seq seed = std::seed_seq(slice.begin(), slice.end());
+  std::mt19937 slicer{seed};
   Target target =
       llvm::cantFail(Target::parse(GetParam().first, GetParam().second));
   unsigned waveSize = target.getWaveSize();
@@ -53,6 +63,8 @@ TEST_P(MovePlanTest, WhatOneInstructionGivesTakesOne) {
         step.lanes = getEnabledLanes(masks / 16, masks % 16);
         step.old = form % 2;
         step.zeroFill = masked && form / 2;
+        if (!isInSlice())
+          continue;
         ASSERT_TRUE(takesAtMost(getResultOf(step, waveSize, FillKind::Zero), 1))
             << step.str();
       }
@@ -71,6 +83,8 @@ TEST_P(MovePlanTest, WhatAnyTwoUnmaskedInstructionsGiveTakesTwo) {
       Step steps[] = {programs.instantiate(first),
                       programs.instantiate(second)};
       steps[1].source = kFirstResult;
+      if (!isInSlice())
+        continue;
       ASSERT_TRUE(
           takesAtMost(getResultOf(steps, waveSize, FillKind::Varying), 2))
           << first.str() << ", then " << second.str();
@@ -82,6 +96,8 @@ TEST_P(MovePlanTest, WhatTwoMaskedInstructionsGiveTakesTwo) {
   for (unsigned round = 0; round < 5000; ++round) {
     MoveRequest request = programs.drawPair();
     programs.punchHoles(request, round % 3 * 30);
+    if (!isInSlice())
+      continue;
     ASSERT_TRUE(takesAtMost(request, 2)) << "round " << round;
   }
 }

@@ -6,6 +6,7 @@ is the seed of the slice that long sweeps take, or `all`. With LANEWISE_BUNDLE, 
 sweeps are whole, and each run is also saved in that folder, for run_on_gpu.py.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -98,6 +99,7 @@ def link_gcn(text, target, output):
         tool(LLD, "-shared", "--no-undefined", part.name, "-o", output)
 
 
+@functools.lru_cache
 def assemble(source, target, with_ptxas=True):
     """Takes `source` through LLVM's back end once, and then through the vendor's assembler."""
     if target.chip in SIMULATED_ONLY:

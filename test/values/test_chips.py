@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import LLVM_BIN, Kernel, Target, tool
+from harness import LLVM_BIN, Kernel, Target, sample, tool
 from kinds import Type
 from tiles import Matmul
 
@@ -69,7 +69,7 @@ class ChipTest(unittest.TestCase):
 
     def walk(self, architecture):
         simulated = set()
-        for name in list_processors(architecture):
+        for name in sample(list_processors(architecture), 20):
             with self.subTest(name):
                 target = Target.parse(name)
                 lanes = build_lane_ops(target)

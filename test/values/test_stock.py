@@ -3,7 +3,7 @@
 import itertools
 
 from collectives import I1, I32, Scope, stock_reduce
-from harness import ValueTest, draw_presence
+from harness import ValueTest, draw_presence, split_by_target
 from kinds import Type, draw_bits
 
 INDEX = Type("index")
@@ -23,6 +23,7 @@ def expect_moved(k, names, of, values, width, source_of):
     k.end()
 
 
+@split_by_target
 class StockTest(ValueTest):
     def test_shuffle(self):
         def build(k):

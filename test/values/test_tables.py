@@ -1,6 +1,6 @@
 """Seeded random lane tables, with holes and fills, through the simulator."""
 
-from harness import ValueTest, split_by_target
+from harness import ValueTest, sample, split_by_target
 from kinds import Type, draw_bits
 from moves import apply, draw_table
 
@@ -36,7 +36,7 @@ class TableTest(ValueTest):
                 result, expected = permuter.permute(draw_table(k.rng, k.wave))
                 k.expect(result, I32, expected)
 
-        for part in range(TABLES // TABLES_PER_KERNEL):
+        for part in [0, *sample(range(1, TABLES // TABLES_PER_KERNEL), 2)]:
             # Every table runs; the back ends take a sample.
             self.on_each_target(build, salt=part, assembles=part == 0)
 
