@@ -285,6 +285,7 @@ set(gpu_runtime
   Runtime/HostMemory.cpp
   Runtime/Launches.cpp
   Runtime/Memory.cpp
+  Runtime/Occupancy.cpp
   Runtime/Sparse.cpp
   Runtime/Streams.cpp
   Runtime/TensorMaps.cpp

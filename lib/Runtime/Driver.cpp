@@ -12,6 +12,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <dlfcn.h>
+#include <map>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -22,6 +24,7 @@ namespace {
 constexpr const char *kGpu = kIsHip ? "AMD GPU" : "NVIDIA GPU";
 
 thread_local std::string pendingError, takenError;
+thread_local bool isHalted = false, inCall = false;
 /// The device on which the thread last worked.
 thread_local int threadDevice = 0;
 std::atomic<bool> reportsErrors = true;
@@ -79,11 +82,33 @@ static std::string describe(int status) {
 }
 
 void runtime::fail(const std::string &message) {
-  if (!pendingError.empty())
+  if (std::exchange(isHalted, true))
     return;
-  pendingError = message;
+  if (pendingError.empty())
+    pendingError = message;
   if (reportsErrors)
     std::fprintf(stderr, "lanewise: %s\n", message.c_str());
+}
+
+bool runtime::mayWork() {
+  // Code from another pipeline does not say where its calls end.
+  if (isHalted && !inCall && reportsErrors)
+    std::fprintf(stderr,
+                 "lanewise: work is skipped until lanewise_take_error has "
+                 "fetched this: %s\n",
+                 pendingError.c_str());
+  return !isHalted;
+}
+
+void runtime::setInCall(bool isInCall) {
+  inCall = isInCall;
+  isHalted = false;
+}
+
+bool Uncaptured::exchange() {
+  return DRIVER(cuThreadExchangeStreamCaptureMode,
+                hipThreadExchangeStreamCaptureMode)
+      .ask(&mode);
 }
 
 DriverFunction::DriverFunction(const char *name)
@@ -96,11 +121,11 @@ bool DriverFunction::isReady() const {
              ? getLibrary().name + " has no " + name + "; update the driver"
              : std::string("no ") + kGpu +
                    ": its driver did not load: " + getLibrary().error);
-  return pendingError.empty();
+  return address != nullptr;
 }
 
 bool DriverFunction::check(int status) const {
-  if (status == 0)
+  if (forgive(status))
     return true;
   bool isStart = name == std::string(kIsHip ? "hipInit" : "cuInit");
   fail((isStart ? std::string("no usable ") + kGpu
@@ -111,7 +136,7 @@ bool DriverFunction::check(int status) const {
 
 /// HIP remembers a failure, which the caller would take for its own.
 bool DriverFunction::forgive(int status) {
-  if (kIsHip && status != 0 && DRIVER(, hipGetLastError).isReady())
+  if (kIsHip && status != 0 && DRIVER(, hipGetLastError).address)
     DRIVER(, hipGetLastError).invoke();
   return status == 0;
 }
@@ -135,29 +160,54 @@ static bool useDevice(int ordinal) {
 
 int runtime::getDevice() { return threadDevice; }
 
+int runtime::getAttribute(int cuda, int hip) {
+  int value = 0;
+  DRIVER(cuDeviceGetAttribute, hipDeviceGetAttribute)
+      .ask(&value, kIsHip ? hip : cuda, threadDevice);
+  return value;
+}
+
+/// HIP has one context for each device, and does not say when it has been
+/// reset. A stream that is never used tells, since a reset destroys it.
+static std::optional<ContextId> getHipContext() {
+  constexpr unsigned kNonBlocking = 1;
+  static std::mutex mutex;
+  static std::map<int, std::pair<ContextId, void *>> contexts;
+  static ContextId count = 0;
+  if (!DRIVER(, hipGetDevice).call(&threadDevice))
+    return std::nullopt;
+  std::scoped_lock lock(mutex);
+  auto &[id, witness] = contexts[threadDevice];
+  if (unsigned flags = 0;
+      witness && DRIVER(, hipStreamGetFlags).ask(witness, &flags))
+    return id;
+  witness = nullptr;
+  if (!DRIVER(, hipStreamCreateWithFlags).call(&witness, kNonBlocking))
+    return std::nullopt;
+  return id = ++count;
+}
+
 std::optional<ContextId> runtime::getContext() {
   if (!start())
     return std::nullopt;
-  // HIP has one context for each device, whose modules outlast a reset.
   if (kIsHip)
-    return DRIVER(, hipGetDevice).call(&threadDevice)
-               ? std::optional<ContextId>(threadDevice)
-               : std::nullopt;
+    return getHipContext();
   // This fails if the thread has no context, or one that has been reset.
   const DriverFunction &getId = DRIVER(cuCtxGetId, );
   ContextId id = 0;
   void *current = nullptr;
-  if ((getId.ask(current, &id) ||
-       (useDevice(threadDevice) && getId.call(current, &id))) &&
-      DRIVER(cuCtxGetDevice, ).call(&threadDevice))
-    return id;
-  return std::nullopt;
+  if (!getId.ask(current, &id) &&
+      !(useDevice(threadDevice) && getId.call(current, &id)))
+    return std::nullopt;
+  DRIVER(cuCtxGetDevice, ).ask(&threadDevice);
+  return id;
 }
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {
 
 const char *lanewise_take_error() {
+  isHalted = false;
   takenError = std::exchange(pendingError, {});
   return takenError.empty() ? nullptr : takenError.c_str();
 }
@@ -165,12 +215,23 @@ const char *lanewise_take_error() {
 void lanewise_report_errors(int enabled) { reportsErrors = enabled; }
 
 /// Makes `ordinal` the thread's device, and gives the one that it had.
+/// Switching back to that restores its context, which need not be the primary.
 int lanewise_switch_device(int ordinal) {
+  thread_local std::pair<int, void *> left;
+  auto [lastDevice, lastContext] = std::exchange(left, {});
   // A thread with no context then starts none on another device.
   threadDevice = ordinal;
   int before = getContext() ? threadDevice : ordinal;
-  if (before != ordinal)
-    useDevice(ordinal);
+  if (before == ordinal)
+    return before;
+  if (lastContext && lastDevice == ordinal) {
+    DRIVER(cuCtxSetCurrent, ).call(lastContext);
+    return before;
+  }
+  left.first = before;
+  if (!kIsHip)
+    DRIVER(cuCtxGetCurrent, ).call(&left.second);
+  useDevice(ordinal);
   return before;
 }
 

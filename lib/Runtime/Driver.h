@@ -22,22 +22,49 @@ namespace mlir::lane::runtime {
 
 constexpr bool kIsHip = LANEWISE_IS_HIP;
 
-/// Keeps the thread's first error, for `lanewise_take_error`.
+/// Keeps the thread's first error, for `lanewise_take_error`, and stops the
+/// work of the call under way. Failures that follow from it are not reported.
 void fail(const std::string &message);
+
+/// Whether a launch, a copy or a fill may be queued. All else goes on after an
+/// error, so that the call still waits for its work and cleans up.
+bool mayWork();
+
+/// Marks the start or the end of a call, which no earlier error stops.
+void setInCall(bool isInCall);
+
+/// Lets this thread allocate, load and wait while any stream is being captured.
+class Uncaptured {
+public:
+  Uncaptured() : isRelaxed(exchange()) {}
+  Uncaptured(const Uncaptured &) = delete;
+  ~Uncaptured() {
+    if (isRelaxed)
+      exchange();
+  }
+
+private:
+  bool exchange();
+
+  /// Relaxed.
+  int mode = 2;
+  bool isRelaxed;
+};
 
 struct DriverFunction {
   explicit DriverFunction(const char *name);
 
-  /// Reports a failure, and does nothing after one.
+  /// Reports a failure.
   template <typename... Arguments>
   bool call(Arguments... arguments) const {
+    Uncaptured scope;
     return isReady() && check(invoke(arguments...));
   }
 
-  /// For a question, to which a failure is an answer.
+  /// For a question, to which a failure or an old driver is an answer.
   template <typename... Arguments>
   bool ask(Arguments... arguments) const {
-    return isReady() && forgive(invoke(arguments...));
+    return address && forgive(invoke(arguments...));
   }
 
 private:
@@ -64,14 +91,17 @@ private:
 /// of an earlier one, though it may have its address.
 using ContextId = uint64_t;
 
-/// Makes sure that the thread has a context. Gives nothing after an error.
+/// Makes sure that the thread has a context. Gives nothing if that fails.
 std::optional<ContextId> getContext();
 
 /// That of the thread's context, once `getContext` has found it.
 int getDevice();
 
-/// The stream of `lanewise_set_stream`, or the default one.
-void *getCallerStream();
+/// An attribute of that device, by its two numbers. 0 if it has none.
+int getAttribute(int cuda, int hip = -1);
+
+/// A copy on the GPU, which is complete when this returns. Null if that fails.
+void *upload(const void *data, size_t bytes);
 
 /// Where kernels find `pointer`, which may be in registered host memory.
 void *getDeviceAddress(void *pointer);

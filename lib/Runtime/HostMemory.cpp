@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Driver.h"
+#include "Runtime/Streams.h"
 #include "mlir/ExecutionEngine/CRunnerUtils.h"
 
 #include <algorithm>
@@ -121,8 +122,11 @@ static void unregisterRange(const Range &range) {
     if (!isKnown(range.begin))
       fail("gpu.host_unregister was given memory that is not registered");
   } else if (--known->count == 0) {
-    if (known->isOurs && isKnown(range.begin))
+    if (known->isOurs && isKnown(range.begin)) {
+      // An earlier call may have left kernels there that use it.
+      DRIVER(cuStreamSynchronize, hipStreamSynchronize).call(getCallerStream());
       DRIVER(cuMemHostUnregister, hipHostUnregister).call(known->range.begin);
+    }
     registrations.erase(known);
   }
 }

@@ -5,11 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Driver.h"
+#include "Runtime/LaunchConfig.h"
+#include "Runtime/Streams.h"
 
 #include <array>
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 using namespace mlir::lane::runtime;
 
@@ -20,6 +23,7 @@ struct Module {
   struct Loaded {
     void *handle = nullptr;
     std::map<std::string, void *, std::less<>> kernels;
+    bool isWhole = false;
   };
   const void *image;
   std::mutex mutex;
@@ -27,21 +31,6 @@ struct Module {
 };
 
 using Sizes = std::array<intptr_t, 3>;
-
-/// CUDA's `CUlaunchAttribute`.
-struct LaunchAttribute {
-  // NOLINTNEXTLINE(performance-enum-size)
-  enum : unsigned { ClusterSize = 4, StartsEarly = 6 } id;
-  alignas(8) unsigned values[16];
-};
-
-/// CUDA's `CUlaunchConfig`.
-struct LaunchConfig {
-  unsigned grid[3], block[3], sharedBytes;
-  void *stream;
-  LaunchAttribute *attributes;
-  unsigned numAttributes;
-};
 
 thread_local bool startsNextEarly = false;
 } // namespace
@@ -68,7 +57,6 @@ static bool checkSizes(char axis, intptr_t cluster, intptr_t grid,
 static void launch(void *kernel, Sizes cluster, Sizes grid, Sizes block,
                    int32_t sharedBytes, void *stream, void **parameters,
                    void **extra) {
-  constexpr int kMaxDynamicSharedBytes = 8, kAllowsLargeClusters = 14;
   constexpr uint64_t kPortableCluster = 8;
   bool startsEarly = std::exchange(startsNextEarly, false);
   if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
@@ -89,6 +77,8 @@ static void launch(void *kernel, Sizes cluster, Sizes grid, Sizes block,
     setAttribute.call(kernel, kMaxDynamicSharedBytes, sharedBytes);
   if (peers > kPortableCluster)
     setAttribute.call(kernel, kAllowsLargeClusters, 1);
+  if (!mayWork())
+    return;
   config.attributes = &attributes[peers == 1];
   config.numAttributes = (peers > 1) + startsEarly;
   if (config.numAttributes != 0)
@@ -98,6 +88,18 @@ static void launch(void *kernel, Sizes cluster, Sizes grid, Sizes block,
         .call(kernel, config.grid[0], config.grid[1], config.grid[2],
               config.block[0], config.block[1], config.block[2],
               config.sharedBytes, stream, parameters, extra);
+}
+
+/// CUDA loads each kernel at its first use, and may wait for running kernels to
+/// do so. One that waits for a kernel on another stream would then never end.
+static void loadEveryKernel(void *module) {
+  unsigned count = 0;
+  if (!DRIVER(cuModuleGetFunctionCount, ).ask(&count, module))
+    return;
+  std::vector<void *> kernels(count);
+  if (DRIVER(cuModuleEnumerateFunctions, ).call(kernels.data(), count, module))
+    for (void *kernel : kernels)
+      DRIVER(cuFuncLoad, ).call(kernel);
 }
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
@@ -115,13 +117,16 @@ void *mgpuModuleGetFunction(void *opaque, const char *name) {
     return nullptr;
   Module &module = *static_cast<Module *>(opaque);
   std::scoped_lock lock(module.mutex);
-  auto &[handle, kernels] = module.loaded[*context];
+  auto &[handle, kernels, isWhole] = module.loaded[*context];
+  if (!handle &&
+      !DRIVER(cuModuleLoadData, hipModuleLoadData).call(&handle, module.image))
+    return nullptr;
+  if (!kIsHip && !isOnCallerStream() && !std::exchange(isWhole, true))
+    loadEveryKernel(handle);
   if (auto found = kernels.find(name); found != kernels.end())
     return found->second;
   void *kernel = nullptr;
-  if ((handle || DRIVER(cuModuleLoadData, hipModuleLoadData)
-                     .call(&handle, module.image)) &&
-      DRIVER(cuModuleGetFunction, hipModuleGetFunction)
+  if (DRIVER(cuModuleGetFunction, hipModuleGetFunction)
           .call(&kernel, handle, name))
     kernels[name] = kernel;
   return kernel;

@@ -11,6 +11,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Runtime/Streams.h"
+
 #include "Runtime/Driver.h"
 #include "lanewise/Runtime/Runtime.h"
 
@@ -31,6 +33,8 @@ constexpr size_t kMaxStreams = 32;
 struct Stream {
   void *handle = nullptr, *event = nullptr;
   bool isLent = false;
+  /// That of its last borrower. A stream stays in a capture until that ends.
+  Capture capture;
 };
 
 std::mutex poolMutex;
@@ -46,40 +50,74 @@ thread_local std::set<Stream *> borrowed;
 
 void *runtime::getCallerStream() { return callerStream.value_or(nullptr); }
 
-static void *createEvent() {
+bool runtime::isOnCallerStream() { return usesCallerStream; }
+
+Capture runtime::getCapture(void *stream) {
+  constexpr int kActive = 1;
+  Capture capture;
+  int status = 0;
+  DRIVER(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2)
+      .call(stream, &status, &capture.id, &capture.graph, nullptr, nullptr);
+  return status == kActive ? capture : Capture();
+}
+
+void *runtime::createEvent() {
   constexpr unsigned kDisableTiming = 2;
   void *event = nullptr;
   DRIVER(cuEventCreate, hipEventCreateWithFlags).call(&event, kDisableTiming);
   return event;
 }
 
-static void record(void *event, void *stream) {
+void runtime::record(void *event, void *stream) {
   DRIVER(cuEventRecord, hipEventRecord).call(event, stream);
 }
 
-static void waitFor(void *stream, void *event) {
+void runtime::waitFor(void *stream, void *event) {
   DRIVER(cuStreamWaitEvent, hipStreamWaitEvent).call(stream, event, 0U);
 }
 
+static void followCaller(const Stream &stream) {
+  record(stream.event, getCallerStream());
+  waitFor(stream.handle, stream.event);
+}
+
+void runtime::forkStreams() {
+  std::scoped_lock lock(poolMutex);
+  for (const Stream *stream : borrowed)
+    followCaller(*stream);
+}
+
+void runtime::joinStreams() {
+  std::scoped_lock lock(poolMutex);
+  for (const Stream *stream : borrowed) {
+    record(stream->event, stream->handle);
+    waitFor(getCallerStream(), stream->event);
+  }
+}
+
+/// A stream joins the caller's capture, so it must be of no use to any other
+/// thread, nor in any other capture.
 static Stream &borrow(std::list<Stream> &pool) {
   constexpr unsigned kNonBlocking = 1;
-  auto stream = std::find_if(pool.begin(), pool.end(),
-                             [](const Stream &own) { return !own.isLent; });
+  Capture capture = getCapture(getCallerStream());
+  auto isAlike = [&](const Stream &own) {
+    return own.capture.graph == capture.graph && own.capture.id == capture.id;
+  };
+  auto stream = std::find_if(pool.begin(), pool.end(), [&](const Stream &own) {
+    return !own.isLent && (isAlike(own) || !getCapture(own.handle).graph);
+  });
+  if (stream == pool.end() && pool.size() >= kMaxStreams)
+    stream = std::find_if(pool.begin(), pool.end(), isAlike);
   if (stream == pool.end())
-    stream = pool.size() < kMaxStreams ? pool.emplace(stream) : pool.begin();
+    stream = pool.emplace(stream);
   pool.splice(pool.end(), pool, stream);
-  // A reset of HIP's destroys streams and events, but keeps the context.
-  if (unsigned flags = 0;
-      kIsHip && stream->handle &&
-      !DRIVER(, hipStreamGetFlags).ask(stream->handle, &flags))
-    for (Stream &own : pool)
-      own = {};
   if (!stream->handle)
     DRIVER(cuStreamCreate, hipStreamCreateWithFlags)
         .call(&stream->handle, kNonBlocking);
   if (!stream->event)
     stream->event = createEvent();
   stream->isLent = true;
+  stream->capture = capture;
   return *stream;
 }
 
@@ -91,6 +129,8 @@ void lanewise_reset_stream() { callerStream.reset(); }
 
 /// Compiled code calls this and `lanewise_leave` around each entry point.
 void lanewise_enter(int onlyQueues) {
+  if (callDepth == 0)
+    setInCall(true);
   // Another library that calls this one may well read the results.
   usesCallerStream = callDepth++ == 0 && onlyQueues;
 }
@@ -99,14 +139,13 @@ void lanewise_enter(int onlyQueues) {
 /// next.
 void lanewise_leave() {
   usesCallerStream = false;
-  if (--callDepth != 0 || borrowed.empty())
+  if (--callDepth != 0)
     return;
+  joinStreams();
+  setInCall(false);
   std::scoped_lock lock(poolMutex);
-  for (Stream *stream : borrowed) {
-    record(stream->event, stream->handle);
-    waitFor(getCallerStream(), stream->event);
+  for (Stream *stream : borrowed)
     stream->isLent = false;
-  }
   borrowed.clear();
 }
 
@@ -120,8 +159,7 @@ void *mgpuStreamCreate() {
   Stream &stream = borrow(pools[*context]);
   if (callDepth != 0)
     borrowed.insert(&stream);
-  record(stream.event, getCallerStream());
-  waitFor(stream.handle, stream.event);
+  followCaller(stream);
   return stream.handle;
 }
 

@@ -21,13 +21,30 @@ static void *copyToDevice(const TensorMap &map, ContextId context) {
   static std::mutex mutex;
   static std::map<std::pair<ContextId, TensorMap>, void *> copies;
   std::scoped_lock lock(mutex);
-  void *&copy = copies[{context, map}], *memory = nullptr;
-  if (!copy && DRIVER(cuMemAlloc_v2, ).call(&memory, map.size()) &&
-      DRIVER(cuMemcpyAsync, )
-          .call(memory, map.data(), map.size(), getCallerStream()) &&
-      DRIVER(cuStreamSynchronize, ).call(getCallerStream()))
-    copy = memory;
-  return copy;
+  void *&copy = copies[{context, map}];
+  return copy ? copy : copy = upload(map.data(), map.size());
+}
+
+/// For each `CUtensorMapDataType` of whole bytes.
+constexpr int64_t kBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
+
+/// On Blackwell, drivers set a bit that makes loads from a small tensor with
+/// gaps fault now and then. NVIDIA's release notes (595.71.05) say to clear it.
+/// No version of the driver is known to be free of this.
+static void mendSmallMap(void *map, int type, uint32_t rank,
+                         const uint64_t *sizes, const uint64_t *strides) {
+  constexpr int kMajorVersion = 75, kBit = 85;
+  constexpr uint64_t kLeastSafeBytes = 128 << 10;
+  // Up to the start of the last element; packed ones take at least half a byte.
+  uint64_t span = size_t(type) < std::size(kBytes)
+                      ? (sizes[0] - 1) * kBytes[type]
+                      : (sizes[0] - 1) / 2;
+  for (uint32_t own = 1; own < rank; ++own)
+    span += (sizes[own] - 1) * strides[own - 1];
+  if (span >= kLeastSafeBytes)
+    return;
+  if (int major = getAttribute(kMajorVersion); 10 <= major && major <= 12)
+    static_cast<uint8_t *>(map)[kBit / 8] &= ~(1U << kBit % 8);
 }
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
@@ -40,10 +57,11 @@ void mgpuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
                               int fill) {
   if (kIsHip)
     fail("HIP has no tensor maps; use lane.descriptor");
-  else if (getContext())
-    DRIVER(cuTensorMapEncodeTiled, )
-        .call(map, type, rank, getDeviceAddress(address), sizes, strides, box,
-              steps, interleave, swizzle, promotion, fill);
+  else if (getContext() &&
+           DRIVER(cuTensorMapEncodeTiled, )
+               .call(map, type, rank, getDeviceAddress(address), sizes, strides,
+                     box, steps, interleave, swizzle, promotion, fill))
+    mendSmallMap(map, type, rank, sizes, strides);
 }
 
 /// Replaces a request by its map. A matrix that no map can describe is left
@@ -73,8 +91,6 @@ void *mgpuTensorMapEncodeTiledMemref(int64_t rank, void *descriptor, int type,
                                      int interleave, int swizzle, int promotion,
                                      int fill, const int64_t *boxSizes) {
   constexpr int64_t kMaxRank = 5;
-  // For each `CUtensorMapDataType` of whole bytes.
-  constexpr int64_t kBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
   DynamicMemRefType<char> memref(UnrankedMemRefType<char>{rank, descriptor});
   if (rank < 1 || rank > kMaxRank || size_t(type) >= std::size(kBytes) ||
       memref.strides[rank - 1] != 1) {
@@ -94,7 +110,7 @@ void *mgpuTensorMapEncodeTiledMemref(int64_t rank, void *descriptor, int type,
   mgpuTensorMapEncodeTiled(
       map.data(), type, rank, memref.data + memref.offset * kBytes[type], sizes,
       strides + 1, box, steps, interleave, swizzle, promotion, fill);
-  std::optional<ContextId> context = getContext();
+  std::optional<ContextId> context = mayWork() ? getContext() : std::nullopt;
   return context ? copyToDevice(map, *context) : nullptr;
 }
 

@@ -1,18 +1,21 @@
-//===- Workspace.cpp - What offloaded programs ask for --------------------===//
+//===- Workspace.cpp - Memory that lasts for one call ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// Compiled code calls these for `lane.workspace`, `lane.device_constant` and
-// `lane.multiprocessors`. None waits for the GPU, but for a constant's first
-// use, and all may be called while a stream is being captured.
+// Compiled code calls these for `lane.workspace`. The memory comes from the
+// caller's allocator, from the graph that is being captured, from a pool of the
+// driver's, or from blocks that are kept here: the first of those that exists.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Driver.h"
+#include "Runtime/Streams.h"
+#include "lanewise/Runtime/Runtime.h"
 
 #include <atomic>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
@@ -22,31 +25,17 @@
 using namespace mlir::lane::runtime;
 
 namespace {
+struct Allocator {
+  void *(*allocate)(void *, size_t) = nullptr;
+  void (*release)(void *, void *) = nullptr;
+  void *context = nullptr;
+};
+
 /// CUDA's `CUmemPoolProps`, which HIP's begins like.
 struct PoolProperties {
   int isPinned = 1, handleTypes = 0, isOnDevice = 1, device = 0;
   char reserved[72] = {};
 };
-
-/// Lets this thread allocate, though it or another is capturing a stream.
-class Uncaptured {
-public:
-  Uncaptured() { exchange(); }
-  Uncaptured(const Uncaptured &) = delete;
-  ~Uncaptured() { exchange(); }
-
-private:
-  void exchange() {
-    DRIVER(cuThreadExchangeStreamCaptureMode,
-           hipThreadExchangeStreamCaptureMode)
-        .call(&mode);
-  }
-
-  /// Relaxed.
-  int mode = 2;
-};
-
-using Addresses = std::map<ContextId, void *>;
 
 /// Memory for the calls that one stream makes while a graph is captured. An
 /// allocation within the graph would keep its kernels from starting early.
@@ -58,136 +47,177 @@ struct GraphMemory {
   std::atomic<bool> hasGraph = true;
 };
 
+/// Memory that no call has. The event follows its last use.
+struct Block {
+  void *address, *event;
+};
+
+/// What the runtime holds in one context.
+struct Store {
+  std::list<GraphMemory> graphMemories;
+  void *pool = nullptr;
+  std::multimap<size_t, Block> blocks;
+};
+
+thread_local Allocator allocator;
+/// Each gives back what a call under way has taken, the oldest first.
+thread_local std::vector<std::function<void()>> returns;
+
 std::mutex mutex;
-Addresses pools;
 /// This is never destroyed, since a graph may outlast the library's statics.
-auto &graphMemories = *new std::map<ContextId, std::list<GraphMemory>>;
-/// What the calls under way have taken, the oldest first.
-thread_local std::vector<std::pair<void *, GraphMemory *>> workspaces;
+auto &stores = *new std::map<ContextId, Store>;
 } // namespace
 
-/// The pool keeps what is given back, so that only the first calls allocate.
-static void *getPool(ContextId context) {
-  constexpr int kReleaseThreshold = 4;
-  std::scoped_lock lock(mutex);
-  void *&pool = pools[context];
-  if (pool)
-    return pool;
+static void *takeFromCaller(size_t bytes) {
+  constexpr uintptr_t kAlignment = 256;
+  // An allocator that turns to the driver must not spoil a capture either.
   Uncaptured scope;
-  PoolProperties properties;
-  properties.device = getDevice();
-  uint64_t all = UINT64_MAX;
-  if (DRIVER(cuMemPoolCreate, hipMemPoolCreate).call(&pool, &properties))
-    DRIVER(cuMemPoolSetAttribute, hipMemPoolSetAttribute)
-        .call(pool, kReleaseThreshold, &all);
-  return pool;
+  Allocator own = allocator;
+  void *memory = own.allocate(own.context, bytes);
+  if (!memory) {
+    fail("out of memory: the caller's allocator has no workspace of " +
+         std::to_string(bytes) + " bytes");
+    return nullptr;
+  }
+  returns.emplace_back([=] { own.release(own.context, memory); });
+  if (uintptr_t rest = reinterpret_cast<uintptr_t>(memory) % kAlignment)
+    fail("a workspace must start at a multiple of 256 bytes, but the caller's "
+         "allocator gave one that starts " +
+         std::to_string(rest) + " past that");
+  return memory;
 }
 
-/// Null if the caller's stream is not being captured, or after an error.
-static GraphMemory *takeForGraph(ContextId context, size_t bytes) {
-  constexpr int kActive = 1;
+static GraphMemory *findGraphMemory(std::list<GraphMemory> &all,
+                                    Capture capture, size_t bytes) {
   constexpr unsigned kOne = 1;
-  void *stream = getCallerStream(), *graph = nullptr, *owner = nullptr,
-       *address = nullptr;
-  uint64_t capture = 0;
-  int status = 0;
-  if (!DRIVER(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2)
-           .call(stream, &status, &capture, &graph, nullptr, nullptr) ||
-      status != kActive)
-    return nullptr;
-  Uncaptured scope;
-  std::scoped_lock lock(mutex);
-  std::list<GraphMemory> &all = graphMemories[context];
+  void *stream = getCallerStream(), *owner = nullptr, *address = nullptr;
   // The driver lets no destructor call it, so the next capture does this.
   all.remove_if([](const GraphMemory &old) {
-    return !old.hasGraph && DRIVER(cuMemFree_v2, hipFree).call(old.address);
+    return !old.hasGraph && !old.isTaken &&
+           DRIVER(cuMemFree_v2, hipFree).call(old.address);
   });
   for (GraphMemory &old : all)
-    if (old.capture == capture && old.stream == stream && old.bytes >= bytes &&
-        !std::exchange(old.isTaken, true))
+    if (old.capture == capture.id && old.stream == stream &&
+        old.bytes >= bytes && !std::exchange(old.isTaken, true))
       return &old;
   if (!DRIVER(cuMemAlloc_v2, hipMalloc).call(&address, bytes))
     return nullptr;
   GraphMemory &fresh = all.emplace_back();
   std::tie(fresh.capture, fresh.stream, fresh.address, fresh.bytes) =
-      std::tie(capture, stream, address, bytes);
+      std::tie(capture.id, stream, address, bytes);
   void (*forget)(void *) = [](void *own) {
     static_cast<GraphMemory *>(own)->hasGraph = false;
   };
   // The object starts with one reference, which moves to the graph.
-  if (DRIVER(cuUserObjectCreate, hipUserObjectCreate)
-          .call(&owner, &fresh, forget, kOne, kOne))
-    DRIVER(cuGraphRetainUserObject, hipGraphRetainUserObject)
-        .call(graph, owner, kOne, kOne);
+  if (!DRIVER(cuUserObjectCreate, hipUserObjectCreate)
+           .call(&owner, &fresh, forget, kOne, kOne))
+    forget(&fresh);
+  else if (!DRIVER(cuGraphRetainUserObject, hipGraphRetainUserObject)
+                .call(capture.graph, owner, kOne, kOne))
+    DRIVER(cuUserObjectRelease, hipUserObjectRelease).call(owner, kOne);
   return &fresh;
 }
 
-static void *upload(const void *data, size_t bytes) {
-  constexpr unsigned kNonBlocking = 1;
-  Uncaptured scope;
-  void *copy = nullptr, *stream = nullptr;
-  if (!DRIVER(cuMemAlloc_v2, hipMalloc).call(&copy, bytes) ||
-      !DRIVER(cuStreamCreate, hipStreamCreateWithFlags)
-           .call(&stream, kNonBlocking))
+static void *takeForGraph(Store &store, Capture capture, size_t bytes) {
+  GraphMemory *held = findGraphMemory(store.graphMemories, capture, bytes);
+  if (!held)
     return nullptr;
-  bool isDone = DRIVER(cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync)
-                    .call(copy, data, bytes, stream) &&
-                DRIVER(cuStreamSynchronize, hipStreamSynchronize).call(stream);
-  DRIVER(cuStreamDestroy_v2, hipStreamDestroy).call(stream);
-  return isDone ? copy : nullptr;
+  returns.emplace_back([held] {
+    std::scoped_lock lock(mutex);
+    held->isTaken = false;
+  });
+  return held->address;
+}
+
+/// The pool keeps what is given back, so that only the first calls allocate.
+static void *takeFromPool(void *&pool, size_t bytes) {
+  constexpr int kReleaseThreshold = 4;
+  if (!pool) {
+    PoolProperties properties;
+    properties.device = getDevice();
+    uint64_t all = UINT64_MAX;
+    if (!DRIVER(cuMemPoolCreate, hipMemPoolCreate).call(&pool, &properties))
+      return nullptr;
+    DRIVER(cuMemPoolSetAttribute, hipMemPoolSetAttribute)
+        .call(pool, kReleaseThreshold, &all);
+  }
+  void *memory = nullptr, *stream = getCallerStream();
+  if (!DRIVER(cuMemAllocFromPoolAsync, hipMallocFromPoolAsync)
+           .call(&memory, bytes, pool, stream))
+    return nullptr;
+  returns.emplace_back(
+      [=] { DRIVER(cuMemFreeAsync, hipFreeAsync).call(memory, stream); });
+  return memory;
+}
+
+/// A new block replaces all that are too small, so that sizes may creep up.
+static void *takeBlock(std::multimap<size_t, Block> &blocks, size_t bytes) {
+  Block block = {};
+  void *stream = getCallerStream();
+  if (auto found = blocks.lower_bound(bytes); found != blocks.end()) {
+    std::tie(bytes, block) = *found;
+    blocks.erase(found);
+    waitFor(stream, block.event);
+  } else {
+    for (auto [size, old] : std::exchange(blocks, {})) {
+      DRIVER(cuEventSynchronize, hipEventSynchronize).call(old.event);
+      DRIVER(cuEventDestroy_v2, hipEventDestroy).call(old.event);
+      DRIVER(cuMemFree_v2, hipFree).call(old.address);
+    }
+    if (!DRIVER(cuMemAlloc_v2, hipMalloc).call(&block.address, bytes))
+      return nullptr;
+    block.event = createEvent();
+  }
+  returns.emplace_back([=, &blocks] {
+    record(block.event, stream);
+    std::scoped_lock lock(mutex);
+    blocks.emplace(bytes, block);
+  });
+  return block.address;
+}
+
+static void *takeOwn(ContextId context, size_t bytes) {
+  constexpr int kCudaHasPools = 115, kHipHasPools = 88;
+  std::scoped_lock lock(mutex);
+  Store &store = stores[context];
+  if (Capture capture = getCapture(getCallerStream()); capture.graph)
+    return takeForGraph(store, capture, bytes);
+  return getAttribute(kCudaHasPools, kHipHasPools)
+             ? takeFromPool(store.pool, bytes)
+             : takeBlock(store.blocks, bytes);
 }
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {
 
-/// After an error this gives 1, so that the caller can still divide by it.
-int64_t lanewise_count_multiprocessors() {
-  constexpr int kAttribute = kIsHip ? 63 : 16;
-  int count = 1;
-  if (getContext())
-    DRIVER(cuDeviceGetAttribute, hipDeviceGetAttribute)
-        .call(&count, kAttribute, getDevice());
-  return count;
+void lanewise_set_allocator(void *(*allocate)(void *, size_t),
+                            void (*release)(void *, void *), void *context) {
+  allocator =
+      allocate && release ? Allocator{allocate, release, context} : Allocator();
 }
 
-size_t lanewise_count_workspaces() { return workspaces.size(); }
+size_t lanewise_count_workspaces() { return returns.size(); }
 
 void *lanewise_take_workspace(size_t bytes) {
-  std::optional<ContextId> context = bytes ? getContext() : std::nullopt;
+  std::optional<ContextId> context =
+      bytes && mayWork() ? getContext() : std::nullopt;
   if (!context)
     return nullptr;
-  if (GraphMemory *held = takeForGraph(*context, bytes))
-    return workspaces.emplace_back(held->address, held).first;
-  void *memory = nullptr;
-  if (DRIVER(cuMemAllocFromPoolAsync, hipMallocFromPoolAsync)
-          .call(&memory, bytes, getPool(*context), getCallerStream()))
-    workspaces.emplace_back(memory, nullptr);
+  void *memory =
+      allocator.allocate ? takeFromCaller(bytes) : takeOwn(*context, bytes);
+  forkStreams();
   return memory;
 }
 
 /// Gives back all but the first `count`, once the work that is queued is done.
 void lanewise_release_workspaces(size_t count) {
-  for (; workspaces.size() > count; workspaces.pop_back()) {
-    auto [address, held] = workspaces.back();
-    std::scoped_lock lock(mutex);
-    if (held)
-      held->isTaken = false;
-    else
-      DRIVER(cuMemFreeAsync, hipFreeAsync).call(address, getCallerStream());
+  if (returns.size() > count)
+    joinStreams();
+  while (returns.size() > count) {
+    std::function<void()> giveBack = std::move(returns.back());
+    returns.pop_back();
+    giveBack();
   }
-}
-
-/// `copies` is a word of the library's that starts as null.
-void *lanewise_copy_constant(Addresses **copies, const void *data,
-                             size_t bytes) {
-  std::optional<ContextId> context = bytes ? getContext() : std::nullopt;
-  if (!context)
-    return nullptr;
-  std::scoped_lock lock(mutex);
-  if (!*copies)
-    *copies = new Addresses;
-  void *&copy = (**copies)[*context];
-  return copy ? copy : copy = upload(data, bytes);
 }
 
 } // extern "C"

@@ -22,8 +22,8 @@ extern "C" {
 
 // NOLINTBEGIN(readability-identifier-naming)
 
-/// The first error on this thread since the last call, or null. After an error,
-/// the library does no work on the GPU until it has been taken.
+/// The first error on this thread since the last was taken, or null. A function
+/// that meets an error starts no more work on the GPU; the next call does.
 const char *lanewise_take_error(void);
 
 /// Whether errors are also written to standard error, as they are at first.
@@ -36,6 +36,15 @@ void lanewise_set_stream(void *stream);
 
 /// Undoes `lanewise_set_stream`: calls use the default stream, and wait.
 void lanewise_reset_stream(void);
+
+/// Makes this thread's calls take their workspaces from `allocate`, which gives
+/// GPU memory at a multiple of 256 bytes, or null if there is none. The memory
+/// is used in the order of the caller's stream. `release` gets it back before
+/// the call returns, also after an error, once its last use has been queued on
+/// that stream or joined to it. Null functions undo this.
+void lanewise_set_allocator(void *(*allocate)(void *context, size_t bytes),
+                            void (*release)(void *context, void *memory),
+                            void *context);
 
 /// Host memory that kernels can reach too. It lasts as long as the context.
 void *lanewise_allocate_pinned(size_t bytes);
