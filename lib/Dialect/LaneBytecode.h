@@ -14,7 +14,7 @@ namespace mlir::lane {
 /// A change to how any op, type or attribute is saved raises this, and brings
 /// a new folder of samples in test/Format. One that does more than add also
 /// brings an `upgradeFromVersion`.
-constexpr uint64_t kFormatVersion = 2;
+constexpr uint64_t kFormatVersion = 3;
 
 struct FormatVersion : DialectVersion {
   explicit FormatVersion(uint64_t number) : number(number) {}
