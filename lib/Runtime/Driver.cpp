@@ -203,6 +203,14 @@ std::optional<ContextId> runtime::getContext() {
   return id;
 }
 
+ContextId runtime::getMemoryOwner(ContextId context) {
+  void *stream = nullptr, *primary = nullptr, *green = nullptr;
+  if (!kIsHip && DRIVER(cuStreamGetCtx_v2, ).ask(stream, &primary, &green) &&
+      green)
+    DRIVER(cuCtxGetId, ).call(primary, &context);
+  return context;
+}
+
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {
 

@@ -94,6 +94,10 @@ using ContextId = uint64_t;
 /// Makes sure that the thread has a context. Gives nothing if that fails.
 std::optional<ContextId> getContext();
 
+/// What holds the memory of the thread's `context`. For a green one, that is
+/// the primary context.
+ContextId getMemoryOwner(ContextId context);
+
 /// That of the thread's context, once `getContext` has found it.
 int getDevice();
 

@@ -56,7 +56,7 @@ void *lanewise_copy_constant(std::map<ContextId, void *> **copies,
   std::scoped_lock lock(mutex);
   if (!*copies)
     *copies = new std::map<ContextId, void *>;
-  void *&copy = (**copies)[*context];
+  void *&copy = (**copies)[getMemoryOwner(*context)];
   return copy ? copy : copy = upload(data, bytes);
 }
 

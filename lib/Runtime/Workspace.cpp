@@ -179,12 +179,13 @@ static void *takeBlock(std::multimap<size_t, Block> &blocks, size_t bytes) {
 static void *takeOwn(ContextId context, size_t bytes) {
   constexpr int kCudaHasPools = 115, kHipHasPools = 88;
   std::scoped_lock lock(mutex);
-  Store &store = stores[context];
+  Store &store = stores[getMemoryOwner(context)];
   if (Capture capture = getCapture(getCallerStream()); capture.graph)
     return takeForGraph(store, capture, bytes);
+  // A block's event ends with its context, even a green one.
   return getAttribute(kCudaHasPools, kHipHasPools)
              ? takeFromPool(store.pool, bytes)
-             : takeBlock(store.blocks, bytes);
+             : takeBlock(stores[context].blocks, bytes);
 }
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
