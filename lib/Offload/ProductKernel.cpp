@@ -6,6 +6,8 @@
 
 #include "Offload/ProductKernel.h"
 
+#include "Target/Rates.h"
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
@@ -54,15 +56,19 @@ Matrices::Matrices(const Fusion &fusion) : products(findProducts(fusion)) {
   outer = listAxes(sum & ~offload::getAxes(depth));
 }
 
+Expression offload::countClusters(KernelBuilder &b, unsigned size) {
+  if (size <= kSafeCluster)
+    return b.of(MultiprocessorsOp::create(b)) / size;
+  return b.of(ResidentClustersOp::create(b, Value(b.index(size))));
+}
+
 Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,
                                bool persists, unsigned peers) {
   if (!persists)
     return tasks;
   // The fewest that take no more rounds: each round is then a compact block.
   Expression teams = tasks / peers,
-             slots = (countUsable(b.of(MultiprocessorsOp::create(b)), peers) /
-                      peers)
-                         .apply<arith::MaxUIOp>(1),
+             slots = countClusters(b, peers).apply<arith::MaxUIOp>(1),
              rounds = divideUp(teams, slots).apply<arith::MaxUIOp>(1);
   return divideUp(teams, rounds) * peers;
 }
@@ -115,14 +121,24 @@ private:
 } // namespace
 
 void ProductKernel::prepare() {
+  Axes spare = 0;
+  for (auto [axis, size, peers] : llvm::zip_equal(
+           std::array{matrices.rows, matrices.columns},
+           std::array{schedule.rows, schedule.columns}, schedule.peers))
+    if (peers > 1 && !fusion.sizes[axis].isMultipleOf(int64_t(size) * peers))
+      spare |= getAxes(axis);
   Tiling sides[] = {
-      {{matrices.rows, matrices.depth}, {schedule.rows, schedule.depth}},
-      {{matrices.columns, matrices.depth}, {schedule.columns, schedule.depth}}};
+      {{matrices.rows, matrices.depth}, {schedule.rows, schedule.depth}, spare},
+      {{matrices.columns, matrices.depth},
+       {schedule.columns, schedule.depth},
+       spare}};
   result = {{matrices.rows, matrices.columns},
-            {schedule.rows, schedule.columns}};
-  if (schedule.swaps)
-    result = {{matrices.columns, matrices.rows},
-              {schedule.columns, schedule.rows}};
+            {schedule.rows, schedule.columns},
+            spare};
+  if (schedule.swaps) {
+    std::swap(result.axes[0], result.axes[1]);
+    std::swap(result.sizes[0], result.sizes[1]);
+  }
   operands.emplace_back(fusion, matrices.products[0].sides[0], sides[0]);
   Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
   for (const Contraction &product : matrices.products)

@@ -42,6 +42,8 @@ void launchProductKernel(KernelBuilder &b, const Fusion &fusion,
                          const ProductSchedule &schedule, bool promotes,
                          const Partials *partials);
 
+/// How many clusters of `size` the GPU runs at once, which the host finds out.
+Expression countClusters(KernelBuilder &b, unsigned size);
 /// The workgroups for `tasks`, each of which stays for many if it `persists`.
 Value countWorkgroups(KernelBuilder &b, Expression tasks, bool persists,
                       unsigned peers = 1);

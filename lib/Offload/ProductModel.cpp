@@ -32,6 +32,13 @@ std::string ProductSchedule::describe() const {
       splits ? ", with each sum split among workgroups" : "");
 }
 
+std::string ProductSchedule::spell(unsigned parts) const {
+  return llvm::formatv("{{tile = [{0}, {1}, {2}], swap = {3}, stages = {4}, "
+                       "row_peers = {5}, column_peers = {6}, split = {7}}",
+                       rows, columns, depth, int(swaps), stages, peers[0],
+                       peers[1], parts);
+}
+
 llvm::Expected<ProductSchedule>
 offload::makeSchedule(const ProductFacts &facts, unsigned rows,
                       unsigned columns, unsigned depth, bool swaps) {
@@ -139,7 +146,7 @@ template <typename T>
 T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
                       const ProductShape<T> &shape) {
   constexpr double kFewestSteps = 4;
-  T slots = countUsable(shape.multiprocessors, schedule.getCluster()) *
+  T slots = shape.usable[llvm::Log2_32(schedule.getCluster())] *
             (schedule.persists ? 1 : 2);
   return atLeast(roundDown(atMost(slots / countTiles(schedule, shape),
                                   countSteps(schedule, shape) / kFewestSteps)),
@@ -199,8 +206,9 @@ T offload::estimateTime(const ProductFacts &facts,
     tasks = tasks * parts;
     steps = roundUp(steps / parts);
   }
-  T rounds = roundUp(tasks / countUsable(shape.multiprocessors, cluster)),
-    busy = tasks / rounds / shape.multiprocessors;
+  // Where no such cluster fits, this and the time are infinite.
+  T rounds = roundUp(tasks / shape.usable[llvm::Log2_32(cluster)]),
+    busy = tasks / rounds / shape.usable[0];
   auto request = [&](unsigned side, unsigned size, T whole) {
     const ProductFacts::Side &own = facts.sides[side];
     double panel =
@@ -262,7 +270,9 @@ template Expression offload::estimateTime(const ProductFacts &,
                                           const ProductSchedule &,
                                           const ProductShape<Expression> &);
 
-static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
+SmallVector<ProductSchedule>
+offload::listSchedules(const ProductFacts &facts,
+                       const ProductShape<double> &shape) {
   constexpr unsigned kLargest = 256, kRoomyBytes = 128 << 10;
   bool isAsync = isAsynchronous(facts.engine),
        isRoomy = facts.target.getWorkgroupMemoryLimit() > kRoomyBytes &&
@@ -291,10 +301,14 @@ static SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts) {
           schedules.push_back(copy);
     };
     vary(true, [](ProductSchedule &own) { return own.splits = true; });
+    std::array tiles = {roundUp(shape.rows / rows),
+                        roundUp(shape.columns / columns)};
     for (unsigned side : {0, 1})
       for (unsigned peers : {2, 4})
         vary(schedule->persists && !facts.sides[1 - side].isComputed &&
-                 (side ? rows : columns) >= 32,
+                 (side ? rows : columns) >= 32 &&
+                 ((side ? shape.columns : shape.rows) < 0 ||
+                  peers <= tiles[side]),
              [&](ProductSchedule &own) {
                return std::exchange(own.peers[side], peers) == 1 &&
                       own.getCluster() <= kLargestCluster;
@@ -369,7 +383,7 @@ offload::chooseSchedules(const ProductFacts &facts,
   double leastGain = shape.columns < 0 ? 0.003 : 0.015;
   constexpr size_t kMostKernels = 16;
   SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
-  SmallVector<ProductSchedule> all = listSchedules(facts), chosen;
+  SmallVector<ProductSchedule> all = listSchedules(facts, shape), chosen;
   auto costs = llvm::map_to_vector(all, [&](const ProductSchedule &schedule) {
     return llvm::map_to_vector<0>(shapes, [&](const ProductShape<double> &own) {
       return std::log(estimateTime(facts, schedule, own));

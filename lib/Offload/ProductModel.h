@@ -36,6 +36,8 @@ struct ProductFacts {
 
 struct ProductSchedule {
   std::string describe() const;
+  /// As a `lane.schedule`.
+  std::string spell(unsigned parts) const;
   unsigned getCluster() const { return peers[0] * peers[1]; }
 
   unsigned rows, columns, depth, threads, stages;
@@ -64,17 +66,11 @@ template <typename T>
 struct ProductShape {
   /// `outer` counts the steps of all axes of the sum but the innermost.
   T batch, rows, columns, depth, outer;
-  T multiprocessors;
+  /// The multiprocessors that clusters of 1, 2, 4 and 8 workgroups can fill.
+  std::array<T, 4> usable;
   /// What `rateAlignment` gives for the rows and the columns.
   std::array<T, 2> slowness;
 };
-
-/// The multiprocessors that clusters of `size` can fill. A cluster lies within
-/// one section of the chip, and only pairs divide all of those.
-template <typename T>
-T countUsable(T multiprocessors, unsigned size) {
-  return size > 2 ? multiprocessors * 10 / 11 : multiprocessors;
-}
 
 /// How much longer the loads of a matrix take, if its lines are `bytes` apart
 /// and not a multiple of 128.
@@ -91,8 +87,12 @@ template <typename T>
 T estimateTime(const ProductFacts &facts, const ProductSchedule &schedule,
                const ProductShape<T> &shape);
 
-/// The schedules that are worth compiling, where each size that is negative in
-/// `shape` is known only at run time. If none is, that is the best one.
+/// All that the model weighs. A size that is negative in `shape` is known only
+/// at run time.
+SmallVector<ProductSchedule> listSchedules(const ProductFacts &facts,
+                                           const ProductShape<double> &shape);
+
+/// Those that are worth compiling. If all sizes are known, that is the best.
 SmallVector<ProductSchedule> chooseSchedules(const ProductFacts &facts,
                                              const ProductShape<double> &shape);
 

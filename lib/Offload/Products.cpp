@@ -90,7 +90,7 @@ findOperands(Fusion &fusion, const Matrices &matrices, unsigned side) {
 template <typename T>
 static ProductShape<T> getShape(Fusion &fusion, const Matrices &matrices,
                                 function_ref<T(Size, double)> convert,
-                                T multiprocessors) {
+                                function_ref<T(unsigned)> countUsable) {
   constexpr double kUsualBytes = 32;
   auto of = [&](ArrayRef<int> axes) {
     return convert(fusion.getSize(getAxes(axes)), -1);
@@ -104,9 +104,18 @@ static ProductShape<T> getShape(Fusion &fusion, const Matrices &matrices,
     return rateAlignment(
         convert(bytes.isMultipleOf(kLineBytes) ? 0 : bytes, kUsualBytes));
   };
-  return {of(matrices.batch), of(matrices.rows),  of(matrices.columns),
-          of(matrices.depth), of(matrices.outer), multiprocessors,
+  return {of(matrices.batch),
+          of(matrices.rows),
+          of(matrices.columns),
+          of(matrices.depth),
+          of(matrices.outer),
+          {countUsable(1), countUsable(2), countUsable(4), countUsable(8)},
           {rate(0), rate(1)}};
+}
+
+static int64_t countUsuallyUsable(const KernelBuilder &b, unsigned size) {
+  return int64_t(size) *
+         int64_t(getUsualClusters(getRates(b.target).multiprocessors, size));
 }
 
 static ProductShape<double> getKnownShape(const KernelBuilder &b,
@@ -117,7 +126,7 @@ static ProductShape<double> getKnownShape(const KernelBuilder &b,
       [](Size size, double otherwise) {
         return size.getConstant() ? double(size.factor) : otherwise;
       },
-      getRates(b.target).multiprocessors);
+      [&](unsigned size) { return double(countUsuallyUsable(b, size)); });
 }
 
 /// Copies `input` into rows that start at lines of the cache, unless those of
@@ -219,6 +228,20 @@ readSchedule(Attribute given, const ProductFacts &facts) {
   return std::pair(*schedule, parts);
 }
 
+/// Refuses an empty `lane.schedule`, and says what could stand there.
+static LogicalResult offerSchedules(KernelBuilder &b, const ProductFacts &facts,
+                                    const ProductShape<double> &shape) {
+  InFlightDiagnostic error = b.emitError();
+  error << "this " << kScheduleAttrName << " is empty";
+  for (const ProductSchedule &own : listSchedules(facts, shape))
+    error.attachNote(b.getUnknownLoc())
+        << "the model lists "
+        << own.spell(own.splits ? unsigned(std::max(
+                                      countParts(facts, own, shape), 2.0))
+                                : 1);
+  return error;
+}
+
 /// The sides whose operands are worth a copy, as bits, though the chip can load
 /// them as they are. That can be known only of static sizes.
 static unsigned chooseCopies(const KernelBuilder &b, Fusion &fusion,
@@ -280,6 +303,9 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
                         &partials);
     launchMerge(b, fusion, partials);
   };
+  if (auto fields = dyn_cast_if_present<DictionaryAttr>(fusion.schedule);
+      fields && fields.empty() && b.options.explain)
+    return offerSchedules(b, facts, getKnownShape(b, fusion, matrices));
   if (fusion.schedule) {
     auto given = readSchedule(fusion.schedule, facts);
     if (!given)
@@ -289,7 +315,6 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
     return success();
   }
 
-  unsigned usual = getRates(b.target).multiprocessors;
   SmallVector<ProductSchedule> schedules =
       chooseSchedules(facts, getKnownShape(b, fusion, matrices));
   if (schedules.empty())
@@ -301,11 +326,20 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
     return number.toI64().cast<arith::UIToFPOp>(b.getF64Type());
   };
   bool isStatic = fusion.getSize(fusion.live).getConstant().has_value();
-  Value count = isStatic ? Value(b.index(usual)) : MultiprocessorsOp::create(b);
+  if (schedules.size() > 1)
+    b.note("the host picks the schedule that is fastest for the sizes");
+  auto getCluster = [](const ProductSchedule &own) { return own.getCluster(); };
+  SmallVector<unsigned> clusters = llvm::map_to_vector(schedules, getCluster);
+  // The schedule for static sizes was chosen for the usual GPU.
   ProductShape<Expression> shape = getShape<Expression>(
       fusion, matrices,
       [&](Size size, double) { return toFloat(b.getSize(size)); },
-      toFloat(b.of(count)));
+      [&](unsigned size) {
+        bool asks =
+            !isStatic && (size == 1 || llvm::is_contained(clusters, size));
+        return toFloat(asks ? countClusters(b, size) * size
+                            : b.index(countUsuallyUsable(b, size)));
+      });
   Expression best = b.index(0), least;
   for (auto [number, schedule] : llvm::enumerate(schedules)) {
     Expression time = estimateTime(facts, schedule, shape);
@@ -313,8 +347,14 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
       best = best.unless(time < least, number);
     least = number == 0 ? time : least.apply<arith::MinNumFOp>(time);
   }
-  if (schedules.size() > 1)
-    b.note("the host picks the schedule that is fastest for the sizes");
+  if (const unsigned *smallest = llvm::min_element(clusters);
+      *smallest > kSafeCluster) {
+    b.note("where its clusters do not fit in the GPU, it does without");
+    ProductSchedule alone = schedules[smallest - clusters.begin()];
+    alone.peers = {1, 1};
+    best = best.unless(countClusters(b, *smallest) == 0, schedules.size());
+    schedules.push_back(alone);
+  }
   for (auto [number, schedule] : llvm::enumerate(schedules))
     b.when(schedules.size() == 1 ? b.truth(true) : best == number,
            [&, number = number, &schedule = schedule] {

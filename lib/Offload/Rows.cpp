@@ -81,7 +81,7 @@ static unsigned countPeers(const KernelBuilder &b, const Fusion &fusion) {
   });
   if (!b.target.has(Feature::Tma) || !travels)
     return 1;
-  // Only the chips for data centres have larger clusters.
+  // Only chips for data centres have larger clusters, and not all of those.
   return b.target.has(Feature::Multicast) ? 16 : kLargestCluster;
 }
 
@@ -137,11 +137,11 @@ static unsigned chooseLanes(unsigned length, unsigned bytes, unsigned usual,
 
 /// For rows of up to `length` vectors.
 static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
-                                 int64_t length, Lanes lanes) {
+                                 int64_t length, Lanes lanes,
+                                 unsigned mostPeers) {
   unsigned wave = b.target.getWaveSize(), most = kMostHeld / lanes.width,
            usual = std::clamp(kUsualHeld / lanes.width, 2U, most),
-           multiprocessors = getRates(b.target).multiprocessors,
-           mostPeers = countPeers(b, fusion);
+           multiprocessors = getRates(b.target).multiprocessors;
   int64_t rows = estimate(fusion.getSize(fusion.kept));
   bool readsOnce =
       findStages(fusion).size() == 1 && !fusion.storesReducedAxes();
@@ -177,9 +177,12 @@ static RowSchedule scheduleAlong(const KernelBuilder &b, const Fusion &fusion,
   return shareRows(b, length, lanes, llvm::alignTo(threads, wave), peers);
 }
 
-/// A dynamic length gets a kernel for each of a few ranges.
+/// A dynamic length gets a kernel for each of a few ranges. Where a cluster
+/// does not fit in the GPU, the next range's kernel or a smaller cluster
+/// serves.
 static void launchAlong(KernelBuilder &b, const Fusion &fusion,
-                        const RowAxes &axes, Lanes lanes, int64_t least = 0) {
+                        const RowAxes &axes, Lanes lanes, unsigned mostPeers,
+                        int64_t least = 0) {
   Size elements = fusion.getSize(fusion.reduced);
   int64_t length = elements.getStatic() / lanes.width;
   if (!elements.getConstant())
@@ -187,16 +190,28 @@ static void launchAlong(KernelBuilder &b, const Fusion &fusion,
              : lanes.width < 4 ? 4 * least
              : least < 128     ? 4 * least
                                : 2 * least;
-  RowSchedule schedule = scheduleAlong(b, fusion, length, lanes);
+  RowSchedule schedule = scheduleAlong(b, fusion, length, lanes, mostPeers);
   auto launch = [&] {
     b.note(schedule.describe());
     launchRowKernel(b, fusion, axes, schedule);
   };
+  Expression fits = b.truth(true);
+  if (schedule.peers > kSafeCluster)
+    fits =
+        b.of(ResidentClustersOp::create(b, Value(b.index(schedule.peers)))) !=
+        0;
   if (elements.getConstant() || schedule.held == 0)
-    return launch();
+    return b.when(fits, launch, [&] {
+      b.note(
+          "where those clusters do not fit in the GPU, it takes smaller ones");
+      launchAlong(b, fusion, axes, lanes,
+                  schedule.peers > kLargestCluster ? kLargestCluster
+                                                   : kSafeCluster,
+                  least);
+    });
   // An empty row goes on to the loop.
-  b.when(b.getSize(elements) - 1 < length * lanes.width, launch,
-         [&] { launchAlong(b, fusion, axes, lanes, length); });
+  b.when((b.getSize(elements) - 1 < length * lanes.width) & fits, launch,
+         [&] { launchAlong(b, fusion, axes, lanes, mostPeers, length); });
 }
 
 static void launchSplit(KernelBuilder &b, const Fusion &fusion,
@@ -309,7 +324,9 @@ static void launchByModel(KernelBuilder &b, const Fusion &fusion,
 
   b.withWidths(fusion, axes.reduced.back(), [&](unsigned width) {
     Lanes lanes = {axes.reduced.back(), width};
-    auto launchWhole = [&] { launchAlong(b, fusion, axes, lanes); };
+    auto launchWhole = [&] {
+      launchAlong(b, fusion, axes, lanes, countPeers(b, fusion));
+    };
     bool isTotal = isSimple && !fusion.storesReducedAxes();
     if (!rows.getConstant() && !isTotal)
       return launchWhole();

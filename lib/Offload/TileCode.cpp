@@ -102,7 +102,8 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
       Expression index = own + place[axis],
                  end = b.getSize(outer.fusion.sizes[axis]);
       place[axis] = index;
-      if (outer.fusion.sizes[axis].isMultipleOf(size) ||
+      if ((outer.fusion.sizes[axis].isMultipleOf(size) &&
+           !(getAxes(axis) & tiling.spare)) ||
           (getAxes(axis) & inside))
         continue;
       isInside = (index < end) & isInside;

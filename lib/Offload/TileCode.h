@@ -22,6 +22,9 @@ struct Tiling {
 
   std::array<int, 2> axes;
   std::array<int64_t, 2> sizes;
+  /// The axes along which whole tiles may lie past the edge, as those of a
+  /// cluster's spare workgroups do.
+  Axes spare = 0;
 };
 
 /// A tile is placed by a point whose `place` also has the indices of the tile's

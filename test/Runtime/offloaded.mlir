@@ -1,5 +1,6 @@
-// Compiled with --offload by test_runtime.py. It needs a workspace, a constant and tensor maps.
+// Compiled with --offload by test_runtime.py.
 
+// This needs a workspace, a constant and tensor maps.
 func.func @layer(%x: tensor<?x?xf16>, %w: tensor<?x?xf16>) -> tensor<?x4xf32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -13,4 +14,17 @@ func.func @layer(%x: tensor<?x?xf16>, %w: tensor<?x?xf16>) -> tensor<?x4xf32> {
   %biases = linalg.broadcast ins(%bias : tensor<4xf32>) outs(%first : tensor<?x4xf32>) dimensions = [0]
   %sum = arith.addf %first, %biases : tensor<?x4xf32>
   return %sum : tensor<?x4xf32>
+}
+
+// On a whole H100, this takes clusters of 16 workgroups.
+func.func @softmax(%x: tensor<3x151936xf32>) -> tensor<3x151936xf32> {
+  %y = linalg.softmax dimension(1) ins(%x : tensor<3x151936xf32>) outs(%x : tensor<3x151936xf32>) -> tensor<3x151936xf32>
+  return %y : tensor<3x151936xf32>
+}
+
+// This takes clusters of 8, and splits its sums.
+func.func @product(%x: tensor<256x32768xf16>, %w: tensor<32768x256xf16>) -> tensor<256x256xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<256x256xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<256x32768xf16>, tensor<32768x256xf16>) outs(%zeros : tensor<256x256xf32>) -> tensor<256x256xf32>
+  return %y : tensor<256x256xf32>
 }

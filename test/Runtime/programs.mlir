@@ -108,6 +108,70 @@ module attributes {gpu.container_module} {
     return
   }
 
+  // The first use of @add falls between two kernels that wait for each other.
+  func.func @meet_across_a_load(%m: !words, %other: !words) {
+    %c1 = arith.constant 1 : index
+    %left = arith.constant 0 : i32
+    %right = arith.constant 1 : i32
+    %a = gpu.wait async
+    %b = gpu.wait async
+    %a1 = gpu.launch_func async [%a] @kernels::@meet
+        blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1) args(%m : !words, %left : i32)
+    %b1 = gpu.launch_func async [%b] @kernels::@add
+        blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1) args(%other : !words, %right : i32)
+    %b2 = gpu.launch_func async [%b1] @kernels::@meet
+        blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1) args(%m : !words, %right : i32)
+    gpu.wait [%a1, %b2]
+    return
+  }
+
+  // Adds 1 before and after a launch of %blocks workgroups, which use a workspace of %bytes.
+  func.func @with_workspace(%m: !words, %bytes: i32, %blocks: i32) {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %one = arith.constant 1 : i32
+    %size = arith.index_cast %bytes : i32 to index
+    %grid = arith.index_cast %blocks : i32 to index
+    %memory = lane.workspace %size
+    %view = memref.view %memory[%c0][] : memref<?xi8> to memref<4xi32>
+    %words = memref.cast %view : memref<4xi32> to !words
+    %start = gpu.wait async
+    %first = gpu.launch_func async [%start] @kernels::@add
+        blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1) args(%m : !words, %one : i32)
+    %second = gpu.launch_func async [%first] @kernels::@add
+        blocks in (%grid, %c1, %c1) threads in (%c1, %c1, %c1) args(%words : !words, %one : i32)
+    %third = gpu.launch_func async [%second] @kernels::@add
+        blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1) args(%m : !words, %one : i32)
+    gpu.wait [%third]
+    return
+  }
+
+  memref.global "private" @total : memref<1xi32> = dense<100>
+
+  func.func @accumulate(%value: i32) -> i32 {
+    %c0 = arith.constant 0 : index
+    %total = lane.device_global @total : memref<1xi32>
+    %words = memref.cast %total : memref<1xi32> to !words
+    call @queue(%words, %value) : (!words, i32) -> ()
+    %copy = memref.alloca() : memref<1xi32>
+    gpu.memcpy %copy, %total : memref<1xi32>, memref<1xi32>
+    %result = memref.load %copy[%c0] : memref<1xi32>
+    return %result : i32
+  }
+
+  func.func @count_multiprocessors() -> i32 {
+    %count = lane.multiprocessors
+    %result = arith.index_cast %count : index to i32
+    return %result : i32
+  }
+
+  func.func @count_clusters(%size: i32) -> i32 {
+    %peers = arith.index_cast %size : i32 to index
+    %count = lane.resident_clusters %peers
+    %result = arith.index_cast %count : index to i32
+    return %result : i32
+  }
+
   // Fills memory on the device with words, then with halves, and copies each back.
   func.func @fill(%m: !words, %value: i32) -> i32 {
     %c0 = arith.constant 0 : index

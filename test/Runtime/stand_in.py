@@ -2,8 +2,9 @@
 
 It records each call, and takes every liberty that the manuals leave: work runs only when
 something waits for it, registered memory has another address on the GPU, and a context that
-follows a reset has the address of the old one. It knows the kernels of programs.mlir by name,
-and takes offloaded kernels to do nothing.
+follows a reset has the address of the old one. A call that is unsafe beside a capture ruins it,
+and loading a kernel waits for all others. It knows the kernels of programs.mlir by name, and
+takes offloaded kernels to do nothing.
 """
 
 import ctypes
@@ -11,13 +12,17 @@ import itertools
 import re
 import struct
 import subprocess
+import threading
 import traceback
 from collections import deque
 from ctypes import c_char_p, c_int, c_uint, c_uint16, c_uint64, memmove, string_at
 
 INVALID_VALUE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, NOT_FOUND = 1, 101, 201, 400, 500
 ILLEGAL_ADDRESS, CONTEXT_DESTROYED, ALREADY_REGISTERED, NOT_REGISTERED = 700, 709, 712, 713
-CAPTURE_UNSUPPORTED = 900
+OUT_OF_MEMORY, NOT_SUPPORTED, CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 2, 801, 900, 901
+INVALID_CLUSTER_SIZE = 912
+# The multiprocessors of each section of the chip, which no cluster can leave.
+SECTIONS = [18, 18, 16, 16, 16, 16, 16, 16]
 ALIAS = 1 << 50
 TYPES = {"p": c_uint64, "u": c_uint, "i": c_int, "h": c_uint16, "s": c_char_p}
 FUNCTIONS = {}
@@ -51,14 +56,19 @@ def write(address, form, *values):
 class StandIn:
     def __init__(self, path, is_hip):
         """Makes the library `path`, whose functions call this object's methods."""
-        self.is_hip, self.calls, self.launches = is_hip, [], []
+        self.is_hip, self.calls, self.launches, self.launched = is_hip, [], [], []
         self.numbers, self.device, self.last_error = itertools.count(0x1000, 16), None, 0
         self.context_ids, self.kernels, self.events, self.streams = {}, {}, {}, {0: deque()}
         # For each buffer's first byte: its size, what keeps it alive, and its shift on the GPU.
         self.buffers, self.large_clusters = {}, set()
         # For each stream that is being captured: its graph, as a list of what that owns.
         self.captures, self.graphs, self.user_objects, self.early_starts = {}, {}, {}, 0
-        self.is_relaxed = False
+        self.ruined, self.modes, self.loaded = set(), {}, set()
+        # A green context is a list of sections. `shares` has that of each stream, or on HIP its mask.
+        self.greens, self.green, self.shares = {}, None, {}
+        self.has_pools, self.major, self.capacity = True, 9, 1 << 40
+        # This function fails once.
+        self.failing = None
         self.message = ctypes.create_string_buffer(64)
         self.callbacks = {
             name: self.bind(name) for name in FUNCTIONS if name.startswith("hip") == is_hip
@@ -79,6 +89,9 @@ class StandIn:
         def call(*arguments):
             self.calls.append(name)
             try:
+                if name == self.failing:
+                    self.failing = None
+                    raise Refusal(INVALID_VALUE)
                 return method(self, *arguments) or 0
             except Refusal as refusal:
                 self.last_error = refusal.args[0]
@@ -131,8 +144,11 @@ class StandIn:
 
     @function("cuDeviceGetAttribute", "hipDeviceGetAttribute", "pii")
     def get_attribute(self, place, attribute, device):
-        # The multiprocessors, and CUDA's compute capability.
-        values = {63: 20} if self.is_hip else {16: 20, 75: 9, 76: 0}
+        # The multiprocessors and pools; CUDA's compute capability, workgroup memory and clusters.
+        values = {63: sum(SECTIONS), 88: self.has_pools}
+        if not self.is_hip:
+            values = {16: sum(SECTIONS), 115: self.has_pools}
+            values |= {75: self.major, 76: 0, 97: 227 << 10, 120: 1}
         require(attribute in values, INVALID_VALUE)
         write(place, "i", values[attribute])
 
@@ -143,12 +159,16 @@ class StandIn:
 
     @function("cuCtxSetCurrent", "", "p")
     def set_context(self, context):
-        self.device = context - 0x100
+        self.green = context if context in self.greens else None
+        self.device = 0 if self.green else context - 0x100
+
+    @function("cuCtxGetCurrent", "", "p")
+    def get_context(self, place):
+        write(place, "Q", self.green or 0x100 + self.device)
 
     @function("cuCtxGetId", "", "pp")
     def get_context_id(self, context, place):
-        assert not context
-        write(place, "Q", self.owner())
+        write(place, "Q", self.green if self.green and not context else self.owner())
 
     @function("", "hipSetDevice", "i")
     def set_device(self, ordinal):
@@ -170,7 +190,8 @@ class StandIn:
     def queue(self, stream, work):
         self.require_context()
         require(stream in self.streams, INVALID_HANDLE)
-        self.streams[stream].append(work)
+        if stream not in self.captures:
+            self.streams[stream].append(work)
 
     def advance(self, queue):
         """Whether the first piece of work has ended."""
@@ -187,7 +208,7 @@ class StandIn:
     @function("cuStreamCreate", "hipStreamCreateWithFlags", "pu")
     def create_stream(self, place, flags):
         assert flags == 1, "only non-blocking streams are modelled"
-        self.handle(place, self.streams, deque())
+        self.shares[self.handle(place, self.streams, deque())] = self.green
 
     @function("", "hipStreamGetFlags", "pp")
     def get_stream_flags(self, stream, place):
@@ -198,6 +219,7 @@ class StandIn:
     def wait_for_stream(self, stream):
         self.require_context()
         require(stream not in self.captures, CAPTURE_UNSUPPORTED)
+        self.be_unsafe()
         require(stream in self.streams, INVALID_HANDLE)
         self.run_until(lambda: not self.streams[stream], self.streams[stream])
 
@@ -208,18 +230,22 @@ class StandIn:
     @function("cuEventRecord", "hipEventRecord", "pp")
     def record(self, event, stream):
         require(event in self.events, INVALID_HANDLE)
-        has_passed = self.events[event] = []
+        # Within a capture, an event stands for that graph.
+        has_passed = self.events[event] = self.captures.get(stream) or []
         self.queue(stream, later(lambda: has_passed.append(True)))
 
     @function("cuStreamWaitEvent", "hipStreamWaitEvent", "ppu")
     def wait_in_stream(self, stream, event, flags):
         require(event in self.events and flags == 0, INVALID_HANDLE)
         has_passed = self.events[event]
+        if isinstance(has_passed, int):
+            require(self.captures.setdefault(stream, has_passed) == has_passed, CAPTURE_UNSUPPORTED)
         self.queue(stream, iter(lambda: bool(has_passed), True))
 
     @function("cuEventSynchronize", "hipEventSynchronize", "p")
     def wait_for_event(self, event):
         require(event in self.events, INVALID_HANDLE)
+        self.be_unsafe()
         self.run_until(lambda: self.events[event], None)
 
     @function("cuEventDestroy_v2", "hipEventDestroy", "p")
@@ -232,11 +258,25 @@ class StandIn:
 
     # Graphs
 
-    def begin_capture(self, stream):
+    def be_unsafe(self):
+        if self.captures and self.modes.get(threading.get_ident()) != 2:
+            self.ruined.update(self.captures.values())
+            raise Refusal(CAPTURE_UNSUPPORTED)
+
+    @function("cuStreamBeginCapture_v2", "hipStreamBeginCapture", "pi")
+    def begin_capture(self, stream, mode):
+        assert mode == 0, "only the global mode is modelled"
         self.graphs[graph := next(self.numbers)] = []
         self.captures[stream] = graph
-        return graph
 
+    @function("cuStreamEndCapture", "hipStreamEndCapture", "pp")
+    def end_capture(self, stream, place):
+        graph = self.captures[stream]
+        self.captures = {own: other for own, other in self.captures.items() if other != graph}
+        require(graph not in self.ruined, CAPTURE_INVALIDATED)
+        write(place, "Q", graph)
+
+    @function("cuGraphDestroy", "hipGraphDestroy", "p")
     def destroy_graph(self, graph):
         for destroy, pointer in self.graphs.pop(graph):
             ctypes.CFUNCTYPE(None, c_uint64)(destroy)(pointer)
@@ -244,8 +284,8 @@ class StandIn:
     @function("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode", "p")
     def exchange_mode(self, place):
         [mode] = read(place, "i")
-        write(place, "i", 2 * self.is_relaxed)
-        self.is_relaxed = mode == 2
+        write(place, "i", self.modes.get(threading.get_ident(), 0))
+        self.modes[threading.get_ident()] = mode
 
     @function("cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2", "pppp")
     def describe_capture(self, stream, status, number, graph):
@@ -262,6 +302,74 @@ class StandIn:
     def give_to_graph(self, graph, owned, count, flags):
         require((count, flags) == (1, 1), INVALID_VALUE)
         self.graphs[graph].append(self.user_objects.pop(owned))
+
+    # Parts of the GPU. A green context's resource holds its sections' size, and then its own.
+
+    @function("cuDeviceGetDevResource", "", "ipi")
+    def get_resource(self, device, place, kind):
+        write(place + 92, "2I", 0, sum(SECTIONS))
+
+    @function("cuDevSmResourceSplitByCount", "", "ppppuu")
+    def split_resource(self, place, groups, whole, rest, ignores_sections, count):
+        write(place + 92, "2I", 2 if ignores_sections else 8, count)
+
+    @function("cuDevResourceGenerateDesc", "", "pp")
+    def describe_resource(self, place, resource):
+        write(place, "Q", resource)
+
+    @function("cuGreenCtxCreate", "", "pp")
+    def create_green(self, place, resource):
+        size, count = read(resource + 92, "2I")
+        self.handle(place, self.greens, [size] * (count // size))
+
+    @function("cuGreenCtxDestroy", "", "p")
+    def destroy_green(self, green):
+        del self.greens[green]
+
+    @function("cuCtxFromGreenCtx", "", "pp")
+    def convert_green(self, place, green):
+        write(place, "Q", green)
+
+    @function("cuGreenCtxStreamCreate", "", "pp")
+    def create_green_stream(self, place, green):
+        self.shares[self.handle(place, self.streams, deque())] = green
+
+    def find_green(self, stream):
+        return self.shares.get(stream) if stream else self.green
+
+    @function("cuStreamGetGreenCtx", "", "pp")
+    def get_green(self, stream, place):
+        write(place, "Q", self.find_green(stream) or 0)
+
+    @function("cuStreamGetCtx_v2", "", "ppp")
+    def get_contexts(self, stream, primary, green):
+        write(primary, "Q", 0x100 + self.device)
+        self.get_green(stream, green)
+
+    @function("cuGreenCtxGetDevResource", "", "ppi")
+    def get_green_resource(self, green, place, kind):
+        require(kind == 1, INVALID_VALUE)
+        write(place + 96, "I", sum(self.greens[green]))
+
+    def count_clusters(self, kernel, stream, size):
+        require(size <= 8 or kernel in self.large_clusters, INVALID_CLUSTER_SIZE)
+        return sum(count // size for count in self.greens.get(self.find_green(stream), SECTIONS))
+
+    @function("cuOccupancyMaxActiveClusters", "", "ppp")
+    def get_active_clusters(self, place, kernel, config):
+        *_, shared_bytes, stream, attributes, _ = read(config, "7IQQI")
+        kind, _, size = read(attributes, "3I")
+        assert (kind, shared_bytes) == (4, 227 << 10), "only whole multiprocessors are modelled"
+        write(place, "i", self.count_clusters(kernel, stream, size))
+
+    @function("", "hipExtStreamCreateWithCUMask", "pup")
+    def create_masked_stream(self, place, words, mask):
+        self.shares[self.handle(place, self.streams, deque())] = string_at(mask, 4 * words)
+
+    @function("", "hipExtStreamGetCUMask", "pup")
+    def get_mask(self, stream, words, place):
+        whole = ((1 << sum(SECTIONS)) - 1).to_bytes(4 * words, "little")
+        write(place, f"{4 * words}s", self.shares.get(stream) or whole)
 
     # Memory
 
@@ -282,17 +390,24 @@ class StandIn:
     def allocate(self, place, size):
         self.require_context()
         require(size, INVALID_VALUE)
-        require(self.is_relaxed or not self.captures, CAPTURE_UNSUPPORTED)
-        memory = ctypes.create_string_buffer(size)
-        self.buffers[ctypes.addressof(memory)] = size, memory, 0
-        write(place, "Q", ctypes.addressof(memory))
+        self.be_unsafe()
+        require(size <= self.capacity - self.count_bytes(), OUT_OF_MEMORY)
+        memory = ctypes.create_string_buffer(size + 255)
+        self.buffers[address := ctypes.addressof(memory) + 255 & ~255] = size, memory, 0
+        write(place, "Q", address)
+
+    def count_bytes(self):
+        return sum(size for size, _, _ in self.buffers.values())
 
     @function("cuMemFree_v2", "hipFree", "p")
     def free(self, address):
+        self.be_unsafe()
         require(self.buffers.pop(address, None), INVALID_VALUE)
 
     @function("cuMemPoolCreate", "hipMemPoolCreate", "pp")
     def create_pool(self, place, properties):
+        require(self.has_pools, NOT_SUPPORTED)
+        self.be_unsafe()
         require(read(properties, "4i") == (1, 0, 1, self.device or 0), INVALID_VALUE)
         write(place, "Q", next(self.numbers))
 
@@ -306,10 +421,12 @@ class StandIn:
 
     @function("cuMemFreeAsync", "hipFreeAsync", "pp")
     def free_in_order(self, address, stream):
-        self.queue(stream, later(lambda: self.free(address)))
+        self.be_unsafe()
+        self.queue(stream, later(lambda: self.buffers.pop(address)))
 
     @function("cuMemHostRegister_v2", "hipHostRegister", "ppu")
     def register(self, address, size, flags):
+        self.be_unsafe()
         self.require_context()
         for first, (other, _, _) in self.buffers.items():
             require(address + size <= first or first + other <= address, ALREADY_REGISTERED)
@@ -356,17 +473,39 @@ class StandIn:
         lists += [read(box, f"{rank}I"), read(steps, f"{rank}I")]
         require(place % 64 == 0 and all(n % 16 == 0 for n in (address, *lists[1])), INVALID_VALUE)
         write(place, "128s", repr((kind, address, lists, modes)).encode())
+        write(place + 10, "B", 0xFF)
 
     # Kernels
 
     @function("cuModuleLoadData", "hipModuleLoadData", "pp")
     def load(self, place, image):
+        self.be_unsafe()
         self.handle(place, self.kernels, (self.owner(), None))
+
+    @function("cuModuleGetFunctionCount", "", "pp")
+    def count_kernels(self, place, module):
+        write(place, "I", len(KERNELS))
+
+    @function("cuModuleEnumerateFunctions", "", "pup")
+    def list_kernels(self, places, count, module):
+        for number, name in enumerate(list(KERNELS)[:count]):
+            self.handle(places + 8 * number, self.kernels, (module, name))
+
+    @function("cuFuncLoad", "", "p")
+    def load_listed_kernel(self, kernel):
+        self.load_kernel(*self.kernels[kernel])
+
+    def load_kernel(self, module, name):
+        if not self.is_hip and (module, name) not in self.loaded:
+            self.be_unsafe()
+            self.run_until(lambda: not any(self.streams.values()), None)
+            self.loaded.add((module, name))
 
     @function("cuModuleGetFunction", "hipModuleGetFunction", "pps")
     def get_kernel(self, place, module, name):
         require(self.kernels.get(module) == (self.owner(), None), INVALID_HANDLE)
-        require(name in KERNELS or re.fullmatch(rb"[a-z]+_\d+", name), NOT_FOUND)
+        require(name in KERNELS or re.fullmatch(rb"probe|[a-z]+_\d+", name), NOT_FOUND)
+        self.load_kernel(module, name)
         self.handle(place, self.kernels, (self.owner(), name))
 
     @function("cuFuncSetAttribute", "", "pii")
@@ -384,7 +523,7 @@ class StandIn:
         cluster = given.pop(4, [1, 1, 1])
         self.early_starts += given.pop(6, [0])[0]
         assert (given, cluster[1:]) == ({}, [1, 1])
-        require(cluster[0] <= 8 or kernel in self.large_clusters, INVALID_VALUE)
+        require(self.count_clusters(kernel, stream, cluster[0]), INVALID_CLUSTER_SIZE)
         self.launch(kernel, *sizes, stream, parameters, extra, cluster=cluster[0])
 
     @function("cuLaunchKernel", "hipModuleLaunchKernel", "puuuuuuuppp")
@@ -394,6 +533,7 @@ class StandIn:
         require(name and owner == self.owner(), INVALID_HANDLE)
         require(all(sizes), INVALID_VALUE)
         self.launches.append((self.device or 0, stream, *sizes))
+        self.launched.append(name)
         if name not in KERNELS:
             return
         # Each kernel takes a memref of one dimension, and a word.
