@@ -42,7 +42,7 @@ def round_to(values, element):
     bits, least, largest = FORMATS[element]
     unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], least + 1) - bits)
     near = np.rint(values / unit) * unit
-    return np.where(abs(near) > largest, near * np.inf, near)
+    return np.where(abs(near) > largest, np.copysign(np.inf, near), near)
 
 
 @dataclass

@@ -8,12 +8,14 @@ import re
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
+from itertools import groupby, islice
 
 import numpy as np
 from bounds import NoReference
 from harness import Target, tool
-from linalg_program import CHIPS
+from linalg_program import CHIPS, Program
 from random_attention import RandomAttention
 from random_graphs import RandomGraph
 from random_products import RandomProduct
@@ -30,9 +32,10 @@ KINDS = {
     "product": RandomProduct,
     "attention": RandomAttention,
 }
-# Seeds take these in turn, and also the chips, whose number shares no factor with theirs.
+# Seeds take these in turn, and batches of seeds take the chips in turn.
 TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]
-PASSED, FAILED, REFUSED, UNJUDGED = "passed", "failed", "refused", "had no reference"
+BATCH = 10
+VERDICTS = PASSED, UNJUDGED, REFUSED, FAILED = "passed", "had no reference", "refused", "failed"
 
 
 def get_kind(seed):
@@ -41,7 +44,7 @@ def get_kind(seed):
 
 def get_target(seed):
     chips = CHIPS.split()
-    return Target.parse(chips[seed % len(chips)])
+    return Target.parse(chips[seed // BATCH % len(chips)])
 
 
 def with_schedule(program, schedule):
@@ -50,9 +53,9 @@ def with_schedule(program, schedule):
     return told.overrule(schedule)
 
 
-def list_schedules(program):
+def list_schedules(program, target):
     """The compiler answers an empty schedule with those that its model lists."""
-    target, source = program.target, with_schedule(program, "").source()
+    source = with_schedule(program, "").source()
     options = f"--lane-offload=target={target.chip} wave={target.wave} explain"
     said = tool(
         "lane-opt", options, "--mlir-print-op-on-diagnostic=false", stdin=source, check=False
@@ -63,7 +66,7 @@ def list_schedules(program):
 def list_variants(program, takes_all):
     """Pairs of a schedule and the program that names it."""
     wanted = program.takes_listed_schedules or takes_all and isinstance(program, RandomProduct)
-    schedules = list_schedules(program) if wanted else []
+    schedules = list_schedules(program, program.target) if wanted else []
     if schedules and not takes_all:
         schedules = [program.rng.choice(schedules)]
     own = [("", program)] if takes_all or not schedules else []
@@ -90,38 +93,70 @@ def find_fault(program, results):
     return None
 
 
-def judge(program):
-    """The verdict on one run, and its reason."""
+def run_together(programs):
+    """The results of each. One function holds all, as starting the tool takes half of the time."""
+    whole, results = Program(), []
+    for number, program in enumerate(programs):
+        rename = partial(re.sub, r"%[av]\d+", rf"\g<0>_{number}")
+        whole.lines += map(rename, program.lines)
+        whole.arguments += [rename(str(argument)) for argument in program.arguments]
+        whole.arrays += program.arrays
+        results += [replace(tensor, name=rename(tensor.name)) for tensor in program.results]
+    is_exact = all(program.is_exact() for program in programs)
+    arrays = iter(whole.give(*results).run(programs[0].target, compare="bits", bundles=is_exact))
+    return [list(islice(arrays, len(program.results))) for program in programs]
+
+
+def judge(program, results):
+    if fault := find_fault(program, results):
+        return FAILED, fault
+    tight = program[program.results[0]].find_tight()
+    return (UNJUDGED, "most bounds are wide") if 2 * tight.sum() < tight.size else (PASSED, "")
+
+
+def run_and_judge(programs):
+    """A verdict on each, with its reason."""
     try:
-        results = program.run(program.target, compare="bits", bundles=program.is_exact())
+        results = run_together(programs)
     except AssertionError as error:
         found = re.search(r".*(error|Assertion|Stack dump).*", str(error))
         reason = (found[0] if found else " ".join(str(error).split()))[:300]
-        return REFUSED if re.search(r"error: .*lane\.schedule", reason) else FAILED, reason
+        is_refused = re.search(r"error: .*lane\.schedule", reason)
+        return [(REFUSED if is_refused else FAILED, reason)] * len(programs)
     with np.errstate(all="ignore"):
-        if fault := find_fault(program, results):
-            return FAILED, fault
-        tight = program[program.results[0]].find_tight()
-    if 2 * tight.sum() < tight.size:
-        return UNJUDGED, "the bounds of most results are wide"
-    return PASSED, ""
+        return list(map(judge, programs, results))
 
 
-def check(seed, target=None, takes_all=False):
-    """The verdict on a seed, and a line for each run that did not pass."""
-    target, verdicts, lines = target or get_target(seed), {PASSED}, []
-    command = f"random_linalg.py {seed} --target {target.chip}{' --all-schedules' * takes_all}"
-    try:
-        program = KINDS[get_kind(seed)](seed, target)
-    except NoReference as reason:
-        return UNJUDGED, [f"{command}: {get_kind(seed)} {UNJUDGED}: {reason}"]
-    for schedule, variant in list_variants(program, takes_all):
-        verdict, reason = judge(variant)
-        verdicts.add(verdict)
+def check(seeds, target=None, takes_all=False):
+    """Runs some seeds on one target. Gives each seed's verdict, and lines about all but passes."""
+    target, runs, verdicts, lines = target or get_target(seeds[0]), [], {}, []
+
+    def note(seed, schedule, verdict, reason, repeated=None):
+        verdicts[seed] = max(verdict, verdicts.get(seed, PASSED), key=VERDICTS.index)
         if verdict != PASSED:
-            told = f" with {{{schedule}}}" * bool(schedule)
-            lines.append(f"{command}: {get_kind(seed)}{told} {verdict}: {reason}")
-    return next(v for v in (FAILED, REFUSED, UNJUDGED, PASSED) if v in verdicts), lines
+            flags = f"--target {target.chip}{' --all-schedules' * takes_all}"
+            what = get_kind(seed) + f" with {{{schedule}}}" * bool(schedule)
+            lines.append(f"random_linalg.py {repeated or seed} {flags}: {what} {verdict}: {reason}")
+
+    for seed in seeds:
+        try:
+            program = KINDS[get_kind(seed)](seed, target)
+            runs += [(seed, *variant) for variant in list_variants(program, takes_all)]
+        except NoReference as reason:
+            note(seed, "", UNJUDGED, reason)
+    for batch in (runs[first : first + BATCH] for first in range(0, len(runs), BATCH)):
+        found = run_and_judge([program for *_, program in batch])
+        faults = [(run, *own) for run, own in zip(batch, found, strict=True) if own[0] == FAILED]
+        for number, (verdict, _) in enumerate(found):
+            if verdict in (FAILED, REFUSED) and len(batch) > 1:
+                found[number] = run_and_judge([batch[number][2]])[0]
+        for (seed, schedule, _), own in zip(batch, found, strict=True):
+            note(seed, schedule, *own)
+        if faults and FAILED not in dict(found):
+            (seed, schedule, _), verdict, reason = faults[0]
+            reason = f"only beside the other seeds: {reason}"
+            note(seed, schedule, verdict, reason, f"{seeds[0]} {seeds[-1] + 1}")
+    return list(verdicts.values()), lines
 
 
 def main():
@@ -142,11 +177,12 @@ def main():
         return 0
     with ProcessPoolExecutor(options.jobs) as pool:
         each = partial(check, target=options.target, takes_all=options.all_schedules)
-        for verdict, lines in pool.map(each, seeds):
-            counts[verdict] += 1
+        batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
+        for verdicts, lines in pool.map(each, batches):
+            counts.update(verdicts)
             for line in lines:
                 print(line, flush=True)
-    verdicts = ", ".join(f"{counts[v]} {v}" for v in (PASSED, FAILED, REFUSED, UNJUDGED))
+    verdicts = ", ".join(f"{counts[v]} {v}" for v in VERDICTS)
     print(f"{len(seeds)} seeds in {sum(os.times()[:4]):.0f} s of CPU time: {verdicts}")
     return int(counts[FAILED] > 0)
 

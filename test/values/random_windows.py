@@ -146,6 +146,8 @@ class RandomPart(TensorPatterns):
     def draw_places(self, element):
         a, b = self.pick(1, 2, 3, 8, 33), self.pick(1, 2, 4, 5)
         step, first, spare = self.pick(1, 2, 3), self.pick(0, 0, 1), self.pick(0, 1, 4)
+        # A dimension that is just a loop must have the loop's size.
+        spare *= (step, first) != (1, 0)
         strided = f"a * {step} + {first}", (a - 1) * step + first + 1 + spare
         result = self.pick(
             [("a", a), ("a", a), ("b", b)],
