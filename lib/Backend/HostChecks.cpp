@@ -103,6 +103,9 @@ static void checkDivision(Operation *op) {
       !isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp, index::DivUOp,
            index::RemUOp, index::CeilDivUOp, LLVM::UDivOp, LLVM::URemOp>(op))
     return;
+  // Neither a global's initializer nor an atomic update can branch.
+  if (isa<LLVM::GlobalOp, memref::GenericAtomicRMWOp>(op->getParentOp()))
+    return;
   ImplicitLocOpBuilder b(op->getLoc(), op);
   Expression dividend(b, op->getOperand(0)), divisor(b, op->getOperand(1));
   require(b, divisor != 0, "a division by zero");

@@ -159,19 +159,18 @@ class TorchTest(TestCase):
 
     @needs_gpu
     def test_a_full_cache(self):
-        (a, b), matmul = draw_deep(), open_programs().matmul
-        matmul(a[:, :64].contiguous(), b[:64])
+        (a, b), matmul, hoard = draw_deep(), programs().matmul, []
+        c = matmul(a, b)
         self.addCleanup(torch.cuda.empty_cache)
-        hoard = []
-        for size in (1 << 30, 1 << 24, 1 << 20, 1 << 14):
+        for size in (1 << 30, 1 << 25, (1 << 20) + 1, c.nbytes):
             with suppress(torch.OutOfMemoryError):
                 while True:
                     hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
         # The result then fits, and the workspace does not.
-        hoard.pop()
+        del c
         self.assertRaises(torch.OutOfMemoryError, matmul, a, b)
         hoard.clear()
-        self.assertLess(torch.cuda.mem_get_info()[0], 1 << 24)
+        self.assertLess(torch.cuda.mem_get_info()[0], 1 << 26)
         before = torch.cuda.memory_allocated()
         torch.cuda.reset_peak_memory_stats()
         c = matmul(a, b)

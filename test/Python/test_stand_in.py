@@ -7,6 +7,8 @@ import ctypes
 import os
 import struct
 import sys
+import unittest
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -96,13 +98,35 @@ class StandInTest(TestCase):
         lanewise.load(path).queue(array := Unknown([1]), 3)
         self.assertEqual(array.words[0], 3)
 
+    def test_the_workspace_is_the_frameworks(self):
+        layer = lanewise.compile(RUNTIME / "offloaded.mlir", TARGET, offload=True).layer
+        x, w, lent = Known([8, 16], 2, 16), Known([16, 8], 2, 16), []
+
+        def allocate(device, size):
+            lent.append((device, size, weakref.ref(memory := Known([size]))))
+            return memory, ctypes.addressof(memory.words) + 255 & -256
+
+        layer(x, w)
+        self.enterContext(mock.patch.object(LENDER.can_allocate, "return_value", True))
+        LENDER.allocate.side_effect = MemoryError("the framework is full")
+        launches, calls = len(STAND_IN.launches), len(STAND_IN.calls)
+        self.assert_refused(MemoryError, "the framework is full", layer, x, w)
+        self.assertEqual(len(STAND_IN.launches), launches)
+        LENDER.allocate.side_effect = allocate
+        layer(x, w)
+        [(device, size, memory)] = lent
+        self.assertEqual((device, size >= 8 * 4 * 4, memory()), (0, True, None))
+        self.assertGreater(len(STAND_IN.launches), launches)
+        self.assertNotRegex(" ".join(STAND_IN.calls[calls:]), "[Aa]lloc")
+
     def test_a_failed_assertion_is_an_exception(self):
         layer = lanewise.compile(RUNTIME / "offloaded.mlir", TARGET, offload=True).layer
         x, w = Known([8, 16], 2, 16), Known([16, 8], 2, 16)
-        self.assert_refused(lanewise.Error, "offloaded.mlir:10: ... assertion", layer, x, x)
+        self.assert_refused(lanewise.Error, "offloaded.mlir:11: ... assertion", layer, x, x)
         layer(x, w)
         self.assertEqual(STAND_IN.launches[-1][1], STREAM)
 
+    @unittest.skipIf(IS_HIP, "a program with no kernel gets NVIDIA's runtime")
     def test_a_fault_of_host_code_is_an_exception(self):
         lanewise.compile(HERE / "host_faults.mlir").save(path := DRIVER.with_name("faults.so"))
         module = lanewise.load(path)
