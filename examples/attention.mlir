@@ -9,6 +9,7 @@
 !in = f16
 #small = 64 : index
 #large = 128 : index
+#huge = 268435456.0 : f32
 !heads = memref<?x?x?x?x!in>
 // One more argument, which only variants use.
 !extra = index
@@ -21,9 +22,11 @@
 !rows = !lane.acc<?x1xf32>
 !view = memref<?x?x?x?x!in, strided<[?, ?, ?, 1], offset: ?>>
 !score = (!acc, f32, index, index, index, index, !extra) -> (!acc, f32)
+!pick = (f32, f32, f32, f32) -> f32
 !stream = (!ring, index, index, index, index, index, !extra) -> !ring
 !attend = (!tile, !ring, !ring, index, index, index, index, index, !extra, index, index, index) -> (!acc, !rows, !rows)
 !kernel = (!heads, !heads, !heads, !heads, i1, !extra, index, index) -> ()
+!agree = (!heads, !heads, index) -> i1
 !launch = (!heads, !heads, !heads, !heads, i1, !extra) -> ()
 #transposed = #lane.mat_transpose_mode<TRANSPOSE>
 
@@ -53,20 +56,50 @@ func.func private @mask(%scores: !acc, %key: index, %bn: index, %horizon: index,
   return %seen : !acc
 }
 
+// An exponent is one fused multiply-add, which takes a rounded maximum from an exact product. Up to
+// #huge, the rounding scales all weights of a row alike, by at most 2^8. Beyond, it would overflow
+// them. But there the next lower score is so far off that only the largest have any weight, whatever
+// the factor. So such a row takes this one, the next power of 2, whose products need no rounding.
+func.func private @coarsen(%scale: f32) -> f32 {
+  %fraction = arith.constant 0x007FFFFF : i32
+  %exponent = arith.constant 0x7F800000 : i32
+  %bits = arith.bitcast %scale : f32 to i32
+  %raised = arith.addi %bits, %fraction : i32
+  %power = arith.andi %raised, %exponent : i32
+  %coarse = arith.bitcast %power : i32 to f32
+  return %coarse : f32
+}
+
+func.func private @pick(%number: f32, %limit: f32, %if_beyond: f32, %otherwise: f32) -> f32 {
+  %size = math.absf %number : f32
+  %is_beyond = arith.cmpf ogt, %size, %limit : f32
+  %picked = arith.select %is_beyond, %if_beyond, %otherwise : f32
+  return %picked : f32
+}
+
 // One step of the online softmax, in powers of 2. Gives the weights, each row's new maximum and
 // sum, and the factor by which all that was added so far must shrink.
 func.func private @softmax(%scores: !acc, %scale: f32, %max: !rows, %sum: !rows) -> (!acc, !rows, !rows, !rows) {
+  %huge = arith.constant #huge
+  %coarse = call @coarsen(%scale) : (f32) -> f32
+  %huge_score = arith.divf %huge, %coarse : f32
   %largest = lane.acc_reduce maxnumf %scores over n : !acc -> !rows
   %new_max = lane.acc_map %max, %largest : (!rows, !rows) -> !rows {
   ^bb0(%old: f32, %score: f32, %i: index, %j: index):
-    %scaled = arith.mulf %score, %scale : f32
+    %factor = func.call @pick(%score, %huge_score, %coarse, %scale) : !pick
+    %scaled = arith.mulf %score, %factor : f32
     %new = arith.maxnumf %old, %scaled : f32
     lane.yield %new : f32
   }
-  %weights = lane.acc_map %scores, %new_max : (!acc, !rows) -> !acc {
-  ^bb0(%score: f32, %top: f32, %i: index, %j: index):
+  %factors = lane.acc_map %new_max : (!rows) -> !rows {
+  ^bb0(%top: f32, %i: index, %j: index):
+    %factor = func.call @pick(%top, %huge, %coarse, %scale) : !pick
+    lane.yield %factor : f32
+  }
+  %weights = lane.acc_map %scores, %factors, %new_max : (!acc, !rows, !rows) -> !acc {
+  ^bb0(%score: f32, %factor: f32, %top: f32, %i: index, %j: index):
     %less = arith.negf %top : f32
-    %exponent = math.fma %score, %scale, %less : f32
+    %exponent = math.fma %score, %factor, %less : f32
     %weight = math.exp2 %exponent fastmath<afn> : f32
     lane.yield %weight : f32
   }
@@ -102,7 +135,7 @@ func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %start: index, %st
   %c1 = arith.constant 1 : index
   %zero = arith.constant 0.0 : f32
   %one = arith.constant 1.0 : f32
-  %lowest = arith.constant -1.0e30 : f32
+  %lowest = arith.constant -3.40282347e38 : f32
   %log2e = arith.constant 1.44269504 : f32
   %whole = arith.index_cast %d : index to i32
   %size = arith.sitofp %whole : i32 to f32
@@ -158,7 +191,17 @@ func.func private @attend(%tq: !tile, %ks: !ring, %vs: !ring, %start: index, %st
     %mean = arith.mulf %value, %share : f32
     lane.yield %mean : f32
   }
-  return %result, %all#1, %all#2 : !acc, !rows, !rows
+  // A huge maximum gets the true factor in place of the coarse one.
+  %huge = arith.constant #huge
+  %coarse = call @coarsen(%s0#1) : (f32) -> f32
+  %ratio = arith.divf %s0#1, %coarse : f32
+  %max = lane.acc_map %all#1 : (!rows) -> !rows {
+  ^bb0(%top: f32, %i: index, %j: index):
+    %factor = func.call @pick(%top, %huge, %ratio, %one) : !pick
+    %true = arith.mulf %top, %factor : f32
+    lane.yield %true : f32
+  }
+  return %result, %max, %all#2 : !acc, !rows, !rows
 }
 
 //===--- What variants replace ----------------------------------------------------------------===//
@@ -180,6 +223,11 @@ func.func private @span(%k: !view, %b: index, %query: index, %queries: index, %e
 // Where a key of sequence %b is, along the first and the third dimension.
 func.func private @locate(%b: index, %key: index, %extra: !extra) -> (index, index) {
   return %b, %key : index, index
+}
+
+// The keys or the values of a view, as their streams index them.
+func.func private @arrange(%keys: !view) -> !view {
+  return %keys : !view
 }
 
 func.func private @finish(%max: !rows, %sum: !rows, %b: index, %h: index, %query: index, %bm: index, %extra: !extra) {
@@ -263,8 +311,10 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
   %usual, %bn, %stages = call @tiles(%d) : (index) -> (index, index, index)
   %bm = arith.maxui %usual, %at_least : index
   %dq = lane.descriptor %q tile [%bm, %d] : !view -> !source
-  %dk = lane.descriptor %k tile [%bn, %d] : !view -> !source
-  %dv = lane.descriptor %v tile [%bn, %d] : !view -> !source
+  %k_source = call @arrange(%k) : (!view) -> !view
+  %v_source = call @arrange(%v) : (!view) -> !view
+  %dk = lane.descriptor %k_source tile [%bn, %d] : !view -> !source
+  %dv = lane.descriptor %v_source tile [%bn, %d] : !view -> !source
   %dout = lane.descriptor %out tile [%bm, %d] : !view -> !source
   %q_ring = lane.ring %c1 of %dq : !source
   %k_ring = lane.ring %stages of %dk : !source
@@ -349,6 +399,37 @@ func.func private @grid(%q: !heads, %bm: index, %extra: !extra) -> (index, index
   return %workgroups, %c1 : index, index
 }
 
+func.func private @agree(%a: !heads, %b: !heads, %dimension: index) -> i1 {
+  %of_a = memref.dim %a, %dimension : !heads
+  %of_b = memref.dim %b, %dimension : !heads
+  %agree = arith.cmpi eq, %of_a, %of_b : index
+  return %agree : i1
+}
+
+func.func private @check_shapes(%q: !heads, %k: !heads, %v: !heads, %out: !heads) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %c4 = arith.constant 4 : index
+  scf.for %dimension = %c0 to %c4 step %c1 {
+    %fits_q = func.call @agree(%q, %out, %dimension) : !agree
+    cf.assert %fits_q, "out must have the shape of q"
+    %fits_k = func.call @agree(%k, %v, %dimension) : !agree
+    cf.assert %fits_k, "v must have the shape of k"
+  }
+  %same_size = call @agree(%q, %k, %c3) : !agree
+  cf.assert %same_size, "k must have the head size of q"
+  return
+}
+
+// The entry points call this, since a variant may find the keys of a sequence in another way.
+func.func private @check_batch(%q: !heads, %k: !heads) {
+  %c0 = arith.constant 0 : index
+  %same_batch = call @agree(%q, %k, %c0) : !agree
+  cf.assert %same_batch, "k must have the batch size of q"
+  return
+}
+
 func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %causal: i1, %extra: !extra) {
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
@@ -363,6 +444,7 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %cau
   %cp_async = lane.target_is feature "cp_async"
   %few = arith.select %cp_async, %c128, %c256 : index
   %threads = arith.select %is_large_chip, %c256, %few : index
+  call @check_shapes(%q, %k, %v, %out) : (!heads, !heads, !heads, !heads) -> ()
   %d = memref.dim %q, %c3 : !heads
   %is_small = arith.cmpi eq, %d, %small : index
   %is_large = arith.cmpi eq, %d, %large : index
@@ -415,6 +497,7 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %cau
 func.func @attention(%q: !heads, %k: !heads, %v: !heads, %out: !heads) {
   %causal = arith.constant false
   %none = arith.constant 0 : index
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
   call @launch(%q, %k, %v, %out, %causal, %none) : !launch
   return
 }
@@ -423,6 +506,7 @@ func.func @attention(%q: !heads, %k: !heads, %v: !heads, %out: !heads) {
 func.func @attention_causal(%q: !heads, %k: !heads, %v: !heads, %out: !heads) {
   %causal = arith.constant true
   %none = arith.constant 0 : index
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
   call @launch(%q, %k, %v, %out, %causal, %none) : !launch
   return
 }

@@ -26,7 +26,14 @@ func.func private @score(%raw: !acc, %scale: f32, %h: index, %key: index, %horiz
 }
 
 func.func @attention_bias(%q: !heads, %k: !heads, %v: !heads, %slopes: !extra, %out: !heads) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
   %causal = arith.constant true
+  %heads = memref.dim %q, %c1 : !heads
+  %count = memref.dim %slopes, %c0 : !extra
+  %fits = arith.cmpi eq, %count, %heads : index
+  cf.assert %fits, "there must be one slope for each head of q"
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
   call @launch(%q, %k, %v, %out, %causal, %slopes) : !launch
   return
 }

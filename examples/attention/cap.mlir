@@ -18,6 +18,13 @@ func.func private @score(%raw: !acc, %scale: f32, %h: index, %key: index, %horiz
 
 func.func @attention_capped(%q: !heads, %k: !heads, %v: !heads, %cap: !extra, %out: !heads) {
   %causal = arith.constant true
-  call @launch(%q, %k, %v, %out, %causal, %cap) : !launch
+  // The sign makes no difference, and a cap beyond these bounds gives the weights of the bound.
+  %least = arith.constant 1.0e-30 : f32
+  %most = arith.constant 1.0e30 : f32
+  %size = math.absf %cap : f32
+  %raised = arith.maximumf %size, %least : f32
+  %bounded = arith.minimumf %raised, %most : f32
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
+  call @launch(%q, %k, %v, %out, %causal, %bounded) : !launch
   return
 }

@@ -2,7 +2,8 @@
 // queries that share a key head are the rows of one tile; H/G is at most 16.
 //
 // The keys are split among workgroups. Each leaves its own result in %parts [B*G, P, H/G, 128], and
-// its maximum plus the logarithm of its sum in %logs [B*G, P, H/G, 1]. There are at most P splits.
+// its maximum in %logs [B*G, P, H/G, 1]. Added to a large maximum, the logarithm of a sum would be
+// lost, so the part after the last holds the sums, one in each column.
 // A second kernel weighs them in a fixed order, so results repeat bit for bit. With one split,
 // the first kernel writes the result itself.
 
@@ -31,6 +32,7 @@ func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !par
   %dv = lane.descriptor %v tile [%bn, %d] : !heads -> !source
   %dparts = lane.descriptor %parts tile [%bm] : !parts -> !part
   %dlogs = lane.descriptor %logs tile [%bm] : !logs -> !column
+  %dsums = lane.descriptor %parts tile [%bm] : !parts -> !column
   %dout = lane.descriptor %out tile [%bm, %d] : !heads -> !source
   %q_ring = lane.ring %c1 of %dq : !source
   %k_ring = lane.ring %stages of %dk : !source
@@ -54,18 +56,13 @@ func.func private @decode_parts(%q: !heads, %k: !heads, %v: !heads, %parts: !par
     %qs = func.call @stream(%q_ring, %b, %g, %c0, %c1, %bm, %c0) : !stream
     %tq = lane.ring_wait %qs : !ring
     %result, %max, %sum = func.call @attend(%tq, %ks, %vs, %start, %steps, %end, %end, %g, %c0, %bm, %bn, %d) : !attend
-    %total = lane.acc_map %max, %sum : (!rows, !rows) -> !rows {
-    ^bb0(%top: f32, %added: f32, %i: index, %j: index):
-      %rest = math.log2 %added : f32
-      %log = arith.addf %top, %rest : f32
-      lane.yield %log : f32
-    }
     %is_whole = arith.cmpi eq, %splits, %c1 : index
     scf.if %is_whole {
       lane.acc_store %result, %dout(%b, %g, %c0, %c0) : !acc, !source
     } else {
       lane.acc_store %result, %dparts(%head, %split, %c0, %c0) : !acc, !part
-      lane.acc_store %total, %dlogs(%head, %split, %c0, %c0) : !rows, !column
+      lane.acc_store %max, %dlogs(%head, %split, %c0, %c0) : !rows, !column
+      lane.acc_store %sum, %dsums(%head, %splits, %c0, %split) : !rows, !column
     }
   }
   return
@@ -77,17 +74,17 @@ func.func private @merge(%parts: !parts, %logs: !logs, %splits: index, %head: in
   %c1 = arith.constant 1 : index
   %c32 = arith.constant 32 : index
   %zero = arith.constant 0.0 : f32
-  %lowest = arith.constant -1.0e30 : f32
   %least = arith.constant 1.0e-30 : f32
   %lane = affine.apply affine_map<(x) -> (x mod 32)>(%x)
   %exists = arith.cmpi ult, %lane, %splits : index
   %own = arith.select %exists, %lane, %c0 : index
-  %log = memref.load %logs[%head, %own, %row, %c0] : !logs
-  %finite = arith.maxnumf %log, %lowest : f32
-  %top = lane.reduce maxnumf %finite cluster(size = 32) : f32
-  %below = arith.subf %log, %top : f32
+  %max = memref.load %logs[%head, %own, %row, %c0] : !logs
+  %added = memref.load %parts[%head, %splits, %row, %own] : !parts
+  %top = lane.reduce maxnumf %max cluster(size = 32) : f32
+  %below = arith.subf %max, %top : f32
   %power = math.exp2 %below : f32
-  %weight = arith.select %exists, %power, %zero : f32
+  %faded = arith.mulf %power, %added : f32
+  %weight = arith.select %exists, %faded, %zero : f32
   %total = lane.reduce add %weight cluster(size = 32) : f32
   // A loop of constant length is unrolled, so that all its loads are in flight at once.
   %sum = scf.for %split = %c0 to %c32 step %c1 iter_args(%so_far = %zero) -> f32 {
@@ -96,7 +93,9 @@ func.func private @merge(%parts: !parts, %logs: !logs, %splits: index, %head: in
     %there = affine.min affine_map<(split, splits) -> (split, splits - 1)>(%split, %splits)
     %part = memref.load %parts[%head, %there, %row, %x] : !parts
     %more = math.fma %part, %its, %so_far : f32
-    scf.yield %more : f32
+    %counts = arith.cmpi ult, %split, %splits : index
+    %next = arith.select %counts, %more, %so_far : f32
+    scf.yield %next : f32
   }
   %divisor = arith.maxnumf %total, %least : f32
   %mean = arith.divf %sum, %divisor : f32
@@ -125,11 +124,44 @@ func.func private @count_splits(%all_heads: index, %most: index) -> index {
   return %splits : index
 }
 
+func.func private @check_room(%q: !heads, %k: !heads, %parts: !parts, %logs: !logs) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %c128 = arith.constant 128 : index
+  %same_groups = call @agree(%q, %k, %c1) : !agree
+  cf.assert %same_groups, "q must be [B, G, H/G, 128], where k is [B, G, T, 128]"
+  %d = memref.dim %q, %c3 : !heads
+  %is_known = arith.cmpi eq, %d, %c128 : index
+  cf.assert %is_known, "the head size must be 128"
+  %batch = memref.dim %q, %c0 : !heads
+  %groups = memref.dim %q, %c1 : !heads
+  %rows = memref.dim %q, %c2 : !heads
+  %all_heads = arith.muli %batch, %groups : index
+  %its_heads = memref.dim %parts, %c0 : !parts
+  %its_rows = memref.dim %parts, %c2 : !parts
+  %same_heads = arith.cmpi eq, %its_heads, %all_heads : index
+  %same_rows = arith.cmpi eq, %its_rows, %rows : index
+  %fits = arith.andi %same_heads, %same_rows : i1
+  cf.assert %fits, "parts must be [B * G, P, H/G, 128], where q is [B, G, H/G, 128]"
+  scf.for %dimension = %c0 to %c3 step %c1 {
+    %wanted = memref.dim %parts, %dimension : !parts
+    %size = memref.dim %logs, %dimension : !logs
+    %agrees = arith.cmpi eq, %size, %wanted : index
+    cf.assert %agrees, "logs must have the first three sizes of parts"
+  }
+  return
+}
+
 func.func @decode(%q: !heads, %k: !heads, %v: !heads, %parts: !parts, %logs: !logs, %out: !heads) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
   %c128 = arith.constant 128 : index
+  call @check_shapes(%q, %k, %v, %out) : (!heads, !heads, !heads, !heads) -> ()
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
+  call @check_room(%q, %k, %parts, %logs) : (!heads, !heads, !parts, !logs) -> ()
   %all_heads = memref.dim %parts, %c0 : !parts
   %room = memref.dim %parts, %c1 : !parts
   %rows = memref.dim %q, %c2 : !heads
@@ -138,7 +170,7 @@ func.func @decode(%q: !heads, %k: !heads, %v: !heads, %parts: !parts, %logs: !lo
   %c16 = arith.constant 16 : index
   %fits = arith.cmpi ule, %rows, %c16 : index
   cf.assert %fits, "at most 16 query heads may share a key head"
-  %most = affine.min affine_map<(room, keys) -> (32, room, 1 + keys floordiv 256)>(%room, %keys)
+  %most = affine.min affine_map<(room, keys) -> (32, room - 1, 1 + keys floordiv 256)>(%room, %keys)
   %splits = call @count_splits(%all_heads, %most) : (index, index) -> index
   %share = arith.ceildivui %keys, %splits : index
   %per_split = affine.apply affine_map<(share) -> (share ceildiv 64 * 64)>(%share)

@@ -19,7 +19,17 @@ func.func private @finish(%max: !rows, %sum: !rows, %b: index, %h: index, %query
 }
 
 func.func @attention_lse(%q: !heads, %k: !heads, %v: !heads, %lse: !extra, %out: !heads) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
   %causal = arith.constant true
+  scf.for %dimension = %c0 to %c3 step %c1 {
+    %wanted = memref.dim %q, %dimension : !heads
+    %size = memref.dim %lse, %dimension : !extra
+    %fits = arith.cmpi eq, %size, %wanted : index
+    cf.assert %fits, "lse must be [B, H, S, 1], where q is [B, H, S, D]"
+  }
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
   call @launch(%q, %k, %v, %out, %causal, %lse) : !launch
   return
 }

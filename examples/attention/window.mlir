@@ -32,7 +32,14 @@ func.func private @score(%raw: !acc, %scale: f32, %h: index, %key: index, %horiz
 }
 
 func.func @attention_window(%q: !heads, %k: !heads, %v: !heads, %window: !extra, %out: !heads) {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
   %causal = arith.constant true
-  call @launch(%q, %k, %v, %out, %causal, %window) : !launch
+  // Within these bounds, no place that is computed from the window overflows.
+  %keys = memref.dim %k, %c2 : !heads
+  %raised = arith.maxsi %window, %c0 : index
+  %bounded = arith.minsi %raised, %keys : index
+  call @check_batch(%q, %k) : (!heads, !heads) -> ()
+  call @launch(%q, %k, %v, %out, %causal, %bounded) : !launch
   return
 }
