@@ -174,6 +174,7 @@ set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
 lanewise_library(Offload
   Offload/Attention.cpp
   Offload/AttentionKernel.cpp
+  Offload/AttentionLogit.cpp
   Offload/Boundary.cpp
   Offload/Bufferize.cpp
   Offload/Buffers.cpp

@@ -24,27 +24,11 @@ struct Attention {
   int head, key;
 };
 
-/// What the logit does to the scores, as far as that saves work.
-struct Logit {
-  Logit(const Fusion &fusion, const Attention &attention, int query);
+/// The constant that `value` is, if it is a float.
+std::optional<double> findNumber(Value value);
 
-  /// If the visible logits are the scores times a positive number, that number.
-  std::optional<double> scale;
-  /// A condition on the query and the key alone that hides a logit if it
-  /// differs from `isVisibleIf`. Null if there is none.
-  Value condition;
-  bool isVisibleIf = true;
-  /// What a hidden logit is, if that is finite.
-  bool hidesFinitely = false;
-
-  /// A key is visible only if `key - query`, times `sign`, is at most
-  /// `rhs - lhs + slack`, where the two are taken at query 0 and key 0.
-  struct Bound {
-    Value lhs, rhs;
-    int sign, slack;
-  };
-  SmallVector<Bound, 2> bounds;
-};
+/// Whether `op` is a `truncf` that rounds as the matrix kernels do.
+bool roundsToNearest(Operation *op);
 
 } // namespace mlir::lane::offload
 

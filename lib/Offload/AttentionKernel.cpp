@@ -7,13 +7,19 @@
 // The algorithm is FlashAttention's, and the schedule that of
 // examples/attention.mlir, which is the easier one to read.
 //
+// If skipping the tiles that a mask hides needs a check, there are two kernels.
+// The first skips them, except in the last block of queries of each head, whose
+// result thus shows any NaN or infinity along the keys. It notes for each block
+// whether it is in doubt. The second computes those again, and skips nothing.
+//
 //===----------------------------------------------------------------------===//
 
-#include "Offload/Attention.h"
+#include "Offload/AttentionLogit.h"
 #include "Offload/ProductKernel.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cfloat>
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -49,12 +55,19 @@ private:
   unsigned countBytes() const;
   bool chooseSchedule();
 
+  bool needsCheck() const { return logit.mask && logit.mask->needsCheck; }
+  bool hasPlainScores() const;
+  Expression isLastBlock(Point &outer) const;
   void findVisibleKeys(Point &outer);
   Value computeLogits(Point &outer, Value scores);
   State takeSoftmax(Value logits, const State &old, Value &fade);
   Value wait(unsigned operand, Point &outer, Value stream);
-  State attend(Point &outer, ArrayRef<Value> streams);
-  void run(Point &root, Tuple place);
+  Tuple startStreams(const Tuple &place);
+  State attend(Point &outer);
+  void noteDoubt(Point &outer, const State &state, ValueRange at);
+  void run(Point &root, Tuple place, ValueRange doubtAt);
+  Value findLargest(Value element);
+  void launchKernel();
 
   KernelBuilder &b;
   const Fusion &fusion;
@@ -69,10 +82,16 @@ private:
   Tuple rings;
   std::unique_ptr<TileResults> logits;
   std::unique_ptr<Epilogue> epilogue;
-  /// For the block of queries: its first key and its tiles of keys, and the
-  /// most that each bound allows.
+  /// For the block of queries: its first key, and its tiles of keys.
   Expression start, steps;
-  SmallVector<Expression, 2> limits;
+  Band band;
+  /// If the mask needs a check: a number for each head and block of queries,
+  /// which is zero unless that is in doubt, and a descriptor of those.
+  Value doubts, doubtTarget;
+  /// If the mask bounds the scores, the largest magnitudes of Q and of K.
+  Tuple magnitudes;
+  /// Whether the kernel is the second of two.
+  bool repairs = false;
 };
 } // namespace
 
@@ -121,11 +140,21 @@ unsigned AttentionKernel::countBytes() const {
     if (!operand.isDirect())
       bytes += 4 * elements[number] + 4096;
   }
+  if (needsCheck())
+    bytes += 256;
   // The weights pass through it, unless the matrix unit takes them as they are.
   if (element == 4 ||
       findEngine(b, attention.values.element) == plan::Engine::Plain)
     bytes += schedule.queries * (schedule.keys + 8) * element + 2048;
   return bytes;
+}
+
+/// Whether the visible logits are the sums of the first product, times a scale.
+bool AttentionKernel::hasPlainScores() const {
+  const Reduction &sum = *attention.scores.reduction;
+  return peelFloatCasts(logit.unscaled) == sum.getResult() &&
+         sum.getResult().getType().isF32() &&
+         findNumber(sum.getInits().front()) == 0;
 }
 
 bool AttentionKernel::chooseSchedule() {
@@ -149,16 +178,23 @@ bool AttentionKernel::chooseSchedule() {
     // Three groups that take turns on small heads are a sixth faster than two.
     // But their taller tile wastes more past the last query, and at a mask.
     int64_t count = fusion.sizes[query].getConstant().value_or(0);
-    if (engine == plan::Engine::Wgmma && wider <= 64 && logit.scale &&
-        llvm::divideCeil(count, 128) * 148 >
-            llvm::divideCeil(count, 192) * 192 + (logit.condition ? 384 : 0))
-      schedule.queries = 192;
     // A logit that loads needs registers for what it loads.
-    bool loads =
-        llvm::any_of(fusion.getSlice(attention.logit), [&](Value value) {
-          return fusion.findInput(value) &&
-                 (fusion.getAxes(value) & getAxes(key));
+    SetVector<Value> slice = fusion.getSlice(
+        {attention.logit, attention.scores.reduction->getInits().front()});
+    bool loads = llvm::any_of(slice, [&](Value value) {
+      return fusion.findInput(value) && (fusion.getAxes(value) & getAxes(key));
+    });
+    bool isLight =
+        llvm::all_of(fusion.getSlice(logit.unscaled), [&](Value own) {
+          Operation *op = own.getDefiningOp();
+          return isa_and_present<arith::ConstantOp, arith::ExtFOp,
+                                 arith::TruncFOp, arith::MulFOp>(op) ||
+                 op == attention.scores.reduction->op;
         });
+    if (engine == plan::Engine::Wgmma && wider <= 64 && isLight && !loads &&
+        llvm::divideCeil(count, 128) * 148 >
+            llvm::divideCeil(count, 192) * 192 + (logit.mask ? 384 : 0))
+      schedule.queries = 192;
     schedule.keys =
         bound(key, wider > 128 || (loads && wider > 64) ? 64 : 128, 16);
   } else {
@@ -185,50 +221,60 @@ bool AttentionKernel::chooseSchedule() {
   return true;
 }
 
+Expression AttentionKernel::isLastBlock(Point &outer) const {
+  return b.getSize(fusion.sizes[query]) - outer.place[query] <
+         schedule.queries + 1;
+}
+
 void AttentionKernel::findVisibleKeys(Point &outer) {
   Expression first(b, outer.place[query]),
       keys(b, b.getSize(fusion.sizes[key])), end = keys;
   start = first.of(0);
-  limits.clear();
-  Point corner(outer, getAxes({query, key}), Tuple(outer.place.size(), start));
-  for (const Logit::Bound &bound : logit.bounds) {
-    auto get = [&](Value value) {
-      return Expression(b, corner.get(value)).toIndex();
-    };
-    Expression rhs = get(bound.rhs),
-               limit = limits.emplace_back(rhs - get(bound.lhs) + bound.slack);
-    if (bound.sign < 0) {
-      start = start.apply<arith::MaxSIOp>(first - limit);
-      continue;
+  if (logit.mask)
+    band = Band(outer, *logit.mask, query, key);
+  if (logit.mask && !repairs) {
+    for (auto [bound, limit] : llvm::zip_equal(logit.mask->bounds, band.limits))
+      if (bound.sign < 0)
+        start = start.apply<arith::MaxSIOp>(
+            keys.apply<arith::MinSIOp>(first - limit));
+      else
+        end = end.apply<arith::MinSIOp>(first + limit + schedule.queries);
+    if (needsCheck()) {
+      start = start.unless(isLastBlock(outer), 0);
+      end = end.unless(isLastBlock(outer), keys);
     }
-    Expression own =
-        end.apply<arith::MinSIOp>(first + limit + schedule.queries);
-    // If a query sees no key, then all its finite logits count alike.
-    end = logit.hidesFinitely ? own.unless(first + limit < 0, end) : own;
   }
   start = b.of(start) / schedule.keys * schedule.keys;
   steps = divideUp(b.of((end - start).apply<arith::MaxSIOp>(1)), schedule.keys);
 }
 
-/// Only a tile at the last key or at the edge of the mask pays for those.
+/// The logits of a tile, without their scale. Only a tile at the last key or at
+/// the edge of the mask pays for those.
 Value AttentionKernel::computeLogits(Point &outer, Value scores) {
-  Tiling tiling = getTiling(query, key);
+  /// What a tile does about the mask.
+  enum Way { IsWhole, HidesByBounds, HidesAsWritten };
+  const std::optional<Mask> &mask = logit.mask;
   Expression first(b, outer.place[key]),
       distance = first - outer.place[query],
       left = Expression(b, b.getSize(fusion.sizes[key])) - first,
-      isCut =
-          fusion.sizes[key].isMultipleOf(schedule.keys) && logit.bounds.empty()
-              ? b.truth(false)
-              : left < schedule.keys;
-  for (auto [bound, limit] : llvm::zip_equal(logit.bounds, limits))
-    isCut = isCut |
-            ((bound.sign > 0 ? distance + (schedule.keys - 1)
-                             : distance * -1 + (schedule.queries - 1)) > limit);
-  auto hide = [&](Value value, Expression i, Expression j) -> Value {
+      isCut = fusion.sizes[key].isMultipleOf(schedule.keys) && !mask
+                  ? b.truth(false)
+                  : left < schedule.keys;
+  if (mask) {
+    isCut = isCut | !band.isExact;
+    for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits))
+      isCut = isCut | ((bound.sign > 0
+                            ? distance + (schedule.keys - 1)
+                            : distance * -1 + (schedule.queries - 1)) > limit);
+  }
+  auto hide = [&](Way way, Value value, Expression i, Expression j) -> Value {
+    value = Combiner::convert(b, value, b.getF32Type());
+    if (way == IsWhole)
+      return value;
     Expression row(b, i), own(b, j), last = left - 1,
                                      never = b.of(value).of(-INFINITY);
-    if (logit.scale)
-      for (auto [bound, limit] : llvm::zip_equal(logit.bounds, limits)) {
+    if (way == HidesByBounds)
+      for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits)) {
         if (bound.sign > 0)
           last = last.apply<arith::MinSIOp>(limit - distance + row);
         else
@@ -236,46 +282,45 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
       }
     return b.of(value).unless(own > last, never);
   };
-  auto widen = [&](Value value) {
-    return Combiner::convert(b, value, b.getF32Type());
-  };
   Tuple inputs = logits->load(outer, scores);
   // ptxas serializes all multiplies if a sum is rounded while others are in
   // flight, but not once a zero has been added to it.
   Value sum = attention.scores.reduction->getResult();
   bool isRounded = !sum.getType().isF32() ||
                    llvm::any_of(sum.getUsers(), llvm::IsaPred<arith::TruncFOp>);
-  auto compute = [&](bool isWhole) -> Value {
-    if (logit.scale)
-      return isWhole ? scores
-                     : mapElements(b, tiling, scores, [&](auto arguments) {
-                         return hide(arguments[0], arguments[1], arguments[2]);
-                       });
-    return logits->formula.compute(
+  auto compute = [&](Way way) -> Tuple {
+    if (way == IsWhole && hasPlainScores())
+      return {scores};
+    return {logits->formula.compute(
         outer, attention.logit, inputs,
         [&](Point &point, ArrayRef<Expression> arguments) {
           point.finish(*attention.scores.reduction, arguments[0],
                        /*startsAtZero=*/!isRounded);
-          if (isWhole && logit.condition)
-            point.bind(logit.condition, b.truth(logit.isVisibleIf));
+          if (logit.scaled != logit.unscaled)
+            point.bind(logit.scaled, point.get(logit.unscaled));
+          if (mask && way != HidesAsWritten)
+            point.bind(mask->masked, point.get(mask->visible));
         },
         [&](Value value, Expression i, Expression j) {
-          return isWhole ? widen(value) : hide(widen(value), i, j);
+          return hide(way, value, i, j);
         },
-        isWhole ? getAxes(key) : 0);
+        way == IsWhole ? getAxes(key) : 0)};
   };
-  return b
-      .choose(
-          isCut, [&] { return Tuple{compute(false)}; },
-          [&] { return Tuple{compute(true)}; })
-      .front();
+  auto computeCut = [&] {
+    return b.choose(
+        logit.hidesByBounds() ? band.isExact : b.truth(false),
+        [&] { return compute(HidesByBounds); },
+        [&] { return compute(HidesAsWritten); });
+  };
+  return b.choose(isCut, computeCut, [&] { return compute(IsWhole); }).front();
 }
 
 /// One step of the online softmax, in powers of 2. `fade` is the factor by
 /// which all that was added before must shrink.
 State AttentionKernel::takeSoftmax(Value given, const State &old, Value &fade) {
   Tiling scores = getTiling(query, key), rows = getRows();
-  double scale = logit.scale.value_or(1) * llvm::numbers::log2e;
+  Type element = attention.values.element;
+  float scale = float(logit.scale * llvm::numbers::log2e);
   auto reduce = [&](AllReduceOperation kind, Value value) -> Value {
     return AccReduceOp::create(b, rows.getType(b.getF32Type()), kind, value,
                                MatrixDim::N);
@@ -285,19 +330,45 @@ State AttentionKernel::takeSoftmax(Value given, const State &old, Value &fade) {
   };
   using Elements = ArrayRef<Expression>;
   State next = old;
-  // Other logits may be too large to scale before the largest is taken away.
   next.largest = mapElements(
       b, rows, {old.largest, reduce(AllReduceOperation::MAXNUMF, given)},
-      [&](Elements x) {
-        return x[0].apply<arith::MaxNumFOp>(logit.scale ? x[1] * scale : x[1]);
+      [&](Elements x) { return x[0].apply<arith::MaxNumFOp>(x[1]); });
+
+  // Values with the range of f32 could overflow their sum before its division,
+  // so their weights are lowered until they add up to less than 1.
+  Expression lowering =
+      b.getSize(fusion.sizes[key]).toI32().apply<math::CountLeadingZerosOp>();
+  lowering = (lowering - 32).cast<arith::SIToFPOp>(b.getF32Type());
+  if (element.isF32()) {
+    next.weights =
+        mapElements(b, scores, {given, next.largest}, [&](Elements x) {
+          // The exponential would flush a weight that the product keeps.
+          return b.of(exp2((x[0] - x[1]) * scale)) * exp2(lowering);
+        });
+    fade = mapElements(b, rows, {old.largest, next.largest},
+                       [&](Elements x) { return exp2((x[0] - x[1]) * scale); });
+  } else {
+    // An exponent is one fused multiply-add, which takes a rounded maximum from
+    // an exact product. Below 2^28, the rounding scales all weights of a row
+    // alike, by at most 2^8. Beyond, the next lower logit has under 2^-16 of
+    // the weight, also with a power of 2 as the factor, which rounds nothing.
+    float coarse = std::ldexp(1.0F, std::ilogb(scale));
+    Value factor = mapElements(b, rows, next.largest, [&](Elements x) {
+      return x[0].of(scale).unless(x[0].abs() > 0x1p27F / coarse, coarse);
+    });
+    auto negate = [&](Value largest) {
+      return mapElements(b, rows, {largest, factor}, [&](Elements x) {
+        Expression less = x[0].apply<arith::NegFOp>();
+        return element.isF16() ? less * x[1] : less.fma(x[1], lowering);
       });
-  next.weights = mapElements(b, scores, {given, next.largest}, [&](Elements x) {
-    return exp2(logit.scale ? x[0].fma(scale, x[1].apply<arith::NegFOp>())
-                            : (x[0] - x[1]) * scale);
-  });
-  fade = mapElements(b, rows, {old.largest, next.largest}, [&](Elements x) {
-    return exp2(logit.scale ? x[0] - x[1] : (x[0] - x[1]) * scale);
-  });
+    };
+    Value less = negate(next.largest);
+    next.weights =
+        mapElements(b, scores, {given, factor, less},
+                    [&](Elements x) { return exp2(x[0].fma(x[1], x[2])); });
+    fade = mapElements(b, rows, {less, negate(old.largest)},
+                       [&](Elements x) { return exp2(x[0] - x[1]); });
+  }
   next.sum = mapElements(
       b, rows, {old.sum, fade, reduce(AllReduceOperation::ADD, next.weights)},
       [&](Elements x) { return x[0].fma(x[1], x[2]); });
@@ -311,7 +382,23 @@ Value AttentionKernel::wait(unsigned operand, Point &outer, Value stream) {
   return operands[operand].get(outer, tiles);
 }
 
-State AttentionKernel::attend(Point &outer, ArrayRef<Value> streams) {
+Tuple AttentionKernel::startStreams(const Tuple &place) {
+  Tuple streams;
+  for (auto [number, ring] : llvm::enumerate(rings))
+    streams.push_back(
+        !ring ? Value()
+              : createStream(b, ring, number ? steps : b.index(1),
+                             [&, number = number](Expression step) {
+                               Tuple at = place;
+                               at[key] = step * schedule.keys + start;
+                               return operands[number].locate(at);
+                             }));
+  return streams;
+}
+
+State AttentionKernel::attend(Point &outer) {
+  findVisibleKeys(outer);
+  Tuple streams = startStreams(outer.place);
   Tiling scores = getTiling(query, key), results = getTiling(query, column);
   Type element = attention.values.element;
   auto fill = [&](Tiling tiling, float value) {
@@ -378,24 +465,58 @@ State AttentionKernel::attend(Point &outer, ArrayRef<Value> streams) {
   return state;
 }
 
-void AttentionKernel::run(Point &root, Tuple place) {
+/// The last block of a head is in doubt if its result is not finite, and then
+/// all others are too. Another block is if a hidden key has weight in any row.
+void AttentionKernel::noteDoubt(Point &outer, const State &state,
+                                ValueRange at) {
+  // The exponential of this is zero in f32.
+  constexpr double kWeightless = -200;
+  Type f32 = b.getF32Type();
+  Tuple ofRows = b.choose(
+      isLastBlock(outer),
+      [&] {
+        Value zeros = mapElements(b, getTiling(query, column), state.result,
+                                  [](auto x) { return x[0] * 0; });
+        return Tuple{AccReduceOp::create(b, getRows().getType(f32),
+                                         AllReduceOperation::ADD, zeros,
+                                         MatrixDim::N)};
+      },
+      [&] {
+        return Tuple{mapElements(b, getRows(), state.largest, [&](auto x) {
+          return x[0].of(1).unless(
+              x[0].of(logit.mask->hidden) - x[0] < kWeightless, 0);
+        })};
+      });
+  Value doubt = AccReduceOp::create(
+      b, AccType::get(b.getContext(), {1, 1}, f32), AllReduceOperation::ADD,
+      ofRows.front(), MatrixDim::M);
+  AccStoreOp::create(b, doubt, doubtTarget, at);
+}
+
+void AttentionKernel::run(Point &root, Tuple place, ValueRange doubtAt) {
   place[head] = place[column] = place[key] = b.index(0);
   Point outer(root, getAxes(batch), place);
   outer.place = place;
-  findVisibleKeys(outer);
-  Tuple streams;
-  for (auto [number, ring] : llvm::enumerate(rings))
-    streams.push_back(
-        !ring ? Value()
-              : createStream(b, ring, number ? steps : b.index(1),
-                             [&, number = number](Expression step) {
-                               Tuple at = place;
-                               at[key] = step * schedule.keys + start;
-                               return operands[number].locate(at);
-                             }));
-  State state = attend(outer, streams);
-  // With no keys at all, there is nothing to divide.
+  // With no keys at all, there is nothing to divide. Tiles are then filled, but
+  // a formula would have no element to read.
   Expression isEmpty = b.getSize(fusion.sizes[key]) == 0;
+  bool mayOverrun =
+      !fusion.getSize(fusion.kept).divide(fusion.sizes[key]) &&
+      !(hasPlainScores() && operands[1].isDirect() && operands[2].isDirect());
+  Tuple totals = b.choose(
+      mayOverrun ? isEmpty : b.truth(false),
+      [&] {
+        TypedAttr zero = b.getF32FloatAttr(0);
+        return Tuple{splat(b, getTiling(query, column), zero),
+                     splat(b, getRows(), zero), splat(b, getRows(), zero)};
+      },
+      [&] {
+        State state = attend(outer);
+        return Tuple{state.result, state.largest, state.sum};
+      });
+  State state = {{}, totals[1], totals[2], totals[0]};
+  if (needsCheck() && !repairs)
+    noteDoubt(outer, state, doubtAt);
   Value share = mapElements(b, getRows(), state.sum, [&](auto x) {
     Value inverse =
         arith::DivFOp::create(b, x[0].of(1), x[0], arith::FastMathFlags::afn);
@@ -407,49 +528,86 @@ void AttentionKernel::run(Point &root, Tuple place) {
       });
 }
 
-LogicalResult AttentionKernel::launch() {
-  if (!chooseSchedule())
-    return b.emitError() << "this attention takes more workgroup memory than "
-                         << b.target.getName()
-                         << " has; compute its operands in ops of their own";
-  b.note(llvm::formatv("the scores stay on the chip, in tiles of {0} queries x "
-                       "{1} keys, on {2} threads",
-                       schedule.queries, schedule.keys, schedule.threads));
-  if (logit.condition)
-    b.note("tiles that the mask hides are skipped");
+/// A memref of the largest magnitude in an input, or of a NaN. The linalg ops
+/// that find it are offloaded in their turn.
+Value AttentionKernel::findLargest(Value element) {
+  const Access &input = *fusion.findInput(element);
+  Value all = b.getView(input, input.axes),
+        largest = b.buffers.allocate({}, b.getF32Type()).memref,
+        zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
+  linalg::FillOp::create(b, zero, largest);
+  unsigned rank = input.axes.size();
+  linalg::GenericOp::create(
+      b, ValueRange(all), ValueRange(largest),
+      ArrayRef<AffineMap>{b.getMultiDimIdentityMap(rank),
+                          AffineMap::get(rank, 0, b.getContext())},
+      SmallVector(rank, utils::IteratorType::reduction),
+      [](OpBuilder &inner, Location place, ValueRange x) {
+        CodeBuilder own(place, inner);
+        Expression wide = own.of(Combiner::convert(own, x[0], x[1].getType()));
+        linalg::YieldOp::create(
+            own, Value(wide.abs().apply<arith::MaximumFOp>(x[1])));
+      });
+  return largest;
+}
 
+void AttentionKernel::launchKernel() {
   // A workgroup that stays takes blocks of queries in pairs, one from the end
   // and one from the start. Under a causal mask, all pairs take equally long.
   Expression blocks =
                  divideUp(b.getSize(fusion.sizes[query]), schedule.queries),
              heads = b.getSize(fusion.getSize(getAxes(batch))), each = blocks;
-  bool pairs = schedule.persists && logit.bounds.size() == 1;
+  bool pairs =
+      schedule.persists && logit.mask && logit.mask->bounds.size() == 1;
   if (pairs)
     each = each.unless(heads * blocks > Value(MultiprocessorsOp::create(b)),
                        divideUp(blocks, 2));
   Expression tasks = heads * each;
   Value grid = countWorkgroups(b, tasks, schedule.persists);
-  b.launch("attention", {grid}, schedule.threads, [&] {
+  b.launch(repairs ? "repair" : "attention", {grid}, schedule.threads, [&] {
     SmallVector<Tuple> descriptors;
     for (const TileOperand &operand : operands)
       descriptors.push_back(operand.describe(b));
     logits = std::make_unique<TileResults>(b, fusion, attention.logit,
                                            getTiling(query, key));
     epilogue = std::make_unique<Epilogue>(b, fusion, getTiling(query, column));
+    if (needsCheck() && !repairs)
+      doubtTarget = DescriptorOp::create(
+          b,
+          DescriptorType::get(b.getContext(), {1, 1}, b.getF32Type(),
+                              Layout::RowMajor),
+          doubts, ValueRange(), Value(), TensorMapSwizzleKindAttr());
+    rings.clear();
     for (auto [number, own] : llvm::enumerate(descriptors))
       rings.push_back(
           own.empty()
               ? Value()
               : RingOp::create(b, b.index(number ? schedule.stages : 1), own));
+    Expression areSmall = b.truth(true);
+    if (!magnitudes.empty()) {
+      Expression most = b.of(memref::LoadOp::create(b, magnitudes[0]));
+      areSmall = most * Value(memref::LoadOp::create(b, magnitudes[1])) <
+                 *logit.mask->largestScore / double(schedule.head);
+    }
     Point root(b, fusion);
     forEachTask(b, tasks, schedule.persists, [&](Expression task) {
       Expression early = takeDigit(task, each), late = blocks - 1 - early;
+      Value own = task;
       Tuple place(fusion.sizes.size());
       for (int axis : llvm::reverse(batch))
         place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
       auto runBlock = [&](Expression block) {
         place[query] = block * schedule.queries;
-        run(root, place);
+        auto isInDoubt = [&](Value number) {
+          return b.of(memref::LoadOp::create(b, doubts, {own, number})) != 0;
+        };
+        Expression isWanted = b.truth(true);
+        if (repairs) {
+          isWanted = isInDoubt(block);
+          isWanted = isWanted | isInDoubt(blocks - 1) | !areSmall;
+          isWanted = isWanted & (block < blocks - 1);
+        }
+        b.when(isWanted, [&] { run(root, place, {own, block}); });
       };
       if (!pairs)
         return runBlock(late);
@@ -458,6 +616,46 @@ LogicalResult AttentionKernel::launch() {
                   return runBlock(early.unless(part == 0, late)), Tuple();
                 });
     });
+  });
+}
+
+LogicalResult AttentionKernel::launch() {
+  if (!chooseSchedule())
+    return b.emitError() << "this attention takes more workgroup memory than "
+                         << b.target.getName()
+                         << " has; compute its operands in ops of their own";
+  b.note(llvm::formatv("the scores stay on the chip, in tiles of {0} queries x "
+                       "{1} keys, on {2} threads",
+                       schedule.queries, schedule.keys, schedule.threads));
+  // A block that is alone is the last, and would skip nothing.
+  if (needsCheck() &&
+      fusion.sizes[query].getConstant().value_or(INT64_MAX) <= schedule.queries)
+    logit.mask.reset();
+  if (logit.mask)
+    b.note("tiles that the mask hides are skipped");
+  else if (!logit.obstacle.empty())
+    b.emitRemark() << "this attention also computes the tiles that its mask "
+                      "hides, as "
+                   << logit.obstacle;
+  if (!needsCheck())
+    return launchKernel(), success();
+
+  b.note("a second kernel repairs any block in which they turn out to matter");
+  Expression blocks =
+      divideUp(b.getSize(fusion.sizes[query]), schedule.queries);
+  // The workspace is sized from the arguments' shapes alone.
+  Size room = fusion.sizes[query].getConstant() ? b.sizes.of(Value(blocks))
+                                                : fusion.sizes[query];
+  doubts =
+      b.buffers.allocate({fusion.getSize(getAxes(batch)), room}, b.getF32Type())
+          .memref;
+  launchKernel();
+  repairs = true;
+  b.when(blocks > 1, [&] {
+    if (logit.mask->largestScore)
+      for (Value side : attention.scores.sides)
+        magnitudes.push_back(findLargest(side));
+    launchKernel();
   });
   return success();
 }

@@ -1,13 +1,17 @@
 """A product, a function of its scores, a softmax and a second product become one kernel."""
 
+import itertools
 import os
 import shutil
+import unittest
 
 import numpy as np
-from harness import assemble, split_by_target, tool
+from attention import draw_extremes
+from harness import Target, assemble, sample, split_by_target, tool
 from linalg_program import OFFLOAD_TARGETS, Program, from_array, list_launches, offload, to_array
 from test_offload_rows import OffloadTest, normal
 
+GFX942 = Target.parse("gfx942")
 PLACES = "%i = linalg.index 1 : index\n%j = linalg.index 2 : index\n"
 
 
@@ -115,15 +119,19 @@ class AttentionTest(OffloadTest):
         for change in (
             hide(shifted(0), lambda i, j: j <= i),
             hide(WINDOW, lambda i, j: (j <= i) & (i - j < 40)),
-            # The first queries see no key, which gives NaN or else the mean of all.
+            # The first queries see no key, which gives NaN.
             hide(shifted(-20), lambda i, j: j <= i - 20),
-            hide(shifted(-20), lambda i, j: j <= i - 20, -3e38),
         ):
             program = self.check_attention(change, shape=(1, 280, 270, 32, 32))
             for target in self.targets:
                 self.assertIn(
                     "mask hides are skipped", offload(program.source(), target, "explain")[1]
                 )
+
+    def test_queries_that_a_finite_mask_blinds_take_the_mean_of_all(self):
+        change = hide(shifted(-20), lambda i, j: j <= i - 20, -3e38)
+        program, expected = attend(change, shape=(1, 280, 270, 32, 32))
+        self.check(program, expected, kernels="attention repair", atol=3e-3, compare="half")
 
     def test_any_function_of_the_scores(self):
         def change(p, scores, values):
@@ -165,3 +173,260 @@ class AttentionTest(OffloadTest):
         for target in self.targets:
             self.assertNotIn("attention", list_launches(program.source(), target))
             self.assertIn("head sizes are not static", offload(program.source(), target)[1])
+
+
+def rounded(values, element):
+    values = values.astype(np.float32)
+    if element != "bf16":
+        return to_array(values, element).astype(np.float32)
+    bits = values.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+class Source:
+    """Attention, built step by step beside its values in f32. `logits` starts as the scores."""
+
+    def __init__(self, q, k, v, element="f16", dynamic=()):
+        self.p, self.element = Program(), element
+        q, k, self.v = (rounded(a, element) for a in (q, k, v))
+        tq, tk, self.tv = (self.p.argument(a, element, dynamic) for a in (q, k, self.v))
+        self.logits, self.values = self.p.contract("bmd,btd->bmt", tq, tk), q @ k.swapaxes(1, 2)
+
+    def scale(self, factor):
+        self.logits = self.p.apply("arith.mulf", self.logits, factor)
+        self.values = self.values * np.float32(factor)
+        return self
+
+    def round(self, element):
+        self.logits = self.p.cast(self.p.cast(self.logits, element), "f32")
+        self.values = rounded(self.values, element)
+        return self
+
+    def add(self, term, dynamic=()):
+        self.logits = self.p.map("arith.addf", self.logits, self.p.argument(term, "f32", dynamic))
+        self.values = self.values + term.astype(np.float32)
+        return self
+
+    def mask(self, condition, is_visible, hidden, adds=False, by=None):
+        """`by` has an integer for each head, which `condition` gets as %x1."""
+        never, zero = self.p.scalar(hidden, "f32"), self.p.scalar(0, "f32")
+        body = f"%r0 = arith.select %sees, %x0, {never} : f32"
+        if adds:
+            body = f"%m = arith.select %sees, {zero}, {never} : f32\n%r0 = arith.addf %x0, %m : f32"
+        more = [] if by is None else [self.p.argument(by[:, None, None], f"i{8 * by.itemsize}")]
+        self.logits = self.p.map(f"{PLACES}{condition}\n{body}", self.logits, *more)
+        is_seen = is_visible(*np.indices(self.values.shape[1:]))
+        self.values = np.where(
+            is_seen, self.values, np.float32(hidden) + (self.values if adds else 0)
+        )
+        return self
+
+    def causal(self, hidden, adds=False):
+        return self.mask(shifted(0), lambda i, j: j <= i, hidden, adds)
+
+    def finish(self):
+        weights = self.p.cast(self.p.softmax(self.logits), self.element)
+        program = self.p.give(self.p.contract("bmt,bte->bme", weights, self.tv))
+        # BLAS may leave out a zero weight, and so hide a NaN.
+        return program, np.einsum("bmt,bte->bme", softmax(self.values.astype(np.float64)), self.v)
+
+
+def draw(heads, queries, keys, size=16):
+    return (
+        normal(heads, queries, size),
+        normal(heads, keys, size + 1)[..., 1:],
+        normal(heads, keys, 16),
+    )
+
+
+LEAST = float(np.finfo(np.float32).min)
+TOLERANCES = {"f16": 3e-3, "bf16": 2e-2, "f32": 1e-5}
+
+
+class SourceTest(OffloadTest):
+    targets = OFFLOAD_TARGETS
+
+    def setUp(self):
+        self.enterContext(np.errstate(all="ignore"))
+
+    def check_source(self, source, kernels="attention"):
+        tolerance = TOLERANCES[source.element]
+        self.check(
+            *source.finish(), kernels=kernels, rtol=tolerance, atol=tolerance, compare="half"
+        )
+
+
+@split_by_target
+class MaskTest(SourceTest):
+    def test_a_finite_mask_hides_nothing_from_padded_queries_nor_a_nan(self):
+        """The heads have left padding, a NaN and an infinity in V, and nothing amiss."""
+        q, k, v = draw(3, 200, 230)
+        v[1, 229, 3], v[1, 150, 4] = np.nan, np.inf
+        padding = np.zeros((3, 1, 230))
+        padding[0, :, :70] = -np.inf
+        for element, dynamic in sample([("f16", ()), ("f16", [1]), ("f32", ())], 2):
+            source = Source(q, k, v, element, dynamic).scale(0.25).add(padding, [2] * len(dynamic))
+            self.check_source(source.causal(LEAST), "attention repair")
+
+    def test_scores_may_sink_below_a_finite_window(self):
+        q, k, v = draw(1, 300, 300)
+        k[..., 0], q[..., 0], q[:, 130:140, 0] = 200, 0, -200
+        source = Source(q, k, v).mask(WINDOW, lambda i, j: (j <= i) & (i - j < 40), -1e4)
+        self.check_source(source, "attention repair")
+
+    def test_a_score_outweighs_a_finite_mask_that_is_added(self):
+        """The last queries do not notice the key that outweighs it for the first."""
+        q, k, v = draw(1, 140, 200)
+        q[:, 100:, 0] = k[..., 0] = 0
+        for size, hidden, kernels in [
+            (1, -1e38, "attention( rows)+ repair"),
+            (1e19, -1e38, "attention( rows)+ repair"),
+            (100, -1e4, "attention"),
+        ]:
+            q[:, :100, 0], k[:, 199, 0] = size, 3 * size
+            self.check_source(Source(q, k, v, "bf16").causal(hidden, adds=True), kernels)
+
+    def test_minus_infinity_that_is_added_leaves_a_nan(self):
+        padding, bias = np.zeros((3, 1, 200)), np.zeros((140, 200))
+        padding[0, :, 199], padding[1, :, 135], bias[3, 199] = np.nan, np.inf, np.inf
+        for term, kernels in (padding, "attention repair"), (bias, "attention"):
+            source = Source(*draw(3, 140, 200)).add(term).causal(-np.inf, adds=True)
+            self.check_source(source, kernels)
+
+    def test_bounds_that_overflow(self):
+        for bits in 32, 64:
+            most, of = 2 ** (bits - 1) - 1, f"i{bits}"
+            by = np.array([3, most, most - 70, -most - 1, most // 2], f"int{bits}")
+            places = f"%q = arith.index_cast %i : index to {of}\n%k = arith.index_cast %j : index to {of}\n"
+            for condition, sees in sample(
+                [
+                    (
+                        f"%last = arith.addi %q, %x1 : {of}\n%sees = arith.cmpi sle, %k, %last : {of}",
+                        lambda i, j, by=by: j <= i.astype(by.dtype) + by[:, None, None],
+                    ),
+                    (
+                        f"%back = arith.subi %q, %k : {of}\n%sees = arith.cmpi slt, %back, %x1 : {of}",
+                        lambda i, j, by=by: i - j < by[:, None, None],
+                    ),
+                ],
+                1,
+                salt=bits,
+            ):
+                source = Source(*draw(5, 100, 150)).scale(0.25)
+                self.check_source(source.mask(places + condition, sees, -np.inf, by=by))
+
+    def test_no_keys_leave_their_padding_unread(self):
+        source = Source(*draw(1, 5, 0), dynamic=[1]).add(np.zeros((1, 1, 0)), [2])
+        weights = source.p.cast(source.p.softmax(source.logits), "f16")
+        program = source.p.give(source.p.contract("bmt,bte->bme", weights, source.tv))
+        self.check(program, np.zeros((1, 5, 16)), kernels="attention")
+
+
+@split_by_target
+class ExtremeTest(SourceTest):
+    def test_scores_and_scales_of_any_size(self):
+        q, k, v = (a[0] for a in draw_extremes(60, 150, 32))
+        cases = [("f16", 0.125), ("f32", 0.125)]
+        cases += sample(itertools.product(("f16", "bf16"), (1, 0.3, -0.5, 0, 2e29, 1e-20)), 2)
+        for element, scale in cases:
+            self.check_source(Source(q, k, v, element).scale(scale))
+
+    def test_scores_and_values_at_the_end_of_f32(self):
+        q, k, v = draw(2, 8, 150)
+        k[..., 0], q[...], v[0, :, 0] = 1e19, 0, 3e38
+        q[1, :4, 0] = 3.3e19, -3.3e19, 1e20, -1e20
+        for element in "bf16", "f32":
+            self.check_source(Source(q, k, v, element))
+
+
+def spell_softmax(p, x, power=None, weight=None, start=-np.inf, zero=0, largest=None, term=None):
+    """The options put something else in the place of one step."""
+
+    def keep(value):
+        return value
+
+    top = p.reduce("arith.maximumf", (largest or keep)(x), "abc->ab0", start)
+    powers = (power or keep)(p.map("math.exp", p.map("arith.subf", x, top)))
+    total = p.reduce("arith.addf", (term or keep)(powers), "abc->ab0", zero)
+    return (weight or keep)(p.map("arith.divf", powers, total))
+
+
+@split_by_target
+class RoundingTest(SourceTest):
+    def test_rounded_scores_stay_fused(self):
+        """The scores lie 1/16 apart near 4096, where f16 has steps of 4 and bf16 of 32."""
+        q, k, v = (np.round(4 * a) / 4 for a in draw(1, 140, 150))
+        q[..., 0] = k[..., 0] = 64
+        for source in sample(
+            [
+                Source(q, k, v).round("f16").scale(0.5).causal(-np.inf),
+                Source(q, k, v).scale(0.5).causal(LEAST).round("f16"),
+                Source(q, k, v, "bf16").scale(0.25).round("bf16"),
+                Source(q, k, v, "f32").round("f16"),
+            ],
+            2,
+        ):
+            self.check_source(source)
+
+    def test_a_softmax_in_16_bits_stays_fused(self):
+        for element in "f16", "bf16":
+            source = Source(*draw(1, 20, 150), element).scale(0.25)
+            p = source.p
+            weights = p.softmax(p.cast(source.logits, element))
+            expected = softmax(rounded(source.values, element)) @ source.v
+            p.give(p.contract("bmt,bte->bme", weights, source.tv))
+            self.check(p, expected, kernels="attention", atol=TOLERANCES[element], compare="half")
+
+
+class NearMissTest(unittest.TestCase):
+    def test_what_is_no_softmax_or_rounds_otherwise_is_not_fused(self):
+        def through(element):
+            return lambda p: lambda x: p.cast(p.cast(x, element), "f32")
+
+        def halve(p):
+            return lambda x: p.apply("arith.mulf", x, 0.5)
+
+        for element, option, make, says in [
+            ("f16", "weight", through("f8E4M3FN"), True),
+            ("f16", "weight", through("bf16"), True),
+            ("f32", "weight", through("f16"), True),
+            ("f16", "power", through("f8E5M2"), True),
+            ("f32", "term", through("bf16"), True),
+            ("f16", "largest", through("f8E5M2"), False),
+            ("f16", "largest", halve, False),
+            ("f16", "term", halve, False),
+            ("f16", "zero", lambda p: 1, False),
+            ("f16", "start", lambda p: 0, False),
+            ("f16", "start", lambda p: "0x7FC00000", False),
+        ]:
+            with self.subTest(element=element, option=option):
+                source = Source(*draw(1, 8, 24), element).scale(0.25)
+                p = source.p
+                weights = p.cast(spell_softmax(p, source.logits, **{option: make(p)}), element)
+                p.give(p.contract("bmt,bte->bme", weights, source.tv))
+                text, remarks = offload(p.source(), GFX942)
+                self.assertNotIn("@attention", text)
+                self.assertEqual("a step of its softmax" in remarks, says)
+                np.testing.assert_allclose(p.run(GFX942), p.run_as_loops(), atol=2e-3)
+
+    def test_weights_with_a_second_user_are_stored(self):
+        source = Source(*draw(1, 8, 24), "f32")
+        p, weights = source.p, softmax(source.values)
+        stored = p.softmax(source.logits)
+        result, actual = p.give(p.contract("bmt,bte->bme", stored, source.tv), stored).run(GFX942)
+        np.testing.assert_allclose(actual, weights, atol=1e-5)
+        np.testing.assert_allclose(result, weights @ source.v, atol=1e-5)
+
+    def test_a_mask_of_reused_values_is_matched_in_linear_time(self):
+        lines = ["%s0 = arith.subi %i, %j : index"]
+        for n in range(60):
+            lines.append(f"%t{n} = arith.addi %s{n}, %s{n} : index")
+            lines.append(f"%u{n} = arith.subi %i, %j : index")
+            lines.append(f"%s{n + 1} = arith.subi %t{n}, %u{n} : index")
+        lines.append(
+            "%none = arith.constant 0 : index\n%sees = arith.cmpi sge, %s60, %none : index"
+        )
+        source = Source(*draw(1, 20, 20)).mask("\n".join(lines), lambda i, j: j <= i, -np.inf)
+        program, expected = source.finish()
+        self.assertIn("mask hides are skipped", offload(program.source(), GFX942, "explain")[1])
+        np.testing.assert_allclose(program.run(GFX942, compare="half")[0], expected, atol=3e-3)
