@@ -142,6 +142,7 @@ lanewise_library(Stock
   Stock/Buffers.cpp
   Stock/Decompose.cpp
   Stock/LaneZero.cpp
+  Stock/Orderings.cpp
   Stock/Printing.cpp
   Stock/Refusals.cpp
   Stock/Streams.cpp
@@ -160,6 +161,7 @@ lanewise_library(Backend
   Backend/ExternalTools.cpp
   Backend/HostChecks.cpp
   Backend/LineTables.cpp
+  Backend/NvidiaFaults.cpp
   Backend/Ptxas.cpp
   Backend/SimulatorChecks.cpp
   Backend/Suffixes.cpp
@@ -233,10 +235,12 @@ lanewise_library(Simulator
   Simulator/Access.cpp
   Simulator/Amd.cpp
   Simulator/AmdBuffers.cpp
+  Simulator/AmdMath.cpp
   Simulator/AmdMultiplies.cpp
   Simulator/AmdTiles.cpp
   Simulator/AmdWaits.cpp
   Simulator/Arithmetic.cpp
+  Simulator/Atomics.cpp
   Simulator/Banks.cpp
   Simulator/Barriers.cpp
   Simulator/Binary.cpp

@@ -11,6 +11,7 @@
 #include "Backend/Crowding.h"
 #include "Backend/DeviceLibraries.h"
 #include "Backend/ExternalTools.h"
+#include "Backend/NvidiaFaults.h"
 #include "Backend/Ptxas.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -250,6 +251,8 @@ Expected<Object> lane::generateObject(llvm::Module &module,
           : emit(module, **machine, llvm::CodeGenFileType::AssemblyFile);
   if (!code)
     return code.takeError();
+  if (nvidia)
+    *code = repairPtx(module, *code);
   if (amd || request.format == CompilationTarget::Assembly)
     return Object{std::move(*code), request.format};
   return assemblePtx(*code, request);

@@ -12,6 +12,7 @@
 #include "Conversion/Printers.h"
 #include "Conversion/TileConversion.h"
 #include "Launch/Files.h"
+#include "Stock/Orderings.h"
 #include "Tiles/Notes.h"
 #include "Transforms/LowerKernel.h"
 #include "Transforms/Stages.h"
@@ -190,6 +191,8 @@ LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
     convertTiles(kernel);
     if ((hasTiles || llvm::any_of(kernel.collect(), needsTarget)) &&
         failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))
+      return failure();
+    if (failed(orderAtomics(kernel)))
       return failure();
     raiseSuffix(scope, kernel);
   }

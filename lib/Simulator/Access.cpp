@@ -62,8 +62,8 @@ struct Transfer {
   Cells cells;
   SmallVector<Leaf> leaves;
   uint64_t alignment;
-  /// Atomic and volatile accesses do not race, and order those around them.
-  bool signals = false;
+  /// Atomic and volatile accesses do not race, and can order those around them.
+  std::optional<Order> order;
 };
 } // namespace
 
@@ -105,13 +105,13 @@ void Transfer::operator()(Wave &wave) const {
   uint64_t first = leaves.front().offset;
   uint64_t bytes = leaves.back().offset + leaves.back().getBytes() - first;
   Workgroup *shared = wave.dispatch.shared;
-  if (signals && shared) {
-    shared->signalled.join(wave.timeline.release());
-    wave.timeline.known = shared->signalled;
-  }
+  if (order && !isStore)
+    wave.dispatch.memory.notePoll();
+  if (order && shared)
+    synchronize(wave, pointer, *order, isStore);
   if (shared && shared->team.tileChecker)
     checkAgainstTiles(*shared->team.tileChecker, wave, pointer, first, bytes,
-                      isStore, signals);
+                      isStore, order.has_value());
   Allocation recent;
   Lanes inWorkgroup = 0;
   wave.forEach([&](unsigned lane) {
@@ -124,7 +124,7 @@ void Transfer::operator()(Wave &wave) const {
                           wave.dispatch.memory.describe(address));
     isStore ? store(wave, lane, address, recent.space)
             : load(wave, lane, address, recent.space);
-    if (recent.space == Space::Workgroup && shared && !signals) {
+    if (recent.space == Space::Workgroup && shared && !order) {
       shared->note(wave, lane, getPlainAccess(wave, isStore), address + first,
                    bytes);
       inWorkgroup |= Lanes(1) << lane;
@@ -139,14 +139,18 @@ void Transfer::operator()(Wave &wave) const {
 
 static Transfer getTransfer(Decoder &d, bool isStore, Value *pointer,
                             Value *value, Align alignment) {
-  return {isStore, d.getScalar(pointer), d.get(value),
+  return {isStore,
+          d.getScalar(pointer),
+          d.get(value),
           getLeaves(value->getType(), d.getLayout()),
-          d.image.target ? alignment.value() : 1};
+          d.image.target ? alignment.value() : 1,
+          getOrder(d.getInstruction())};
 }
 
 void sim::decodeTransfer(Decoder &d, bool isStore, Cell pointer, Cell cell,
                          Leaf leaf) {
-  d.emit(Transfer{isStore, pointer, {cell}, {leaf}, 1});
+  d.emit(Transfer{
+      isStore, pointer, {cell}, {leaf}, 1, getOrder(d.getInstruction())});
 }
 
 void sim::decodeIf(Decoder &d, Cell mask, function_ref<void()> decode) {
@@ -165,7 +169,6 @@ static void decodeLoadOrStore(Decoder &d, Instruction &instruction) {
   Transfer transfer =
       getTransfer(d, isStore, getLoadStorePointerOperand(&instruction), value,
                   getLoadStoreAlignment(&instruction));
-  transfer.signals = instruction.isAtomic() || instruction.isVolatile();
   // Elements that do not fill their bytes are packed, as the bits of an
   // integer.
   Type *type = value->getType(), *packed = nullptr;
@@ -178,8 +181,6 @@ static void decodeLoadOrStore(Decoder &d, Instruction &instruction) {
                                  return d.createCell();
                                });
   }
-  if (transfer.signals && !isStore)
-    d.emit([](Wave &wave) { wave.dispatch.memory.notePoll(); });
   if (!transfer.cells.empty())
     d.emit(transfer);
   if (packed && !isStore)
@@ -208,72 +209,6 @@ static bool decodeMasked(Decoder &d, CallInst &call, bool isStore) {
     decodeIf(d, mask, [&] { decodeTransfer(d, isStore, address, cell, leaf); });
   }
   return true;
-}
-
-/// Runs the ops that `decodeUpdate` makes for one lane after another.
-static void decodeAtomic(Decoder &d, Cell pointer, Type *type, Cell old,
-                         function_ref<Cell()> decodeResult) {
-  Transfer transfer = {false, pointer, {old}, getLeaves(type, d.getLayout()),
-                       1,     true};
-  std::vector<Op> ops = d.capture([&] {
-    d.emit(transfer);
-    transfer.cells = {decodeResult()};
-    transfer.isStore = true;
-    d.emit(transfer);
-  });
-  d.emit([=](Wave &wave) {
-    wave.dispatch.memory.notePoll();
-    Lanes all = wave.active;
-    for (Lanes left = all; left; left &= left - 1) {
-      wave.active = left & -left;
-      for (const Op &op : ops)
-        op.run(wave);
-    }
-    wave.active = all;
-  });
-}
-
-bool sim::decodeUpdate(Decoder &d, AtomicRMWInst::BinOp kind, Cell pointer,
-                       Type *type, Cell old, Cell operand) {
-  using A = AtomicRMWInst;
-  static const std::map<A::BinOp, std::pair<unsigned, Intrinsic::ID>> updates =
-      {{A::Add, {Instruction::Add, 0}},
-       {A::Sub, {Instruction::Sub, 0}},
-       {A::And, {Instruction::And, 0}},
-       {A::Or, {Instruction::Or, 0}},
-       {A::Xor, {Instruction::Xor, 0}},
-       {A::FAdd, {Instruction::FAdd, 0}},
-       {A::FSub, {Instruction::FSub, 0}},
-       {A::Max, {0, Intrinsic::smax}},
-       {A::Min, {0, Intrinsic::smin}},
-       {A::UMax, {0, Intrinsic::umax}},
-       {A::UMin, {0, Intrinsic::umin}},
-       {A::FMax, {0, Intrinsic::maxnum}},
-       {A::FMin, {0, Intrinsic::minnum}},
-       {A::FMaximum, {0, Intrinsic::maximum}},
-       {A::FMinimum, {0, Intrinsic::minimum}},
-       {A::Xchg, {0, 0}}};
-  auto update = updates.find(kind);
-  if (update == updates.end())
-    return false;
-  decodeAtomic(d, pointer, type, old, [&] {
-    Cell result = d.createCell();
-    auto [opcode, intrinsic] = update->second;
-    return decodeBinary(d, opcode, intrinsic, type, result, old, operand)
-               ? result
-               : operand;
-  });
-  return true;
-}
-
-void sim::decodeSwap(Decoder &d, Cell pointer, Type *type, Cell old,
-                     Cell succeeded, Cell expected, Cell wanted) {
-  decodeAtomic(d, pointer, type, old, [&] {
-    Cell result = d.createCell();
-    d.map(succeeded, std::equal_to<Word>(), old, expected);
-    d.select(result, succeeded, wanted, old);
-    return result;
-  });
 }
 
 static void decodeAddress(Decoder &d, GetElementPtrInst &address) {
@@ -340,28 +275,15 @@ bool sim::decodeAccess(Decoder &d, Instruction &instruction) {
     Word size = d.getLayout().getTypeAllocSize(local->getAllocatedType());
     Cell count = d.getScalar(local->getArraySize());
     d.generate(d.getScalar(local), [=](Wave &wave, unsigned lane) {
-      Word start =
-          wave.allocatePrivate(SaturatingMultiply(size, wave[count][lane]));
+      Word bytes = SaturatingMultiply(size, wave[count][lane]),
+           start = wave.allocatePrivate(bytes);
       if (wave.dispatch.isHost())
         wave.dispatch.memory.at(start).origin = Origin::Host;
+      else
+        std::memset(toPointer(start), kUnwritten, bytes);
       return start;
     });
     return true;
-  }
-  if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
-    return d.get(atomic).size() == 1 &&
-           decodeUpdate(d, atomic->getOperation(),
-                        d.getScalar(atomic->getPointerOperand()),
-                        atomic->getType(), d.getScalar(atomic),
-                        d.getScalar(atomic->getValOperand()));
-  if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction)) {
-    Cells results = d.get(swap);
-    Value *expected = swap->getCompareOperand();
-    if (results.size() == 2)
-      decodeSwap(d, d.getScalar(swap->getPointerOperand()), expected->getType(),
-                 results[0], results[1], d.getScalar(expected),
-                 d.getScalar(swap->getNewValOperand()));
-    return results.size() == 2;
   }
   if (auto *block = dyn_cast<MemIntrinsic>(&instruction))
     return decodeBlockOperation(d, *block), true;

@@ -15,6 +15,20 @@ namespace mlir::lane::sim {
 void decodeTransfer(Decoder &decoder, bool isStore, Cell pointer, Cell cell,
                     Leaf leaf);
 
+/// How an access or a fence orders memory among subgroups. With neither part it
+/// is relaxed, and passes on only what fences around it order.
+struct Order {
+  bool acquires = false, releases = false;
+  /// False if its scope is no wider than its own subgroup.
+  bool reachesOthers = true;
+};
+
+/// Nothing for an ordinary access.
+std::optional<Order> getOrder(const llvm::Instruction &instruction);
+
+/// Passes on, or learns, what is known through the addresses in `pointer`.
+void synchronize(Wave &wave, Cell pointer, Order order, bool isStore);
+
 /// An atomic update of a value of one cell. Returns false if it is unknown.
 bool decodeUpdate(Decoder &decoder, llvm::AtomicRMWInst::BinOp kind,
                   Cell pointer, llvm::Type *type, Cell old, Cell operand);

@@ -93,8 +93,8 @@ static bool decodeMove(Decoder &d, Place place, Value *value, bool isStore) {
   return true;
 }
 
-static bool decodeAtomic(Decoder &d, Place place, AtomicRMWInst::BinOp kind,
-                         Value *result, Value *operand) {
+static bool decodeUpdates(Decoder &d, Place place, AtomicRMWInst::BinOp kind,
+                          Value *result, Value *operand) {
   Type *type = result->getType();
   bool isKnown = true;
   for (auto [leaf, old, own] :
@@ -135,8 +135,8 @@ static bool decodeIntrinsic(Decoder &d, CallInst &call) {
       {Intrinsic::amdgcn_raw_ptr_buffer_atomic_swap, A::Xchg}};
   Intrinsic::ID id = call.getIntrinsicID();
   if (auto atomic = atomics.find(id); atomic != atomics.end())
-    return decodeAtomic(d, getPlace(d, call, 1), atomic->second, &call,
-                        call.getArgOperand(0));
+    return decodeUpdates(d, getPlace(d, call, 1), atomic->second, &call,
+                         call.getArgOperand(0));
   switch (id) {
   case Intrinsic::amdgcn_make_buffer_rsrc: {
     if (!isFat(call.getType()))
@@ -180,8 +180,8 @@ bool sim::decodeAmdBuffers(Decoder &d, Instruction &instruction) {
     return false;
   Place place = getPlace(d, instruction.getOperand(0));
   if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
-    return decodeAtomic(d, place, atomic->getOperation(), atomic,
-                        atomic->getValOperand());
+    return decodeUpdates(d, place, atomic->getOperation(), atomic,
+                         atomic->getValOperand());
   return decodeExchange(d, place, d.get(&instruction),
                         instruction.getOperand(1), instruction.getOperand(2));
 }

@@ -279,9 +279,11 @@ bool sim::decodeAmdMultiply(Decoder &d, const Target &target, CallInst &call) {
     return false;
   if (format->isInteger)
     multiply.summing = Summing::Wrapping;
-  else if (format->bytes == 2 && target.has(Feature::MfmaCdna2) &&
-           !target.has(Feature::MfmaCdna3))
-    multiply.summing = Summing::Flushing;
+  else if (format->bytes == 4)
+    multiply.summing = Summing::Chained;
+  else if (format->bytes == 2 && target.has(Feature::MfmaCdna2))
+    multiply.summing = target.has(Feature::MfmaCdna3) ? Summing::Overflowing
+                                                      : Summing::Flushing;
   d.emit([multiply](Wave &wave) { multiply.run(wave); });
   return true;
 }

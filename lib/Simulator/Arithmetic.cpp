@@ -78,8 +78,9 @@ static WideOperation getWideOperation(Instruction &instruction,
 #undef CASE
 }
 
-static bool decodeWide(Decoder &d, WideOperation fn, unsigned width,
-                       const Cells &out, const Cells &lhs, const Cells &rhs) {
+static bool decodeWide(Decoder &d, unsigned opcode, WideOperation fn,
+                       unsigned width, const Cells &out, const Cells &lhs,
+                       const Cells &rhs) {
   if (!fn)
     return false;
   Cells inputs = lhs;
@@ -98,6 +99,7 @@ static bool decodeWide(Decoder &d, WideOperation fn, unsigned width,
     for (Cell cell : out)
       wave.inherit(cell, inputs);
   });
+  checkSecondOperand(d, opcode, width, out, rhs);
   return true;
 }
 
@@ -129,6 +131,38 @@ Cells sim::reinterpret(Decoder &d, const Cells &in, Type *from, Type *to) {
   }
   return out;
 }
+
+namespace {
+/// A conversion from a float to an integer. Where LLVM leaves the result open,
+/// this gives what the chips' instructions do: they saturate at their own
+/// width, which may be more than that of the result.
+class Truncation {
+public:
+  Truncation(CastInst &cast, const std::optional<Target> &target) {
+    bool isNvidia = target && target->getVendor() == Vendor::NVIDIA;
+    unsigned wanted = cast.getType()->getScalarSizeInBits(),
+             width = std::max(wanted, isNvidia ? 16U : 32U);
+    bool isSigned = isa<FPToSIInst>(cast) || wanted < width;
+    least = isSigned ? minIntN(width) : 0;
+    most = lowBits(width - isSigned);
+    if (isNvidia &&
+        (width == 64 || cast.getSrcTy()->getScalarType()->isDoubleTy()))
+      ofNaN = Word(1) << (width - 1);
+  }
+
+  Word operator()(double number) const {
+    if (std::isnan(number))
+      return ofNaN;
+    if (number < 0)
+      return int64_t(std::max(number, double(least)));
+    return number >= double(most) ? most : Word(number);
+  }
+
+private:
+  int64_t least;
+  Word most, ofNaN = 0;
+};
+} // namespace
 
 static bool decodeCast(Decoder &d, CastInst &cast, Cell out, Cell in) {
   Type *from = cast.getSrcTy()->getScalarType(),
@@ -166,11 +200,8 @@ static bool decodeCast(Decoder &d, CastInst &cast, Cell out, Cell in) {
       });
     d.map(
         out,
-        [=](Word value) -> Word {
-          double number = source.decode(value);
-          if (!(number > -0x1p63 && number < 0x1p64))
-            return Word(1) << 63 & mask;
-          return (number < 0 ? Word(int64_t(number)) : Word(number)) & mask;
+        [=, truncate = Truncation(cast, d.image.target)](Word value) {
+          return truncate(source.decode(value)) & mask;
         },
         in);
     return true;
@@ -216,12 +247,14 @@ static bool decodeComparison(Decoder &d, CmpInst &comparison, Type *type,
 /// `sin` for `llvm.sin`, `__nv_sinf`, `__ocml_sin_f32` and `sinf`.
 static StringRef getMathName(CallInst &call) {
   StringRef name = getCalleeName(call);
-  if (name.consume_front("llvm.amdgcn.") || name.consume_front("llvm."))
+  if (name.consume_front("llvm."))
     return name;
   if (name.consume_front("__ocml_"))
     return name.rsplit('_').first;
   name.consume_front("__nv_");
-  name.consume_front("fast_");
+  // The fast power differs: it takes the logarithm of a negative base.
+  if (name != "fast_powf")
+    name.consume_front("fast_");
   return call.getType()->isFloatTy() ? name.drop_back(name.ends_with("f"))
                                      : name;
 }
@@ -230,6 +263,10 @@ static bool decodeMath(Decoder &d, CallInst &call, Cell out,
                        ArrayRef<Cell> in) {
   Type *type = call.getType()->getScalarType();
   StringRef name = getMathName(call);
+  if (name == "fabs") {
+    Word rest = lowBits(type->getScalarSizeInBits() - 1);
+    return d.map(out, [=](Word value) { return value & rest; }, in[0]), true;
+  }
   if (name == "fmod" || name == "pow" || name == "atan2")
     return in.size() == 2 &&
            decodeBinary(d, name == "fmod" ? unsigned(Instruction::FRem) : 0,
@@ -263,7 +300,6 @@ static bool decodeMath(Decoder &d, CallInst &call, Cell out,
                  .FUNCTION(exp)
                  .FUNCTION(exp2)
                  .FUNCTION(expm1)
-                 .FUNCTION(fabs)
                  .FUNCTION(floor)
                  .FUNCTION(log)
                  .FUNCTION(log10)
@@ -277,7 +313,6 @@ static bool decodeMath(Decoder &d, CallInst &call, Cell out,
                  .FUNCTION(tanh)
                  .FUNCTION(trunc)
                  .Case("roundeven", std::nearbyint)
-                 .Case("nvvm.rcp.approx.ftz.f", [](double x) { return 1 / x; })
                  .Default(nullptr);
 #undef FUNCTION
   return fn && in.size() == 1 && withFormat(type, [&](auto format) {
@@ -338,7 +373,8 @@ static bool decodeElement(Decoder &d, Instruction &instruction,
     return true;
   }
   if (out.size() > 1 || in[0].size() > 1)
-    return decodeWide(d, getWideOperation(instruction, id),
+    return decodeWide(d, instruction.getOpcode(),
+                      getWideOperation(instruction, id),
                       type->getScalarSizeInBits(), out, in.front(), in.back());
   Cell first = in.front()[0], last = in.back()[0];
   if (auto *cast = dyn_cast<CastInst>(&instruction))

@@ -75,7 +75,6 @@ static bool withFloatOperation(unsigned opcode, Intrinsic::ID id, Visit visit) {
     CASE(Intrinsic::maxnum, pick(a, b, /*larger=*/true, /*skipsNaN=*/true));
     CASE(Intrinsic::minimum, pick(a, b, /*larger=*/false, /*skipsNaN=*/false));
     CASE(Intrinsic::maximum, pick(a, b, /*larger=*/true, /*skipsNaN=*/false));
-    CASE(Intrinsic::copysign, std::copysign(a, b));
     CASE(Intrinsic::pow, std::pow(a, b));
     CASE(Intrinsic::atan2, std::atan2(a, b));
   default:
@@ -84,8 +83,36 @@ static bool withFloatOperation(unsigned opcode, Intrinsic::ID id, Visit visit) {
 #undef CASE
 }
 
+void sim::checkSecondOperand(Decoder &d, unsigned opcode, unsigned width,
+                             const Cells &out, const Cells &rhs) {
+  bool isShift = Instruction::isShift(opcode);
+  if (!isShift && !Instruction::isIntDivRem(opcode))
+    return;
+  d.emit([=](Wave &wave) {
+    Lanes isLarge = 0, bad = 0;
+    for (Cell high : drop_begin(rhs))
+      isLarge |= wave.test(high);
+    wave.forEach([&, in = wave[rhs[0]]](unsigned lane) {
+      bad |= Lanes(isShift ? in[lane] >= width : in[lane] == 0) << lane;
+    });
+    for (Cell cell : out)
+      wave.spoil(cell, isShift ? bad | isLarge : bad & ~isLarge,
+                 wave.because(isShift ? "a shift by too many bits"
+                                      : "a division by zero"));
+    if (wave.dispatch.isHost() && !isShift)
+      wave.require(out[0], "the program");
+  });
+}
+
 bool sim::decodeBinary(Decoder &d, unsigned opcode, Intrinsic::ID intrinsic,
                        Type *type, Cell out, Cell lhs, Cell rhs) {
+  if (intrinsic == Intrinsic::copysign) {
+    Word rest = lowBits(type->getScalarSizeInBits() - 1);
+    d.map(
+        out, [=](Word a, Word b) { return (a & rest) | (b & ~rest); }, lhs,
+        rhs);
+    return true;
+  }
   if (!type->isIntegerTy())
     return withFormat(type, [&](auto format) {
       return withFloatOperation(opcode, intrinsic, [&](auto fn) {
@@ -108,18 +135,6 @@ bool sim::decodeBinary(Decoder &d, unsigned opcode, Intrinsic::ID intrinsic,
             lhs, rhs);
       }))
     return false;
-  bool isShift = Instruction::isShift(opcode);
-  if (isShift || Instruction::isIntDivRem(opcode))
-    d.emit([=](Wave &wave) {
-      Lanes bad = 0;
-      wave.forEach([&, in = wave[rhs]](unsigned lane) {
-        bad |= Lanes(isShift ? in[lane] >= width : in[lane] == 0) << lane;
-      });
-      wave.spoil(out, bad,
-                 wave.because(isShift ? "a shift by too many bits"
-                                      : "a division by zero"));
-      if (wave.dispatch.isHost() && !isShift)
-        wave.require(out, "the program");
-    });
+  checkSecondOperand(d, opcode, width, {out}, {rhs});
   return true;
 }

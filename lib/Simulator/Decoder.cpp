@@ -240,8 +240,8 @@ bool Decoder::decodeCall(CallInst &call) {
   if (!callee || callee->isDeclaration())
     return decodeTileMarker(*this, call) || decodeEnvironment(*this, call) ||
            (image.target &&
-            (decodeAmdTiles(*this, call) || decodeAmd(*this, call) ||
-             decodeNvidia(*this, call))) ||
+            (decodeAmdMath(*this, call) || decodeAmdTiles(*this, call) ||
+             decodeAmd(*this, call) || decodeNvidia(*this, call))) ||
            decodePtx(*this, call) ||
            (image.externals && image.externals(*this, call));
   Cells arguments;
@@ -291,11 +291,9 @@ void Decoder::decode(Function &function) {
     for (Instruction &instruction : *block) {
       current = &instruction;
       auto *call = dyn_cast<CallInst>(current);
-      if (isa<FenceInst>(instruction))
-        emit([](Wave &wave) { wave.timeline.fence(); });
-      if (isa<PHINode, FenceInst>(instruction) ||
-          decodeTerminator(instruction) || decodeAggregate(instruction) ||
-          decodeAccess(*this, instruction) ||
+      if (isa<PHINode>(instruction) || decodeTerminator(instruction) ||
+          decodeAggregate(instruction) || decodeAccess(*this, instruction) ||
+          decodeAtomic(*this, instruction) ||
           decodeArithmetic(*this, instruction) || (call && decodeCall(*call)))
         continue;
       refuse(explainUnknown(instruction));

@@ -42,8 +42,15 @@ public:
   /// Those of size 0 are `dynamicBuffer`, which each launch sizes.
   llvm::MapVector<const llvm::GlobalValue *, Allocation> workgroupBuffers;
   uint64_t dynamicBuffer = 0;
+  /// Those of `workgroupBuffers` that each function, or one that it calls,
+  /// uses.
+  llvm::DenseMap<const llvm::Function *,
+                 llvm::SmallVector<const llvm::GlobalValue *>>
+      usedBuffers;
 
 private:
+  void placeWorkgroupBuffers(Memory &memory);
+
   llvm::DenseMap<const llvm::GlobalValue *, uint64_t> addresses;
   std::map<llvm::Function *, Code> functions;
 };
@@ -72,6 +79,7 @@ public:
   /// Values get their cells when first asked for.
   Cells get(llvm::Value *value);
   Cell getScalar(llvm::Value *value) { return get(value).front(); }
+  const llvm::Instruction &getInstruction() const { return *current; }
   Cell createCell() { return code.numCells++; }
   Cell getConstant(Word value);
 
@@ -146,8 +154,10 @@ private:
 /// Each of these returns false if the instruction is not of its kind.
 bool decodeArithmetic(Decoder &decoder, llvm::Instruction &instruction);
 bool decodeAccess(Decoder &decoder, llvm::Instruction &instruction);
+bool decodeAtomic(Decoder &decoder, llvm::Instruction &instruction);
 bool decodeEnvironment(Decoder &decoder, llvm::CallInst &call);
 bool decodeAmd(Decoder &decoder, llvm::CallInst &call);
+bool decodeAmdMath(Decoder &decoder, llvm::CallInst &call);
 bool decodeAmdTiles(Decoder &decoder, llvm::CallInst &call);
 bool decodeAmdWaits(Decoder &decoder, llvm::CallInst &call);
 bool decodeNvidia(Decoder &decoder, llvm::CallInst &call);
@@ -158,6 +168,10 @@ bool decodePtx(Decoder &decoder, llvm::CallInst &call);
 bool decodeBinary(Decoder &decoder, unsigned opcode,
                   llvm::Intrinsic::ID intrinsic, llvm::Type *type, Cell out,
                   Cell lhs, Cell rhs);
+
+/// Makes `out` undefined where `opcode` divides by zero, or shifts too far.
+void checkSecondOperand(Decoder &decoder, unsigned opcode, unsigned width,
+                        const Cells &out, const Cells &rhs);
 
 /// The bytes at `address`, or a fault.
 char *reach(const Wave &wave, unsigned lane, uint64_t address, uint64_t bytes,

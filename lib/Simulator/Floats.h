@@ -35,25 +35,62 @@ struct NativeFormat {
 using Single = NativeFormat<float, uint32_t>;
 using Double = NativeFormat<double, uint64_t>;
 
-struct HalfFormat {
+/// f16 or bf16, by the bits of its fraction.
+template <int Fraction>
+struct ShortFormat {
+  static constexpr int kLeastExponent = 2 - (1 << (14 - Fraction));
+  static constexpr Word kSign = 0x8000,
+                        kInfinity = 0x7FFF >> Fraction << Fraction;
+
   double decode(Word bits) const {
-    return llvm::APFloat(*semantics, llvm::APInt(16, bits)).convertToDouble();
+    Word magnitude = bits & (kSign - 1);
+    // With its fields moved to those of an f32, only the bias is wrong.
+    double value = magnitude < kInfinity
+                       ? Single().decode(magnitude << (23 - Fraction)) *
+                             getPower(kLeastExponent + 126)
+                   : magnitude == kInfinity ? INFINITY
+                                            : NAN;
+    return bits & kSign ? -value : value;
   }
   Word encode(double value) const {
-    llvm::APFloat number(value);
-    bool losesInfo = false;
-    number.convert(*semantics, llvm::APFloat::rmNearestTiesToEven, &losesInfo);
-    return number.bitcastToAPInt().getZExtValue();
+    Word sign = std::signbit(value) ? kSign : 0;
+    double magnitude = std::abs(value);
+    if (!(magnitude < getPower(2 - kLeastExponent)))
+      return sign | kInfinity | Word(std::isnan(value)) << (Fraction - 1);
+    int exponent =
+        std::max(int(Double().encode(magnitude) >> 52) - 1023, kLeastExponent);
+    // A sum whose last bit is worth that of the result does the rounding.
+    double anchor = getPower(exponent + 52 - Fraction);
+    Word steps = Double().encode(magnitude + anchor) - Double().encode(anchor);
+    return sign | ((Word(exponent - kLeastExponent) << Fraction) + steps);
   }
   Word encodeInteger(Word value, bool isSigned) const {
-    return encode(isSigned ? double(int64_t(value)) : double(value));
+    llvm::APFloat number(getSemantics());
+    number.convertFromAPInt(llvm::APInt(64, value), isSigned,
+                            llvm::APFloat::rmNearestTiesToEven);
+    return number.bitcastToAPInt().getZExtValue();
   }
   Word fma(double a, double b, double c) const {
-    return encode(std::fma(a, b, c));
+    auto narrow = [&](double value) {
+      return llvm::APFloat(getSemantics(), llvm::APInt(16, encode(value)));
+    };
+    llvm::APFloat number = narrow(a);
+    number.fusedMultiplyAdd(narrow(b), narrow(c),
+                            llvm::APFloat::rmNearestTiesToEven);
+    return number.bitcastToAPInt().getZExtValue();
   }
 
-  const llvm::fltSemantics *semantics;
+private:
+  static double getPower(int exponent) {
+    return Double().decode(Word(exponent + 1023) << 52);
+  }
+  static const llvm::fltSemantics &getSemantics() {
+    return Fraction == 10 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
+  }
 };
+
+using Half = ShortFormat<10>;
+using BFloat = ShortFormat<7>;
 
 /// Calls `visit` with the format of `type`, or returns false.
 template <typename Visit>
@@ -62,7 +99,18 @@ bool withFormat(llvm::Type *type, Visit visit) {
     return visit(Single());
   if (type->isDoubleTy())
     return visit(Double());
-  return type->is16bitFPTy() && visit(HalfFormat{&type->getFltSemantics()});
+  if (type->isHalfTy())
+    return visit(Half());
+  return type->isBFloatTy() && visit(BFloat());
+}
+
+constexpr int kLeastSingleExponent = -126;
+
+/// Zero in place of a subnormal, with its sign.
+inline double flush(double value, int leastExponent = kLeastSingleExponent) {
+  return std::abs(value) < std::ldexp(1.0, leastExponent)
+             ? std::copysign(0.0, value)
+             : value;
 }
 
 /// A minimum or maximum, with -0.0 below +0.0.

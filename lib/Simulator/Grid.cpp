@@ -40,23 +40,11 @@ static std::optional<Dim3> getRequiredBlock(const Function &kernel) {
   return block;
 }
 
-/// Whether `kernel`, or a function that it calls, uses `value`.
-static bool isUsedIn(const Value *value, const Function &kernel,
-                     DenseSet<const Value *> &seen) {
-  if (value == &kernel || !seen.insert(value).second)
-    return value == &kernel;
-  return any_of(value->users(), [&](const User *user) {
-    const auto *instruction = dyn_cast<Instruction>(user);
-    return isUsedIn(instruction ? instruction->getFunction() : user, kernel,
-                    seen);
-  });
-}
-
 static std::vector<Allocation> findBuffers(const KernelLaunch &launch) {
   std::vector<Allocation> buffers;
-  for (auto [global, buffer] : launch.image.workgroupBuffers)
-    if (DenseSet<const Value *> seen;
-        buffer.size != 0 && isUsedIn(global, launch.kernel, seen))
+  for (const GlobalValue *global :
+       launch.image.usedBuffers.lookup(&launch.kernel))
+    if (Allocation buffer = launch.image.workgroupBuffers[global]; buffer.size)
       buffers.push_back(buffer);
   if (launch.image.dynamicBuffer)
     buffers.push_back({launch.image.dynamicBuffer, launch.dynamicSharedBytes,

@@ -7,6 +7,7 @@
 #include "Simulator/Decoder.h"
 #include "Simulator/Markers.h"
 #include "Simulator/Workgroup.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Operator.h"
@@ -69,6 +70,59 @@ static void expandIndirectCalls(Module &module) {
         promoteCallWithIfThenElse(*call, callee);
 }
 
+/// The functions that use `value`, and those that call them.
+static SmallVector<const Function *> findUsers(const Value *value) {
+  SetVector<const Value *> reached;
+  SmallVector<const Function *> functions;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (const auto *function = dyn_cast<Function>(reached[next]))
+      functions.push_back(function);
+    for (const User *user : reached[next]->users()) {
+      const auto *instruction = dyn_cast<Instruction>(user);
+      reached.insert(instruction ? instruction->getFunction() : user);
+    }
+  }
+  return functions;
+}
+
+/// The buffers of a kernel follow each other, with the dynamic one last.
+void Image::placeWorkgroupBuffers(Memory &memory) {
+  const DataLayout &layout = module->getDataLayout();
+  DenseMap<const Function *, uint64_t> ends;
+  auto place = [&](ArrayRef<GlobalVariable *> names, uint64_t size) {
+    uint64_t start = 0, alignment = 16;
+    for (GlobalVariable *name : names) {
+      alignment = std::max(alignment, layout.getPreferredAlign(name).value());
+      for (const Function *user : findUsers(name))
+        start = std::max(start, ends.lookup(user));
+    }
+    // No more aligned than it asks to be, so that code which needs more fails.
+    start = alignTo(start, 2 * alignment, alignment);
+    for (GlobalVariable *name : names) {
+      for (const Function *user : findUsers(name)) {
+        ends[user] = start + size;
+        usedBuffers[user].push_back(name);
+      }
+    }
+    return memory.allocate(size, Space::Workgroup, kWindowBytes, start);
+  };
+  SmallVector<GlobalVariable *> dynamic;
+  for (GlobalVariable &global : module->globals()) {
+    if (global.getAddressSpace() != kWorkgroupAddressSpace)
+      continue;
+    if (uint64_t size = layout.getTypeAllocSize(global.getValueType()))
+      workgroupBuffers[&global] = {place(&global, size), size,
+                                   Space::Workgroup};
+    else
+      dynamic.push_back(&global);
+  }
+  if (!dynamic.empty())
+    dynamicBuffer = place(dynamic, target->getWorkgroupMemoryLimit());
+  for (GlobalVariable *global : dynamic)
+    workgroupBuffers[global] = {dynamicBuffer, 0, Space::Workgroup};
+}
+
 Image::Image(std::unique_ptr<Module> source, Memory &memory,
              Externals externals)
     : module(std::move(source)), externals(std::move(externals)) {
@@ -86,29 +140,20 @@ Image::Image(std::unique_ptr<Module> source, Memory &memory,
   module->setDataLayout("e-i64:64-i128:128" + pointers);
   const DataLayout &layout = module->getDataLayout();
 
+  if (target)
+    placeWorkgroupBuffers(memory);
   for (GlobalVariable &global : module->globals()) {
-    uint64_t size = layout.getTypeAllocSize(global.getValueType());
-    bool isShared =
-        global.getAddressSpace() == kWorkgroupAddressSpace && target;
-    // No more aligned than it asks to be, so that code which needs more fails.
-    auto allocateShared = [&](uint64_t bytes) {
-      return memory.allocate(
-          bytes, Space::Workgroup, kWindowBytes,
-          std::max(Align(16), layout.getPreferredAlign(&global)).value());
-    };
-    if (isShared && size == 0 && !dynamicBuffer)
-      dynamicBuffer = allocateShared(target->getWorkgroupMemoryLimit());
-    uint64_t address = !isShared   ? memory.allocate(size, Space::Global)
-                       : size == 0 ? dynamicBuffer
-                                   : allocateShared(size);
+    uint64_t address =
+        workgroupBuffers.contains(&global)
+            ? workgroupBuffers[&global].address
+            : memory.allocate(layout.getTypeAllocSize(global.getValueType()),
+                              Space::Global);
     if (!address)
       throw Fault("error: the simulator has no room for the global '" +
                   global.getName().str() + "'");
     addresses[&global] = address;
     if (!target)
       memory.at(address).origin = Origin::Host;
-    if (isShared)
-      workgroupBuffers[&global] = {address, size, Space::Workgroup};
   }
   for (GlobalVariable &global : module->globals()) {
     Constant *initial =

@@ -22,14 +22,22 @@ static ElementFormat tabulate(const fltSemantics &semantics) {
   return format;
 }
 
+template <typename Short>
+static ElementFormat tabulate() {
+  ElementFormat format = {2, false, Short::kLeastExponent};
+  for (Word pattern : seq(1 << 16))
+    format.values.push_back(Short().decode(pattern));
+  return format;
+}
+
 const ElementFormat *ElementFormat::find(StringRef name) {
   static const auto formats = [] {
     std::map<StringRef, ElementFormat> all = {
         {"f64", {8, false, -1022}},
         {"f32", {4, false, -126}},
         {"tf32", {4, false, -126, {}, ~0U << 13}},
-        {"f16", tabulate(APFloat::IEEEhalf())},
-        {"bf16", tabulate(APFloat::BFloat())},
+        {"f16", tabulate<Half>()},
+        {"bf16", tabulate<BFloat>()},
         {"e4m3", tabulate(APFloat::Float8E4M3FN())},
         {"e5m2", tabulate(APFloat::Float8E5M2())},
         {"e4m3fnuz", tabulate(APFloat::Float8E4M3FNUZ())},
@@ -81,11 +89,11 @@ Operand Operand::scale(bool isPacked,
   return result;
 }
 
-/// Starts each total with `decode(sum)`, adds the products with 53 bits, and
+/// Starts each total with `decode(sum)`, takes in each product by `add`, and
 /// ends with `encode`.
-template <typename Decode, typename Encode>
+template <typename Decode, typename Encode, typename Add = std::plus<double>>
 static void addWide(const Operand &a, const Operand &b, uint32_t *sums,
-                    size_t stride, Decode decode, Encode encode) {
+                    size_t stride, Decode decode, Encode encode, Add add = {}) {
   // Every instruction has a multiple of this many columns.
   constexpr unsigned kRun = 8;
   for (unsigned first = 0; first < b.rows; first += kRun) {
@@ -99,7 +107,7 @@ static void addWide(const Operand &a, const Operand &b, uint32_t *sums,
         const double *rhs =
             &b.at(first, a.places.empty() ? k : a.places[row * a.depth + k]);
         for (unsigned column = 0; column < kRun; ++column)
-          totals[column] += *lhs * rhs[column];
+          totals[column] = add(totals[column], *lhs * rhs[column]);
       }
       for (unsigned column = 0; column < kRun; ++column)
         run[column] = encode(totals[column]);
@@ -107,17 +115,9 @@ static void addWide(const Operand &a, const Operand &b, uint32_t *sums,
   }
 }
 
-constexpr int kLeastSingleExponent = -126;
-
-static double flush(double value, int leastExponent) {
-  return std::abs(value) < std::ldexp(1.0, leastExponent)
-             ? std::copysign(0.0, value)
-             : value;
-}
-
-static Operand flush(Operand operand) {
+static Operand getFlushed(Operand operand) {
   for (double &value : operand.values)
-    value = flush(value, operand.format.leastExponent);
+    value = sim::flush(value, operand.format.leastExponent) + 0.0;
   return operand;
 }
 
@@ -152,7 +152,7 @@ static void addShort(const Operand &a, const Operand &b, uint32_t *sums,
         largest = std::max(largest, aScales.at(row, k) * bScales.at(column, k));
       }
       if (largest == 0 || !std::isfinite(exact)) {
-        bits = Single().encode(exact);
+        bits = Single().encode(exact + 0.0);
         continue;
       }
       double factor = kSteps / largest;
@@ -167,16 +167,29 @@ static void addShort(const Operand &a, const Operand &b, uint32_t *sums,
 void sim::addProduct(const Operand &a, const Operand &b, Summing summing,
                      uint32_t *sums, size_t stride) {
   auto toInteger = [](uint32_t bits) { return int32_t(bits); };
-  HalfFormat half = {&APFloat::IEEEhalf()};
+  auto toSingle = [](uint32_t bits) { return Single().decode(bits); };
+  auto fromSingle = [](double total) {
+    return Single().encode(float(total) + 0.0F);
+  };
   switch (summing) {
   case Summing::Single:
-    return addWide(
-        a, b, sums, stride, [](uint32_t bits) { return Single().decode(bits); },
-        [](double total) { return Single().encode(total); });
+    return addWide(a, b, sums, stride, toSingle, fromSingle);
   case Summing::Half:
     return addWide(
-        a, b, sums, stride, [&](uint16_t bits) { return half.decode(bits); },
-        [&](double total) { return half.encode(total); });
+        a, b, sums, stride, [](uint16_t bits) { return Half().decode(bits); },
+        [](double total) {
+          Word bits = Half().encode(total);
+          return bits == Half::kSign ? 0 : bits;
+        });
+  case Summing::Overflowing:
+    return addWide(
+        a, b, sums, stride, toSingle, fromSingle,
+        [](double total, double product) { return total + float(product); });
+  case Summing::Chained:
+    return addWide(
+        a, b, sums, stride, toSingle,
+        [](double total) { return Single().encode(total); },
+        [](double total, double product) { return float(total + product); });
   case Summing::Wrapping:
     return addWide(a, b, sums, stride, toInteger,
                    [](double total) { return uint32_t(int64_t(total)); });
@@ -187,12 +200,11 @@ void sim::addProduct(const Operand &a, const Operand &b, Summing summing,
     });
   case Summing::Flushing:
     return addWide(
-        flush(a), flush(b), sums, stride,
-        [](uint32_t bits) {
-          return flush(Single().decode(bits), kLeastSingleExponent);
-        },
-        [](double total) {
-          return Single().encode(flush(total, kLeastSingleExponent));
+        getFlushed(a), getFlushed(b), sums, stride,
+        [](uint32_t bits) { return flush(Single().decode(bits)) + 0.0; },
+        [](double total) { return Single().encode(flush(total)); },
+        [](double total, double product) {
+          return total + flush(float(product));
         });
   case Summing::Short:
     return addShort(a, b, sums, stride, 0, a.depth);

@@ -89,13 +89,17 @@ struct Operand {
 
 /// How a unit adds products to a sum.
 enum class Summing : uint8_t {
-  /// In f32 or f16, rounded once for each instruction.
+  /// In f32 or f16, rounded once for each instruction. A zero is never -0.
   Single,
   Half,
+  /// As `Single`, but each product must fit the range of f32.
+  Overflowing,
+  /// By one FMA of f32 after another.
+  Chained,
   /// In i32.
   Wrapping,
   Saturating,
-  /// As `Single`, but subnormal operands, sums and results count as zero.
+  /// As `Overflowing`, but whatever is subnormal counts as zero.
   Flushing,
   /// Each term, and the result, is cut off 13 bits below the first bit of the
   /// largest.

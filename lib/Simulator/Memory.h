@@ -41,6 +41,9 @@ struct Allocation {
   }
 };
 
+/// All ones is NaN, so a read of memory that nobody wrote stands out.
+constexpr char kUnwritten = -1;
+
 template <typename T = char>
 T *toPointer(uint64_t address) {
   return reinterpret_cast<T *>(address); // NOLINT(performance-no-int-to-ptr)

@@ -61,9 +61,11 @@ void Timeline::learn(const Knowledge &from, bool isRelaxed) {
     known.passed.join(from.passed);
 }
 
-void Timeline::fence() {
-  known.join(sinceFence);
-  atFence = release();
+void Timeline::fence(bool acquires, bool releases) {
+  if (acquires)
+    known.join(sinceFence);
+  if (releases)
+    atFence = release();
 }
 
 /// The multiplies of one subgroup run in order.

@@ -104,7 +104,7 @@ public:
   void signal(Knowledge &to, bool isRelaxed);
   /// What a relaxed wait learns of memory counts from the next fence on.
   void learn(const Knowledge &from, bool isRelaxed);
-  void fence();
+  void fence(bool acquires, bool releases);
 
   /// Whether `epoch` is ordered before what this subgroup does next.
   bool follows(Epoch epoch) const {

@@ -87,7 +87,9 @@ static void fenceProxy(Wave &wave, const Ptx &ptx) {
     known.fencedGlobal.join(known.seen);
 }
 
-static void fence(Wave &wave, const Ptx &) { wave.timeline.fence(); }
+static void fence(Wave &wave, const Ptx &ptx) {
+  wave.timeline.fence(!ptx.has("release"), !ptx.has("acquire"));
+}
 
 constexpr Word kFewestRegisters = 24, kMostRegisters = 256, kRegisterStep = 8;
 

@@ -27,10 +27,7 @@ struct Floats {
   Word encode(double value, RoundingMode mode = RoundingMode::NearestTiesToEven,
               bool saturates = false) const;
   double flush(double value) const {
-    return std::abs(value) <
-                   std::ldexp(1.0, APFloat::semanticsMinExponent(*semantics))
-               ? std::copysign(0.0, value)
-               : value;
+    return sim::flush(value, APFloat::semanticsMinExponent(*semantics));
   }
 
   const fltSemantics *semantics;
@@ -112,7 +109,10 @@ static void convert(Wave &wave, const Ptx &ptx) {
 }
 
 static void compare(Wave &wave, const Ptx &ptx) {
-  Word mask = lowBits(ptx.has("b64") || ptx.has("u64") ? 64 : 32);
+  // The type is the last word, as in `b16`.
+  Word mask = lowBits(StringRef(ptx.words.back()).ends_with("16")   ? 16
+                      : StringRef(ptx.words.back()).ends_with("64") ? 64
+                                                                    : 32);
   wave.forEach([&, wanted = ptx.has("ne")](unsigned lane) {
     Word difference = wave[ptx.in[1]][lane] ^ wave[ptx.in[2]][lane];
     wave[ptx.in[0]][lane] = ((difference & mask) != 0) == wanted;

@@ -21,11 +21,7 @@ Operand sim::readOperand(const Wave &wave, Word descriptor,
   auto getBytes = [&](unsigned bit) {
     return (descriptor >> bit & 0x3FFF) << 4;
   };
-  // A descriptor has too few bits to tell buffers apart, so it is the largest.
-  Word window = own.team.buffers.empty()
-                    ? 0
-                    : alignDown(own.team.buffers.front().address, kWindowBytes);
-  Word start = window + getBytes(0), leading = getBytes(16),
+  Word start = own.team.findDescribed(getBytes(0)), leading = getBytes(16),
        stride = getBytes(32), version = own.team.target.has(Feature::Tcgen05);
   constexpr Word kKnownBits = 0xC000'3FFF'3FFF'3FFF;
   unsigned lane = wave.getFirstLane();

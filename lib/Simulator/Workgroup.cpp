@@ -13,9 +13,6 @@
 using namespace llvm;
 using namespace mlir::lane::sim;
 
-/// All ones is NaN, so a read of memory that nobody wrote stands out.
-constexpr char kUnwritten = -1;
-
 static Word getWindow(Word address) { return uint32_t(address) / kWindowBytes; }
 
 void Team::start() {
@@ -43,6 +40,14 @@ size_t Team::findBuffer(Word address) const {
 uint64_t Team::widen(Word address) const {
   uint64_t start = buffers.empty() ? 0 : buffers[findBuffer(address)].address;
   return alignDown(start, kWindowBytes) + address % kWindowBytes;
+}
+
+uint64_t Team::findDescribed(Word address) const {
+  constexpr Word kReach = 1 << 18;
+  for (const Allocation &buffer : buffers)
+    if (Word offset = (address - buffer.address) % kReach; offset < buffer.size)
+      return buffer.address + offset;
+  return widen(address);
 }
 
 Word Team::mapToPeer(Word address, unsigned rank) const {
@@ -95,7 +100,7 @@ Workgroup::Workgroup(Team &team, const Dispatch &launch)
 void Workgroup::start(const Code &code, ArrayRef<Word> arguments, Dim3 id) {
   dispatch.workgroup = id;
   dispatch.undefinedMemory.clear();
-  signalled = {};
+  signalled.clear();
   rounds = {};
   mbarriers.clear();
   visits.clear();

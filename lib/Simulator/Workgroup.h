@@ -14,8 +14,9 @@
 
 namespace mlir::lane::sim {
 
-/// Each workgroup buffer lies this little past a multiple of it, so that the
-/// low bits of its addresses can stand for the chip's short ones.
+/// Each workgroup buffer has a window of its own, and lies in it where it would
+/// in the chip's memory. So the low bits of its addresses can stand for the
+/// chip's short ones.
 constexpr uint64_t kWindowBytes = 1 << 20;
 
 /// The subgroups that run `wgmma` and `setmaxnreg` together.
@@ -72,6 +73,8 @@ struct Team {
   size_t findBuffer(Word address) const;
   /// The full address in that buffer.
   uint64_t widen(Word address) const;
+  /// The full address that the 18 bits in a matrix descriptor stand for.
+  uint64_t findDescribed(Word address) const;
   /// Who an agent is, as in ", in subgroup 3"; nothing for an mbarrier.
   std::string name(unsigned agent) const;
   /// Records an access to global memory, and reports a race.
@@ -139,8 +142,8 @@ struct Workgroup {
   const unsigned rank;
   Dispatch dispatch;
   llvm::SmallVector<Wave, 0> waves;
-  /// What atomics pass on.
-  Knowledge signalled;
+  /// What the atomics on each address pass on.
+  llvm::DenseMap<uint64_t, Knowledge> signalled;
   std::array<std::shared_ptr<BarrierRound>, kNumBarriers> rounds;
   std::map<uint64_t, Mbarrier> mbarriers;
   /// The last signal from each subgroup of another workgroup to each mbarrier,

@@ -12,6 +12,10 @@ from harness import tool
 SHARED, GLOBAL, CLUSTER, TENSOR = (f"!llvm.ptr<{space}>" for space in (3, 1, 7, 6))
 
 
+def align(of):
+    return f"{{alignment = {2 if of.endswith('16') else 4}}}"
+
+
 class RawKernel:
     """A kernel from bytes to bytes, with 32 KiB of workgroup memory.
 
@@ -52,12 +56,12 @@ class RawKernel:
     def load(self, base, offset, of="i32", mark=""):
         kind = SHARED if base == "shared" else GLOBAL
         pointer = self.at(base, offset)
-        return self.get(f"llvm.load {pointer} {{alignment = 4}} : {kind} -> {of} // {mark}")
+        return self.get(f"llvm.load {pointer} {align(of)} : {kind} -> {of} // {mark}")
 
     def store(self, value, base, offset, of="i32", mark=""):
         kind = SHARED if base == "shared" else GLOBAL
         pointer = self.at(base, offset)
-        self.do(f"llvm.store {value}, {pointer} {{alignment = 4}} : {of}, {kind} // {mark}")
+        self.do(f"llvm.store {value}, {pointer} {align(of)} : {of}, {kind} // {mark}")
 
     def cast(self, pointer, source, to):
         return self.get(f"llvm.addrspacecast {pointer} : {source} to {to}")

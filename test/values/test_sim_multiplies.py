@@ -49,6 +49,10 @@ def in_chunks(matrix):
 
 def describe(k, offset, rows, version=0):
     address = k.get(f"llvm.ptrtoint {k.at('shared', offset)} : {SHARED} to i64")
+    return describe_address(k, address, rows, version)
+
+
+def describe_address(k, address, rows, version=0):
     low = k.get(f"arith.andi {address}, {k.int(0x3FFFF, 'i64')} : i64")
     start = k.get(f"arith.shrui {low}, {k.int(4, 'i64')} : i64")
     return k.get(f"arith.ori {start}, {k.int(rows << 16 | 8 << 32 | version << 46, 'i64')} : i64")
@@ -269,6 +273,25 @@ class WarpgroupTest(RawTest):
             save(k, tie(k, first))
             save(k, tie(k, second, text="wgmma.wait_group.sync.aligned 0;"), first=128 * 80)
             self.gives(k, np.stack([k.product + 1, k.product]), *k.arrays)
+
+    def test_an_operand_in_a_smaller_buffer(self):
+        k, space = Warpgroup(), "#gpu.address_space<workgroup>"
+        own = k.get(f"memref.alloca() : memref<64xi32, {space}>")
+        with k.when("t", 64):
+            word = k.load("shared", "t * 4")
+            k.do(f"memref.store {word}, {own}[%t] : memref<64xi32, {space}>")
+            k.store(k.int(0), "shared", "t * 4")
+        k.fence_proxy()
+        k.do("nvvm.barrier0")
+        start = k.get(
+            f"memref.extract_aligned_pointer_as_index {own} : memref<64xi32, {space}> -> index"
+        )
+        k.b = describe_address(k, k.get(f"arith.index_cast {start} : index to i64"), 8)
+        k.fence()
+        sums = k.multiply(k.ones)
+        k.finish(0)
+        save(k, sums)
+        self.gives(k, k.product + 1, *k.arrays)
 
     def test_an_accumulator_in_flight_around_a_loop(self):
         k = Warpgroup()
