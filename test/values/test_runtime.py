@@ -49,7 +49,8 @@ class RuntimeTest(unittest.TestCase):
             timeout=600,
             check=False,
         )
-        self.assertTrue(result.stderr.endswith("\nOK\n"), result.stderr)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertNotIn("Traceback", result.stderr)
 
     def test_cuda(self):
         self.check_scenarios("cuda", "sm90", "programs", "clusters")
