@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import ctypes.util
 import importlib.util
+import os
 import shutil
 import sys
 import tempfile
@@ -418,6 +419,22 @@ class Errors(unittest.TestCase):
             self.assertEqual(words[0], total)
         self.assertIn("but x has -1", take_error())
         self.assertEqual(take_error(), "")
+
+    def test_code_from_another_pipeline_says_what_it_skips(self):
+        words = pinned(0)
+        with tempfile.TemporaryFile() as said:
+            usual = os.dup(2)
+            os.dup2(said.fileno(), 2)
+            RUNTIME.lanewise_report_errors(1)
+            RUNTIME.mgpuCreateSparseEnv()
+            RUNTIME.mgpuMemset32(words, 7, c_size_t(1), None)
+            os.dup2(usual, 2)
+            os.close(usual)
+            said.seek(0)
+            self.assertRegex(said.read(), b"work is skipped until .* needs cuSPARSE")
+        # A function from lane-compile is not held up.
+        PROGRAMS._mlir_ciface_queue(memref(words), 1)
+        self.assertEqual((words[0], take_error()[:19]), (1, "mgpuCreateSparseEnv"))
 
     def test_an_allocator_that_fails(self):
         words, released = pinned(0), []

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import BIN, LLVM_BIN, ROOT, tool
+from harness import BIN, LLVM_BIN, ROOT, Target, run, tool
 
 SOURCES, LIB = ROOT / "test/Runtime", BIN.parent / "lib"
 # MLIR's wrappers have these too, for programs to call by name.
@@ -51,6 +51,22 @@ class RuntimeTest(unittest.TestCase):
         )
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertNotIn("Traceback", result.stderr)
+
+    def test_a_device_global_on_the_simulator(self):
+        source = (SOURCES / "programs.mlir").read_text().rstrip().removesuffix("}")
+        source += """func.func @twice(%out: memref<1xi32>) {
+          %five = arith.constant 5 : i32
+          %first = call @accumulate(%five) : (i32) -> i32
+          %second = call @accumulate(%first) : (i32) -> i32
+          affine.store %second, %out[0] : memref<1xi32>
+          return
+        }}"""
+        for target in map(Target.parse, ("sm90", "gfx942")):
+            self.assertEqual(run(source, target, "twice", ["1xi32"], [0], bundles=False), [210])
+        source = source.replace('"private" @total', '"private" constant @total')
+        self.assertIn(
+            "make that global mutable", tool("lane-opt", stdin=source, check=False).stderr
+        )
 
     def test_cuda(self):
         self.check_scenarios("cuda", "sm90", "programs", "clusters")
