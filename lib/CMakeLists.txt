@@ -133,7 +133,9 @@ lanewise_library(Conversion
 
 lanewise_library(Math
   Math/MathExpansion.cpp
+  Math/Powers.cpp
   Math/SmallFloats.cpp
+  Math/Trigonometry.cpp
   PRECOMPILED Mlir
   LINK LanewiseConversion)
 

@@ -12,7 +12,9 @@
 
 #include "Conversion/LLVMCalls.h"
 #include "Math/Expression.h"
+#include "Math/Powers.h"
 #include "Math/SmallFloats.h"
+#include "Math/Trigonometry.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -41,47 +43,58 @@ static Expression exp(Expression x) {
   return power.apply<math::Exp2Op>() * correction;
 }
 
-/// With x = 2^n m, and m near 1, ln m is an odd series in (m - 1) / (m + 1).
-static Expression logarithm(Expression x, double logOfTwo) {
+/// The n and m for which x = 2^n m, and m is near 1.
+static std::array<Expression, 2> splitExponent(Expression x) {
   constexpr double kBitsOfRootHalf = 0x3F3504F3, kMantissaBits = 23;
   Expression isSubnormal = x < std::numeric_limits<float>::min();
   Expression bits = x.unless(isSubnormal, x * 0x1p24).toBits();
   Expression exponent = (bits - kBitsOfRootHalf) >> kMantissaBits;
-  Expression m = (bits - (exponent << kMantissaBits)).toFloat(), f = m - 1;
+  Expression m = (bits - (exponent << kMantissaBits)).toFloat();
   Expression n = exponent.unless(isSubnormal, exponent - 24)
                      .cast<arith::SIToFPOp>(getElementTypeOrSelf(Value(x)));
-  Expression s = f / (m + 1), square = s * s;
-  Expression tail =
-      square * square.polynomial({2. / 9, 2. / 7, 2. / 5, 2. / 3});
-  Expression ln = s.fma(tail - f, f);
-  Expression result =
-      n.fma(logOfTwo, n.fma(getRest(logOfTwo), ln * (logOfTwo / ln2)));
+  return {n, m};
+}
+
+/// `result`, unless x has no finite logarithm.
+static Expression finishLogarithm(Expression x, Expression result) {
   return x.unless(x < kInfinity, result)
       .unless(x == 0, -kInfinity)
       .unless(x < 0, kNaN);
 }
 
-/// The sine of x plus `quarters` quarter turns.
-static Expression sine(Expression x, int quarters) {
-  constexpr double kQuarter = llvm::numbers::pi / 2;
-  Expression turns = (x * (1 / kQuarter)).apply<math::RoundEvenOp>(), r = x;
-  for (double part : {kQuarter, getRest(kQuarter), getRest(getRest(kQuarter))})
-    r = turns.fma(-part, r);
-  // Past 2^24 the reduction fails; the result then at least stays in range.
-  r = r.unless(r.abs() > 1, 0).unless(x == 0, x);
-  Expression square = r * r;
-  Expression sin =
-      r * square.polynomial({1. / 362880, -1. / 5040, 1. / 120, -1. / 6, 1});
-  Expression cos = square.polynomial(
-      {-1. / 3628800, 1. / 40320, -1. / 720, 1. / 24, -0.5, 1});
-  // Adding 1.5 * 2^23 leaves an integer in the low bits.
-  Expression quadrant = (turns + 0x1.8p23).toBits() + quarters;
-  Expression value = sin.unless((quadrant & 1) != 0, cos);
-  return value.unless((quadrant & 2) != 0, value.apply<arith::NegFOp>());
+/// ln m is an odd series in (m - 1) / (m + 1).
+static Expression logarithm(Expression x, double logOfTwo) {
+  auto [n, m] = splitExponent(x);
+  Expression f = m - 1, s = f / (m + 1), square = s * s;
+  Expression tail =
+      square * square.polynomial({2. / 9, 2. / 7, 2. / 5, 2. / 3});
+  Expression ln = s.fma(tail - f, f);
+  return finishLogarithm(
+      x, n.fma(logOfTwo, n.fma(getRest(logOfTwo), ln * (logOfTwo / ln2))));
+}
+
+/// e^(y ln x). The product magnifies the error of the logarithm, so that is
+/// kept as the sum of two floats.
+static Expression positivePower(Expression x, Expression y) {
+  // It is short enough for its multiples to be exact.
+  constexpr double kHeadOfLn2 = 0x1.62E4p-1;
+  auto [n, m] = splitExponent(x);
+  Expression f = m - 1, s = f / (m + 1), square = s * s, twice = s * 2;
+  Expression lost = (s * -1).fma(f, f - twice);
+  lost = lost * s.fma(-1, 1);
+  Expression tail =
+      square * square.polynomial({2. / 11, 2. / 9, 2. / 7, 2. / 5, 2. / 3});
+  Expression head = n * kHeadOfLn2, sum = head + twice,
+             rest = n.fma(ln2 - kHeadOfLn2, s.fma(tail, lost));
+  rest = rest + (head - sum + twice);
+  Expression high = sum + rest, low = sum - high + rest;
+  Expression product = y * finishLogarithm(x, high);
+  Expression error = y.fma(low, y.fma(high, product * -1));
+  return exp(product) * (error + 1).unless(product.abs() > 256, 1);
 }
 
 static Expression power(Expression base, Expression exponent) {
-  Expression magnitude = exp(exponent * logarithm(base.abs(), ln2));
+  Expression magnitude = positivePower(base.abs(), exponent);
   Expression whole = exponent.apply<math::FloorOp>() == exponent,
              half = exponent * 0.5;
   Expression odd = whole & (half.apply<math::FloorOp>() != half);
@@ -138,6 +151,15 @@ static Expression arctangent(Expression x) {
                                           1. / 9, -1. / 7, 1. / 5, -1. / 3, 1});
   Expression base = a.of(0).unless(isMiddle, pi / 4).unless(isLarge, pi / 2);
   return r.fma(series, base).apply<math::CopySignOp>(x);
+}
+
+static Expression angleOfPoint(Expression y, Expression x) {
+  Expression height = y.abs(), width = x.abs();
+  Expression slope = (height / width).unless(height == width, 1);
+  slope = slope.unless((height + width) == 0, 0);
+  Expression angle = arctangent(slope);
+  return angle.unless(x.toBits() < 0, x.of(llvm::numbers::pi) - angle)
+      .apply<math::CopySignOp>(y);
 }
 
 static Expression arcsine(Expression x) {
@@ -216,9 +238,6 @@ constexpr Formula kFormulas[] = {
   {"math.log2", [](Operands x) { return logarithm(x[0], 1); }},
   {"math.log10", [](Operands x) { return logarithm(x[0], ln2 / llvm::numbers::ln10); }},
   {"math.log1p", [](Operands x) { return logOnePlus(x[0]); }},
-  {"math.sin", [](Operands x) { return sine(x[0], 0); }},
-  {"math.cos", [](Operands x) { return sine(x[0], 1); }},
-  {"math.tan", [](Operands x) { Expression sin = sine(x[0], 0); return sin / sine(x[0], 1); }},
   {"math.tanh", [](Operands x) { return tanh(x[0]); }},
   {"math.erf", [](Operands x) { return errorFunction(x[0]); }},
   {"math.sinh", [](Operands x) { return sinh(x[0]); }},
@@ -228,6 +247,7 @@ constexpr Formula kFormulas[] = {
   {"math.atanh", [](Operands x) { return atanh(x[0]); }},
   {"math.cbrt", [](Operands x) { return cubeRoot(x[0]); }},
   {"math.atan", [](Operands x) { return arctangent(x[0]); }},
+  {"math.atan2", [](Operands x) { return angleOfPoint(x[0], x[1]); }},
   {"math.asin", [](Operands x) { return arcsine(x[0]); }},
   {"math.acos", [](Operands x) { return arccosine(x[0]); }},
   {"math.powf", [](Operands x) { return power(x[0], x[1]); }},
@@ -380,6 +400,37 @@ static LogicalResult expandIntegerPower(math::IPowIOp op,
   return success();
 }
 
+/// The sign comes from the integer, as a float may be too short to hold its
+/// last bit.
+static LogicalResult expandFloatPower(math::FPowIOp op,
+                                      PatternRewriter &rewriter) {
+  auto type = cast<FloatType>(getElementTypeOrSelf(op.getType()));
+  if (type.getWidth() < 32)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Expression base(b, op.getLhs()), exponent(b, op.getRhs());
+  if (getElementTypeOrSelf(op.getRhs()).isIndex())
+    exponent = exponent.toI64();
+  Value real = exponent.cast<arith::SIToFPOp>(type);
+  Expression magnitude = base.abs().apply<math::PowFOp>(real),
+             isOdd = (exponent & 1) != 0;
+  rewriter.replaceOp(op, Value(magnitude.unless(
+                             isOdd, magnitude.apply<math::CopySignOp>(base))));
+  return success();
+}
+
+/// MLIR 22 has the bounds the wrong way round, and so always gives the upper.
+/// The median of the three operands clamps in either order.
+static LogicalResult expandClamp(math::ClampFOp op, PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Expression first(b, op.getMin()),
+      low = first.apply<arith::MinimumFOp>(op.getMax()),
+      high = first.apply<arith::MaximumFOp>(op.getMax());
+  rewriter.replaceOp(op, Value(high.apply<arith::MinimumFOp>(op.getValue())
+                                   .apply<arith::MaximumFOp>(low)));
+  return success();
+}
+
 /// Runs an op on `index` in i64.
 template <typename OpT>
 static LogicalResult expandOnIndex(OpT op, PatternRewriter &rewriter) {
@@ -411,7 +462,8 @@ static void populateCommonPatterns(RewritePatternSet &patterns) {
   patterns.add(expandOnIndex<math::CountTrailingZerosOp>);
   patterns.add(expandOnIndex<math::CtPopOp>);
   patterns.add(expandOnIndex<math::IPowIOp>);
-  math::populateExpansionPatterns(patterns, {"fpowi", "clampf"});
+  patterns.add(expandFloatPower);
+  patterns.add(expandClamp);
 }
 
 void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
@@ -419,9 +471,9 @@ void lane::populateMathExpansionPatterns(RewritePatternSet &patterns) {
     patterns.add<ExpandFormula>(patterns.getContext(), formula);
   for (const Intrinsic &row : kIntrinsics)
     patterns.add<CallIntrinsic>(patterns.getContext(), row);
-  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"math.erfc", "math.atan2"}, name);
-  });
+  populatePolynomialApproximateErfcPattern(patterns);
+  populatePowerPatterns(patterns);
+  populateTrigonometryPatterns(patterns);
   populateCommonPatterns(patterns);
   // Every GPU has an FMA of f16.
   populateWideningPattern(patterns, [](Operation *op, FloatType type) {

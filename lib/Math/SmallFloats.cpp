@@ -11,7 +11,36 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::arith;
 
-constexpr int kF32Mantissa = 23, kF32Bias = 127;
+constexpr int kF32Mantissa = 23, kF32Bias = 127, kScaleNaN = 255;
+constexpr double kLeastScale = 0x1p-127;
+
+/// The scales of the MX formats: powers of two, with no sign and no zero.
+static bool isScale(Type type) {
+  return isa<Float8E8M0FNUType>(getElementTypeOrSelf(type));
+}
+
+/// Widens `x` to `type`, or rounds it, which to a scale takes a stated mode.
+static Expression convert(ImplicitLocOpBuilder &b, Value x, Type type,
+                          RoundingMode mode = RoundingMode::to_nearest_even) {
+  Expression own(b, x);
+  Type from = getElementTypeOrSelf(x);
+  if (from == type)
+    return own;
+  if (from.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
+    return own.cast<ExtFOp>(type);
+  auto op = TruncFOp::create(b, withElement(x.getType(), type), x);
+  if (mode != RoundingMode::to_nearest_even || isScale(type))
+    op.setRoundingmode(mode);
+  return own.of(op.getResult());
+}
+
+/// With no mode, a scale is the operand's exponent, as upstream has it.
+template <typename OpT>
+static RoundingMode getMode(OpT op) {
+  return op.getRoundingmode().value_or(isScale(op.getType())
+                                           ? RoundingMode::toward_zero
+                                           : RoundingMode::to_nearest_even);
+}
 
 namespace {
 struct Widen : OpTraitRewritePattern<OpTrait::Elementwise> {
@@ -37,7 +66,7 @@ struct Widen : OpTraitRewritePattern<OpTrait::Elementwise> {
     result.getDefiningOp()->setOperands(operands);
     if (needsWidening(old)) {
       result.setType(withElement(old.getType(), b.getF32Type()));
-      result = TruncFOp::create(b, old.getType(), result);
+      result = convert(b, result, getElementTypeOrSelf(old));
     }
     rewriter.replaceOp(op, result);
     return success();
@@ -46,7 +75,7 @@ struct Widen : OpTraitRewritePattern<OpTrait::Elementwise> {
   bool (*isNarrow)(Operation *, FloatType);
 };
 
-/// A float of up to 8 bits with a sign. Upstream expands the unsigned one.
+/// A float of up to 8 bits with a sign.
 struct Format {
   static std::optional<Format> get(Type type) {
     auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
@@ -77,31 +106,38 @@ struct Format {
 };
 } // namespace
 
+/// The f32 that `bits`, an `i32`, stand for.
+static Expression decode(Expression bits, const Format &format) {
+  Expression magnitude = bits & (format.sign - 1);
+  Expression value = (magnitude << (kF32Mantissa - format.mantissa)).toFloat() *
+                     std::ldexp(1.0, kF32Bias - format.bias);
+  value = value.unless(format.nan == format.sign ? bits == format.nan
+                                                 : magnitude > format.largest,
+                       NAN);
+  if (format.hasInfinity)
+    value = value.unless(magnitude == format.largest + 1, INFINITY);
+  return (value.toBits() | ((bits & format.sign) << (32 - format.width)))
+      .toFloat();
+}
+
+static Expression decodeScale(Expression bits) {
+  return (bits << kF32Mantissa)
+      .toFloat()
+      .unless(bits == 0, kLeastScale)
+      .unless(bits == kScaleNaN, NAN);
+}
+
 static LogicalResult expandExtension(ExtFOp op, PatternRewriter &rewriter) {
-  std::optional<Format> format = Format::get(op.getIn().getType());
-  if (!format)
+  unsigned width = getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth();
+  if (width > 8)
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Expression bits = Expression(b, op.getIn())
-                        .cast<BitcastOp>(b.getIntegerType(format->width))
+                        .cast<BitcastOp>(b.getIntegerType(width))
                         .cast<ExtUIOp>(b.getI32Type());
-  Expression magnitude = bits & (format->sign - 1);
-  Expression value =
-      (magnitude << (kF32Mantissa - format->mantissa)).toFloat() *
-      std::ldexp(1.0, kF32Bias - format->bias);
-  value =
-      value.unless(format->nan == format->sign ? bits == format->nan
-                                               : magnitude > format->largest,
-                   NAN);
-  if (format->hasInfinity)
-    value = value.unless(magnitude == format->largest + 1, INFINITY);
-  value = (value.toBits() | ((bits & format->sign) << (32 - format->width)))
-              .toFloat();
-  Type result = getElementTypeOrSelf(op.getType());
-  if (!result.isF32())
-    value = result.getIntOrFloatBitWidth() < 32 ? value.cast<TruncFOp>(result)
-                                                : value.cast<ExtFOp>(result);
-  rewriter.replaceOp(op, Value(value));
+  std::optional<Format> format = Format::get(op.getIn().getType());
+  Value value = format ? decode(bits, *format) : decodeScale(bits);
+  rewriter.replaceOp(op, Value(convert(b, value, getElementTypeOrSelf(op))));
   return success();
 }
 
@@ -126,10 +162,10 @@ static Expression getExcess(Expression x, Expression bits, Type type) {
 /// The back ends know only one rounding mode.
 static LogicalResult expandRounding(TruncFOp op, PatternRewriter &rewriter) {
   std::optional<RoundingMode> mode = op.getRoundingmode();
-  if (!mode)
+  Type type = getElementTypeOrSelf(op.getType());
+  if (!mode || type.getIntOrFloatBitWidth() <= 8)
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  Type type = getElementTypeOrSelf(op.getType());
   Expression x(b, op.getIn()), result = x.cast<TruncFOp>(type);
   if (mode != RoundingMode::to_nearest_even) {
     Expression bits = getBitsTowardZero(x, type),
@@ -152,50 +188,133 @@ static LogicalResult expandRounding(TruncFOp op, PatternRewriter &rewriter) {
 /// one.
 static LogicalResult roundThroughF32(TruncFOp op, PatternRewriter &rewriter) {
   Type type = getElementTypeOrSelf(op.getType());
-  if (!getElementTypeOrSelf(op.getIn()).isF64() || type.isF32() ||
-      type.isF16() || op.getRoundingmodeAttr())
+  if (!getElementTypeOrSelf(op.getIn()).isF64() || type.isF32() || type.isF16())
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Expression x(b, op.getIn()), bits = getBitsTowardZero(x, b.getF32Type());
   Expression isInexact = getExcess(x, bits, b.getF32Type()) > 0;
   rewriter.replaceOp(
-      op,
-      Value(bits.unless(isInexact, bits | 1).toFloat().cast<TruncFOp>(type)));
+      op, Value(convert(b, bits.unless(isInexact, bits | 1).toFloat(), type,
+                        getMode(op))));
   return success();
 }
 
-/// Rounds to nearest, ties to even.
-static LogicalResult expandTruncation(TruncFOp op, PatternRewriter &rewriter) {
-  std::optional<Format> format = Format::get(op.getType());
-  unsigned width = getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth();
-  if (!format || width > 32 || op.getRoundingmodeAttr())
+/// The back ends convert an integer to a narrow float through f32, which would
+/// round twice. Here too, one bit first stands for all below it that f32 lacks.
+template <typename OpT>
+static LogicalResult convertThroughF32(OpT op, PatternRewriter &rewriter) {
+  constexpr int kStep = 12;
+  Type type = getElementTypeOrSelf(op.getType());
+  int width = int(getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth());
+  // The other narrow types have overflowed before f32 loses a bit.
+  if ((!type.isBF16() && !isScale(type)) || width <= kF32Mantissa + 1)
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  Expression x(b, op.getIn());
-  if (width < 32)
-    x = x.cast<ExtFOp>(b.getF32Type());
-  int dropped = kF32Mantissa - format->mantissa;
+  Expression x = Expression::ofUnsigned(b, op.getIn()), magnitude = x;
+  if constexpr (std::is_same_v<OpT, SIToFPOp>)
+    magnitude = x.unless(Expression(b, x) < 0, x * -1);
+  for (int low = kStep; low + kStep < width; low += kStep) {
+    Expression mask = (x.of(1) << low) - 1;
+    x = x.unless((magnitude >> (low + kStep)) != 0,
+                 (x | ((x & mask) + mask)) & (mask ^ -1));
+  }
+  rewriter.replaceOp(op, Value(convert(b, x.cast<OpT>(b.getF32Type()), type)));
+  return success();
+}
+
+/// The bits of the f32 `x` in `format`, as an `i32`. What is too large becomes
+/// infinite, or failing that NaN, or failing that the largest.
+static Expression encode(Expression x, const Format &format,
+                         RoundingMode mode) {
+  int dropped = kF32Mantissa - format.mantissa, half = 1 << (dropped - 1);
+  double leastNormal = std::ldexp(1.0, 1 - format.bias);
   Expression magnitude = x.abs(), bits = magnitude.toBits();
-  Expression normal =
-      ((bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >>
-       dropped) -
-      ((kF32Bias - format->bias) << format->mantissa);
-  // Adding a number whose last bit is worth the least subnormal does the
-  // rounding.
-  Expression anchor = x.of(std::ldexp(1.0, 1 - format->bias + dropped));
-  Expression code =
-      normal.unless(magnitude < std::ldexp(1.0, 1 - format->bias),
-                    (magnitude + anchor).toBits() - anchor.toBits());
-  code = code.unless(code > format->largest,
-                     format->hasInfinity ? format->largest + 1 : format->nan)
-             .unless(x != x, format->nan);
-  Expression sign = (x.toBits() >> (32 - format->width)) & format->sign;
-  if (format->nan == format->sign)
+  // Adding a number whose last bit is worth the least subnormal rounds to the
+  // nearest of those.
+  Expression anchor = x.of(std::ldexp(leastNormal, dropped)),
+             sum = magnitude + anchor, nearest = sum - anchor,
+             small = sum.toBits() - anchor.toBits(), carry, stops;
+  if (mode == RoundingMode::to_nearest_even) {
+    carry = ((bits >> dropped) & 1) + (half - 1);
+  } else if (mode == RoundingMode::to_nearest_away) {
+    carry = bits.of(half);
+    small = small.unless(magnitude - nearest ==
+                             std::ldexp(leastNormal, -format.mantissa - 1),
+                         small + 1);
+  } else {
+    Expression grows = mode == RoundingMode::upward     ? x > 0
+                       : mode == RoundingMode::downward ? x < 0
+                                                        : (x > 0).of(0);
+    carry = bits.of(0).unless(grows, 2 * half - 1);
+    small = small.unless(grows & (nearest < magnitude), small + 1)
+                .unless((!grows) & (nearest > magnitude), small - 1);
+    stops = (!grows) & (magnitude < INFINITY);
+  }
+  Expression code = (((bits + carry) >> dropped) -
+                     ((kF32Bias - format.bias) << format.mantissa))
+                        .unless(magnitude < leastNormal, small);
+  Expression beyond =
+      code.of(format.hasInfinity ? format.largest + 1 : format.nan);
+  if (Value(stops))
+    beyond = beyond.unless(stops, format.largest);
+  code = code.unless(code > format.largest, beyond).unless(x != x, format.nan);
+  Expression sign = (x.toBits() >> (32 - format.width)) & format.sign;
+  if (format.nan == format.sign)
     sign = sign.unless(code == 0, 0);
-  rewriter.replaceOp(op,
-                     Value((code | sign)
-                               .cast<TruncIOp>(b.getIntegerType(format->width))
-                               .cast<BitcastOp>(format->type)));
+  return code | sign;
+}
+
+/// The scale for the magnitude of the f32 `x`. Its only digit is odd, so a tie
+/// goes up.
+static Expression encodeScale(Expression x, RoundingMode mode) {
+  constexpr int kHalf = 1 << (kF32Mantissa - 1);
+  Expression magnitude = x.abs(), bits = magnitude.toBits(),
+             code = bits >> kF32Mantissa;
+  if (mode == RoundingMode::toward_zero || mode == RoundingMode::downward)
+    return code;
+  bool isUpward = mode == RoundingMode::upward;
+  // The least scale is subnormal in f32.
+  Expression isLeast =
+      isUpward ? !(magnitude > kLeastScale) : magnitude < 1.5 * kLeastScale;
+  return ((bits + (isUpward ? 2 * kHalf - 1 : kHalf)) >> kF32Mantissa)
+      .unless(isLeast, 0)
+      .unless(code == kScaleNaN, kScaleNaN);
+}
+
+static LogicalResult expandTruncation(TruncFOp op, PatternRewriter &rewriter) {
+  Type type = getElementTypeOrSelf(op.getType());
+  if (type.getIntOrFloatBitWidth() > 8 ||
+      getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth() > 32)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Expression x = convert(b, op.getIn(), b.getF32Type());
+  std::optional<Format> format = Format::get(type);
+  Expression bits =
+      format ? encode(x, *format, getMode(op)) : encodeScale(x, getMode(op));
+  rewriter.replaceOp(
+      op, Value(bits.resize(b.getIntegerType(type.getIntOrFloatBitWidth()))
+                    .cast<BitcastOp>(type)));
+  return success();
+}
+
+/// Upstream would scale in the wider of the op's types, but f16 cannot hold
+/// most scales.
+template <typename OpT>
+static LogicalResult expandScaling(OpT op, PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type type = getElementTypeOrSelf(op.getType()), wide = b.getF32Type();
+  for (Type own : {type, getElementTypeOrSelf(op.getIn())})
+    if (own.getIntOrFloatBitWidth() > 32)
+      wide = own;
+  Expression x = convert(b, op.getIn(), wide), scale(b, op.getScale());
+  if (!isScale(op.getScale().getType()))
+    scale = convert(b, convert(b, scale, wide), b.getF8E8M0Type(),
+                    RoundingMode::toward_zero);
+  scale = convert(b, scale, wide);
+  if constexpr (std::is_same_v<OpT, ScalingExtFOp>)
+    rewriter.replaceOp(op, Value(convert(b, x * scale, type)));
+  else
+    rewriter.replaceOp(op, Value(convert(b, x / scale, type, getMode(op))));
   return success();
 }
 
@@ -209,6 +328,10 @@ void lane::populateSmallFloatPatterns(RewritePatternSet &patterns) {
   patterns.add(expandRounding);
   patterns.add(roundThroughF32);
   patterns.add(expandTruncation);
+  patterns.add(convertThroughF32<SIToFPOp>, /*benefit=*/2);
+  patterns.add(convertThroughF32<UIToFPOp>, /*benefit=*/2);
+  patterns.add(expandScaling<ScalingExtFOp>);
+  patterns.add(expandScaling<ScalingTruncFOp>);
   populateWideningPattern(patterns, [](Operation *op, FloatType type) {
     return type.getWidth() <= 8 && isa<ArithDialect>(op->getDialect()) &&
            !isa<ExtFOp, TruncFOp, ScalingExtFOp, ScalingTruncFOp, BitcastOp,

@@ -11,7 +11,8 @@
 
 namespace mlir::lane {
 
-/// Computes with floats of up to 8 bits in f32, as LLVM has no types for them.
+/// Computes with floats of up to 8 bits in f32, as LLVM has no types for them,
+/// and rounds to each narrow float once, in the mode that the op names.
 void populateSmallFloatPatterns(RewritePatternSet &patterns);
 
 /// Runs an elementwise op in f32 if `isNarrow` holds for a float type of it.

@@ -103,8 +103,6 @@ LogicalResult lane::decompose(Operation *root, const Target *target) {
   populateAtomicPatterns(patterns);
   populateVectorPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  arith::populateExpandF8E8M0Patterns(patterns);
-  arith::populateExpandScalingExtTruncPatterns(patterns);
   memref::populateExpandOpsPatterns(patterns);
   memref::populateExpandStridedMetadataPatterns(patterns);
   // Merging blocks would change which lanes run an op together.
@@ -123,9 +121,8 @@ static void exchangeBits(LLVM::AtomicCmpXchgOp op) {
   Type bits = b.getIntegerType(type.getWidth());
   Value expected = LLVM::BitcastOp::create(b, bits, op.getCmp()),
         wanted = LLVM::BitcastOp::create(b, bits, op.getVal());
-  Value pair = LLVM::AtomicCmpXchgOp::create(b, op.getPtr(), expected, wanted,
-                                             op.getSuccessOrdering(),
-                                             op.getFailureOrdering());
+  Value pair = LLVM::AtomicCmpXchgOp::create(
+      b, ValueRange{op.getPtr(), expected, wanted}, op.getProperties());
   Value old = LLVM::BitcastOp::create(b, type,
                                       LLVM::ExtractValueOp::create(b, pair, 0));
   Value result = LLVM::PoisonOp::create(b, op.getType());

@@ -173,13 +173,6 @@ constexpr Refusal kRefusals[] = {
   {"vector.reduction vector.fma", Place::Anywhere,
    "takes no floats of 8 bits or fewer; widen them with arith.extf",
    [](Operation *op) { return hasType(op, isSmallFloat); }},
-  {"arith.truncf", Place::Anywhere,
-   "rounds to floats of 8 bits or fewer only to the nearest even; leave out the "
-   "rounding mode",
-   [](Operation *op) {
-     auto mode = cast<arith::TruncFOp>(op).getRoundingmode();
-     return mode && mode != arith::RoundingMode::to_nearest_even && hasType(op, isSmallFloat);
-   }},
   {"arith.fptosi arith.fptoui arith.sitofp arith.uitofp", Place::NvidiaKernel,
    "has no instruction on NVIDIA for integers of over 64 bits; go through i64, "
    "with arith.trunci or arith.extsi",

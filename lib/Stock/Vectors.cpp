@@ -81,6 +81,18 @@ static LogicalResult unmaskReduction(vector::MaskOp op,
   return success();
 }
 
+/// Upstream starts a sum from +0.0, which a sum of -0.0 would then be.
+static LogicalResult startSum(vector::ReductionOp op,
+                              PatternRewriter &rewriter) {
+  if (op.getAcc() || op.getKind() != CombiningKind::ADD ||
+      !isa<FloatType>(op.getType()) || op.isMasked())
+    return failure();
+  Value start = arith::ConstantOp::create(
+      rewriter, op.getLoc(), rewriter.getFloatAttr(op.getType(), -0.0));
+  rewriter.modifyOpInPlace(op, [&] { op.getAccMutable().assign(start); });
+  return success();
+}
+
 /// `operand`, whose dimensions are the loops `own`, repeated over all the loops
 /// and with those in `order`.
 static Value spread(ImplicitLocOpBuilder &b, Value operand,
@@ -329,6 +341,7 @@ static void addScalarization(RewritePatternSet &patterns) {
 void lane::populateVectorPatterns(RewritePatternSet &patterns) {
   using namespace vector;
   patterns.add(unmaskReduction, kFirst);
+  patterns.add(startSum);
   patterns.add<ExpandContraction>(patterns.getContext(), kFirst);
   addScalarization<LoadOp, StoreOp, MaskedLoadOp, MaskedStoreOp, GatherOp,
                    ScatterOp, ExpandLoadOp, CompressStoreOp>(patterns);
