@@ -82,6 +82,7 @@ lanewise_library(Tiles
   Tiles/Expand/CopyRings.cpp
   Tiles/Expand/Expand.cpp
   Tiles/Expand/Extras.cpp
+  Tiles/Expand/Extremes.cpp
   Tiles/Expand/GlobalMatrix.cpp
   Tiles/Expand/MapRing.cpp
   Tiles/Expand/MapStore.cpp

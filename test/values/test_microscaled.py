@@ -26,12 +26,12 @@ def product(shape, element, **options):
 
 @split_by_target
 class MicroscaledTest(unittest.TestCase):
-    def check(self, shape, element, is_native=True, **options):
+    def check(self, shape, element, is_native=True, bias=60, **options):
         (m, n, k), source = shape, product(shape, element, **options)
         codes, scales, values = [], [], []
         # The scales are far from 1, but their products are not.
-        for seed, (rows, bias) in enumerate([(m, 60), (n, -60)]):
-            own, powers = draw(rows, k, seed=seed), draw(k // 32, rows, seed=seed, most=1) + bias
+        for seed, (rows, middle) in enumerate([(m, bias), (n, -bias)]):
+            own, powers = draw(rows, k, seed=seed), draw(k // 32, rows, seed=seed, most=1) + middle
             if element == "i8":
                 bits = draw(rows, k, seed=seed, most=99) % 16
                 own = FP4[bits]
@@ -57,6 +57,10 @@ class MicroscaledTest(unittest.TestCase):
     def test_other_types_and_shapes(self):
         self.check((32, 16, 256), "f8E5M2", is_native=False, majors=("col", "row"))
         self.check((64, 32, 128), "i8", is_native=False)
+
+    def test_scaled_elements_that_bf16_cannot_hold(self):
+        self.check((32, 16, 128), "f8E4M3FN", is_native=False, bias=126)
+        self.check((32, 32, 128), "i8", is_native=False, bias=-126, majors=("row", "col"))
 
     def test_the_largest_tiles_where_they_are_native(self):
         if any(target.chip in NATIVE for target in TILE_TARGETS):

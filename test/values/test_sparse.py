@@ -56,6 +56,24 @@ class SparseTest(unittest.TestCase):
         then = "%all = lane.mma %t0, %t0, %sum : !t0, !t0, !acc"
         self.check((64, 64, 128), then=then, extra=lambda values: values @ values.T)
 
+    def test_a_dropped_place_meets_no_infinity(self):
+        m, n, k = shape = (64, 32, 128)
+        _, values, meta = prune(draw(m, k))
+        places = (meta.view("u2")[..., None] >> np.arange(0, 16, 2) & 3).reshape(m, -1)
+        places += np.arange(k // 2) // 2 * 4
+        b = draw(n, k, seed=1).astype(float)
+        b[0, 0], b[9, 77], b[n - 1, k - 1], b[20, 6] = np.inf, -np.inf, np.inf, np.nan
+        with np.errstate(invalid="ignore"):
+            expected = 2 * (values * b[:, places]).sum(2).T
+        self.assertTrue(np.isfinite(expected[:, [0, 9, 20]]).any(0).all())
+        for element, majors in [("f16", ("row", "row")), ("bf16", ("col", "col"))]:
+            arguments = [encode(values, element), encode(b, element), meta, f"{m}x{n}xf32"]
+            for target in TILE_TARGETS:
+                with self.subTest(target=target, element=element):
+                    source = product(shape, element, majors)
+                    [c] = run(source, target, "k", arguments, [3], checked=~np.isnan(expected))
+                    np.testing.assert_array_equal(c, expected)
+
     def test_compress(self):
         x = np.array([0, 0, 0, 0, 0, 0, 0, -3, 1, -2, 2, 2, np.inf, 1, np.nan, 5], np.float16)
         for target in TILE_TARGETS:

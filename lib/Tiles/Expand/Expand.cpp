@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tiles/Expand/Accumulators.h"
+#include "Tiles/Expand/Extremes.h"
 #include "Tiles/Expand/MapStore.h"
 #include "Tiles/Expand/Multiplies.h"
 #include "Tiles/Expand/Ring.h"
@@ -256,9 +257,9 @@ void Expander::expandMultiply(MmaOp op) {
   if (engine == Engine::Wgmma)
     sum = startMultiply(b, product, spent ? get(spent) : sum, bool(spent));
   else if (engine == Engine::Plain)
-    sum = multiplyPlainly(b, product, sum);
+    sum = multiplyUnlessExtreme(b, product, sum, multiplyPlainly);
   else if (engine != Engine::Tcgen05)
-    sum = multiplyFragments(b, product, sum);
+    sum = multiplyUnlessExtreme(b, product, sum, multiplyFragments);
   set(op, sum);
   // Waits count every multiply, whatever its engine.
   if (hasWgmma)

@@ -54,25 +54,40 @@ Tuple Extras::get(Place first, unsigned number) const {
   return own;
 }
 
-ElementDecoder::ElementDecoder(TileBuilder &b, const Product &product,
-                               unsigned operand, Spot own, unsigned run)
-    : b(b), product(product), operand(operand), own(own),
-      together(std::gcd(run, kGroupDepth)) {}
-
-Expression ElementDecoder::read(const SharedTile &tile, Spot spot) {
+Expression lane::readElement(TileBuilder &b, const SharedTile &tile,
+                             Spot spot) {
   return b.of(b.read(tile.start + getOffsetBytes(b, tile.panels, spot),
                      b.getIntegerType(8 * tile.panels.elementBytes)));
 }
 
+ElementDecoder::ElementDecoder(TileBuilder &b, const Product &product,
+                               unsigned operand, Spot own, unsigned run,
+                               bool inF64)
+    : b(b), product(product), operand(operand), own(own),
+      together(std::gcd(run, kGroupDepth)),
+      wide(inF64 ? b.getF64Type() : b.getF32Type()) {}
+
+std::array<Expression, 2> ElementDecoder::getPlaces(Spot first) {
+  auto [row, k] = first;
+  Expression bits = readElement(b, product.extras[0], {row, k / kWordDepth})
+                        .toI32() >>
+                    (k & (kWordDepth - kGroupDepth)),
+             start = k % kGroupDepth;
+  return {(bits & 3) - start, (bits >> 2 & 3) - start};
+}
+
+Expression ElementDecoder::isKept(Place step) {
+  auto [first, second] = getPlaces({own[0] + step[0], own[1] + step[1]});
+  Expression isFirst = first == 0;
+  return isFirst | (second == 0);
+}
+
 Tuple ElementDecoder::decodeSparse(Spot first) {
   auto [row, k] = first;
-  Expression bits = read(product.extras[0], {row, k / kWordDepth}).toI32() >>
-                    (k & (kWordDepth - kGroupDepth));
   Tuple elements(together, b.constant(b.getI16Type(), 0));
-  for (unsigned number : {0, 1}) {
-    Expression value = read(product.getShared(0),
-                            {row, k / kGroupDepth * 2 + number}),
-               place = (bits >> 2 * number & 3) - k % kGroupDepth;
+  for (auto [number, place] : llvm::enumerate(getPlaces(first))) {
+    Expression value = readElement(b, product.getShared(0),
+                                   {row, k / kGroupDepth * 2 + number});
     for (auto [step, element] : llvm::enumerate(elements))
       element = b.of(element).unless(place == step, value);
   }
@@ -85,24 +100,29 @@ Tuple ElementDecoder::decodeScaled(Spot first) {
   MmaOp op = product.op;
   auto [row, k] = first;
   auto widen = [&](Value bits, Type type) {
-    return b.of(b.toElement(b.fromBits(bits, type), b.getF32Type()));
+    return b.of(b.toElement(b.fromBits(bits, type), wide));
   };
   // The least scale is subnormal in f32, and the bits of the greatest are NaN.
-  Expression exponent =
-                 read(product.extras[operand], {k / kScaledDepth, row}).toI32(),
-             scale = (exponent << 23)
-                         .unless(exponent == 0, 1 << 22)
-                         .unless(exponent == 255, -1)
-                         .toFloat();
+  Expression exponent = readElement(b, product.extras[operand],
+                                    {k / kScaledDepth, row})
+                            .toI32(),
+             scale = widen((exponent << 23)
+                               .unless(exponent == 0, 1 << 22)
+                               .unless(exponent == 255, -1),
+                           b.getF32Type());
   Tuple elements;
   for (unsigned step : llvm::seq(together)) {
-    Expression byte = read(product.getShared(operand),
-                           {row, op.getFp4() ? k / 2 + step / 2 : k + step});
-    elements.push_back(
-        scale * (op.getFp4()
-                     ? widen((byte >> step % 2 * 4).resize(b.getI4Type()),
-                             b.getType<Float4E2M1FNType>())
-                     : widen(byte, getElementType(op.getA()))));
+    Expression byte =
+        readElement(b, product.getShared(operand),
+                    {row, op.getFp4() ? k / 2 + step / 2 : k + step});
+    if (!op.getFp4()) {
+      elements.push_back(scale * widen(byte, getElementType(op.getA())));
+      continue;
+    }
+    Expression half =
+        together == 1 ? (k % 2).resize(b.getI8Type()) : byte.of(step % 2);
+    elements.push_back(scale * widen((byte >> half * 4).resize(b.getI4Type()),
+                                     b.getType<Float4E2M1FNType>()));
   }
   return elements;
 }

@@ -36,19 +36,25 @@ private:
   unsigned perWord = 1, columns = 1, uses = 1;
 };
 
+/// The bits of one element.
+Expression readElement(TileBuilder &b, const SharedTile &tile, Spot spot);
+
 /// Gives the elements of an operand with its extras applied, for a dense
-/// multiply: a sparse one with its zeros, and a scaled one in f32.
+/// multiply: a sparse one with its zeros, and a scaled one in f32 or f64.
 class ElementDecoder {
 public:
   /// The column of `own` is a multiple of `run`.
   ElementDecoder(TileBuilder &b, const Product &product, unsigned operand,
-                 Spot own, unsigned run);
+                 Spot own, unsigned run, bool inF64 = false);
 
   /// The element that is `step` away from `own`.
   Value get(plan::Place step);
+  /// Whether a sparse operand keeps that element.
+  Expression isKept(plan::Place step);
 
 private:
-  Expression read(const SharedTile &tile, Spot spot);
+  /// Where the two values of its four stand, counted from `first`.
+  std::array<Expression, 2> getPlaces(Spot first);
   Tuple decodeSparse(Spot first);
   Tuple decodeScaled(Spot first);
 
@@ -58,6 +64,7 @@ private:
   Spot own;
   /// So many neighbours are decoded together. They share their four of K.
   unsigned together;
+  Type wide;
   std::map<plan::Place, Tuple> known;
 };
 
