@@ -60,6 +60,7 @@ lanewise_library(Transforms
   Transforms/Reduce.cpp
   Transforms/RuntimeCall.cpp
   Transforms/Scan.cpp
+  Transforms/Sites.cpp
   Transforms/Sort.cpp
   Transforms/StaticMaps.cpp
   Transforms/Structure.cpp

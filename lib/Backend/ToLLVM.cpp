@@ -15,6 +15,7 @@
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
 #include "Stock/Refusals.h"
+#include "Transforms/Sites.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -255,6 +256,7 @@ std::unique_ptr<llvm::Module> lane::translateDevice(ModuleOp container,
   if (failed(checkStockOps(module, &target)))
     return nullptr;
   markLibraryUsers(module);
+  numberSites(module);
   if (isAmd && !forSimulator)
     trapOnAssertions(module, target);
   // The buffer atomics that a chip lacks become loops of `cf` blocks.

@@ -16,6 +16,23 @@ using namespace mlir::lane;
 #include "lanewise/Dialect/LaneInterfaces.cpp.inc"
 #include "lanewise/Dialect/LaneOpsDialect.cpp.inc"
 
+namespace mlir::lane::detail {
+template <typename Properties>
+using Uniform = decltype(Properties::uniform);
+
+/// Upstream merges blocks whose ops are equal, whatever their effects, and so
+/// joins the lanes of two branches. An op that speaks of just the lanes that
+/// reach it therefore equals no other. MLIR compares properties that are not
+/// const, for which this is a better match than the operator from ODS.
+template <typename Properties, typename = decltype(Properties::partial)>
+static bool operator==(Properties &lhs, Properties &rhs) {
+  bool isOwn = bool(lhs.partial);
+  if constexpr (llvm::is_detected<Uniform, Properties>::value)
+    isOwn |= bool(lhs.uniform);
+  return isOwn ? &lhs == &rhs : lhs.operator==(rhs);
+}
+} // namespace mlir::lane::detail
+
 namespace {
 /// A call runs with its caller's active lanes, so inlining changes nothing.
 struct LaneInlinerInterface : DialectInlinerInterface {

@@ -7,6 +7,7 @@
 #include "Transforms/LowerKernel.h"
 
 #include "Transforms/Expand.h"
+#include "Transforms/Sites.h"
 #include "Transforms/Stages.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -120,5 +121,6 @@ LogicalResult lane::lowerKernel(const Kernel &kernel, const Printer &printer,
   resolveSubgroupQueries(kernel);
   tidy(kernel);
   printer.guard(kernel);
+  numberSites(kernel.getOp());
   return success();
 }

@@ -19,12 +19,7 @@ Value PresentLanes::get(Emitter &e) {
   // On `generic`, such ops have been taken out of divergent control flow.
   if (!e.has(Feature::Ballot))
     return e.getExistingLanes();
-  // MLIR merges blocks that have the same ops, and with them the lanes of two
-  // branches. A number of its own keeps each ballot, and so its block, apart.
-  Value mask = e.getPrinter().ballot(e, e.boolean(true), {});
-  mask.getDefiningOp()->setDiscardableAttr("site",
-                                           e.getI32IntegerAttr(numBallots++));
-  return mask;
+  return e.getPrinter().ballot(e, e.boolean(true), {});
 }
 
 Value PresentLanes::inBlock(Emitter e, Block *block) {

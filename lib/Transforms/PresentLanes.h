@@ -30,7 +30,6 @@ private:
 
   const Uniformity &uniformity;
   DenseMap<Block *, Value> masks;
-  int32_t numBallots = 0;
 };
 
 } // namespace mlir::lane
