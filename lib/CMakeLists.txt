@@ -127,6 +127,7 @@ lanewise_library(Conversion
   Conversion/LaneToNVVM.cpp
   Conversion/LaneToROCDL.cpp
   Conversion/MultipliesToNVVM.cpp
+  Conversion/PtxasFaults.cpp
   Conversion/TileConversion.cpp
   Conversion/TilesToNVVM.cpp
   Conversion/TilesToROCDL.cpp

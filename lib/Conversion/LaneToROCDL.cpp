@@ -9,6 +9,7 @@
 #include "Conversion/Printers.h"
 #include "Transforms/Kernel.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -56,7 +57,24 @@ public:
         .front();
   }
 
+  void hideUses(const Kernel &kernel, Value value) const {
+    ValueBuilder builder(kernel, value.getDefiningOp());
+    builder.setInsertionPointAfterValue(value);
+    SmallVector<OpOperand *> uses(llvm::make_pointer_range(value.getUses()));
+    Value word = builder.resize(value, builder.getI32Type()),
+          hidden = builder.resize(hide(builder, word), value.getType());
+    for (OpOperand *use : uses)
+      use->set(hidden);
+  }
+
   void guard(const Kernel &kernel) const override {
+    // LLVM 22's search for a `v_perm_b32` crashes on such elements of a vector.
+    for (Operation *op : kernel.collect())
+      if (isa<vector::ExtractOp, vector::ToElementsOp>(op))
+        for (Value element : op->getResults())
+          if (element.getType().isSignlessInteger(24))
+            hideUses(kernel, element);
+
     // From CDNA 2 on, LLVM checks what it folds into a 64-bit instruction.
     const Target &target = kernel.getTarget();
     if (target.has(Feature::MfmaCdna2))
@@ -64,12 +82,8 @@ public:
     bool isRdna3 =
         target.has(Feature::Permlane64) && !target.has(Feature::Permlane16Var);
     for (Value moved :
-         findUnfoldableMoves(kernel.getOp(), /*takesConstants=*/!isRdna3)) {
-      ValueBuilder builder(kernel, moved.getDefiningOp());
-      builder.setInsertionPointAfterValue(moved);
-      Value hidden = hide(builder, moved);
-      moved.replaceAllUsesExcept(hidden, hidden.getDefiningOp());
-    }
+         findUnfoldableMoves(kernel.getOp(), /*takesConstants=*/!isRdna3))
+      hideUses(kernel, moved);
   }
 
   Value readLane(ValueBuilder &builder, Value word, Value lane) const override {

@@ -6,6 +6,7 @@
 
 #include "Conversion/Assembly.h"
 #include "Conversion/LLVMCalls.h"
+#include "Conversion/PtxasFaults.h"
 #include "Conversion/TileConversion.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,8 +15,8 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::tile;
 
-/// The first with `mma.sync` of 8-bit floats, and with tcgen05's `.block32`.
-constexpr StringLiteral kPtxOfFloats8 = "+ptx84", kPtxOfBlocks = "+ptx88";
+/// The first with tcgen05's `.block32`.
+constexpr StringLiteral kPtxOfBlocks = "+ptx88";
 
 static Value getTensorPointer(ValueBuilder &b, Value address) {
   return makePointer(b, address, unsigned(NVVM::NVVMMemorySpace::Tensor));
@@ -72,16 +73,6 @@ static Value convertScaled(ValueBuilder &b, MultiplyOp op) {
   return b.join(getFields(b, results), op.getType());
 }
 
-/// The chips for data centres widen the 8-bit floats of `mma.sync` first, and
-/// ptxas 13.0 takes the upper half of a constant word for 1 when it does. It
-/// cannot tell that the top bit of the grid's size is clear.
-static void hideConstants(ValueBuilder &b, MutableArrayRef<Value> words) {
-  Value grid = NVVM::GridDimXOp::create(b, b.getI32Type());
-  Expression zero = b.of(pinRegisters(b, grid).front()) >> 31;
-  for (Value &word : words)
-    word = zero | word;
-}
-
 static Value convert(ValueBuilder &b, MultiplyOp op) {
   if (getInstruction(op).form == plan::Form::Scaled)
     return convertScaled(b, op);
@@ -90,8 +81,7 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
         sums = b.split(op.getSum());
   if (isa<Float8E4M3FNType, Float8E5M2Type>(element)) {
     prepareTarget(op, kPtxOfFloats8);
-    if (b.getTarget().has(Feature::Multicast))
-      hideConstants(b, lhs);
+    hideFloats8(b, lhs);
     return b.join(mmaSyncOfFloats8(b, element, lhs, rhs, sums), op.getType());
   }
   if (element.isF16())

@@ -10,6 +10,7 @@
 #include "Backend/UpstreamTarget.h"
 #include "Conversion/HostOps.h"
 #include "Conversion/Printers.h"
+#include "Conversion/PtxasFaults.h"
 #include "Conversion/TileConversion.h"
 #include "Launch/Files.h"
 #include "Stock/Orderings.h"
@@ -211,8 +212,10 @@ LogicalResult Lowering::runSteps(Operation *root, Operation *scope) {
   for (Kernel &kernel : *kernels) {
     bool hasTiles = notes::kSteps.isOn(kernel.getOp()) ||
                     !kernel.collect<TileOpInterface>().empty();
-    if (first == Step::Settle)
+    if (first == Step::Settle) {
       attachTarget(scope, kernel.getOp(), kernel.getTarget());
+      guardRawMultiplies(kernel);
+    }
     anyFailed |=
         llvm::any_of(llvm::seq_inclusive(unsigned(first), unsigned(last)),
                      [&](unsigned number) {

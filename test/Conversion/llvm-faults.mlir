@@ -1,6 +1,10 @@
 // LLVM 22's AMD back end miscompiles or crashes on this correct IR, which a simulator cannot see.
 // RUN: lane-compile %s --target gfx942 | FileCheck %s --check-prefixes=CHECK,GFX942
 // RUN: lane-compile %s --target gfx1250 | FileCheck %s --check-prefixes=CHECK,GFX1250
+// RUN: lane-opt %s --lane-lower=target=gfx942 | mlir-opt --convert-scf-to-cf --convert-gpu-to-rocdl=chipset=gfx942 \
+// RUN:   --reconcile-unrealized-casts --gpu-module-to-binary=format=isa | FileCheck %s --check-prefix=STOCK
+
+// STOCK: bytes_of_24_bit_elements:{{.*}}s_endpgm
 
 gpu.module @m {
   // CHECK-LABEL: {{^}}mask_with_all_upper_lanes:
