@@ -229,6 +229,7 @@ lanewise_library(Pipelines
   Pipelines/Patterns.cpp
   Pipelines/Program.cpp
   Pipelines/RuntimeCalls.cpp
+  Pipelines/Spelling.cpp
   PRECOMPILED Mlir
   LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseOffload)
 

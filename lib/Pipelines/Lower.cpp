@@ -13,6 +13,7 @@
 #include "Conversion/PtxasFaults.h"
 #include "Conversion/TileConversion.h"
 #include "Launch/Files.h"
+#include "Pipelines/Spelling.h"
 #include "Stock/Orderings.h"
 #include "Tiles/Notes.h"
 #include "Transforms/LowerKernel.h"
@@ -203,7 +204,8 @@ LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
 LogicalResult Lowering::runSteps(Operation *root, Operation *scope) {
   Step first = only.value_or(Step::Settle),
        last = only.value_or(Step::LowerCollectives);
-  if (first == Step::Settle && failed(inlineAndAnswer(root, scope)))
+  if (failed(checkSpelling(root)) ||
+      (first == Step::Settle && failed(inlineAndAnswer(root, scope))))
     return failure();
   std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
   if (!kernels)
