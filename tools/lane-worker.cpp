@@ -112,6 +112,8 @@ static bool attempt(function_ref<void()> work) {
     char unused = 0;
     std::ignore = llvm::sys::RetryAfterSignal(-1, read, ends[0], &unused, 1);
   } else {
+    // Python interrupts the work by a signal that is otherwise ignored.
+    std::signal(SIGURG, [](int) { std::_Exit(1); });
     try {
       work();
     } catch (const std::exception &fault) {
@@ -119,6 +121,7 @@ static bool attempt(function_ref<void()> work) {
       llvm::outs().flush();
       std::_Exit(1);
     }
+    std::signal(SIGURG, SIG_DFL);
     kill(copy, SIGKILL);
     waitpid(copy, nullptr, 0);
     close(ends[1]);

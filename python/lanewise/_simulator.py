@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import threading
 from array import array
 from dataclasses import dataclass, field
@@ -35,6 +36,17 @@ def join(buffers: list[Buffer]) -> list[Block]:
 
 def copy(start: int, end: int) -> bytes:
     return bytes((ctypes.c_char * (end - start)).from_address(start or 1))
+
+
+def await_answer(worker: Worker) -> BaseException | None:
+    """Gives what a signal's handler raises meanwhile, which ends the call but not the worker."""
+    try:
+        worker.has_answer()
+    except BaseException as interruption:
+        while not worker.has_answer(20):
+            os.killpg(worker.process.pid, signal.SIGURG)
+        return interruption
+    return None
 
 
 class Simulator:
@@ -73,11 +85,14 @@ class Simulator:
             worker, request = Worker("--serve", *self.options), [self.bitcode, *request]
         try:
             worker.send(*request)
+            interruption = await_answer(worker)
             if worker.receive() != b"done":
-                self.worker = worker
-                raise worker.describe_failure()
+                failure, self.worker = worker.describe_failure(), worker
+                raise interruption or failure
             answer = [worker.receive() for _ in range(count)], worker.take_messages()
             self.worker = worker
+            if interruption:
+                raise interruption
             return answer
         except ConnectionError:
             raise worker.describe_failure(worker.process.wait()) from None

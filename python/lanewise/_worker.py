@@ -1,6 +1,7 @@
 """The process that compiles or simulates. tools/lane-worker.cpp is the other end."""
 
 import os
+import select
 import signal
 import socket
 import struct
@@ -62,6 +63,11 @@ class Worker:
 
     def receive(self) -> bytearray:
         return self.read(*struct.unpack("Q", self.read(8)))
+
+    def has_answer(self, milliseconds: int | None = None) -> bool:
+        """Waits that long for one to begin, or without limit."""
+        (waiter := select.poll()).register(self.channel, select.POLLIN)
+        return bool(waiter.poll(milliseconds))
 
     def take_messages(self) -> str:
         self.log.seek(0)

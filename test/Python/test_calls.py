@@ -232,9 +232,12 @@ class ErrorTest(TestCase):
         word = np.zeros((), np.int32)
         spin = lanewise.compile(ENDLESS, max_steps=1000).spin
         self.assert_refused(lanewise.Error, "has not ended", spin, word)
-        spin = lanewise.compile(ENDLESS, max_steps=2**50).spin
+        source = (HERE / "programs.mlir").read_text() + ENDLESS
+        module = lanewise.compile(source, offload=True, max_steps=2**50)
+        module.count()
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-        self.assertRaises(KeyboardInterrupt, spin, word)
+        self.assertRaises(KeyboardInterrupt, module.spin, word)
+        self.assertEqual((word, module.count()), (0, 2))
 
     def test_a_worker_that_is_killed(self):
         module = open_programs()
