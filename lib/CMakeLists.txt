@@ -215,7 +215,7 @@ lanewise_library(Offload
   Offload/TileCode.cpp
   Offload/WideSums.cpp
   PRECOMPILED Linalg
-  LINK LanewiseTiles)
+  LINK LanewiseMath)
 
 lanewise_library(Pipelines
   Pipelines/ArgumentUses.cpp

@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Math/Powers.h"
 #include "Offload/Reshapes.h"
 #include "Offload/Soundness.h"
 #include "Offload/Steps.h"
@@ -141,6 +142,7 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
 
   RewritePatternSet copies = getCleanups();
   linalg::populateElementwiseOpsFusionPatterns(copies, isRepeatable);
+  populatePowerPatterns(copies);
   apply(function, std::move(copies));
 
   unpinOldElements(function);

@@ -15,6 +15,7 @@
 #include "Backend/UpstreamTarget.h"
 #include "Offload/Offload.h"
 #include "Pipelines/Lower.h"
+#include "Pipelines/Spelling.h"
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
 #include "Tiles/HostMaps.h"
@@ -59,6 +60,7 @@ LogicalResult lane::offloadIfWanted(ModuleOp module,
   for (StringRef name : registry.getDialectNames())
     module.getContext()->getOrLoadDialect(name);
   return failure(
+      failed(checkSpelling(module)) ||
       failed(offloadLinalg(module, {options.request, options.defaultChip,
                                     options.explain, options.allowsTf32})) ||
       failed(verify(module)));

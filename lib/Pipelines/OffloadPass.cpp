@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Offload.h"
+#include "Pipelines/Spelling.h"
 #include "lanewise/Pipelines/Passes.h"
 
 namespace mlir::lane {
@@ -24,7 +25,8 @@ struct OffloadPass : lane::impl::LaneOffloadPassBase<OffloadPass> {
   }
 
   void runOnOperation() override {
-    if (failed(
+    if (failed(checkSpelling(getOperation())) ||
+        failed(
             offloadLinalg(getOperation(), {{target, wave}, "", explain, tf32})))
       signalPassFailure();
   }

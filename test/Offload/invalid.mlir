@@ -119,3 +119,12 @@ func.func @growing(%x: tensor<?xf32>) {
   ml_program.global_store @cache = %x : tensor<?xf32>
   return
 }
+
+// -----
+
+!t = tensor<64x64xf32>
+func.func @misspelled(%x: !t) -> !t {
+  // expected-error @+1 {{lane.schedule}}
+  %y = linalg.matmul {lane.shedule = {tile = [64, 64, 16]}} ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+  return %y : !t
+}

@@ -24,7 +24,8 @@ from kinds import ulps
 SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "
     "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers "
-    "offload_meaning sparse microscaled modern_products small_floats convergent"
+    "offload_meaning offload_clusters sparse microscaled modern_products small_floats convergent "
+    "sim_floats sim_atomics"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 
