@@ -88,6 +88,9 @@ static SmallVector<const Function *> findUsers(const Value *value) {
 
 /// The buffers of a kernel follow each other, with the dynamic one last.
 void Image::placeWorkgroupBuffers(Memory &memory) {
+  if (!target)
+    return;
+  uint64_t limit = target->getWorkgroupMemoryLimit();
   const DataLayout &layout = module->getDataLayout();
   DenseMap<const Function *, uint64_t> ends;
   auto place = [&](ArrayRef<GlobalVariable *> names, uint64_t size) {
@@ -118,7 +121,7 @@ void Image::placeWorkgroupBuffers(Memory &memory) {
       dynamic.push_back(&global);
   }
   if (!dynamic.empty())
-    dynamicBuffer = place(dynamic, target->getWorkgroupMemoryLimit());
+    dynamicBuffer = place(dynamic, limit);
   for (GlobalVariable *global : dynamic)
     workgroupBuffers[global] = {dynamicBuffer, 0, Space::Workgroup};
 }
@@ -140,8 +143,7 @@ Image::Image(std::unique_ptr<Module> source, Memory &memory,
   module->setDataLayout("e-i64:64-i128:128" + pointers);
   const DataLayout &layout = module->getDataLayout();
 
-  if (target)
-    placeWorkgroupBuffers(memory);
+  placeWorkgroupBuffers(memory);
   for (GlobalVariable &global : module->globals()) {
     uint64_t address =
         workgroupBuffers.contains(&global)

@@ -5,7 +5,7 @@ import re
 import unittest
 
 import numpy as np
-from harness import LLVM_BIN, TARGETS, assemble, run, split_by_target, tool
+from harness import LLVM_BIN, TARGETS, Target, assemble, run, split_by_target, tool
 from raw_kernel import GLOBAL, SHARED, RawKernel, RawTest
 
 CHIPS = ("sm75", "sm90", "gfx942", "gfx1201")
@@ -224,6 +224,14 @@ class PtxTest(unittest.TestCase):
             return binary.replace("\\09", "\t").replace("\\0A", "\n")
 
         self.check("sm80", translate, is_stock=True)
+
+    def test_each_vendor_takes_all_scopes(self):
+        scopes = [*SCOPES, "block", "cluster", "wavefront", "one-as", "agent-one-as"]
+        for chip in ("sm80", "sm90", "gfx942"):
+            k = RawKernel(chip, 64)
+            for form, scope in itertools.product(("update", "swap", "load"), scopes):
+                access(k, form, "out", 0, 1, "acquire", scope)
+            assemble(k.source(), Target.parse(chip))
 
     def test_an_unknown_scope(self):
         k = RawKernel("sm90", 32)
