@@ -68,7 +68,7 @@ def list_variants(program, takes_all):
     wanted = program.takes_listed_schedules or takes_all and isinstance(program, RandomProduct)
     schedules = list_schedules(program, program.target) if wanted else []
     if schedules and not takes_all:
-        schedules = [program.rng.choice(schedules)]
+        schedules = [program.pick_schedule(schedules)]
     own = [("", program)] if takes_all or not schedules else []
     return own + [(schedule, with_schedule(program, schedule)) for schedule in schedules]
 

@@ -1,5 +1,7 @@
 """Random products, with what is fused before and after them, and near misses of scaled ones."""
 
+import re
+
 from drawn_program import EIGHTS, HALVES, DrawnProgram
 from linalg_program import is_float, spell_cast
 from scalar_ops import ULP
@@ -57,8 +59,8 @@ class RandomProduct(DrawnProgram):
 
     def finish(self, x, letters):
         """An epilogue, whose operands have some of the result's dimensions."""
-        for _ in range(self.pick(0, 1, 1, 2)):
-            own = "".join(c for c in letters if self.chance(0.55))
+        for _ in range(self.pick(0, 1, 2, 2)):
+            own = self.pick("m", "n", "".join(c for c in letters if self.chance(0.7)))
             shape = [self.sizes[letter] for letter in own]
             other = self.given(self.numbers.integers(-8, 9, shape), x.element)
             op = self.pick("addf", "mulf", "maximumf") if is_float(x.element) else "addi"
@@ -70,6 +72,15 @@ class RandomProduct(DrawnProgram):
         rank = len(x.shape)
         return self.transpose(x, self.rng.sample(range(rank), rank)) if self.chance(0.25) else x
 
+    def pick_schedule(self, schedules):
+        """Tiles that divide a side have fewer guards, and clusters have spare workgroups."""
+        side = max(self.sizes["m"], self.sizes["n"])
+        divisors = "|".join(str(n) for n in range(16, side, 16) if side % n == 0)
+        for wish in (rf"tile = \[(\d+, )?({divisors}),", "peers = [24]", "split = 1$"):
+            if self.chance(0.7):
+                schedules = [own for own in schedules if re.search(wish, own)] or schedules
+        return self.pick(*schedules)
+
     def build(self):
         self.sizes = {
             "b": 2,
@@ -77,9 +88,9 @@ class RandomProduct(DrawnProgram):
             "n": self.pick(*SIDES),
             "k": self.pick(*DEPTHS),
         }
-        if self.chance(0.2):
+        if self.chance(0.7 if self.target.chip in ("sm90", "sm100") else 0.2):
             self.sizes |= {
-                self.pick("m", "n"): self.pick(136, 192, 264),
+                self.pick("m", "n"): self.pick(96, 136, 192, 192, 192, 264, 384),
                 "k": self.pick(16, 40, 64),
             }
         batch = "b" * self.chance(0.12)

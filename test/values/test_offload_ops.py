@@ -145,6 +145,39 @@ class OpTest(unittest.TestCase):
         )
         self.check(source, [x], {1: packed, 2: 2 * x})
 
+    def test_pack_and_unpack_with_a_cycle_of_dimensions(self):
+        source = """
+        func.func @f(%x: tensor<4x3x5xf32>) -> (tensor<3x5x2x2xf32>, tensor<4x3x5xf32>) {
+          %tiles = tensor.empty() : tensor<3x5x2x2xf32>
+          %packed = linalg.pack %x outer_dims_perm = [1, 2, 0] inner_dims_pos = [0] inner_tiles = [2]
+              into %tiles : tensor<4x3x5xf32> -> tensor<3x5x2x2xf32>
+          %twice = arith.addf %packed, %packed : tensor<3x5x2x2xf32>
+          %back = linalg.unpack %twice outer_dims_perm = [1, 2, 0] inner_dims_pos = [0] inner_tiles = [2]
+              into %x : tensor<3x5x2x2xf32> -> tensor<4x3x5xf32>
+          return %packed, %back : tensor<3x5x2x2xf32>, tensor<4x3x5xf32>
+        }"""
+        x = f32(4, 3, 5)
+        self.check(source, [x], {1: x.reshape(2, 2, 3, 5).transpose(2, 3, 0, 1), 2: 2 * x})
+
+    def test_a_loop_keeps_what_was_computed_before_it(self):
+        """%less must not take the memory of %twice, which the next step reads."""
+        source = """
+        !m = memref<8xf32>
+        func.func @f(%x: !m, %n: index) {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %twice = memref.alloc() : !m
+          linalg.add ins(%x, %x : !m, !m) outs(%twice : !m)
+          scf.for %i = %c0 to %n step %c1 {
+            linalg.add ins(%x, %twice : !m, !m) outs(%x : !m)
+            %less = memref.alloc() : !m
+            linalg.negf ins(%x : !m) outs(%less : !m)
+            linalg.sub ins(%x, %less : !m, !m) outs(%x : !m)
+          }
+          return
+        }"""
+        self.check(source, [f32(8), "index=2"], {0: 16 * f32(8)})
+
     def test_literals_and_single_elements(self):
         source = """
         func.func @f(%x: tensor<4xi32>, %n: index) -> (tensor<?xindex>, tensor<2xi32>, tensor<4xi32>, tensor<4xf32>) {
@@ -294,6 +327,12 @@ class ProgramTest(unittest.TestCase):
         a, b = (p.argument(draw(4, 4), "f16", True) for _ in range(2))
         said = self.fail_with(p.give(p.contract("mk,kn->mn", a, b)).source(), "4x5xf16", "6x4xf16")
         self.assertRegex(said, r"dimension 0 of operand 1 of the op at line \d+ must have the size")
+
+    def test_parts_that_disagree_stop_a_concatenation(self):
+        p = Program()
+        parts = [p.argument(draw(4, 4), dynamic=True) for _ in range(2)]
+        said = self.fail_with(p.give(p.concat(parts, 0)).source(), "4x5xf32", "4x6xf32")
+        self.assertIn("the parts of a tensor.concat differ in size", said)
 
     def test_layers_share_their_kernels_and_their_memory(self):
         def build(layers):

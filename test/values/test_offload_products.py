@@ -55,6 +55,18 @@ class ProductTest(OffloadTest):
                 product = p.contract("mk,nk->mn", a, b, "f64")
             self.check(p.give(product), expected, kernels="product( merge)?")
 
+    def test_unsigned_bytes_are_not_taken_as_signed(self):
+        a, b, p = draw(24, 64, most=100), draw(40, 64, most=100), Program()
+        widen = "%r0 = arith.extui %x0 : i8 to i32"
+        factors = [p.map(widen, p.argument(x, "i8"), element="i32") for x in (a, b)]
+        self.check(p.give(p.contract("mk,nk->mn", *factors)), (a % 256) @ (b % 256).T)
+
+    def test_long_sums_of_8_bit_floats_keep_their_bits(self):
+        """Some matrix units keep only 14, which suffice for one step."""
+        a, b, p = abs(draw(16, 4096, most=8)), abs(draw(24, 4096, most=8, seed=1)), Program()
+        p.give(p.contract("mk,nk->mn", p.argument(a, "f8E4M3FN"), p.argument(b, "f8E4M3FN")))
+        self.check(p.overrule("tile = [128, 32, 64]"), a @ b.T, kernels="product")
+
     def test_f32_stays_f32_unless_tf32_is_allowed(self):
         a, b, p = normal(64, 48), normal(80, 48), Program()
         p.give(p.contract("mk,nk->mn", p.argument(a), p.argument(b)))
@@ -139,7 +151,7 @@ class ProductTest(OffloadTest):
         """The blocks are dimensions of their own, or come from a division in the map."""
         m, n, k = 72, 256, 384
         a, b = draw(m, k), draw(n, k, seed=1)
-        for block, by_division in [(128, False), (128, True), (32, True)]:
+        for block, by_division in [(128, False), (128, True), (32, True), (16, True)]:
             of_a, of_b = 2.0 ** draw(k // block, m, most=2), draw(2, k // block) / 4
             expected = (a * of_a.T.repeat(block, 1)) @ (b * np.kron(of_b, np.ones((128, block)))).T
             p, scale = Program(), "%wide = arith.extf %x0 : f8E4M3FN to f32\n"
@@ -161,12 +173,11 @@ class ProductTest(OffloadTest):
                 x = p.map(scale, x, scales[0], spec="mbk,bm->mbk", element="f32")
                 y = p.map(scale, y, scales[1], spec="cnbk,cb->cnbk", element="f32")
                 factors = [p.collapse(x, [[0], [1, 2]]), p.collapse(y, [[0, 1], [2, 3]])]
-            self.check(
-                p.give(p.contract("mk,nk->mn", *factors)), expected, kernels="product( merge)?"
-            )
+            p.give(p.contract("mk,nk->mn", *factors))
+            self.check(p, expected, kernels="product( merge)?" if block > 16 else None)
             for target in self.targets:
                 said = offload(p.source(), target, "explain")[1]
-                self.assertIn("it takes the 8-bit floats as they are", said)
+                self.assertEqual("it takes the 8-bit floats as they are" in said, block > 16)
 
     def test_4_bit_weights_are_unpacked_in_the_product(self):
         m, n, k = 16, 512, 384

@@ -1,5 +1,6 @@
 """Offloaded maps and reductions: their values, and how many kernels they take."""
 
+import re
 import unittest
 
 import numpy as np
@@ -91,10 +92,15 @@ class RowTest(OffloadTest):
     def test_softmax_is_one_kernel_at_any_width(self):
         for width in (1, 3, 8, 64, 100, 257, 1024, 3000, 9001, 40000, 140000):
             x, p = normal(37 if width < 2000 else 2, width) * 4, Program()
-            self.check(p.give(p.softmax(p.argument(x))), softmax(x), kernels="rows", rtol=2e-5)
+            self.check(
+                p.give(p.softmax(p.argument(x))),
+                softmax(x),
+                kernels="rows" if width > 1 else "map",
+                rtol=2e-5,
+            )
 
     def test_softmax_of_dynamic_rows(self):
-        for width in (5, 32, 36, 500, 1001, 2052, 20000, 33001):
+        for width in (5, 32, 33, 36, 129, 500, 1001, 2052, 20000, 33001):
             x, p = normal(3, width), Program()
             self.check(p.give(p.softmax(p.argument(x, dynamic=True))), softmax(x), rtol=2e-5)
 
@@ -173,6 +179,13 @@ class RowTest(OffloadTest):
                 p.give(p.reduce(f"arith.{op}", p.argument(given, element), spec, start))
                 self.check(p, function(values), kernels=kernels)
 
+    def test_a_sum_of_negative_zeros_is_negative(self):
+        x, p = np.full((3, 37), -0.0), Program()
+        given = p.argument(x)
+        p.give(*(p.reduce("arith.addf", given, spec, -0.0) for spec in ("ab->a", "ab->b")))
+        for target in self.targets:
+            self.assertTrue(np.signbit(np.concatenate(p.run(target))).all())
+
     def test_another_combiner_keeps_its_order(self):
         x, p = draw(20, 50), Program()
         body = "%half = arith.subf %x0, %o0 : f32\n%r0 = math.absf %half : f32"
@@ -237,10 +250,14 @@ class RowTest(OffloadTest):
 @split_by_target
 class ScheduleTest(OffloadTest):
     def count_loops(self, program):
-        return offload(program.source(), SM90)[0].count("scf.for")
+        """Of each kernel, but for those in a branch, which only an infinite sum takes."""
+        kernels = offload(program.source(), SM90)[0].split("gpu.func")[1:]
+        depth = len(re.search(r"( +)gpu.return", kernels[0])[1])
+        return [len(re.findall(rf"\n {{{depth}}}(\S+ = )?scf.for", own)) for own in kernels]
 
     def test_a_softmax_that_is_not_held_is_read_twice(self):
         x = normal(7, 3000) * 30
+        x[5] -= 3000
         x[0, :2000], x[1], x[2, 5], x[3, 2999], x[4] = (
             -np.inf,
             -np.inf,
@@ -254,7 +271,7 @@ class ScheduleTest(OffloadTest):
             p = Program()
             p.give(p.softmax(p.argument(values.copy()), axis)).overrule("threads = 16")
             self.check(p, wanted, kernels="rows" if axis else "columns", rtol=3e-5, atol=1e-37)
-            self.assertEqual(self.count_loops(p), 2)
+            self.assertEqual(self.count_loops(p), [2])
 
     def test_a_norm_that_is_not_held_is_read_twice_and_keeps_its_digits(self):
         x, p = normal(3, 5004), Program()
@@ -264,7 +281,7 @@ class ScheduleTest(OffloadTest):
         p.give(p.layer_norm(p.argument(x), ones, ones)[2])
         expected = (x.astype(np.float64).var(1, keepdims=True) + 1e-5) ** -0.5
         self.check(p.overrule("threads = 8"), expected, rtol=2e-5)
-        self.assertEqual(self.count_loops(p), 1)
+        self.assertEqual(self.count_loops(p), [1])
 
     def test_a_schedule_can_be_named(self):
         x = normal(5, 2000)
@@ -303,13 +320,18 @@ class ScheduleTest(OffloadTest):
             p.give(p.softmax(p.argument(x)))
             p = p.overrule(schedule) if schedule else p
             np.testing.assert_allclose(p.run(SM90)[0], softmax(x), rtol=2e-5)
-            self.assertEqual(self.count_loops(p), 0)
+            self.assertIn(0, self.count_loops(p))
 
     def test_a_softmax_of_16_bits_takes_the_hardwares_exponential(self):
         x, p = normal(9, 520).astype(np.float16), Program()
         p.give(p.cast(p.softmax(p.cast(p.argument(x, "f16"), "f32")), "f16"))
         self.check(p, softmax(x), rtol=6e-4, atol=4e-8, compare="half")
         self.assertRegex(offload(p.source(), SM90)[0], "math.exp .*afn")
+
+    def test_a_softmax_of_f32_keeps_its_tiny_results(self):
+        """The hardware's exponential would give 0."""
+        x, p = np.tile([0, -90.0], (3, 1)), Program()
+        self.check(p.give(p.softmax(p.argument(x))), softmax(x), rtol=1e-4, compare="bits")
 
     def test_quotients_of_16_bits_are_exact(self):
         x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(16, -1)
@@ -324,11 +346,11 @@ class ScheduleTest(OffloadTest):
         )
         p.give(
             p.map("arith.divf", given, p.reduce("arith.minimumf", divisors, "ab->a0", "0x7C00")),
-            *(p.apply("arith.divf", given, number) for number in (5.65625, 6)),
+            *(p.apply("arith.divf", given, number) for number in (5.65625, 14)),
         )
         with np.errstate(all="ignore"):
             self.check(
-                p, x / y[:, None], x / np.float16(5.65625), x / np.float16(6), compare="bits"
+                p, x / y[:, None], x / np.float16(5.65625), x / np.float16(14), compare="bits"
             )
 
     def test_a_tiny_sum_of_exponentials_is_divided_by(self):
