@@ -5,7 +5,7 @@ import unittest
 
 import numpy as np
 from harness import Target, split_by_target, tool
-from linalg_program import OFFLOAD_TARGETS, Program, list_launches, offload
+from linalg_program import OFFLOAD_TARGETS, Program, Size, list_launches, offload
 from tiles import draw
 
 # Their schedules differ only by the wave, and by whether workgroups form clusters.
@@ -235,6 +235,12 @@ class RowTest(OffloadTest):
             product = p.contract(spec, p.argument(given, "f16"), p.argument(v, "f16"))
             self.check(p.give(p.map("math.absf", product)), abs(m @ v), kernels=kernels)
 
+    def test_a_loop_that_turns_out_to_have_no_steps_keeps_the_old_values(self):
+        p = Program()
+        x, old = p.argument(np.zeros((4, 0)), dynamic=[1]), p.fill(7, [Size(4)], "f32")
+        p.give(*p.generic(["ab"], "a", [x], "%r0 = arith.negf %x0 : f32", [old]))
+        self.check(p, np.full(4, 7))
+
     def test_empty_tensors(self):
         for shape in ((0, 5), (5, 0), (0, 0)):
             for dynamic in ((), True):
@@ -282,6 +288,15 @@ class ScheduleTest(OffloadTest):
         expected = (x.astype(np.float64).var(1, keepdims=True) + 1e-5) ** -0.5
         self.check(p.overrule("threads = 8"), expected, rtol=2e-5)
         self.assertEqual(self.count_loops(p), [1])
+
+    def test_a_long_row_of_halves_rounds_each_square(self):
+        x, p = np.full((2, 512), 3.03, np.float16), Program()
+        given = p.argument(x, "f16")
+        less = p.map("arith.subf", given, p.reduce("arith.minimumf", given, "ab->a0", 0.01))
+        squares = p.cast(p.map("arith.mulf", less, less), "f32")
+        p.give(p.reduce("arith.addf", squares, "ab->a")).overrule("threads = 2")
+        expected = np.square(x - np.float16(0.01)).sum(1, np.float32)
+        self.check(p, expected, kernels="rows")
 
     def test_a_schedule_can_be_named(self):
         x = normal(5, 2000)
