@@ -73,12 +73,14 @@ static Expression findExtremeScale(TileBuilder &b, const Product &product,
   });
 }
 
-static Share addEachTerm(TileBuilder &b, const Product &product, Share sum) {
+/// Adds the terms of the first `depth` places along K.
+static Share addEachTerm(TileBuilder &b, const Product &product, Share sum,
+                         Value depth) {
   MmaOp op = product.op;
   // A product of two scaled elements is exact in f64.
   Type wide = op.isScaled() ? b.getF64Type() : b.getF32Type();
-  Spot own = b.locate(sum.layout);
-  auto addStep = [&](Expression k, Tuple sums) {
+  auto addStep = [&](Expression k, Tuple &sums) {
+    Spot own = b.locate(sum.layout);
     ElementDecoder rows(b, product, 0, {own[0], k}, 1, op.isScaled()),
         columns(b, product, 1, {own[1], k}, 1, op.isScaled());
     auto getColumn = [&](unsigned column) {
@@ -98,9 +100,13 @@ static Share addEachTerm(TileBuilder &b, const Product &product, Share sum) {
         total = b.select(isKept, b.toElement(more, b.getF32Type()), total);
       }
     }
-    return sums;
   };
-  sum.values = b.fold(product.getK(), sum.values, addStep);
+  Value zero = b.i32(0), one = b.i32(1);
+  sum.values =
+      b.iterate(zero, depth, one, sum.values, [&](Expression k, Tuple sums) {
+        b.confine([&] { addStep(k, sums); });
+        return sums;
+      });
   return sum;
 }
 
@@ -118,12 +124,10 @@ Share lane::multiplyUnlessExtreme(TileBuilder &b, const Product &product,
     isFound = findNonFinite(b, product);
   }
   Expression isExtreme = b.of(AnyOp::create(b, isFound, ClusterAttr()));
+  // With one branch for both, LLVM would hold the sums twice.
   sum.values = b.choose(
       b.likely(!isExtreme), [&] { return multiply(b, product, sum).values; },
-      [&] {
-        Tuple values;
-        b.confine([&] { values = addEachTerm(b, product, sum).values; });
-        return values;
-      });
-  return sum;
+      [&] { return sum.values; });
+  return addEachTerm(b, product, sum,
+                     b.number(0).unless(isExtreme, product.getK()));
 }
