@@ -15,6 +15,13 @@ VENDORS = [t for t in TARGETS if t.chip in ("sm90", "gfx942")]
 MODES = ["", "to_nearest_even", "to_nearest_away", "toward_zero", "upward", "downward"]
 
 
+def pick_codes(count, most, salt=""):
+    """All 16-bit codes would make a GPU's bundle too large to carry, so that has a stride."""
+    return np.array(
+        range(0, count, -(-count // most) | 1) if BUNDLE else sample(range(count), most, salt)
+    )
+
+
 @dataclass(frozen=True)
 class Format:
     name: str
@@ -78,7 +85,7 @@ class Format:
 
     def edges(self, dtype):
         """Each value and each midpoint, with their neighbours in `dtype`, and the extremes."""
-        codes = np.array(sample(range(len(self.steps) - 1), 250, self.name))
+        codes = pick_codes(len(self.steps) - 1, 256, self.name)
         codes = np.r_[0, len(self.steps) - 2, codes]
         points = np.r_[self.steps[codes], (self.steps[codes] + self.steps[codes + 1]) / 2]
         points = np.r_[points, self.steps[-1], 0, np.inf].astype(dtype)
@@ -230,7 +237,7 @@ class SmallFloatTest(unittest.TestCase):
 
     def test_rounding_from_narrow_floats(self):
         for source in (F16, BF16):
-            bits = np.array(sample(range(1 << 16), 2048))
+            bits = pick_codes(1 << 16, 2048)
             pairs = sample([(to, mode) for to in SMALL for mode in MODES], 8, source.name)
             self.check([truncation(source.name, bits, to, mode) for to, mode in pairs])
         pairs = [(source, to) for source in SMALL for to in SMALL if source.width > to.width]
