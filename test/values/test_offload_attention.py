@@ -279,8 +279,8 @@ class MaskTest(SourceTest):
         q, k, v = draw(1, 140, 200)
         q[:, 100:, 0] = k[..., 0] = 0
         for size, hidden, kernels in [
-            (1, -1e38, "attention( rows)+ repair"),
-            (1e19, -1e38, "attention( rows)+ repair"),
+            (1, -1e38, "attention( rows| merge)+ repair"),
+            (1e19, -1e38, "attention( rows| merge)+ repair"),
             (100, -1e4, "attention"),
         ]:
             q[:, :100, 0], k[:, 199, 0] = size, 3 * size
