@@ -182,6 +182,7 @@ lanewise_library(Offload
   Offload/Attention.cpp
   Offload/AttentionKernel.cpp
   Offload/AttentionLogit.cpp
+  Offload/AttentionPlan.cpp
   Offload/Boundary.cpp
   Offload/Bufferize.cpp
   Offload/Buffers.cpp

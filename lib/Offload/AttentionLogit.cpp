@@ -263,7 +263,7 @@ void Logit::matchMask() {
 void Logit::matchScale() {
   constexpr double kLeastScale = 1e-12;
   scaled = unscaled = attention.logit;
-  if (hidesByBounds() && mask->masked == attention.logit)
+  if (mask && hidesByBounds() && mask->masked == attention.logit)
     scaled = unscaled = mask->visible;
   while (!attention.values.element.isF32()) {
     Operation *op = peelFloatCasts(unscaled).getDefiningOp();
