@@ -414,7 +414,15 @@ def offload(source, target, options=""):
     return result.stdout, result.stderr
 
 
-def list_launches(source, target):
-    """The kind of each kernel that the host code of `f` names, in order."""
+def list_kernels(source, target):
+    """The kind and the text of each kernel that `f` names on a GPU with room for all clusters."""
     text = offload(source, target)[0]
-    return re.findall(r"launch_func .*::@([a-z]+)_\d+", text.partition("func.func @f_sizes")[0])
+    text, asks = re.subn(r"lane.resident_clusters %\w+", "arith.constant 1 : index", text)
+    text = tool("lane-opt", "--canonicalize", stdin=text).stdout if asks else text
+    bodies = dict(re.findall(r"gpu.func @(\w+)(.*?)gpu.return", text, re.DOTALL))
+    names = re.findall(r"launch_func .*::@(\w+)", text.partition("func.func @f_sizes")[0])
+    return [(name.partition("_")[0], bodies[name]) for name in names]
+
+
+def list_launches(source, target):
+    return [kind for kind, _ in list_kernels(source, target)]

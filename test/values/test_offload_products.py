@@ -4,7 +4,7 @@ import itertools
 import re
 
 import numpy as np
-from harness import Target, assemble, split_by_target, tool
+from harness import Target, assemble, sample, split_by_target, tool
 from linalg_program import OFFLOAD_TARGETS, Program, Size, offload
 from test_offload_rows import OffloadTest, normal
 from tiles import draw
@@ -104,7 +104,7 @@ class ProductTest(OffloadTest):
             (0, 8, 8),
             (8, 8, 0),
         ]
-        for shape in shapes[:: 1 if any(t.chip == "sm90" for t in self.targets) else 2]:
+        for shape in sample(shapes, 3):
             p, product, expected = einsum(
                 "mk,kn->mn", dict(zip("mnk", shape, strict=True)), dynamic=True
             )

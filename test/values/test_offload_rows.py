@@ -5,7 +5,7 @@ import unittest
 
 import numpy as np
 from harness import Target, split_by_target, tool
-from linalg_program import OFFLOAD_TARGETS, Program, Size, list_launches, offload
+from linalg_program import OFFLOAD_TARGETS, Program, Size, list_kernels, list_launches, offload
 from tiles import draw
 
 # Their schedules differ only by the wave, and by whether workgroups form clusters.
@@ -256,10 +256,10 @@ class RowTest(OffloadTest):
 @split_by_target
 class ScheduleTest(OffloadTest):
     def count_loops(self, program):
-        """Of each kernel, but for those in a branch, which only an infinite sum takes."""
-        kernels = offload(program.source(), SM90)[0].split("gpu.func")[1:]
-        depth = len(re.search(r"( +)gpu.return", kernels[0])[1])
-        return [len(re.findall(rf"\n {{{depth}}}(\S+ = )?scf.for", own)) for own in kernels]
+        """Leaves out those in a branch, which only a sum that is not finite takes."""
+        [(_, kernel)] = list_kernels(program.source(), SM90)
+        indent = kernel.rpartition("\n")[2]
+        return len(re.findall(rf"\n{indent}(\S+ = )?scf.for", kernel))
 
     def test_a_softmax_that_is_not_held_is_read_twice(self):
         x = normal(7, 3000) * 30
@@ -277,7 +277,7 @@ class ScheduleTest(OffloadTest):
             p = Program()
             p.give(p.softmax(p.argument(values.copy()), axis)).overrule("threads = 16")
             self.check(p, wanted, kernels="rows" if axis else "columns", rtol=3e-5, atol=1e-37)
-            self.assertEqual(self.count_loops(p), [2])
+            self.assertEqual(self.count_loops(p), 2)
 
     def test_a_norm_that_is_not_held_is_read_twice_and_keeps_its_digits(self):
         x, p = normal(3, 5004), Program()
@@ -287,7 +287,7 @@ class ScheduleTest(OffloadTest):
         p.give(p.layer_norm(p.argument(x), ones, ones)[2])
         expected = (x.astype(np.float64).var(1, keepdims=True) + 1e-5) ** -0.5
         self.check(p.overrule("threads = 8"), expected, rtol=2e-5)
-        self.assertEqual(self.count_loops(p), [1])
+        self.assertEqual(self.count_loops(p), 1)
 
     def test_a_long_row_of_halves_rounds_each_square(self):
         x, p = np.full((2, 512), 3.03, np.float16), Program()
@@ -335,7 +335,7 @@ class ScheduleTest(OffloadTest):
             p.give(p.softmax(p.argument(x)))
             p = p.overrule(schedule) if schedule else p
             np.testing.assert_allclose(p.run(SM90)[0], softmax(x), rtol=2e-5)
-            self.assertIn(0, self.count_loops(p))
+            self.assertEqual(self.count_loops(p), 0)
 
     def test_a_softmax_of_16_bits_takes_the_hardwares_exponential(self):
         x, p = normal(9, 520).astype(np.float16), Program()
