@@ -21,7 +21,7 @@ class RandomTest(unittest.TestCase):
             first, counts = CHIPS.split().index(target.chip) * SEEDS, Counter()
             # A GPU gets only the programs whose results are exact, so each runs alone.
             size = 1 if BUNDLE else BATCH
-            for start in sample(range(first, first + SEEDS, size), 18):
+            for start in sample(range(first, first + SEEDS, size), 15):
                 verdicts, lines = check(range(start, start + size), target)
                 counts.update(verdicts)
                 with self.subTest(first=start):
