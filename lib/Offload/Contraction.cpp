@@ -108,6 +108,18 @@ void Contraction::takeScales(const Fusion &fusion, int depth) {
   element = codes[0].getType();
 }
 
+void offload::widenFactors(Fusion &fusion,
+                           MutableArrayRef<Contraction> products,
+                           Type element) {
+  for (Contraction &product : products) {
+    OpBuilder b(product.reduction->op);
+    for (Value &side : product.sides)
+      side = arith::ExtFOp::create(b, side.getLoc(), element, side);
+    product.element = element;
+  }
+  fusion.update();
+}
+
 SmallVector<Contraction, 2> offload::findProducts(const Fusion &fusion) {
   SmallVector<Contraction, 2> products;
   for (const Reduction &reduction : fusion.reductions) {

@@ -44,6 +44,11 @@ struct Contraction {
 /// Zero if it never changes.
 int64_t findBlock(const Fusion &fusion, Value value, int axis);
 
+/// Lets the tiles of `products` hold `element`, which must have all the values
+/// of their factors.
+void widenFactors(Fusion &fusion, MutableArrayRef<Contraction> products,
+                  Type element);
+
 /// The reductions of `fusion`, if all are products of tiles that have the same
 /// axes and their first factor in common.
 SmallVector<Contraction, 2> findProducts(const Fusion &fusion);

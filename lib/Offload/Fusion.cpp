@@ -115,6 +115,13 @@ bool Fusion::storesReducedAxes() const {
   });
 }
 
+bool Fusion::isCoarse() const {
+  return llvm::all_of(outputs, [](const Access &output) {
+    auto type = dyn_cast<FloatType>(output.getElementType());
+    return type && type.getWidth() <= 16;
+  });
+}
+
 Value Fusion::read(CodeBuilder &b, const Member &member, OpOperand &use) {
   Value shaped = use.get();
   if (!isa<ShapedType>(shaped.getType()))

@@ -69,6 +69,9 @@ public:
   /// arguments and the results of reductions.
   SetVector<Value> getSlice(ValueRange values) const;
   bool storesReducedAxes() const;
+  /// Whether each result is a float of at most 16 bits, whose rounding hides a
+  /// smaller error.
+  bool isCoarse() const;
 
   /// Finds or allocates the memory of each access. Then merges the axes that
   /// lie one after the other in all of them.

@@ -36,6 +36,13 @@ Engine offload::findEngine(const KernelBuilder &b, Type element,
   return Engine::Plain;
 }
 
+/// Whether `engine` keeps only about 14 bits of a sum of `element`.
+static bool cutsSums(const Target &target, Engine engine, Type element) {
+  return getBytes(element) == 1 && !element.isInteger() &&
+         llvm::is_contained({Engine::Wgmma, Engine::MmaSync}, engine) &&
+         findInstruction(target, engine, getElement(element, false));
+}
+
 static ProductFacts gatherFacts(const KernelBuilder &b, const Fusion &fusion,
                                 const Matrices &matrices) {
   Type element = matrices.products.front().element;
@@ -59,11 +66,8 @@ static ProductFacts gatherFacts(const KernelBuilder &b, const Fusion &fusion,
   facts.products = matrices.products.size();
   for (const Access &output : fusion.outputs)
     facts.resultBytes += getElementBytes(output);
-  // These units keep too few bits of a long sum of 8-bit floats.
-  facts.promotes =
-      matrices.products.front().isScaled() ||
-      (facts.elementBytes == 1 && !element.isInteger() &&
-       llvm::is_contained({Engine::Wgmma, Engine::MmaSync}, facts.engine));
+  facts.promotes = matrices.products.front().isScaled() ||
+                   cutsSums(b.target, facts.engine, element);
   for (Value scale : matrices.products.front().scales)
     if (scale)
       facts.block =
@@ -275,6 +279,15 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   // Below this many multiplies, a copy's launch costs more than slow loads.
   constexpr int64_t kLeastToAlign = 1 << 21;
   Matrices matrices(fusion);
+  if (cutsSums(b.target, gatherFacts(b, fusion, matrices).engine,
+               matrices.products.front().element) &&
+      !b.options.allowsTf32 && !fusion.isCoarse()) {
+    b.emitRemark() << "this product widens its 8-bit floats to f16, as "
+                   << b.target.getName()
+                   << " would keep only 14 bits of their sums; for full speed, "
+                      "round its results to 16 bits, or give the option tf32";
+    widenFactors(fusion, matrices.products, b.getF16Type());
+  }
   ProductFacts facts = gatherFacts(b, fusion, matrices);
   if (fusion.getSize(fusion.live).getConstant().value_or(INT64_MAX) >=
       kLeastToAlign) {
@@ -292,7 +305,7 @@ LogicalResult offload::launchProduct(KernelBuilder &b, Fusion &fusion) {
   auto launch = [&](const ProductSchedule &schedule, Value parts, Size bound) {
     b.note((stringify(facts.engine) + " multiplies " + schedule.describe()));
     if (matrices.products.front().isScaled())
-      b.note("it takes the 8-bit floats as they are, and each step's sum is "
+      b.note("it multiplies the 8-bit floats unscaled, and each step's sum is "
              "then scaled");
     if (!schedule.splits)
       return launchProductKernel(b, fusion, matrices, schedule, facts.promotes,

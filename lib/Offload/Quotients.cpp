@@ -67,9 +67,6 @@ static bool hasExactReciprocal(const APFloat &divisor) {
 
 void offload::shortenQuotients(Fusion &fusion, bool isRows) {
   auto isHalf = llvm::IsaPred<Float16Type, BFloat16Type>;
-  bool isCoarse = llvm::all_of(fusion.outputs, [&](const Access &output) {
-    return isHalf(output.getElementType());
-  });
   for (auto op : llvm::to_vector(fusion.body->getOps<arith::DivFOp>())) {
     math::ExpOp power = isRows ? matchDivisor(fusion, op.getRhs()) : nullptr;
     FloatAttr known;
@@ -98,7 +95,7 @@ void offload::shortenQuotients(Fusion &fusion, bool isRows) {
     op.replaceAllUsesWith(quotient);
     op.erase();
     fusion.update();
-    if (power && isCoarse)
+    if (power && fusion.isCoarse())
       power.setFastmath(power.getFastmath() | arith::FastMathFlags::afn);
   }
 }

@@ -25,7 +25,7 @@ SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "
     "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers "
     "offload_meaning offload_clusters sparse microscaled modern_products small_floats convergent "
-    "sim_floats sim_atomics"
+    "sim_floats sim_atomics random_linalg"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 

@@ -164,6 +164,17 @@ class RoundingTest(MeaningTest):
         p.give(p.contract("mk,nk->mn", x, weights))
         self.check(p, np.full((16, 16), 64 * np.float32(halves(1.125 * 1.01))))
 
+    def test_sums_of_8_bit_floats_keep_their_bits(self):
+        """Beside 448 x 448, a unit that keeps 14 bits loses each 1 x 1."""
+        p, x = Program(), np.ones((64, 128))
+        x[:, 0] = 448
+        product = p.contract("mk,nk->mn", p.argument(x, "f8E4M3FN"), p.argument(x, "f8E4M3FN"))
+        self.check(p.give(product), x @ x.T)
+        sm90 = Target.parse("sm90")
+        self.assertIn("widens its 8-bit floats", offload(p.source(), sm90)[1])
+        self.assertEqual(offload(p.source(), sm90, "tf32")[1], "")
+        self.assertEqual(offload(p.give(p.cast(product, "bf16")).source(), sm90)[1], "")
+
     def test_sums_of_halves_have_one_precision(self):
         """In f16, a sum of ones stops at 2048, and 33 x 63 is rounded."""
         p, taps = Program(), 2100

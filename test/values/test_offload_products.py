@@ -177,7 +177,7 @@ class ProductTest(OffloadTest):
             self.check(p, expected, kernels="product( merge)?" if block > 16 else None)
             for target in self.targets:
                 said = offload(p.source(), target, "explain")[1]
-                self.assertEqual("it takes the 8-bit floats as they are" in said, block > 16)
+                self.assertEqual("it multiplies the 8-bit floats unscaled" in said, block > 16)
 
     def test_4_bit_weights_are_unpacked_in_the_product(self):
         m, n, k = 16, 512, 384
