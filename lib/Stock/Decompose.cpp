@@ -15,6 +15,7 @@
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -89,7 +90,44 @@ static LogicalResult expandCarry(arith::AddUIExtendedOp op,
   return success();
 }
 
+/// Upstream ignores the given sizes and works them out by division, and so
+/// crashes if a dimension splits into several dynamic ones.
+static void expandByStrides(memref::ExpandShapeOp op) {
+  MemRefType type = op.getResultType();
+  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
+  if (llvm::all_of(groups, [&](ArrayRef<int64_t> group) {
+        return llvm::count_if(group, [&](int64_t part) {
+                 return type.isDynamicDim(part);
+               }) < 2;
+      }))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+  auto [knownStrides, knownOffset] = type.getStridesAndOffset();
+  auto choose = [&](int64_t known, Value computed) -> OpFoldResult {
+    if (ShapedType::isDynamic(known))
+      return computed;
+    return b.getIndexAttr(known);
+  };
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape(),
+                            strides(sizes.size());
+  for (auto [group, innermost] : llvm::zip_equal(groups, source.getStrides())) {
+    Value stride = innermost;
+    for (int64_t part : llvm::reverse(group)) {
+      strides[part] = choose(knownStrides[part], stride);
+      stride = arith::MulIOp::create(
+          b, stride,
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
+    }
+  }
+  op->replaceAllUsesWith(memref::ReinterpretCastOp::create(
+      b, type, source.getBaseBuffer(), choose(knownOffset, source.getOffset()),
+      sizes, strides));
+  op.erase();
+}
+
 LogicalResult lane::decompose(Operation *root, const Target *target) {
+  root->walk(expandByStrides);
   RewritePatternSet patterns(root->getContext());
   if (!target) {
     populateHostMathPatterns(patterns);

@@ -307,6 +307,20 @@ class BoundaryTest(MeaningTest):
 
 
 class HostTest(unittest.TestCase):
+    def test_a_dimension_splits_into_several_dynamic_ones(self):
+        source = """
+        !half = memref<?xf32, strided<[2], offset: 1>>
+        !split = memref<2x?x?xf32, strided<[?, ?, 2], offset: 1>>
+        func.func @f(%x: memref<48xf32>, %m: index, %n: index, %count: index, %y: memref<2x?x?xf32>) {
+          %odd = memref.subview %x[1][%count][2] : memref<48xf32> to !half
+          %split = memref.expand_shape %odd [[0, 1, 2]] output_shape [2, %m, %n] : !half into !split
+          memref.copy %split, %y : !split to memref<2x?x?xf32>
+          return
+        }"""
+        given = [count(48), "index=3", "index=4", "index=24", "2x3x4xf32"]
+        [y] = run(source, Target.parse("sm90"), "f", given, [4])
+        np.testing.assert_array_equal(y, count(48)[1::2].reshape(2, 3, 4))
+
     def test_the_host_reaches_tensors_in_the_memory_of_the_device(self):
         source = """
         func.func @f(%a: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
