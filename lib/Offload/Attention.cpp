@@ -42,7 +42,8 @@ namespace {
 /// The online softmax knows neither the maximum nor the sum when it takes a
 /// weight. It works in f32, and rounds each weight once, to the type of the
 /// values. So the source must compute just `exp(logit - max) / sum`, and each
-/// step after the logit must be in f32 or in that type.
+/// step after the logit must be in f32 or in that type. It may round only the
+/// weights, unless its exponential has just that type's precision anyway.
 class SoftmaxMatcher {
 public:
   SoftmaxMatcher(const Fusion &fusion, int axis, Type element)
@@ -114,25 +115,35 @@ bool SoftmaxMatcher::isLargest(Value value, Value logit) {
 }
 
 Value SoftmaxMatcher::match(Value weight) {
-  Value power, sum;
+  // A product takes the sum's reciprocal as its share.
+  Value power, sum, share;
   if (auto quotient = find<arith::DivFOp>(weight))
-    std::tie(power, sum) = std::pair(quotient.getLhs(), quotient.getRhs());
+    std::tie(power, sum, share) =
+        std::tuple(quotient.getLhs(), quotient.getRhs(), quotient.getRhs());
   if (auto product = find<arith::MulFOp>(weight))
     for (unsigned side : {0, 1})
       if (auto inverse = find<arith::DivFOp>(product->getOperand(side));
           inverse && findNumber(inverse.getLhs()) == 1)
-        std::tie(power, sum) =
-            std::pair(product->getOperand(1 - side), inverse.getRhs());
+        std::tie(power, sum, share) =
+            std::tuple(product->getOperand(1 - side), inverse.getRhs(),
+                       product->getOperand(side));
   auto exponential = find<math::ExpOp>(power);
   auto shifted =
       exponential ? find<arith::SubFOp>(exponential.getOperand()) : nullptr;
   if (!shifted)
     return {};
   Value logit = peelFloatCasts(shifted.getLhs());
+  auto isRounded = [](Value step) {
+    return peelFloatCasts(step) != peelRoundings(step);
+  };
   const Reduction *total = findTotal(peel(sum));
   bool isSum = total && total->combiner->kind == AllReduceOperation::ADD &&
                peel(total->term) == exponential &&
                findNumber(total->getInits().front()) == 0;
+  if (isSum && exponential.getType() != element)
+    hasTypes &= llvm::none_of(
+        ArrayRef<Value>{exponential.getOperand(), total->term, sum, share},
+        isRounded);
   return isSum && isLargest(shifted.getRhs(), logit) ? logit : Value();
 }
 
@@ -183,7 +194,7 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
             product.element))
       return fail("its products are not of f16, bf16 or f32");
   if (!softmax.hasTypes)
-    return fail("a step of its softmax is neither in f32 nor rounded to the "
+    return fail("its softmax rounds more than its weights, or not to the "
                 "nearest in the type of its values");
   auto isSmall = [&](Axes axes) {
     return fusion.getSize(axes).getConstant().value_or(INT64_MAX) <=

@@ -186,7 +186,9 @@ def add_up(start, terms, axes, element, error=0.0):
             return Bounds.of(low).rounded(element)
         slack = np.where(is_ragged, slack, 0)
     nan = total(lambda part: part.nan, np.logical_or)
-    low, high = low - slack, high + slack
+    # However they are rounded, terms that are not negative give no negative sum.
+    is_signed = total(lambda part: part.low < 0, np.logical_or)
+    low, high = np.where(is_signed, low - slack, np.maximum(low - slack, 0)), high + slack
     if nan.any() or not (np.isfinite(low + high).all() and (size + slack < largest).all()):
         rises = total(lambda part: np.fmax(part.high, 0)) + slack > largest
         falls = total(lambda part: np.fmin(part.low, 0)) - slack < -largest

@@ -1,5 +1,7 @@
 """Random attention, with every kind of mask, and near misses of it."""
 
+import re
+
 import numpy as np
 from bounds import FORMATS, Bounds, choose, get_largest, get_smallest
 from drawn_program import HALVES
@@ -146,20 +148,26 @@ class RandomAttention(RowPatterns):
         logits = self.draw_logits(self.disturb(q), k)
         # The hardware's exponential takes the logit times a constant, which has its own rounding.
         error = 2 * ULP * np.fmin(abs(self[logits].low), 2.0**12)
+        first = len(self.lines)
         exact = self.draw_softmax(logits, error * (logits.element == "f32"))
         weights = self.disturb(exact)
         weights = self.convert(weights, self.pick(v.element, v.element, "f32"))
         out = self.pick(v.element, "f32")
-        if v.element in HALVES and v.element in (weights.element, out):
-            self.round_early(weights, v.element)
+        steps = "\n".join(self.lines[first:])
+        if v.element in HALVES and (v.element == out or re.search(rf"\b{v.element}\b", steps)):
+            is_narrow = re.search(rf"(subf|softmax) .*[ x]{v.element}\b", steps)
+            self.round_early(weights, v.element, is_narrow)
         with self.allow(unread=np.broadcast_to(self.unread, logits.shape)[:, :, None]):
             result = self.contract("amt,ate->ame", weights, v)
         return [self.cast(self.disturb(result), out)]
 
-    def round_early(self, weights, element):
+    def round_early(self, weights, element, is_narrow):
         """Fused attention may round its weights before it divides them by their sum."""
         error = 2.0 ** (1 - FORMATS[element][0])
         bounds = self[weights]
+        if is_narrow:
+            # Nor need it round the steps of a narrow softmax, whose exponent magnifies one.
+            error = error * (3 + abs(np.log(np.fmax(abs(bounds.low), get_smallest(element)))))
         loose = bounds.loosened(error, get_smallest(element))
         loose.high = np.where((bounds.high == 0) & ~self.unread, get_smallest(element), loose.high)
         self.known[weights.name] = loose

@@ -392,6 +392,7 @@ class NearMissTest(unittest.TestCase):
             ("f32", "weight", through("f16"), True),
             ("f16", "power", through("f8E5M2"), True),
             ("f32", "term", through("bf16"), True),
+            ("f16", "term", through("f16"), True),
             ("f16", "largest", through("f8E5M2"), False),
             ("f16", "largest", halve, False),
             ("f16", "term", halve, False),
@@ -406,7 +407,7 @@ class NearMissTest(unittest.TestCase):
                 p.give(p.contract("bmt,bte->bme", weights, source.tv))
                 text, remarks = offload(p.source(), GFX942)
                 self.assertNotIn("@attention", text)
-                self.assertEqual("a step of its softmax" in remarks, says)
+                self.assertEqual("its softmax rounds more" in remarks, says)
                 np.testing.assert_allclose(p.run(GFX942), p.run_as_loops(), atol=2e-3)
 
     def test_weights_with_a_second_user_are_stored(self):
