@@ -225,11 +225,6 @@ func.func private @locate(%b: index, %key: index, %extra: !extra) -> (index, ind
   return %b, %key : index, index
 }
 
-// The keys or the values of a view, as their streams index them.
-func.func private @arrange(%keys: !view) -> !view {
-  return %keys : !view
-}
-
 func.func private @finish(%max: !rows, %sum: !rows, %b: index, %h: index, %query: index, %bm: index, %extra: !extra) {
   return
 }
@@ -311,10 +306,8 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
   %usual, %bn, %stages = call @tiles(%d) : (index) -> (index, index, index)
   %bm = arith.maxui %usual, %at_least : index
   %dq = lane.descriptor %q tile [%bm, %d] : !view -> !source
-  %k_source = call @arrange(%k) : (!view) -> !view
-  %v_source = call @arrange(%v) : (!view) -> !view
-  %dk = lane.descriptor %k_source tile [%bn, %d] : !view -> !source
-  %dv = lane.descriptor %v_source tile [%bn, %d] : !view -> !source
+  %dk = lane.descriptor %k tile [%bn, %d] : !view -> !source
+  %dv = lane.descriptor %v tile [%bn, %d] : !view -> !source
   %dout = lane.descriptor %out tile [%bm, %d] : !view -> !source
   %q_ring = lane.ring %c1 of %dq : !source
   %k_ring = lane.ring %stages of %dk : !source

@@ -19,17 +19,35 @@ func.func private @locate(%b: index, %key: index, %table: !extra) -> (index, ind
 }
 
 // Past the end of its sequence, a page may hold anything, and even a weight of zero would not hide
-// a NaN. But a load gives zeros past the edge of its view. So this view is [pages, ends, 128, D]: it
-// has the 128 keys before each place in a page, and a tile is read from those before its own end.
-func.func private @arrange(%keys: !view) -> !view {
-  %c128 = arith.constant 128 : index
-  %base, %offset, %sizes:4, %strides:4 = memref.extract_strided_metadata %keys
-      : !view -> memref<!in>, index, index, index, index, index, index, index, index, index
-  %ends = affine.apply affine_map<(groups) -> (groups * 128 + 1)>(%sizes#1)
-  %before = affine.apply affine_map<(offset, d) -> (offset - d * 128)>(%offset, %strides#2)
-  %view = memref.reinterpret_cast %base to offset: [%before], sizes: [%sizes#0, %ends, %c128, %sizes#3],
-      strides: [%strides#0, %strides#2, %strides#2, 1] : memref<!in> to !view
-  return %view : !view
+// a NaN. So the last tile moves back by this many keys, and ends where the sequence does. Before the
+// start of a page, a load gives zeros.
+func.func private @overhang(%key: index, %bn: index, %end: index) -> index {
+  %over = affine.max affine_map<(key, bn, end) -> (0, key + bn - end)>(%key, %bn, %end)
+  return %over : index
+}
+
+// Also hides the keys that a tile has only because it moved back.
+func.func private @mask(%scores: !acc, %key: index, %bn: index, %horizon: index, %end: index) -> !acc {
+  %over = call @overhang(%key, %bn, %end) : (index, index, index) -> index
+  %diagonal = affine.apply affine_map<(horizon, key, over) -> (horizon - key + over)>(%horizon, %key, %over)
+  %whole = affine.min affine_map<(horizon, key, end) -> (horizon - key + 1, end - key)>(%horizon, %key, %end)
+  %is_cut = arith.cmpi slt, %whole, %bn : index
+  %seen = scf.if %is_cut -> !acc {
+    %masked = lane.acc_map %scores : (!acc) -> !acc {
+    ^bb0(%score: f32, %i: index, %j: index):
+      %own = arith.addi %diagonal, %i : index
+      %is_past = arith.cmpi sle, %j, %own : index
+      %is_new = arith.cmpi sge, %j, %over : index
+      %is_seen = arith.andi %is_past, %is_new : i1
+      %never = arith.constant 0xFF800000 : f32
+      %kept = arith.select %is_seen, %score, %never : f32
+      lane.yield %kept : f32
+    }
+    scf.yield %masked : !acc
+  } else {
+    scf.yield %scores : !acc
+  }
+  return %seen : !acc
 }
 
 func.func private @stream(%ring: !ring, %b: index, %g: index, %start: index, %steps: index, %bn: index,
@@ -42,10 +60,9 @@ func.func private @stream(%ring: !ring, %b: index, %g: index, %start: index, %st
     %skipped = arith.muli %step, %bn : index
     %key = arith.addi %start, %skipped : index
     %page, %within = func.call @locate(%b, %key, %table) : (index, index, !extra) -> (index, index)
-    %filled = affine.min affine_map<(end, key, within) -> (128, end - key + within)>(%end, %key, %within)
-    %place = affine.apply affine_map<(g, filled) -> (g * 128 + filled)>(%g, %filled)
-    %first = affine.apply affine_map<(filled, within) -> (128 - filled + within)>(%filled, %within)
-    lane.yield %page, %place, %first, %c0 : index, index, index, index
+    %over = func.call @overhang(%key, %bn, %end) : (index, index, index) -> index
+    %first = arith.subi %within, %over : index
+    lane.yield %page, %g, %first, %c0 : index, index, index, index
   }
   return %tiles : !ring
 }

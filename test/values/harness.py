@@ -140,7 +140,8 @@ def run(
             command += ["--arg", argument if isinstance(argument, str) else f"in{number}.npy"]
         saves = [f"--out={number}=expected{number}.npy" for number in outputs]
         tool("lane-run", "k.mlir", *target.flags, *flags, *command, *saves, cwd=folder)
-        if BUNDLE and bundles:
+        # A test may also name a chip of its own, whose code the GPU could not run.
+        if BUNDLE and bundles and target in TARGETS:
             tool(
                 "lane-compile",
                 "k.mlir",
