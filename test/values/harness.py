@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import tempfile
@@ -88,6 +89,12 @@ def tool(name, *arguments, stdin=None, cwd=None, check=True):
     if check and result.returncode != 0:
         raise AssertionError(f"{name} failed:\n{result.stderr[-3000:]}")
     return result
+
+
+def lower_for_editing(source, chip):
+    """What `lane-lower` gives, without the numbers that keep the ops of branches apart."""
+    lowered = tool("lane-opt", f"--lane-lower=target={chip}", stdin=source).stdout
+    return re.sub(r" \{site = \d+ : i32\}", "", lowered)
 
 
 def link_gcn(text, target, output):

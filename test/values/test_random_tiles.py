@@ -4,7 +4,7 @@ import re
 import unittest
 
 import numpy as np
-from harness import BUNDLE, run, split_by_target, tool
+from harness import BUNDLE, lower_for_editing, run, split_by_target
 from random_tiles import check_program
 from tiles import CHIPS, TILE_TARGETS, Matmul, draw, encode
 
@@ -52,8 +52,7 @@ def on(*chips):
 class PlantedTest(unittest.TestCase):
     def check_broken(self, target, pattern, replacement):
         def plant(source):
-            lowered = tool("lane-opt", f"--lane-lower=target={target.chip}", stdin=source).stdout
-            return re.sub(pattern, replacement, lowered)
+            return re.sub(pattern, replacement, lower_for_editing(source, target.chip))
 
         for seed in range(30):
             check_program(target, seed, assembles=False, change=plant)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import unittest
 
-from harness import ROOT, split_by_target, tool
+from harness import ROOT, lower_for_editing, split_by_target, tool
 from tiles import MAJORS, TILE_TARGETS, Matmul
 
 sys.path[:0] = [str(ROOT / "bench"), str(ROOT / "examples/attention")]
@@ -60,7 +60,7 @@ class TileCodeTest(unittest.TestCase):
         for chip, pattern, replacement, report in SABOTAGE:
             with self.subTest(chip=chip, pattern=pattern):
                 source = Matmul(tile=(128, 128, 32), out="f16", stages=2).source()
-                lowered = tool("lane-opt", f"--lane-lower=target={chip}", stdin=source).stdout
+                lowered = lower_for_editing(source, chip)
                 self.assertEqual(simulate(lowered, chip).returncode, 0)
                 broken, changes = re.subn(pattern, replacement, lowered)
                 self.assertGreater(changes, 0)
