@@ -3,8 +3,8 @@
 
 set(tools lane-opt lane-compile lane-run lane-launch lane-lsp-server LanePlugin)
 set_target_properties(${tools} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-set(libraries Target Dialect Plan Transforms Conversion Tiles Math Stock Backend Launch Offload
-    Pipelines CAPI)
+set(libraries Target Dialect Plan Support Analysis Collectives Conversion Tiles Math Stock
+    Instrumentation Backend Launch Offload Pipelines Program CAPI)
 list(TRANSFORM libraries PREPEND Lanewise)
 install(TARGETS ${tools} ${libraries} LanewiseRuntime LanewiseCuda LanewiseHip
         EXPORT LanewiseTargets

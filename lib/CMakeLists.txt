@@ -39,40 +39,48 @@ lanewise_library(Plan
   Plan/TileLayout.cpp
   LINK LanewiseTarget)
 
-lanewise_library(Transforms
-  Transforms/Batching.cpp
-  Transforms/CodeBuilder.cpp
-  Transforms/Combiner.cpp
-  Transforms/Compress.cpp
-  Transforms/Converge.cpp
-  Transforms/Emitter.cpp
-  Transforms/Expand.cpp
-  Transforms/ImportStock.cpp
-  Transforms/Kernel.cpp
-  Transforms/Keys.cpp
-  Transforms/LaneValues.cpp
-  Transforms/Limits.cpp
-  Transforms/LowerKernel.cpp
-  Transforms/MemRefs.cpp
-  Transforms/Moves.cpp
-  Transforms/PresentLanes.cpp
-  Transforms/Queries.cpp
-  Transforms/Reduce.cpp
-  Transforms/RuntimeCall.cpp
-  Transforms/Scan.cpp
-  Transforms/Sites.cpp
-  Transforms/Sort.cpp
-  Transforms/StaticMaps.cpp
-  Transforms/Structure.cpp
-  Transforms/Trace.cpp
-  Transforms/TraceSvg.cpp
-  Transforms/Uniformity.cpp
-  Transforms/ValueBuilder.cpp
-  Transforms/Votes.cpp
-  Transforms/Words.cpp
-  Transforms/Workgroup.cpp
+lanewise_library(Support
+  Support/CodeBuilder.cpp
+  Support/Kernel.cpp
+  Support/MemRefs.cpp
+  Support/RuntimeCall.cpp
+  Support/ValueBuilder.cpp
+  Support/Words.cpp
   PRECOMPILED Mlir
   LINK LanewiseDialect LanewisePlan)
+
+lanewise_library(Analysis
+  Analysis/LaneValues.cpp
+  Analysis/Uniformity.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseSupport)
+
+lanewise_library(Collectives
+  Collectives/Batching.cpp
+  Collectives/Combiner.cpp
+  Collectives/Compress.cpp
+  Collectives/Converge.cpp
+  Collectives/Emitter.cpp
+  Collectives/Expand.cpp
+  Collectives/ImportStock.cpp
+  Collectives/Keys.cpp
+  Collectives/Limits.cpp
+  Collectives/LowerKernel.cpp
+  Collectives/Moves.cpp
+  Collectives/PresentLanes.cpp
+  Collectives/Queries.cpp
+  Collectives/Reduce.cpp
+  Collectives/Scan.cpp
+  Collectives/Sites.cpp
+  Collectives/Sort.cpp
+  Collectives/StaticMaps.cpp
+  Collectives/Structure.cpp
+  Collectives/Trace.cpp
+  Collectives/TraceSvg.cpp
+  Collectives/Votes.cpp
+  Collectives/Workgroup.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseAnalysis)
 
 add_subdirectory(Tiles/IR)
 lanewise_library(Tiles
@@ -113,7 +121,7 @@ lanewise_library(Tiles
   Tiles/Subgroup/MatrixBuilder.cpp
   Tiles/Subgroup/Vectors.cpp
   PRECOMPILED Mlir
-  LINK LanewiseTransforms)
+  LINK LanewiseCollectives)
 target_include_directories(LanewiseTiles SYSTEM
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 add_dependencies(LanewiseTiles lanewise-tile-tablegen)
@@ -156,6 +164,12 @@ lanewise_library(Stock
   PRECOMPILED Mlir
   LINK LanewiseMath)
 
+lanewise_library(Instrumentation
+  Instrumentation/SimulatorChecks.cpp
+  Instrumentation/TileChecks.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseConversion)
+
 lanewise_library(Backend
   Backend/AmdFaults.cpp
   Backend/Backend.cpp
@@ -168,13 +182,11 @@ lanewise_library(Backend
   Backend/LineTables.cpp
   Backend/NvidiaFaults.cpp
   Backend/Ptxas.cpp
-  Backend/SimulatorChecks.cpp
   Backend/Suffixes.cpp
-  Backend/TileChecks.cpp
   Backend/ToLLVM.cpp
   Backend/UpstreamTarget.cpp
   PRECOMPILED Mlir
-  LINK LanewiseStock)
+  LINK LanewiseInstrumentation LanewiseStock)
 set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
@@ -219,64 +231,68 @@ lanewise_library(Offload
   LINK LanewiseMath)
 
 lanewise_library(Pipelines
-  Pipelines/ArgumentUses.cpp
   Pipelines/Compile.cpp
   Pipelines/Distribution.cpp
-  Pipelines/EntryPoints.cpp
-  Pipelines/Library.cpp
   Pipelines/Lower.cpp
   Pipelines/LowerPasses.cpp
   Pipelines/OffloadPass.cpp
   Pipelines/Patterns.cpp
-  Pipelines/Program.cpp
-  Pipelines/RuntimeCalls.cpp
   Pipelines/Spelling.cpp
   PRECOMPILED Mlir
-  LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseOffload)
+  LINK LanewiseBackend LanewiseConversion LanewiseOffload)
+
+lanewise_library(Program
+  Program/ArgumentUses.cpp
+  Program/EntryPoints.cpp
+  Program/Library.cpp
+  Program/Program.cpp
+  Program/RuntimeCalls.cpp
+  PRECOMPILED Mlir
+  LINK LanewiseLaunch LanewisePipelines)
 
 lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
   PRECOMPILED Mlir
   LINK LanewisePipelines Lanewise::MLIRCAPI)
 
 lanewise_library(Simulator
-  Simulator/Access.cpp
-  Simulator/Amd.cpp
-  Simulator/AmdBuffers.cpp
-  Simulator/AmdMath.cpp
-  Simulator/AmdMultiplies.cpp
-  Simulator/AmdTiles.cpp
-  Simulator/AmdWaits.cpp
-  Simulator/Arithmetic.cpp
-  Simulator/Atomics.cpp
-  Simulator/Banks.cpp
-  Simulator/Barriers.cpp
-  Simulator/Binary.cpp
-  Simulator/Decoder.cpp
-  Simulator/Environment.cpp
-  Simulator/Grid.cpp
-  Simulator/HostCalls.cpp
-  Simulator/Image.cpp
-  Simulator/Matrix.cpp
-  Simulator/Memory.cpp
-  Simulator/Nvidia.cpp
-  Simulator/Ordering.cpp
-  Simulator/Ptx.cpp
-  Simulator/PtxBarriers.cpp
-  Simulator/PtxCopies.cpp
-  Simulator/PtxIntrinsics.cpp
-  Simulator/PtxMath.cpp
-  Simulator/PtxMbarriers.cpp
-  Simulator/PtxMultiplies.cpp
-  Simulator/PtxTensorCopies.cpp
-  Simulator/PtxTensorMemory.cpp
-  Simulator/Schedule.cpp
+  Simulator/Amd/Buffers.cpp
+  Simulator/Amd/CrossLane.cpp
+  Simulator/Amd/Math.cpp
+  Simulator/Amd/Multiplies.cpp
+  Simulator/Amd/Tiles.cpp
+  Simulator/Amd/Waits.cpp
+  Simulator/Core/Banks.cpp
+  Simulator/Core/Barriers.cpp
+  Simulator/Core/Grid.cpp
+  Simulator/Core/Image.cpp
+  Simulator/Core/Memory.cpp
+  Simulator/Core/Ordering.cpp
+  Simulator/Core/Schedule.cpp
+  Simulator/Core/Wave.cpp
+  Simulator/Core/Workgroup.cpp
+  Simulator/Host/HostCalls.cpp
+  Simulator/Host/Streams.cpp
+  Simulator/Instructions/Access.cpp
+  Simulator/Instructions/Arithmetic.cpp
+  Simulator/Instructions/Atomics.cpp
+  Simulator/Instructions/Binary.cpp
+  Simulator/Instructions/Decoder.cpp
+  Simulator/Instructions/Environment.cpp
+  Simulator/Instructions/Matrix.cpp
+  Simulator/Nvidia/Barriers.cpp
+  Simulator/Nvidia/Copies.cpp
+  Simulator/Nvidia/CrossLane.cpp
+  Simulator/Nvidia/Intrinsics.cpp
+  Simulator/Nvidia/Math.cpp
+  Simulator/Nvidia/Mbarriers.cpp
+  Simulator/Nvidia/Multiplies.cpp
+  Simulator/Nvidia/Ptx.cpp
+  Simulator/Nvidia/TensorCopies.cpp
+  Simulator/Nvidia/TensorMemory.cpp
   Simulator/Simulator.cpp
-  Simulator/Streams.cpp
-  Simulator/TileChecker.cpp
-  Simulator/TileMemory.cpp
-  Simulator/TileProtocol.cpp
-  Simulator/Wave.cpp
-  Simulator/Workgroup.cpp
+  Simulator/Tiles/Checker.cpp
+  Simulator/Tiles/Memory.cpp
+  Simulator/Tiles/Protocol.cpp
   PRECOMPILED Llvm
   LINK LanewiseLaunch LanewiseRuntime LanewiseTarget)
 

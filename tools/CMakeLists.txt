@@ -1,6 +1,6 @@
 add_compile_definitions(LANEWISE_VERSION="${PROJECT_VERSION}")
 
-lanewise_library(Driver Driver.cpp PRECOMPILED Mlir LINK LanewisePipelines)
+lanewise_library(Driver Driver.cpp PRECOMPILED Mlir LINK LanewiseProgram)
 add_dependencies(LanewiseDriver LanewiseCuda LanewiseHip LanewiseRuntime)
 
 lanewise_executable(lane-opt lane-opt.cpp PRECOMPILED Mlir LINK LanewisePipelines)

@@ -8,7 +8,7 @@
 #include "Tool.h"
 
 #include "Backend/ExternalTools.h"
-#include "Pipelines/Library.h"
+#include "Program/Library.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/IR/Module.h"

@@ -7,7 +7,7 @@
 #ifndef LANEWISE_TOOLS_DRIVER_H
 #define LANEWISE_TOOLS_DRIVER_H
 
-#include "Pipelines/Program.h"
+#include "Program/Program.h"
 #include "llvm/Support/CommandLine.h"
 
 namespace mlir::lane {

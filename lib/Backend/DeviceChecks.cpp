@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Backend/DeviceChecks.h"
-#include "Transforms/Kernel.h"
+#include "Support/Kernel.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"

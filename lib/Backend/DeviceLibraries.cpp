@@ -8,7 +8,7 @@
 
 #include "Backend/CodeObject.h"
 #include "Backend/ExternalTools.h"
-#include "Transforms/Kernel.h"
+#include "Support/Kernel.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "llvm/AsmParser/Parser.h"

@@ -6,9 +6,9 @@
 
 #include "Backend/HostChecks.h"
 
-#include "Backend/SimulatorChecks.h"
-#include "Math/Expression.h"
+#include "Instrumentation/SimulatorChecks.h"
 #include "Stock/Decompose.h"
+#include "Support/Expression.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

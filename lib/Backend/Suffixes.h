@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_BACKEND_SUFFIXES_H
 #define LANEWISE_LIB_BACKEND_SUFFIXES_H
 
-#include "Transforms/Kernel.h"
+#include "Support/Kernel.h"
 
 namespace mlir::lane {
 

@@ -12,7 +12,7 @@
 #ifndef LANEWISE_LIB_CONVERSION_ASSEMBLY_H
 #define LANEWISE_LIB_CONVERSION_ASSEMBLY_H
 
-#include "Transforms/ValueBuilder.h"
+#include "Support/ValueBuilder.h"
 
 namespace mlir::lane {
 

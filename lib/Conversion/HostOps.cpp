@@ -6,9 +6,9 @@
 
 #include "Conversion/HostOps.h"
 
-#include "Transforms/CodeBuilder.h"
-#include "Transforms/MemRefs.h"
-#include "Transforms/RuntimeCall.h"
+#include "Support/CodeBuilder.h"
+#include "Support/MemRefs.h"
+#include "Support/RuntimeCall.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"

@@ -7,8 +7,8 @@
 #ifndef LANEWISE_LIB_CONVERSION_LLVMPRINTER_H
 #define LANEWISE_LIB_CONVERSION_LLVMPRINTER_H
 
+#include "Collectives/Printer.h"
 #include "Conversion/LLVMCalls.h"
-#include "Transforms/Printer.h"
 #include "mlir/Conversion/ArithCommon/AttrToLLVMConverter.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

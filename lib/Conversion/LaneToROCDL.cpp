@@ -7,7 +7,7 @@
 #include "Conversion/DppFolds.h"
 #include "Conversion/LLVMPrinter.h"
 #include "Conversion/Printers.h"
-#include "Transforms/Kernel.h"
+#include "Support/Kernel.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 

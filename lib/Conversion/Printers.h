@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_CONVERSION_PRINTERS_H
 #define LANEWISE_LIB_CONVERSION_PRINTERS_H
 
-#include "Transforms/Printer.h"
+#include "Collectives/Printer.h"
 
 namespace mlir::lane {
 

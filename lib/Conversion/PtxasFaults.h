@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_CONVERSION_PTXASFAULTS_H
 #define LANEWISE_LIB_CONVERSION_PTXASFAULTS_H
 
-#include "Transforms/ValueBuilder.h"
+#include "Support/ValueBuilder.h"
 
 namespace mlir::lane {
 

@@ -7,8 +7,8 @@
 #ifndef LANEWISE_LIB_CONVERSION_TILECONVERSION_H
 #define LANEWISE_LIB_CONVERSION_TILECONVERSION_H
 
+#include "Support/ValueBuilder.h"
 #include "Tiles/IR/TileDialect.h"
-#include "Transforms/ValueBuilder.h"
 
 namespace mlir::lane {
 

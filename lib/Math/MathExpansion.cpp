@@ -11,10 +11,10 @@
 #include "Math/MathExpansion.h"
 
 #include "Conversion/LLVMCalls.h"
-#include "Math/Expression.h"
 #include "Math/Powers.h"
 #include "Math/SmallFloats.h"
 #include "Math/Trigonometry.h"
+#include "Support/Expression.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -6,7 +6,7 @@
 
 #include "Math/Powers.h"
 
-#include "Math/Expression.h"
+#include "Support/Expression.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/APSInt.h"

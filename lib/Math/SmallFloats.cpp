@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Math/SmallFloats.h"
-#include "Math/Expression.h"
+#include "Support/Expression.h"
 
 using namespace mlir;
 using namespace mlir::lane;

@@ -6,7 +6,7 @@
 
 #include "Math/Trigonometry.h"
 
-#include "Math/Expression.h"
+#include "Support/Expression.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 

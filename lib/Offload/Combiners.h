@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_COMBINERS_H
 #define LANEWISE_LIB_OFFLOAD_COMBINERS_H
 
-#include "Transforms/CodeBuilder.h"
+#include "Support/CodeBuilder.h"
 #include "lanewise/Dialect/LaneDialect.h"
 
 namespace mlir::lane::offload {

@@ -16,7 +16,7 @@
 #include "Offload/Buffers.h"
 #include "Offload/Offload.h"
 #include "Offload/Steps.h"
-#include "Transforms/MemRefs.h"
+#include "Support/MemRefs.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

@@ -7,8 +7,8 @@
 #ifndef LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H
 #define LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H
 
-#include "Math/Expression.h"
 #include "Plan/MatrixPlan.h"
+#include "Support/Expression.h"
 
 namespace mlir::lane::offload {
 

@@ -14,7 +14,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_SIZES_H
 #define LANEWISE_LIB_OFFLOAD_SIZES_H
 
-#include "Transforms/CodeBuilder.h"
+#include "Support/CodeBuilder.h"
 
 namespace mlir::lane::offload {
 

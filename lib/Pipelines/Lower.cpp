@@ -8,6 +8,8 @@
 
 #include "Backend/Suffixes.h"
 #include "Backend/UpstreamTarget.h"
+#include "Collectives/LowerKernel.h"
+#include "Collectives/Stages.h"
 #include "Conversion/HostOps.h"
 #include "Conversion/Printers.h"
 #include "Conversion/PtxasFaults.h"
@@ -16,8 +18,6 @@
 #include "Pipelines/Spelling.h"
 #include "Stock/Orderings.h"
 #include "Tiles/Notes.h"
-#include "Transforms/LowerKernel.h"
-#include "Transforms/Stages.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"

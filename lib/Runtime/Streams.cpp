@@ -6,7 +6,7 @@
 //
 // As in MLIR's wrappers, a token is a stream of the driver's, and a wait waits.
 // Each such stream starts after the work on the caller's stream. A function
-// that Pipelines/RuntimeCalls.cpp has found to need only one stream and no
+// that Program/RuntimeCalls.cpp has found to need only one stream and no
 // results runs on the caller's stream itself.
 //
 //===----------------------------------------------------------------------===//

@@ -6,8 +6,8 @@
 
 #include "Simulator/Simulator.h"
 
-#include "Simulator/Grid.h"
-#include "Simulator/HostCalls.h"
+#include "Simulator/Core/Grid.h"
+#include "Simulator/Host/HostCalls.h"
 #include "Target/Rates.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"

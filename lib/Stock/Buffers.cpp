@@ -6,7 +6,7 @@
 
 #include "Stock/Decompose.h"
 #include "Stock/Rewrites.h"
-#include "Transforms/MemRefs.h"
+#include "Support/MemRefs.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

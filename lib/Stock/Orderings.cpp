@@ -13,7 +13,7 @@
 #include "Stock/Orderings.h"
 
 #include "Stock/Decompose.h"
-#include "Transforms/MemRefs.h"
+#include "Support/MemRefs.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

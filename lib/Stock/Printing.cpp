@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Stock/Rewrites.h"
-#include "Transforms/Shapes.h"
+#include "Support/Shapes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 

@@ -11,7 +11,7 @@
 
 #include "Stock/Refusals.h"
 
-#include "Transforms/MemRefs.h"
+#include "Support/MemRefs.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

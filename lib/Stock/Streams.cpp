@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Stock/Rewrites.h"
-#include "Transforms/MemRefs.h"
+#include "Support/MemRefs.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"

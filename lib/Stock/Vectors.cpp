@@ -9,7 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Stock/Rewrites.h"
-#include "Transforms/Shapes.h"
+#include "Support/Shapes.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

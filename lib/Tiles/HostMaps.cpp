@@ -7,9 +7,9 @@
 #include "Tiles/HostMaps.h"
 
 #include "Runtime/MapRequest.h"
+#include "Support/CodeBuilder.h"
+#include "Support/RuntimeCall.h"
 #include "Tiles/Notes.h"
-#include "Transforms/CodeBuilder.h"
-#include "Transforms/RuntimeCall.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 

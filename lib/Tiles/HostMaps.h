@@ -10,7 +10,7 @@
 // A kernel takes about 1.5 microseconds to make its tensor maps. Where all its
 // launches are known, the host makes them instead, and they travel as further
 // arguments.
-#include "Transforms/Kernel.h"
+#include "Support/Kernel.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::lane {

@@ -7,10 +7,10 @@
 #ifndef LANEWISE_LIB_TILES_NOTES_H
 #define LANEWISE_LIB_TILES_NOTES_H
 
+#include "Collectives/Trace.h"
 #include "Plan/Panels.h"
+#include "Support/Kernel.h"
 #include "Tiles/IR/TileDialect.h"
-#include "Transforms/Kernel.h"
-#include "Transforms/Trace.h"
 
 namespace mlir::lane {
 

@@ -6,9 +6,9 @@
 
 // Each workgroup writes its value into the workgroup memory of every peer,
 // where a signal counts the bytes. That needs no fence, as a barrier would.
+#include "Support/Words.h"
 #include "Tiles/Expand/TileBuilder.h"
 #include "Tiles/Steps.h"
-#include "Transforms/Words.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 

@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_TILES_RULES_H
 #define LANEWISE_LIB_TILES_RULES_H
 
-#include "Transforms/Kernel.h"
+#include "Support/Kernel.h"
 
 namespace mlir::lane {
 

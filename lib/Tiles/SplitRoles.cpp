@@ -13,10 +13,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Collectives/Stages.h"
 #include "Tiles/Slice.h"
 #include "Tiles/Steps.h"
 #include "Tiles/Streams.h"
-#include "Transforms/Stages.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 

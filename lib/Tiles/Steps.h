@@ -13,8 +13,8 @@
 #ifndef LANEWISE_LIB_TILES_STEPS_H
 #define LANEWISE_LIB_TILES_STEPS_H
 
-#include "Transforms/Kernel.h"
-#include "Transforms/Trace.h"
+#include "Collectives/Trace.h"
+#include "Support/Kernel.h"
 
 namespace mlir::lane {
 

@@ -6,7 +6,7 @@
 
 #include "Tiles/Streams.h"
 
-#include "Math/Expression.h"
+#include "Support/Expression.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -11,7 +11,7 @@
 
 #include "Plan/MatrixPlan.h"
 #include "Plan/Panels.h"
-#include "Simulator/Fragments.h"
+#include "Simulator/Instructions/Fragments.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/LineIterator.h"

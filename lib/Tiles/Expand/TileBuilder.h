@@ -7,9 +7,9 @@
 #ifndef LANEWISE_LIB_TILES_EXPAND_TILEBUILDER_H
 #define LANEWISE_LIB_TILES_EXPAND_TILEBUILDER_H
 
-#include "Math/Expression.h"
+#include "Support/Expression.h"
+#include "Support/ValueBuilder.h"
 #include "Tiles/Notes.h"
-#include "Transforms/ValueBuilder.h"
 
 namespace mlir::lane {
 

@@ -12,10 +12,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Uniformity.h"
+#include "Collectives/Combiner.h"
 #include "Tiles/Steps.h"
 #include "Tiles/Subgroup/MatrixBuilder.h"
-#include "Transforms/Combiner.h"
-#include "Transforms/Uniformity.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -1,0 +1,20 @@
+//===- Library.h - Links a program into a shared library --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_PROGRAM_LIBRARY_H
+#define LANEWISE_LIB_PROGRAM_LIBRARY_H
+
+#include "Program/Program.h"
+
+namespace mlir::lane {
+
+/// Links `program` with the runtime libraries in `runtimeFolder`.
+llvm::Expected<std::string> linkSharedLibrary(Program &program,
+                                              StringRef runtimeFolder);
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_PROGRAM_LIBRARY_H

@@ -1,0 +1,108 @@
+//===- Schedule.cpp - The order in which subgroups run --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Simulator/Core/Schedule.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace mlir::lane;
+using namespace mlir::lane::sim;
+using State = Wave::State;
+
+/// After this many steps a subgroup goes last, so that it can wait for another
+/// in a loop.
+constexpr uint64_t kTurn = 1 << 16;
+/// The most signals for which one order lasts.
+constexpr uint64_t kLongestOrder = 48;
+/// A subgroup is stuck once this many polls fail while nothing else happens.
+constexpr uint64_t kMostPolls = 1000;
+
+void Schedule::reorder() {
+  // The subgroups of a workgroup stay together, as a change of workgroup copies
+  // its memory.
+  SmallVector<Workgroup *> members(make_pointer_range(team.members));
+  llvm::shuffle(members.begin(), members.end(), random);
+  uint64_t kind = random() % 3;
+  auto next = order.begin();
+  for (Workgroup *member : members) {
+    auto first = next;
+    next = copy(make_pointer_range(member->waves), first);
+    if (kind == 1)
+      std::reverse(first, next);
+    else if (kind == 2)
+      llvm::shuffle(first, next, random);
+  }
+  nextChange = team.signals + 1 + random() % kLongestOrder;
+}
+
+void Schedule::reportDeadlock() const {
+  using Place = std::tuple<Workgroup *, const Instruction *, std::string>;
+  MapVector<Place, SmallVector<Wave *>, std::map<Place, unsigned>> groups;
+  for (Wave *wave : team.waves)
+    if (wave->state != State::Done)
+      groups[{wave->dispatch.shared, wave->getInstruction(),
+              wave->wait.describe()}]
+          .push_back(wave);
+  const Wave &first = *groups.front().second.front();
+  std::string text = first.report(
+      first.getFirstLane(), "deadlock: this wait never ends, as every other "
+                            "subgroup waits too or has ended");
+  for (const auto &[place, waves] : groups) {
+    const auto &[member, where, what] = place;
+    auto numbers = map_range(
+        waves, [](Wave *wave) { return std::to_string(wave->getNumber()); });
+    text += formatv("\n{0}note: subgroup{1} {2} of workgroup {3} wait{4} here "
+                    "for {5}",
+                    locate(where), waves.size() == 1 ? "" : "s",
+                    join(numbers, ", "), spell(member->dispatch.workgroup),
+                    waves.size() == 1 ? "s" : "", what);
+  }
+  throw Fault(text);
+}
+
+static bool canRun(const Wave *wave) {
+  return wave->state == State::Polling || wave->state == State::Blocked
+             ? wave->wait.isOver()
+             : wave->state != State::Done;
+}
+
+void Schedule::run(uint64_t maxSteps) {
+  order = team.waves;
+  nextChange = shufflesAtStart ? 0 : 1;
+  for (uint64_t steps = 0, polls = 0;;) {
+    if (team.signals >= nextChange)
+      reorder();
+    auto next = find_if(order, canRun);
+    polls = next == order.end() ? polls + 1 : 0;
+    if (polls != 0)
+      next = find_if(order,
+                     [](Wave *wave) { return wave->state == State::Polling; });
+    if (next == order.end() || polls > kMostPolls * order.size()) {
+      if (all_of(order, [](Wave *wave) { return wave->state == State::Done; }))
+        return;
+      reportDeadlock();
+    }
+
+    Wave &wave = **next;
+    wave.dispatch.shared->enter();
+    wave.state = State::Running;
+    steps += wave.run(kTurn);
+    if (wave.state == State::Running || polls != 0)
+      std::rotate(next, next + 1, order.end());
+    // It may be waiting for what another does after a poll that failed.
+    if (wave.state == State::Running)
+      for (Wave *other : order)
+        if (other->state == State::Polling)
+          other->state = State::Running;
+    if (steps > maxSteps && wave.state != State::Done)
+      wave.fail(wave.getFirstLane(),
+                "a workgroup has not ended after " + Twine(maxSteps) +
+                    " steps; if it does end, raise --max-steps");
+  }
+}

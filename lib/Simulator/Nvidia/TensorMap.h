@@ -1,0 +1,36 @@
+//===- TensorMap.h - What tells the TMA of a tensor -------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_SIMULATOR_NVIDIA_TENSORMAP_H
+#define LANEWISE_LIB_SIMULATOR_NVIDIA_TENSORMAP_H
+
+#include <cstdint>
+#include <iterator>
+
+namespace mlir::lane::sim {
+
+constexpr unsigned kMapBytes = 128, kMostDimensions = 5;
+
+/// The bytes of a tensor map are opaque, so this format is the simulator's own.
+struct TensorMap {
+  uint64_t address, strides[kMostDimensions];
+  uint32_t sizes[kMostDimensions];
+  uint16_t box[kMostDimensions];
+  uint8_t steps[kMostDimensions], lastDimension, type, interleave, swizzle,
+      fill;
+
+  unsigned getElementBytes() const {
+    constexpr unsigned bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4};
+    return type < std::size(bytes) ? bytes[type] : 0;
+  }
+  /// The first rule that the map breaks, or null.
+  const char *findFault(unsigned rank) const;
+};
+static_assert(sizeof(TensorMap) <= kMapBytes);
+
+} // namespace mlir::lane::sim
+
+#endif // LANEWISE_LIB_SIMULATOR_NVIDIA_TENSORMAP_H

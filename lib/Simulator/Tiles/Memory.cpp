@@ -1,0 +1,130 @@
+//===- Memory.cpp - The global memory that tile ops claim -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Simulator/Tiles/Memory.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/IR/Function.h"
+#include "llvm/IR/Instruction.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace mlir::lane::sim;
+using Kind = Claims::Kind;
+
+constexpr Word kPageBytes = 1024;
+
+void Misuse::report() const {
+  std::string text = formatv("{0}error: {1}, in workgroup {2} of '{3}'",
+                             locate(place.op), message, spell(place.workgroup),
+                             place.op->getFunction()->getName());
+  if (std::string origin = locate(other); !origin.empty())
+    text += "\n" + origin + "note: " + note;
+  throw Fault(text);
+}
+
+Footprint TiledMemref::cut(ArrayRef<Word> indices) const {
+  Footprint part = {address};
+  part.elementBytes = elementBytes;
+  size_t batch = sizes.size() - 2;
+  for (auto [dimension, index, size, stride] :
+       enumerate(indices, sizes, strides)) {
+    Word extent = dimension < batch ? 1 : tile[dimension - batch];
+    Word skipped = int64_t(index) < 0 ? -index : 0, start = index + skipped;
+    if (skipped >= extent || start >= size)
+      return {};
+    part.address += start * stride * elementBytes;
+    if (dimension < batch)
+      continue;
+    part.first[dimension - batch] = skipped;
+    part.sizes[dimension - batch] = std::min(extent - skipped, size - start);
+    part.strides[dimension - batch] = stride * elementBytes;
+  }
+  return part;
+}
+
+static bool writes(const Claims::Use &use) {
+  return use.kind == Kind::Write || use.kind == Kind::AccStore;
+}
+
+static void checkStream(const Claims::Use &read, const Claims::Use &other) {
+  if (read.kind == Kind::StreamRead && writes(other))
+    Misuse{other.place,
+           "this op writes memory that a stream loads, or takes its count or "
+           "indices from; a stream may run ahead, so write it in an earlier "
+           "launch",
+           read.place.op, "it is read here"}
+        .report();
+}
+
+[[noreturn]] static void reportStore(const Claims::Use &store,
+                                     const Claims::Use &other) {
+  Misuse{other.place,
+         formatv("this op {0} memory that a lane.acc_store writes; that store "
+                 "may last until the kernel ends, so leave this to a later "
+                 "launch",
+                 writes(other) ? "writes" : "reads"),
+         store.place.op,
+         "the store is here, in workgroup " + spell(store.place.workgroup)}
+      .report();
+}
+
+/// `earlier` came first in the simulation, but a subgroup that lags can still
+/// be before a store in the program.
+static void checkPair(const Claims::Use &earlier, const Claims::Use &later) {
+  checkStream(earlier, later);
+  checkStream(later, earlier);
+  bool together = earlier.place.workgroup == later.place.workgroup;
+  if (earlier.kind == Kind::AccStore &&
+      (!together || later.time > earlier.time))
+    reportStore(earlier, later);
+  if (later.kind == Kind::AccStore && !together && !later.mayFollowOthers)
+    reportStore(later, earlier);
+}
+
+Claims::List Claims::extend(List list, const Use &use) {
+  // Two workgroups of each kind are enough to find one that is not a third.
+  unsigned alike = 0;
+  for (List at = list; at != 0; at = links[at].rest) {
+    const Use &earlier = links[at].use;
+    checkPair(earlier, use);
+    if (earlier.kind == use.kind)
+      alike += earlier.place.workgroup == use.place.workgroup ? 2 : 1;
+  }
+  if (alike >= 2)
+    return list;
+  auto getKey = [](const Link &link) {
+    const auto &[kind, place, time, mayFollowOthers] = link.use;
+    return std::tuple(kind, place.op, place.workgroup, time, link.rest);
+  };
+  if (Link link = {use, list}; getKey(link) != getKey(links.back()))
+    links.push_back(link);
+  return links.size() - 1;
+}
+
+void Claims::add(const Use &use, Word address, Word bytes) {
+  while (bytes != 0) {
+    std::vector<List> &page = pages[address / kPageBytes];
+    page.resize(kPageBytes);
+    List *first = &page[address % kPageBytes], list = *first;
+    List *end = std::find_if(
+        first, first + std::min(bytes, kPageBytes - address % kPageBytes),
+        [=](List other) { return other != list; });
+    std::fill(first, end, extend(list, use));
+    address += end - first;
+    bytes -= end - first;
+  }
+}
+
+void Claims::add(const Use &use, const Footprint &footprint) {
+  const auto &[address, first, sizes, strides, elementBytes] = footprint;
+  bool inner = strides[1] == elementBytes;
+  Word run = strides[inner] == elementBytes ? sizes[inner] : 1;
+  for (Word line : seq(sizes[!inner]))
+    for (Word at = 0; at < sizes[inner]; at += run)
+      add(use, address + line * strides[!inner] + at * strides[inner],
+          run * elementBytes);
+}
