@@ -15,7 +15,7 @@ install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ DESTINATION include
 install(DIRECTORY ${PROJECT_BINARY_DIR}/python/mlir DESTINATION lib/python3/dist-packages
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY examples DESTINATION share/lanewise PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE DESTINATION share/doc/lanewise)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/lanewise)
 install(DIRECTORY docs DESTINATION share/doc/lanewise FILES_MATCHING REGEX "\\.(md|svg)$"
         PATTERN __pycache__ EXCLUDE)
 

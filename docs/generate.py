@@ -20,6 +20,7 @@ from linalg_cases import PRODUCTS, rate  # noqa: E402
 from patterns import count_patterns  # noqa: E402
 
 DOCS = ROOT / "docs"
+KERNELS = DOCS / "kernels"
 REFERENCE = {
     "ops.md": ("Ops", "Dialect/LaneOps.td", ["-gen-op-doc"]),
     "attributes.md": ("Attributes", "Dialect/LaneAttributes.td", ["-gen-attrdef-doc", "-gen-enum-doc"]),
@@ -53,7 +54,8 @@ def write_reference() -> None:
         if name == "types.md":
             # These show the C++ parameters; each description has the spelling.
             parts[-1] = re.sub(r"Syntax:\s*```[^`]*```|#### Parameters:\s*(\|.*\n)*", "", parts[-1])
-        (DOCS / name).write_text(re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip() + "\n")
+        text = re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip()
+        (DOCS / "reference" / name).write_text(text + "\n")
 
 
 def table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
@@ -179,7 +181,7 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
 
 def fill_pages(blocks: dict[str, str]) -> None:
     """Replaces what stands between `<!-- NAME -->` and `<!-- end -->`."""
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         page.write_text(
             re.sub(
                 rf"<!-- ({'|'.join(blocks)}) -->\n.*?<!-- end -->",
@@ -199,21 +201,21 @@ def crop(picture: str, parts: int) -> str:
 
 def draw_tutorial() -> None:
     """Runs the tutorial's commands, and keeps the pictures that they draw."""
-    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.S))
+    script = "".join(re.findall(r"```sh\n(.*?)```", (KERNELS / "tutorial.md").read_text(), re.S))
     path = f"{BIN}:{Path(sys.executable).parent}:$PATH"
     with tempfile.TemporaryDirectory() as folder:
         run(["bash", "-e"], f'cd "{folder}"; PATH="{path}"\n{script}')
         for name, parts in (("tile.svg", 2), ("pipeline.svg", 1)):
-            (DOCS / name).write_text(crop(Path(folder, name).read_text(), parts))
+            (KERNELS / name).write_text(crop(Path(folder, name).read_text(), parts))
 
 
 def main() -> None:
     results = json.loads((ROOT / "bench/results.json").read_text())
     write_reference()
     fill_pages(make_tables(results))
-    draw_chart(results, DOCS / "speed.svg")
+    draw_chart(results, DOCS / "using/speed.svg")
     draw_tutorial()
-    explain = f"--explain={DOCS / 'explain.svg'}"
+    explain = f"--explain={KERNELS / 'explain.svg'}"
     run([BIN / "lane-compile", "--target", "gfx942", explain], kernel(PICTURED, "f32"))
 
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// docs/tools.md states the accuracy, and test/values/test_math.py checks it.
+// docs/using/tools.md states the accuracy, and test_math.py checks it.
 //
 //===----------------------------------------------------------------------===//
 

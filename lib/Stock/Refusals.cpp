@@ -4,8 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// docs/stock-ops.md lists these, and test/values/test_dialects.py keeps it
-// true.
+// docs/reference/stock-ops.md lists these, and test_dialects.py keeps it true.
 //
 //===----------------------------------------------------------------------===//
 

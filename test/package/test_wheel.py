@@ -11,7 +11,7 @@ from test_package import BUILD, CACHE, MLIR_PYTHON, ROOT
 
 TESTS = ROOT / "test/Python"
 WHEELS = sorted(BUILD.glob("packages/lanewise-*.whl"), key=os.path.getmtime)
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
 
 @unittest.skipIf(CACHE["LANEWISE_SANITIZERS"] or not WHEELS, "there is no wheel in this build")

@@ -1,7 +1,7 @@
 """A program that works out in NumPy what each of its ops may give, one op at a time.
 
 It knows nothing of fusion or schedules. The liberties are those of "What stays exact" in
-docs/linalg.md.
+docs/using/linalg.md.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""What the ops of `arith` and `math` mean, on bounds. The errors are those of docs/tools.md."""
+"""What the ops of `arith` and `math` mean, on bounds. docs/using/tools.md gives the errors."""
 
 import operator
 import re

@@ -1,4 +1,4 @@
-"""Each op of the upstream dialects works, or is refused at its own line, as docs/stock-ops.md says.
+"""Each op of the upstream dialects works or is refused at its line: see docs/reference/stock-ops.md.
 
 Run as a script, this rewrites the tables of that page.
 """
@@ -17,7 +17,7 @@ from harness import LLVM_BIN, ROOT, Target, assemble, run, tool
 from op_samples import ARGUMENTS, make_memory, read_results, read_samples, write_module
 
 SAMPLES = read_samples()
-PAGE = ROOT / "docs/stock-ops.md"
+PAGE = ROOT / "docs/reference/stock-ops.md"
 DIALECTS = {
     "affine", "amdgpu", "arith", "async", "bufferization", "cf", "complex", "func", "gpu", "index",
     "linalg", "math", "memref", "nvgpu", "scf", "tensor", "ub", "vector",

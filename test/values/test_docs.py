@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import BIN, LLVM_BIN, ROOT, tool
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("include/**/*.td")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("include/**/*.td")]
 # A script, and the output that is quoted right after it.
 SCRIPT = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.S)
 
@@ -48,7 +48,7 @@ class DocsTest(unittest.TestCase):
             "PATH": f"{BIN}:{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
         mlir_opt = shutil.which("mlir-opt", path=f"{BIN}:{LLVM_BIN}")
-        scripts = {page.name: SCRIPT.findall(page.read_text()) for page in PAGES}
+        scripts = {page: SCRIPT.findall(page.read_text()) for page in PAGES}
         self.assertTrue(any(scripts.values()))
         for page, pairs in scripts.items():
             with self.subTest(page=page), tempfile.TemporaryDirectory() as folder:
@@ -81,7 +81,7 @@ class DocsTest(unittest.TestCase):
 
     def test_the_picture_of_a_layout(self):
         """The PTX manual gives lane 4 g + t the rows g and g + 8 of wgmma's result, at 2 t."""
-        script = SCRIPT.findall((ROOT / "docs/tutorial.md").read_text())
+        script = SCRIPT.findall((ROOT / "docs/kernels/tutorial.md").read_text())
         [source] = re.findall(
             r"cat > tile.mlir <<'END'\n(.*?)END", "".join(s for s, _ in script), re.S
         )

@@ -28,7 +28,7 @@ def of_doubles(fn):
 # The last is the f32 that comes nearest to a multiple of pi / 2.
 ANGLES = np.r_[spread(-20, 17)[::2], spread(16, 128)[2::2], 16367173 * 2.0**72]
 
-# The reference, the inputs, and the bound in ulp that docs/tools.md states.
+# The reference, the inputs, and the bound in ulp that docs/using/tools.md states.
 FUNCTIONS = {
     "exp": (np.exp, linear(104), 4),
     "exp2": (np.exp2, linear(150), 3),
