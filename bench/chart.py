@@ -6,8 +6,8 @@ from statistics import geometric_mean
 from typing import Any
 
 import matplotlib
-from linalg_cases import PRODUCTS, rate
 from matplotlib.figure import Figure
+from work.linalg_cases import PRODUCTS, rate
 
 LABELS = {
     **{kind: f"Matmul, {kind}: cuBLAS" for kind in PRODUCTS},

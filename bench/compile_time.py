@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
-import stock
-from assembly import BIN
+from counts.assembly import BIN
+from rivals import stock
 
 SHAPES = [(100, 100), (1000, 100), (1, 10_000), (1, 100_000)]
 TURNS = 8

@@ -7,9 +7,9 @@ import random
 import tempfile
 from pathlib import Path
 
-from assembly import BIN
 from compile_time import measure
-from linalg_cases import Case
+from counts.assembly import BIN
+from work.linalg_cases import Case
 
 ROWS, WIDTH, INNER = 128, 384, 1536
 

@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from assembly import ROOT
-from linalg_cases import draw_cases
+from counts.assembly import ROOT
+from work.linalg_cases import draw_cases
 
 STEPS = ("prepare", "count", "measure")
 
@@ -22,14 +22,14 @@ def measure(folder: Path, seed: int) -> dict[str, Any]:
     sys.path.append(str(ROOT / "examples/python"))
     import torch
     import triton
-    from measure_attention import measure_attention
-    from measure_encoder import measure_encoder
-    from measure_examples import measure_examples
-    from measure_launch import measure_launch
-    from measure_linalg import measure_linalg
-    from measure_matmul import measure_matmul
-    from measure_modern import measure_modern
-    from measure_ops import measure_ops
+    from measure.attention import measure_attention
+    from measure.encoder import measure_encoder
+    from measure.examples import measure_examples
+    from measure.launch import measure_launch
+    from measure.linalg import measure_linalg
+    from measure.matmul import measure_matmul
+    from measure.modern import measure_modern
+    from measure.ops import measure_ops
 
     model = folder / "minilm"
     return {
@@ -75,19 +75,19 @@ def main() -> None:
     results: dict[str, Any] = {}
     options.folder.mkdir(parents=True, exist_ok=True)
     if "prepare" in steps:
-        from prepare import prepare, prepare_linalg
+        from work.prepare import prepare, prepare_linalg
 
         prepare(options.folder, options.target, options.cub)
         prepare_linalg(options.folder, options.target, draw_cases(options.seed))
     if "count" in steps:
-        from amd_counts import amd_counts, triton_version
-        from linalg_counts import linalg_counts
-        from tile_counts import tile_counts
+        from counts.amd import amd_counts, triton_version
+        from counts.linalg import linalg_counts
+        from counts.tiles import tile_counts
 
         results |= {"amd": amd_counts(), "amd_triton": triton_version(), "tiles": tile_counts()}
         results["linalg_counts"] = linalg_counts(draw_cases(options.seed))
         if triton_version():
-            from attention_counts import attention_counts
+            from counts.attention import attention_counts
 
             results["attention_counts"] = attention_counts()
     if "measure" in steps:

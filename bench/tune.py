@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from assembly import BIN, ROOT, run
+from counts.assembly import BIN, ROOT, run
 
 STEPS = ("prepare", "measure", "write")
 TILES = [(128, 256), (128, 192), (128, 128), (128, 64), (64, 128), (64, 64), (64, 32)]
@@ -94,8 +94,8 @@ def prepare(text: str, folder: Path, target: str) -> None:
 
 def measure(folder: Path, entry: str, types: list[str]) -> None:
     import torch
-    from library import load
-    from timing import capture, race
+    from measure.library import load
+    from measure.timing import capture, race
 
     def draw(spelling: str) -> torch.Tensor:
         """Integers are 0, as they may be indices."""

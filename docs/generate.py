@@ -13,11 +13,11 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
 
-import stock  # noqa: E402
-from assembly import BIN, ROOT, kernel, run  # noqa: E402
 from chart import draw_chart  # noqa: E402
-from linalg_cases import PRODUCTS, rate  # noqa: E402
-from patterns import count_patterns  # noqa: E402
+from counts.assembly import BIN, ROOT, kernel, run  # noqa: E402
+from counts.patterns import count_patterns  # noqa: E402
+from rivals import stock  # noqa: E402
+from work.linalg_cases import PRODUCTS, rate  # noqa: E402
 
 DOCS = ROOT / "docs"
 KERNELS = DOCS / "kernels"

@@ -1,4 +1,4 @@
-// The least work that a call can start, for measure_launch.py.
+// The least work that a call can start, for measure/launch.py.
 
 func.func @add_into(%x: memref<?xf32>, %y: memref<?xf32>, %sum: memref<?xf32>) {
   linalg.add ins(%x, %y : memref<?xf32>, memref<?xf32>) outs(%sum : memref<?xf32>)

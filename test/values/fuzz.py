@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from harness import BUNDLE, TARGETS, assemble, run, tool
-from random_kernel import RandomKernel
+from lane_ops.random_kernel import RandomKernel
 from random_tiles import check_program
 
 BATCH = 500

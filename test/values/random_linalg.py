@@ -13,15 +13,15 @@ from functools import partial
 from itertools import groupby, islice
 
 import numpy as np
-from bounds import NoReference
 from harness import Target, tool
-from linalg_program import CHIPS, Program
-from random_attention import RandomAttention
-from random_graphs import RandomGraph
-from random_products import RandomProduct
-from random_rewrites import RandomRewrites
-from random_rows import RandomRows
-from random_windows import RandomPart, RandomWindow
+from linalg_fuzzer.bounds import NoReference
+from linalg_fuzzer.random_attention import RandomAttention
+from linalg_fuzzer.random_graphs import RandomGraph
+from linalg_fuzzer.random_products import RandomProduct
+from linalg_fuzzer.random_rewrites import RandomRewrites
+from linalg_fuzzer.random_rows import RandomRows
+from linalg_fuzzer.random_windows import RandomPart, RandomWindow
+from offload.linalg_program import CHIPS, Program
 
 KINDS = {
     "graph": RandomGraph,

@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 from harness import BUNDLE, assemble, run
-from tile_program import RANGES, InexactError, Program, count_bytes, join
-from tiles import TILE_TARGETS, encode
+from tile_ops.matmul import TILE_TARGETS, encode
+from tile_ops.tile_program import RANGES, InexactError, Program, count_bytes, join
 
 SIZES = [16, 16, 32, 32, 48, 64, 64, 64, 80, 96, 128, 192]
 SUBGROUPS = [1, 2, 3, 4, 4, 4, 4, 4, 5, 6, 7, 8, 8, 8, 9, 10, 11, 12, 12]

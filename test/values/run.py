@@ -45,8 +45,9 @@ class Result:
 def run_python(name, targets):
     # Modules derive their own lists from TARGETS, so each run imports them afresh.
     os.environ["LANEWISE_TARGETS"] = ",".join(targets)
-    for path in (path for folder in FOLDERS for path in folder.glob("*.py")):
-        sys.modules.pop(path.stem, None)
+    ours = {path.stem for folder in FOLDERS for path in folder.iterdir()}
+    for module in [module for module in sys.modules if module.partition(".")[0] in ours]:
+        del sys.modules[module]
     result = unittest.TestResult()
     unittest.defaultTestLoader.loadTestsFromName(name).run(result)
     problems = [f"{case}\n{trace}" for case, trace in result.failures + result.errors]
@@ -175,7 +176,7 @@ def main():
             name, (own, time) = names[future], future.result()
             results[name] += own
             seconds[name] += time
-            files[name.partition(".")[0]] += time
+            files[name.rsplit(".", 2)[0]] += time
             targets.update(result.target for result in own if result.target)
             left[name] -= 1
             if not left[name]:

@@ -17,9 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from attention import widen
 from harness import BIN, ROOT
 from kinds import ulps
+from tile_ops.attention import widen
 
 SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import LLVM_BIN, ROOT, Target, assemble, run, tool
-from op_samples import ARGUMENTS, make_memory, read_results, read_samples, write_module
+from upstream.op_samples import ARGUMENTS, make_memory, read_results, read_samples, write_module
 
 SAMPLES = read_samples()
 PAGE = ROOT / "docs/reference/stock-ops.md"

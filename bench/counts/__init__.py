@@ -1,0 +1,1 @@
+"""Counts of instructions in final machine code, which need no GPU."""

@@ -1,0 +1,1 @@
+"""The same work in Triton, CUB and stock MLIR."""

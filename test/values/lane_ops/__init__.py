@@ -1,0 +1,1 @@
+"""The ops that work across lanes, and random kernels of them."""

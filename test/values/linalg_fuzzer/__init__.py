@@ -1,0 +1,1 @@
+"""The programs that random_linalg.py draws, and their judge."""

@@ -1,0 +1,1 @@
+"""Programs of linalg and tensor ops, offloaded."""

@@ -1,0 +1,1 @@
+"""The simulator itself, against the vendors' manuals and third-party tables."""

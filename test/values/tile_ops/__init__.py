@@ -1,0 +1,1 @@
+"""The tile ops, the examples that are written in them, and random tile programs."""

@@ -1,0 +1,1 @@
+"""What the tools write, read and refuse, and the runtime that their libraries call."""

@@ -1,0 +1,1 @@
+"""The ops of MLIR's own dialects in a kernel."""
