@@ -6,9 +6,10 @@ import re
 import subprocess
 import sys
 import tempfile
-from operator import truediv
+from operator import itemgetter, truediv
 from pathlib import Path
 from statistics import geometric_mean
+from textwrap import dedent
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
@@ -21,41 +22,69 @@ from work.linalg_cases import PRODUCTS, rate  # noqa: E402
 
 DOCS = ROOT / "docs"
 KERNELS = DOCS / "kernels"
-REFERENCE = {
-    "ops.md": ("Ops", "Dialect/LaneOps.td", ["-gen-op-doc"]),
-    "attributes.md": ("Attributes", "Dialect/LaneAttributes.td", ["-gen-attrdef-doc", "-gen-enum-doc"]),
-    "types.md": ("Types", "Dialect/LaneTypes.td", ["-gen-typedef-doc"]),
-    "passes.md": ("Passes", "Pipelines/Passes.td", ["-gen-pass-doc"]),
-}  # fmt: skip
 PICTURED = "%r = lane.permute %v [4, 5, 6, 7, 0, 1, 2, 3] : f32"
 
 
-def tablegen(source: str, generator: str) -> str:
+def tablegen(source: str, *flags: str, tool: str = "mlir-tblgen") -> str:
     llvm = subprocess.check_output([stock.tool("llvm-config"), "--includedir"], text=True).strip()
-    command = [
-        stock.tool("mlir-tblgen"),
-        generator,
-        "-dialect=lane",
-        f"-I{llvm}",
-        f"-I{ROOT / 'include'}",
-    ]
-    text = run([*command, ROOT / "include/lanewise" / source], "")
+    includes = [f"-I{llvm}", f"-I{ROOT / 'include'}"]
+    return run([stock.tool(tool), *flags, *includes, ROOT / "include/lanewise" / source], "")
+
+
+def document(source: str, generator: str) -> str:
+    text = tablegen(source, generator, "-dialect=lane")
     return re.sub(r"<!--.*?-->\n|^(Interfaces|Traits|Effects): .*\n", "", text, flags=re.M)
 
 
+def describe_ops(source: str) -> list[str]:
+    dialect = document(source, "-gen-dialect-doc").split("[TOC]")[0].split("\n", 2)[2]
+    # The tables of attributes are HTML, in which the end of a spelling would pass for a tag.
+    return [dialect, re.sub(r"<(\w+)></td>", r"&lt;\1&gt;</td>", document(source, "-gen-op-doc"))]
+
+
+def describe_types(source: str) -> list[str]:
+    # These parts show the C++ parameters; each description has the spelling.
+    parameters = r"Syntax:\s*```[^`]*```|#### Parameters:\s*(\|.*\n)*"
+    return [re.sub(parameters, "", document(source, "-gen-typedef-doc"))]
+
+
+def describe_attributes(source: str) -> list[str]:
+    """Gives each enum one row of a table, and each other attribute a section."""
+    records = json.loads(tablegen(source, "--dump-json", tool="llvm-tblgen"))
+    attributes = [records[name] for name in records["!instanceof"]["AttrDef"]]
+    sections, enums = [], {}
+    for attribute in sorted(attributes, key=itemgetter("mnemonic")):
+        name, summary = f"`#lane.{attribute['mnemonic']}`", attribute["summary"] + "."
+        # An enum with no description of its own has a list of its cases there.
+        description = dedent(attribute["description"]).partition("Enum cases:")[0]
+        if "enum" not in attribute:
+            sections += [f"## {name}", summary, description.strip()]
+            continue
+        enum = records[attribute["enum"]["def"]]
+        cases = [records[case["def"]] for case in enum["enumerants"]]
+        enums[name] = {
+            "Meaning": " ".join([summary, *description.split()]),
+            "Cases": ", ".join(f"`{case['str']}`" for case in cases),
+            "In C++": f"`{enum['className']}`",
+        }
+    spelling = "A case stands in angle brackets, as in `#lane.layout<row_major>`."
+    return [*sections, "## Enums", spelling, table("Attribute", enums)]
+
+
+def describe_passes(source: str) -> list[str]:
+    return [document(source, "-gen-pass-doc")]
+
+
 def write_reference() -> None:
-    for name, (title, source, generators) in REFERENCE.items():
-        parts = [f"# {title}", f"Generated from `include/lanewise/{source}` by `./dev docs`."]
-        if name == "ops.md":
-            parts.append(tablegen(source, "-gen-dialect-doc").split("[TOC]")[0].split("\n", 2)[2])
-        parts += [tablegen(source, generator) for generator in generators]
-        # The tables of attributes are HTML, in which the end of a spelling would pass for a tag.
-        parts[-1] = re.sub(r"<(\w+)></td>", r"&lt;\1&gt;</td>", parts[-1])
-        if name == "types.md":
-            # These show the C++ parameters; each description has the spelling.
-            parts[-1] = re.sub(r"Syntax:\s*```[^`]*```|#### Parameters:\s*(\|.*\n)*", "", parts[-1])
-        text = re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip()
-        (DOCS / "reference" / name).write_text(text + "\n")
+    for title, source, describe in (
+        ("Ops", "Dialect/LaneOps.td", describe_ops),
+        ("Attributes", "Dialect/LaneAttributes.td", describe_attributes),
+        ("Types", "Dialect/LaneTypes.td", describe_types),
+        ("Passes", "Pipelines/Passes.td", describe_passes),
+    ):
+        origin = f"Generated from `include/lanewise/{source}` by `./dev docs`."
+        text = re.sub(r"\n{3,}", "\n\n", "\n\n".join([f"# {title}", origin, *describe(source)]))
+        (DOCS / f"reference/{title.lower()}.md").write_text(text.strip() + "\n")
 
 
 def table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
