@@ -68,6 +68,18 @@ class DocsTest(unittest.TestCase):
                     for line in re.sub(r"\n +", " ", quoted).splitlines():
                         self.assertIn(line.encode(), result.stdout + result.stderr)
 
+    def test_the_readmes_cpp(self):
+        """Its lines are those of an example, which the package tests build and run."""
+        [block] = re.findall(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+        examples = "".join(path.read_text() for path in ROOT.glob("examples/embed/**/*.cpp"))
+        for line in block.splitlines():
+            self.assertTrue(line.strip() in examples, f"no example has the line: {line}")
+
+    def test_the_index_lists_every_page(self):
+        index = (ROOT / "docs/README.md").read_text()
+        listed = {ROOT / "docs" / path for path in re.findall(r"\]\((\w+/[\w-]+\.md)\)", index)}
+        self.assertEqual(listed, set(ROOT.glob("docs/*/*.md")))
+
     def test_commands_that_cannot_run_here(self):
         """What needs a GPU or a download at least names scripts and flags that exist."""
         for block, page in blocks("text"):
