@@ -44,7 +44,9 @@ class RandomTiles(Program):
     def __init__(self, target, seed):
         self.rng = rng = random.Random(seed)
         self.subgroups = rng.choice(SUBGROUPS)
-        super().__init__(self.subgroups * target.wave, rng.choices([1, 2, 4], [12, 7, 1])[0])
+        super().__init__(self.subgroups * target.wave, rng.choices([1, 2, 4, 8], [12, 4, 2, 2])[0])
+        # All descriptors whose peers are neighbours must have equally many.
+        self.neighbours = rng.choice([2, 2, 4]) if self.workgroups > 2 else self.workgroups
         self.room = {"gen": 48, "gfx": 64}.get(target.chip[:3], 96) * 1024
         self.fuel = rng.randint(2, 8)
         # With few sizes and types, values often fit more than one use.
@@ -120,25 +122,29 @@ class RandomTiles(Program):
     def draw_origin(self):
         return self.rng.choice([0, 0, 0, 0, 16, -16, 3]) if self.is_ragged else 0
 
-    def draw_source(self, tile, element, peers=1):
+    def draw_source(self, tile, element, peers=1, stride=1):
         """A tensor, and a function that gives the place of a tile in it from a load's number."""
         batch = self.rng.choice([[], [], [], [], [2], [2], [2, 1, 2, 1]])
         tiles = [self.rng.choice([1, 2]) for _ in tile]
         if self.chance(0.8):
             tiles[self.rng.randrange(2)] = 3
-        options = ""
+        options, attributes = "", [f"lane.peer_stride = {stride}"] * (stride > 1)
         if peers > 1:
             with self.inside(self.head):
                 options = f"peers {self.constant(peers)}"
         if self.chance(0.1) and min(tile) * count_bytes(element) >= 64:
             swizzle = self.rng.choice(["none", "swizzle_32b", "swizzle_64b"])
-            options += f" {{swizzle = #lane.swizzle<{swizzle}>}}"
+            attributes.append(f"swizzle = #lane.swizzle<{swizzle}>")
+        options += f" {{{join(attributes)}}}" * bool(attributes)
         tensor = self.draw_tensor(tile, element, batch, tiles, options)
         origins = [self.draw_origin() * (size > 1) for size in tile]
-        others = self.trips + ["%workgroup"] * (peers == 1)
+        # Peers, and no other workgroups, have this number in common.
+        team = f"d0 // {peers * stride} * {stride} + d0 % {stride}"
+        trips = self.trips
         table = self.chance(0.3) and self.rng.sample(range(12), 12)
 
         def locate(number):
+            others = [*trips, self.index(team, "%workgroup") if peers > 1 else "%workgroup"]
             terms = " + ".join(f"d{n}" for n in range(len(others) + 1))
             position = self.index(f"({terms}) % 12", number, *others)
             if table:
@@ -153,10 +159,16 @@ class RandomTiles(Program):
 
         return tensor, locate
 
+    def draw_peers(self, count, workgroups):
+        """The number of peers and their stride, for each of `count` descriptors."""
+        near = min(self.neighbours, workgroups)
+        if count == 2 and near < workgroups and self.chance(0.8):
+            return self.rng.sample([(near, 1), (workgroups // near, near)], 2)
+        return [(self.rng.choice([1, near]), 1) for _ in range(count)]
+
     def draw_ring(self, shapes, element, stages, peers=1):
-        sources = [
-            self.draw_source(shape, element, self.rng.choice([1, peers])) for shape in shapes
-        ]
+        teams = zip(shapes, self.draw_peers(len(shapes), peers), strict=True)
+        sources = [self.draw_source(shape, element, *team) for shape, team in teams]
         for shape in shapes:
             self.reserve(shape, element, stages)
         ring = self.make_ring(stages, [tensor for tensor, _ in sources])
@@ -196,11 +208,13 @@ class RandomTiles(Program):
         if old and self.chance(0.5 if self.fuel > 0 else 0.9):
             return old
         is_full, is_sum = 1 not in shape, element in ("f32", "i32")
+        can_share = self.workgroups >= 4 and self.block is self.main
         ways = {self.draw_load: 3, self.draw_splat: 1}
         if self.fuel > 0:
             ways = {
                 self.draw_product: 6 * (is_full and is_sum),
-                self.draw_pipeline: 6 * (is_full and is_sum and len(self.trips) < 2),
+                self.draw_pipeline: (30 if can_share else 6)
+                * (is_full and is_sum and len(self.trips) < 2),
                 self.draw_reduction: 12 * (not is_full and not element.startswith("f8")),
                 self.draw_normalised: 3 * (is_full and is_sum),
                 self.draw_map: 3,
@@ -464,7 +478,7 @@ class RandomTiles(Program):
     def draw_pipeline(self, shape, element):
         """A loop over the stages of a ring, which holds one operand of a product or both."""
         narrow, shapes, transposed = self.draw_form(shape, element)
-        fed = self.rng.choice([[0], [1], [1], [0, 1], [0, 1]])
+        fed = self.rng.choice([[0], [1], [1], *[[0, 1]] * max(2, self.workgroups)])
         is_streamed, lag = self.chance(0.55), self.rng.choice([0, 0, 1, 1, 2])
         stages = self.rng.choice([1, 2, 2, 3]) + lag * (not is_streamed)
         # Control flow around the loop may differ between workgroups.

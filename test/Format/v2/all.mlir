@@ -197,6 +197,30 @@ module attributes {
     }
   }
 
+  gpu.module @rectangles {
+    gpu.func @rectangle(%m: memref<64x64xf16>, %out: memref<64x64xf32>) kernel
+        attributes {known_block_size = array<i32: 128, 1, 1>} {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %zero = arith.constant 0.0 : f32
+      %w = gpu.block_id x
+      %row = affine.apply affine_map<(w) -> (w floordiv 2 * 32)>(%w)
+      %column = affine.apply affine_map<(w) -> (w mod 2 * 32)>(%w)
+      %rows = lane.descriptor %m peers %c2 : memref<64x64xf16> -> !lane.descriptor<32x64xf16>
+      %columns = lane.descriptor %m peers %c2 {lane.peer_stride = 2} : memref<64x64xf16> -> !lane.descriptor<32x64xf16>
+      %target = lane.descriptor %out : memref<64x64xf32> -> !lane.descriptor<32x32xf32>
+      %ring = lane.ring %c1 of %rows, %columns : !lane.descriptor<32x64xf16>, !lane.descriptor<32x64xf16>
+      lane.ring_load %ring (%row, %c0), (%column, %c0) : !lane.ring<!lane.tile<32x64xf16>, !lane.tile<32x64xf16>>
+      %a, %b = lane.ring_wait %ring : !lane.ring<!lane.tile<32x64xf16>, !lane.tile<32x64xf16>>
+      %0 = lane.acc_splat %zero : !lane.acc<32x32xf32>
+      %1 = lane.mma %a, %b, %0 : !lane.tile<32x64xf16>, !lane.tile<32x64xf16>, !lane.acc<32x32xf32>
+      %2 = lane.mma_wait %1 pending 0 : !lane.acc<32x32xf32>
+      lane.acc_store %2, %target(%row, %column) : !lane.acc<32x32xf32>, !lane.descriptor<32x32xf32>
+      gpu.return
+    }
+  }
+
   memref.global "private" constant @weights : memref<2xf32> = dense<[1.0, 2.0]>
 
   func.func @host() {

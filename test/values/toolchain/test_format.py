@@ -35,6 +35,9 @@ class FormatTest(unittest.TestCase):
                     arguments = [m.astype(np.float16), np.full((64, 8), 0x4444, "i2"), "64x64xf32"]
                     [c] = run(bytecode, target, "sparse", arguments, [2])
                     np.testing.assert_array_equal(c, m[:, :32] @ m[:, np.arange(64) % 4 < 2].T)
+                    arguments = [m.astype(np.float16), "64x64xf32"]
+                    [c] = run(bytecode, target, "rectangle", arguments, [1], ["--grid=4"])
+                    np.testing.assert_array_equal(c, m @ m.T)
 
     def test_the_newest_sample_has_every_op_type_and_attribute(self):
         sample = (VERSIONS[-1] / "all.mlir").read_text()
