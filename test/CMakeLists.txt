@@ -16,8 +16,10 @@ if(NOT GTest_FOUND OR NOT LANEWISE_LIT OR NOT LANEWISE_PYTHON)
   string(CONCAT advice "The tests need GoogleTest, lit and Python with NumPy. "
     "Install libgtest-dev, llvm-22-tools and python3-numpy (./dev test does).")
   message(STATUS "${advice}")
-  add_custom_target(check-lanewise COMMAND ${CMAKE_COMMAND} -E echo "${advice}"
-                    COMMAND ${CMAKE_COMMAND} -E false VERBATIM)
+  foreach(name check-lanewise lanewise-lit-depends lanewise-test-depends)
+    add_custom_target(${name} COMMAND ${CMAKE_COMMAND} -E echo "${advice}"
+                      COMMAND ${CMAKE_COMMAND} -E false VERBATIM)
+  endforeach()
   return()
 endif()
 
@@ -45,16 +47,18 @@ add_subdirectory(../examples/embed embed EXCLUDE_FROM_ALL)
 
 set(LANEWISE_TABLES ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
     "The tables of third-party tools; the tests against them skip without it")
-set(run ${CMAKE_COMMAND} -E env LANEWISE_BIN=${PROJECT_BINARY_DIR}/bin
-    LANEWISE_TABLES=${LANEWISE_TABLES} LANEWISE_LLVM_BIN=${LLVM_TOOLS_BINARY_DIR}
-    ${LANEWISE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/values/run.py --lit ${LANEWISE_LIT})
+# `./dev test` runs this itself, so that the count of the tests is its last line.
+set(run ${PROJECT_BINARY_DIR}/run-tests)
+configure_file(run-tests.in ${run} @ONLY)
+add_custom_target(lanewise-lit-depends)
+add_dependencies(lanewise-lit-depends lane-opt lane-compile lane-run lane-launch lane-lsp-server
+                 LanePlugin lane-unit-tests lane-plan-tests)
+add_custom_target(lanewise-test-depends)
+add_dependencies(lanewise-test-depends lanewise-lit-depends LanewiseCAPI lanewise-python)
 add_custom_target(check-lanewise COMMAND ${run} USES_TERMINAL VERBATIM)
-add_custom_target(check-lanewise-lit COMMAND ${run} lit.all unit.lane- USES_TERMINAL VERBATIM)
-foreach(check check-lanewise check-lanewise-lit)
-  add_dependencies(${check} lane-opt lane-compile lane-run lane-launch lane-lsp-server LanePlugin
-                   lane-unit-tests lane-plan-tests)
-endforeach()
-add_dependencies(check-lanewise LanewiseCAPI lanewise-python)
+add_dependencies(check-lanewise lanewise-test-depends)
+add_custom_target(check-lanewise-lit COMMAND ${run} --no-python USES_TERMINAL VERBATIM)
+add_dependencies(check-lanewise-lit lanewise-lit-depends)
 
 # `./dev lint` loads this into Debian's clang-tidy, whichever MLIR the rest uses.
 add_library(OwnCodeOnly MODULE EXCLUDE_FROM_ALL lint/OwnCodeOnly.cpp)

@@ -113,10 +113,10 @@ def flatten(suite):
         yield from flatten(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
-def find_jobs(lit):
+def find_jobs(folders, lit):
     """Pairs of a name and a call. Whole tests lead, and short pieces fill the end."""
     loader, whole, pieces = unittest.TestLoader(), [], []
-    tests = [test for f in FOLDERS for test in flatten(loader.discover(f, top_level_dir=f))]
+    tests = [test for f in folders for test in flatten(loader.discover(f, top_level_dir=f))]
     if loader.errors:
         sys.exit("\n".join(loader.errors))
     for test in tests:
@@ -164,10 +164,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="pick tests by a part of their name")
     parser.add_argument("--lit", help="the path of lit; with it, the lit and unit tests run too")
+    parser.add_argument("--no-python", action="store_true", help="leave out the tests in Python")
     options = parser.parse_args()
     # Without this cache, each of thousands of imports would compile its module again.
     sys.dont_write_bytecode, sys.pycache_prefix = False, str(BIN.parent / "pycache")
-    jobs = [job for job in find_jobs(options.lit) if any(own in job[0] for own in options.words)]
+    jobs = find_jobs([] if options.no_python else FOLDERS, options.lit)
+    jobs = [job for job in jobs if any(own in job[0] for own in options.words)]
     left, results, seconds = Counter(name for name, _ in jobs), defaultdict(list), Counter()
     counts, files, targets = Counter(), Counter(), Counter()
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
