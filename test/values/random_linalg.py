@@ -16,12 +16,15 @@ import numpy as np
 from harness import Target, tool
 from linalg_fuzzer.bounds import NoReference
 from linalg_fuzzer.random_attention import RandomAttention
+from linalg_fuzzer.random_fusions import RandomJoins, RandomSiblings
 from linalg_fuzzer.random_graphs import RandomGraph
+from linalg_fuzzer.random_memory import RandomMemory
 from linalg_fuzzer.random_products import RandomProduct
 from linalg_fuzzer.random_rewrites import RandomRewrites
 from linalg_fuzzer.random_rows import RandomRows
+from linalg_fuzzer.random_updates import RandomUpdates
 from linalg_fuzzer.random_windows import RandomPart, RandomWindow
-from offload.linalg_program import CHIPS, Program
+from offload.linalg_program import CHIPS, Memref, Program, Tensor, from_array
 
 KINDS = {
     "graph": RandomGraph,
@@ -34,12 +37,19 @@ KINDS = {
 }
 # Seeds take these in turn, and batches of seeds take the chips in turn.
 TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]
+KINDS |= {
+    "updates": RandomUpdates,
+    "memory": RandomMemory,
+    "joins": RandomJoins,
+    "siblings": RandomSiblings,
+}
 BATCH = 10
 VERDICTS = PASSED, UNJUDGED, REFUSED, FAILED = "passed", "had no reference", "refused", "failed"
 
 
-def get_kind(seed):
-    return TURNS[seed % len(TURNS)]
+def get_kind(seed, kinds=None):
+    turns = kinds or TURNS
+    return turns[seed % len(turns)]
 
 
 def get_target(seed):
@@ -73,10 +83,24 @@ def list_variants(program, takes_all):
     return own + [(schedule, with_schedule(program, schedule)) for schedule in schedules]
 
 
-def find_fault(program, results):
-    for number, (tensor, actual) in enumerate(zip(program.results, results, strict=True)):
+def list_watched(program):
+    """The arguments that are looked at after the call."""
+    unseen = {*program.donations, *program.twins}
+    return [x for x in program.arguments if isinstance(x, Tensor) and x.name not in unseen]
+
+
+def find_fault(program, arrays):
+    """`arrays` has the results, and then the arguments that are watched."""
+    given = dict(zip(program.arguments, program.arrays, strict=True))
+    outputs = [(f"result {number}", x) for number, x in enumerate(program.results)]
+    outputs += [(f"argument {x.name}", x) for x in list_watched(program)]
+    for number, ((what, tensor), actual) in enumerate(zip(outputs, arrays, strict=True)):
+        if number >= len(program.results) and not isinstance(tensor, Memref):
+            if actual.tobytes() != from_array(given[tensor], tensor.element).tobytes():
+                return f"{what} was written"
+            continue
         if actual.shape != tensor.shape:
-            return f"result {number} has the shape {actual.shape}, not {tensor.shape}"
+            return f"{what} has the shape {actual.shape}, not {tensor.shape}"
         bounds = program[tensor]
         is_wrong = ~bounds.admits(actual)
         if program.has_signed_zeros:
@@ -87,24 +111,37 @@ def find_fault(program, results):
             low, high = bounds.low[at], bounds.high[at]
             wanted = f"from {low:.9g} to {high:.9g}" if low < high else f"{low:.9g}"
             return (
-                f"result {number} is wrong in {is_wrong.sum()} of {is_wrong.size} places: "
+                f"{what} is wrong in {is_wrong.sum()} of {is_wrong.size} places: "
                 f"{list(map(int, at))} is {actual[at]:.9g}, not {wanted}"
             )
     return None
 
 
 def run_together(programs):
-    """The results of each. One function holds all, as starting the tool takes half of the time."""
-    whole, results = Program(), []
+    """The arrays of each. One function holds all, as starting the tool takes half of the time."""
+    whole, watched = Program(), []
     for number, program in enumerate(programs):
         rename = partial(re.sub, r"%[av]\d+", rf"\g<0>_{number}")
+        first = len(whole.results)
         whole.lines += map(rename, program.lines)
-        whole.arguments += [rename(str(argument)) for argument in program.arguments]
         whole.arrays += program.arrays
-        results += [replace(tensor, name=rename(tensor.name)) for tensor in program.results]
+        for all_of_them, own in (
+            (whole.arguments, program.arguments),
+            (whole.results, program.results),
+            (watched, list_watched(program)),
+        ):
+            all_of_them += [replace(x, name=rename(x.name)) for x in own]
+        whole.donations |= {rename(name): first + n for name, n in program.donations.items()}
+        whole.layouts |= {rename(name): own for name, own in program.layouts.items()}
+        whole.twins |= {rename(name): rename(other) for name, other in program.twins.items()}
+        whole.result_layouts |= {first + n: own for n, own in program.result_layouts.items()}
     is_exact = all(program.is_exact() for program in programs)
-    arrays = iter(whole.give(*results).run(programs[0].target, compare="bits", bundles=is_exact))
-    return [list(islice(arrays, len(program.results))) for program in programs]
+    arrays = iter(whole.run(programs[0].target, compare="bits", bundles=is_exact, watched=watched))
+    results = [list(islice(arrays, len(program.results))) for program in programs]
+    return [
+        [*own, *islice(arrays, len(list_watched(program)))]
+        for own, program in zip(results, programs, strict=True)
+    ]
 
 
 def judge(program, results):
@@ -127,7 +164,7 @@ def run_and_judge(programs):
         return list(map(judge, programs, results))
 
 
-def check(seeds, target=None, takes_all=False):
+def check(seeds, target=None, takes_all=False, kinds=()):
     """Runs some seeds on one target. Gives each seed's verdict, and lines about all but passes."""
     target, runs, verdicts, lines = target or get_target(seeds[0]), [], {}, []
 
@@ -135,12 +172,13 @@ def check(seeds, target=None, takes_all=False):
         verdicts[seed] = max(verdict, verdicts.get(seed, PASSED), key=VERDICTS.index)
         if verdict != PASSED:
             flags = f"--target {target.chip}{' --all-schedules' * takes_all}"
-            what = get_kind(seed) + f" with {{{schedule}}}" * bool(schedule)
+            flags += "".join(f" --kind {kind}" for kind in kinds)
+            what = get_kind(seed, kinds) + f" with {{{schedule}}}" * bool(schedule)
             lines.append(f"random_linalg.py {repeated or seed} {flags}: {what} {verdict}: {reason}")
 
     for seed in seeds:
         try:
-            program = KINDS[get_kind(seed)](seed, target)
+            program = KINDS[get_kind(seed, kinds)](seed, target)
             runs += [(seed, *variant) for variant in list_variants(program, takes_all)]
         except NoReference as reason:
             note(seed, "", UNJUDGED, reason)
@@ -162,21 +200,22 @@ def check(seeds, target=None, takes_all=False):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="+", help="a seed, or the first and the end")
-    parser.add_argument("--kind", choices=KINDS, action="append", help="skip the other seeds")
+    parser.add_argument("--kind", choices=KINDS, action="append", default=[], help="only these")
     parser.add_argument("--target", type=Target.parse, help="by default, seeds take turns")
     parser.add_argument("--all-schedules", action="store_true", help="run all that are listed")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--print", action="store_true", help="show the program instead")
     options, counts = parser.parse_args(), Counter()
     seeds = range(*options.seeds) if len(options.seeds) > 1 else options.seeds
-    seeds = [seed for seed in seeds if get_kind(seed) in (options.kind or KINDS)]
     if options.print:
         for seed in seeds:
-            program = KINDS[get_kind(seed)](seed, options.target or get_target(seed))
+            program = KINDS[get_kind(seed, options.kind)](seed, options.target or get_target(seed))
             print(list_variants(program, takes_all=False)[0][1].source())
         return 0
     with ProcessPoolExecutor(options.jobs) as pool:
-        each = partial(check, target=options.target, takes_all=options.all_schedules)
+        each = partial(
+            check, target=options.target, takes_all=options.all_schedules, kinds=options.kind
+        )
         batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
         for verdicts, lines in pool.map(each, batches):
             counts.update(verdicts)

@@ -12,7 +12,7 @@ from operator import itemgetter
 import numpy as np
 from linalg_fuzzer.bounds import Bounds, add_up, choose, find_extreme, move, round_to, span
 from linalg_fuzzer.scalar_ops import EXTREMES, INTEGER, evaluate, parse_op, wrap
-from offload.linalg_program import Program, Size, Tensor, is_float, to_array
+from offload.linalg_program import Program, Size, is_float, spell_place, to_array
 
 
 def fit(values, element):
@@ -149,10 +149,10 @@ class JudgedProgram(Program):
         return self.known[getattr(value, "name", value)]
 
     def define(self, tensors, compute):
-        """A loop runs `compute` again at each step."""
+        """A loop runs `compute` again at each step. A key may stand for a tensor."""
 
         def step():
-            self.known.update(zip([t.name for t in tensors], compute(), strict=True))
+            self.known.update(zip([getattr(t, "name", t) for t in tensors], compute(), strict=True))
 
         step()
         self.steps.append(step)
@@ -239,17 +239,56 @@ class JudgedProgram(Program):
     def expand(self, x, groups):
         return self.reshaped(super().expand(x, groups), x)
 
-    def slice(self, x, offsets, shape, steps=None):
-        place = find_slice(offsets, shape, steps or [1] * len(shape))
-        return self.moved(super().slice(x, offsets, shape, steps), itemgetter(place), x)
+    def compute(self, text):
+        """An op of `arith` on the host. Gives the name of its result."""
+        op = parse_op(f"{self.emit(text)} = {text}")
+        return self.define([op.result], lambda: [evaluate(op, *(self[x] for x in op.operands))])[0]
 
-    def insert(self, part, x, offsets, steps):
-        place = f"{list(offsets)}{list(part.shape)}{list(steps)}"
+    def get_numbers(self, indices):
+        """Each is a number, or the name of a value."""
+        return tuple(int(self[i].values) if isinstance(i, str) else i for i in indices)
+
+    def locate(self, offsets, shape, steps=None):
+        return find_slice(self.get_numbers(offsets), shape, steps or [1] * len(shape))
+
+    def slice(self, x, offsets, shape, steps=None, kept=None):
+        part = super().slice(x, offsets, shape, steps, kept)
+        return self.moved(
+            part, lambda array: array[self.locate(offsets, shape, steps)].reshape(part.shape), x
+        )
+
+    def insert(self, part, x, offsets, steps, shape=None):
+        """`shape` is that of the place, if `part` lacks some sizes of 1."""
+        shape = shape or part.shape
+        place = spell_place(offsets, shape, steps)
         text = f"tensor.insert_slice {part.name} into {x.name}{place} : {part.type} into {{}}"
+
+        def compute():
+            whole = move(lambda array: array.reshape(shape), self[part])
+            return [put(self[x], self.locate(offsets, shape, steps), whole)]
+
+        return self.define([self.make(text, x.sizes, x.element)], compute)[0]
+
+    def extract(self, x, indices, op="tensor.extract"):
+        name = self.emit(f"{op} {x.name}{spell_place(indices)} : {x.type}")
+        return self.moved(name, lambda array: array[self.get_numbers(indices)], x)
+
+    def insert_element(self, value, x, indices):
+        text = f"tensor.insert {value} into {x.name}{spell_place(indices)} : {{}}"
         return self.define(
             [self.make(text, x.sizes, x.element)],
-            lambda: [put(self[x], find_slice(offsets, part.shape, steps), self[part])],
+            lambda: [put(self[x], self.get_numbers(indices), self[value])],
         )[0]
+
+    def same(self, text, x, sizes):
+        """An op whose result has the values of `x`."""
+        return self.moved(self.make(text, sizes, x.element), np.asarray, x)
+
+    def conform(self, x, sizes):
+        """`x`, with a type that leaves open just what `sizes` does."""
+        if list(map(str, sizes)) == list(map(str, x.sizes)):
+            return x
+        return self.same(f"tensor.cast {x.name} : {x.type} to {{}}", x, sizes)
 
     def pad(self, x, low, high, value):
         tensor = super().pad(x, low, high, value)
@@ -283,22 +322,61 @@ class JudgedProgram(Program):
 
         return self.moved(self.make(text, room.sizes, x.element), arrange, x, padding)
 
-    def loop(self, x, count, change):
-        """Applies `change` to `x`, in an `scf.for` of `count` steps."""
-        zero, one, end = (self.scalar(n, "index") for n in (0, 1, count))
-        name = self.emit(
-            f"scf.for %step = {zero} to {end} step {one} iter_args(%old = {x.name}) -> {x.type} {{"
-        )
-        self.known["%old"], first = self[x], len(self.steps)
-        new = change(replace(x, name="%old"))
-        cast = self.emit(f"tensor.cast {new.name} : {new.type} to {x.type}")
-        self.lines.append(f"scf.yield {cast} : {x.type}\n}}")
-        for _ in range(count):
-            for step in self.steps[first:]:
+    def write_region(self, likes, build):
+        """`build` gives what is yielded. Gives a function that runs the region, and gives that."""
+        before, outer, self.steps = dict(self.known), self.steps, []
+        ends = [self.conform(x, like.sizes) for x, like in zip(build(), likes, strict=True)]
+        names, types = ", ".join(x.name for x in ends), ", ".join(x.type for x in ends)
+        self.lines.append("scf.yield " + f"{names} : {types}" * bool(ends) + "\n}")
+        # Each op has run once as it was written, and may have stored to memory.
+        steps, self.steps = self.steps, outer
+        self.known.update(before)
+
+        def run():
+            for step in steps:
                 step()
-            self.known["%old"] = self[new]
-        self.known[name] = self["%old"]
-        return Tensor(name, x.sizes, x.element)
+            return [self[x] for x in ends]
+
+        return run
+
+    def repeat(self, starts, count, build):
+        """An `scf.for`. `build` takes its index and what it carries, and gives what goes on."""
+        zero, one = self.scalar(0, "index"), self.scalar(1, "index")
+        name = f"%v{len(self.lines)}"
+        trip, olds = f"{name}_trip", rename(starts, f"{name}_old")
+        pairs = ", ".join(f"{old.name} = {x.name}" for old, x in zip(olds, starts, strict=True))
+        carried = f"iter_args({pairs}) -> ({', '.join(x.type for x in starts)})" * bool(starts)
+        self.emit(f"scf.for {trip} = {zero} to {count} step {one} {carried} {{", len(starts))
+
+        def enter(number, values):
+            self.known[trip] = Bounds.of(number)
+            self.known.update(zip([old.name for old in olds], values, strict=True))
+
+        def compute():
+            values = [self[x] for x in starts]
+            for number in range(int(self[count].values)):
+                enter(number, values)
+                values = run()
+            return values
+
+        enter(0, [self[x] for x in starts])
+        run = self.write_region(starts, lambda: build(trip, olds))
+        return self.define(rename(starts, f"{name}#"), compute)
+
+    def branch(self, likes, condition, build):
+        """An `scf.if`, whose results have the types of `likes`. `build` writes each arm."""
+        name = self.emit(
+            f"scf.if {condition} -> ({', '.join(x.type for x in likes)}) {{", len(likes)
+        )
+        first = self.write_region(likes, build)
+        self.lines.append("else {")
+        second = self.write_region(likes, build)
+        results = rename(likes, f"{name}#")
+        return self.define(results, lambda: first() if self[condition].values else second())
+
+
+def rename(tensors, stem):
+    return [replace(tensor, name=f"{stem}{n}") for n, tensor in enumerate(tensors)]
 
 
 def find_slice(offsets, shape, steps):

@@ -15,12 +15,14 @@ MOST_ELEMENTS = 8000
 class RandomGraph(DrawnProgram):
     def build(self):
         self.tensors = [self.draw(self.draw_sizes(self.rng.randint(1, 4)))]
-        steps = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
         for _ in range(self.rng.randint(1, 10)):
-            tensor = self.rng.choice(steps)(self.pick_tensor())
+            tensor = self.pick_step()(self.pick_tensor())
             if tensor and np.prod(tensor.shape) <= MOST_ELEMENTS:
                 self.tensors.append(tensor)
         return [self.tensors[-1], *self.rng.sample(self.tensors, self.rng.randint(0, 1))]
+
+    def pick_step(self):
+        return getattr(self, self.pick(*(name for name in dir(self) if name.startswith("add_"))))
 
     def pick_tensor(self):
         return self.tensors[-1] if self.rng.random() < 0.7 else self.rng.choice(self.tensors)
@@ -201,10 +203,10 @@ class RandomGraph(DrawnProgram):
     def add_loop(self, x):
         outer = self.tensors
 
-        def change(old):
-            self.tensors = [*outer, old]
-            return self.add_binary(old)
+        def change(_, olds):
+            self.tensors = [*outer, *olds]
+            return [self.add_binary(*olds)]
 
-        result = self.loop(x, self.rng.randrange(3), change)
+        [result] = self.repeat([x], self.scalar(self.rng.randrange(3), "index"), change)
         self.tensors = outer
         return result

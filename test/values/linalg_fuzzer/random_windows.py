@@ -174,7 +174,8 @@ class RandomPart(TensorPatterns):
         x = self.draw([rows if c == "a" else steps for c in letters], element)
         old = self.draw_old([rows], element)
         if self.chance(0.2):
-            return self.loop(old, steps, self.double)
+            count = self.scalar(steps, "index")
+            return self.repeat([old], count, lambda _, olds: [self.double(*olds)])[0]
         return self.generic([letters], "a", [x], self.spell_write(element), [old], letters)[0]
 
     def draw_pack(self, element):

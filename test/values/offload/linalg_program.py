@@ -60,8 +60,35 @@ class Tensor:
     def type(self):
         return f"tensor<{''.join(f'{size}x' for size in self.sizes)}{self.element}>"
 
+    @property
+    def zeros(self):
+        """As an --arg."""
+        return "".join(f"{n}x" for n in self.shape) + self.element
+
     def __str__(self):
         return f"{self.name} : {self.type}"
+
+
+@dataclass(frozen=True)
+class Memref(Tensor):
+    """It is dense if it has no `strides`. A stride or an offset of None is left open."""
+
+    strides: tuple | None = None
+    offset: int | None = 0
+
+    @property
+    def type(self):
+        layout = f", {spell_layout(self.strides, self.offset)}" if self.strides else ""
+        return f"memref{super().type.removeprefix('tensor')[:-1]}{layout}>"
+
+
+def spell_layout(strides, offset):
+    return f"strided<{list(strides)}, offset: {offset}>".replace("None", "?")
+
+
+def spell_place(*lists):
+    """Offsets, sizes and steps, each a number or the name of a value."""
+    return "".join(f"[{', '.join(map(str, own))}]" for own in lists)
 
 
 def spell_map(loops, operand):
@@ -72,10 +99,15 @@ def spell_map(loops, operand):
 class Program:
     def __init__(self):
         self.lines, self.arguments, self.arrays, self.results = [], [], [], []
+        # By the name of an argument: the number of the result that is stored over it, its
+        # layout, and the argument whose array it gets too.
+        self.donations, self.layouts, self.twins = {}, {}, {}
+        # By the number of a result.
+        self.result_layouts = {}
 
     def emit(self, text, results=1):
         name = f"%v{len(self.lines)}"
-        self.lines.append(f"{name}{f':{results}' * (results > 1)} = {text}")
+        self.lines.append(f"{name}{f':{results}' * (results > 1)} = " * (results > 0) + text)
         return name
 
     def scalar(self, value, element):
@@ -140,13 +172,14 @@ class Program:
 
         elements = [f"%x{n}: {t.element}" for n, t in enumerate(inputs)]
         elements += [f"%o{n}: {t.element}" for n, t in enumerate(inits)]
+        results = [] if isinstance(inits[0], Memref) else [t.type for t in inits]
         name = self.emit(
             f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} "
             f"{'ins' + spell(inputs) if inputs else ''} outs{spell(inits)} {{\n"
             f"^bb0({', '.join(elements)}):\n{body}\nlinalg.yield "
             f"{', '.join(f'%r{n}' for n in range(len(inits)))} : {', '.join(t.element for t in inits)}\n"
-            f"}} -> ({', '.join(t.type for t in inits)})",
-            len(inits),
+            "}" + f" -> ({', '.join(results)})" * bool(results),
+            len(results),
         )
         names = [name] if len(inits) == 1 else [f"{name}#{n}" for n in range(len(inits))]
         return [Tensor(name, t.sizes, t.element) for name, t in zip(names, inits, strict=True)]
@@ -250,9 +283,11 @@ class Program:
         text = f"tensor.expand_shape {x.name} {places} output_shape {shape} : {x.type} into {{}}"
         return self.make(text, map(Size, shape), x.element)
 
-    def slice(self, x, offsets, shape, steps=None):
-        text = f"tensor.extract_slice {x.name}{list(offsets)}{list(shape)}{list(steps or [1] * len(shape))}"
-        return self.make(f"{text} : {x.type} to {{}}", map(Size, shape), x.element)
+    def slice(self, x, offsets, shape, steps=None, kept=None):
+        """`kept` is the shape of the result, if that lacks some sizes of 1."""
+        place = spell_place(offsets, shape, steps or [1] * len(shape))
+        text = f"tensor.extract_slice {x.name}{place} : {x.type} to {{}}"
+        return self.make(text, map(Size, kept or shape), x.element)
 
     def add(self, size, number):
         name = size.name and self.emit(
@@ -346,26 +381,61 @@ class Program:
         return self
 
     def source(self):
+        def spell(head, layout, donation=None):
+            attributes = [f"bufferization.buffer_layout = {layout}"] * bool(layout)
+            attributes += [f"lane.donate = {donation}"] * (donation is not None)
+            return f"{head}" + f" {{{', '.join(attributes)}}}" * bool(attributes)
+
+        arguments = [
+            spell(own, self.layouts.get(own.name), self.donations.get(own.name))
+            for own in self.arguments
+        ]
+        results = [spell(t.type, self.result_layouts.get(n)) for n, t in enumerate(self.results)]
         return (
-            f"func.func @f({', '.join(map(str, self.arguments))}) -> ({', '.join(t.type for t in self.results)}) {{\n"
+            "".join(f"// {name} is the array of {other}.\n" for name, other in self.twins.items())
+            + f"func.func @f({', '.join(arguments)}) -> ({', '.join(results)}) {{\n"
             + "\n".join(self.lines)
             + f"\nreturn {', '.join(t.name for t in self.results)} : {', '.join(t.type for t in self.results)}\n}}\n"
         )
 
-    def run(self, target, *flags, compare="close", simulator=(), bundles=True):
-        numbers = [len(self.arrays) + n for n in range(len(self.results))]
+    def call_with_twins(self, target, *flags):
+        """Adds the caller @g after offloading, so that the compiler cannot see what it passes."""
+        text = offload(self.source(), target, " ".join(f.lstrip("-") for f in flags))[0]
+        text = tool("lane-opt", "--mlir-print-local-scope", stdin=text).stdout
+        head = re.search(r"func.func @f\(.*", text)[0]
+        types = re.findall(r"%\w+: (\w+(?:<(?:[^<>]|<[^<>]*>)*>)?)", head)
+        names = [own.name for own in self.arguments]
+        names += [f"%result{n}" for n in range(len(types) - len(names))]
+        parameters = ", ".join(map("{}: {}".format, names, types))
+        given = ", ".join(self.twins.get(name, name) for name in names)
+        call = f"call @f({given}) : ({', '.join(types)}) -> ()"
+        return f"{text.rstrip()[:-1]}func.func @g({parameters}) {{\n{call}\nreturn\n}}\n}}"
+
+    def run(self, target, *flags, compare="close", simulator=(), bundles=True, watched=()):
+        """Gives the results, and then what the arguments in `watched` hold afterwards."""
+        names = [own.name for own in self.arguments]
+        homes = {number: names.index(name) for name, number in self.donations.items()}
+        fresh = itertools.count(len(names))
+        numbers = [homes[n] if n in homes else next(fresh) for n in range(len(self.results))]
+        numbers += [names.index(own.name) for own in watched]
+        source, entry, arrays, options = self.source(), "f", self.arrays, ["--offload", *flags]
+        if self.twins:
+            zeros = [t.zeros for n, t in enumerate(self.results) if n not in homes]
+            source, entry = self.call_with_twins(target, *flags), "g"
+            arrays, options = arrays + zeros, []
         arrays = run(
-            self.source(),
+            source,
             target,
-            "f",
-            self.arrays,
+            entry,
+            arrays,
             numbers,
             simulator,
             compare,
-            flags=["--offload", *flags],
+            flags=options,
             bundles=bundles and not simulator,
         )
-        return [from_array(a, t.element) for a, t in zip(arrays, self.results, strict=True)]
+        tensors = [*self.results, *watched]
+        return [from_array(a, t.element) for a, t in zip(arrays, tensors, strict=True)]
 
     def run_as_loops(self):
         """Upstream bufferizes the program, and the simulator's host runs its loops."""
@@ -383,7 +453,7 @@ class Program:
         )
         options = "allow-return-allocs-from-loops bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
         source = tool("lane-opt", f"--one-shot-bufferize={options}", stdin=source).stdout
-        zeros = ["".join(f"{n}x" for n in t.shape) + t.element for t in self.results]
+        zeros = [t.zeros for t in self.results]
         numbers = [len(self.arrays) + n for n in range(len(zeros))]
         arrays = run(source, HOST, "f", self.arrays + zeros, numbers, bundles=False)
         return [from_array(a, t.element) for a, t in zip(arrays, self.results, strict=True)]
