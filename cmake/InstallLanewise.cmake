@@ -1,12 +1,11 @@
-# The install rules, and the .deb and tarball. The tools look for the runtime in
-# ../lib, so the folders within the prefix are fixed.
+# The install rules, and the .deb and tarball.
 
 set(tools lane-opt lane-compile lane-run lane-launch lane-lsp-server LanePlugin)
 set_target_properties(${tools} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 set(libraries Target Dialect Plan Support Analysis Collectives Conversion Tiles Math Stock
-    Instrumentation Backend Launch Offload Pipelines Program CAPI)
+    Instrumentation Backend Launch Offload Pipelines Simulator Program Runtime CAPI)
 list(TRANSFORM libraries PREPEND Lanewise)
-install(TARGETS ${tools} ${libraries} LanewiseRuntime LanewiseCuda LanewiseHip
+install(TARGETS ${tools} ${libraries} LanewiseCuda LanewiseHip
         EXPORT LanewiseTargets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib
         INCLUDES DESTINATION include)

@@ -237,22 +237,31 @@ lanewise_library(Pipelines
   Pipelines/LowerPasses.cpp
   Pipelines/OffloadPass.cpp
   Pipelines/Patterns.cpp
+  Pipelines/Pipeline.cpp
   Pipelines/Spelling.cpp
   PRECOMPILED Mlir
-  LINK LanewiseBackend LanewiseConversion LanewiseOffload)
+  LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseOffload)
 
 lanewise_library(Program
   Program/ArgumentUses.cpp
   Program/EntryPoints.cpp
   Program/Library.cpp
   Program/Program.cpp
+  Program/RuntimeArchives.cpp
   Program/RuntimeCalls.cpp
+  Program/SharedLibrary.cpp
+  Program/Simulation.cpp
   PRECOMPILED Mlir
-  LINK LanewiseLaunch LanewisePipelines)
+  LINK LanewisePipelines LanewiseSimulator)
+set(archives ${CMAKE_ARCHIVE_OUTPUT_DIRECTORY})
+set_source_files_properties(Program/RuntimeArchives.cpp PROPERTIES
+  COMPILE_DEFINITIONS LANEWISE_ARCHIVES="${archives}" SKIP_PRECOMPILE_HEADERS ON
+  OBJECT_DEPENDS "${archives}/libLanewiseCuda.a;${archives}/libLanewiseRuntime.a")
+add_dependencies(LanewiseProgram LanewiseCuda LanewiseRuntime)
 
-lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp
+lanewise_library(CAPI CAPI/Dialect.cpp CAPI/Passes.cpp CAPI/Program.cpp
   PRECOMPILED Mlir
-  LINK LanewisePipelines Lanewise::MLIRCAPI)
+  LINK LanewiseProgram Lanewise::MLIRCAPI)
 
 lanewise_library(Simulator
   Simulator/Amd/Buffers.cpp
@@ -301,11 +310,13 @@ lanewise_library(Simulator
 lanewise_library(Launch
   Launch/Argument.cpp
   Launch/Files.cpp
+  Launch/Frame.cpp
   Launch/Halves.cpp
   Launch/Launch.cpp
   Launch/Npy.cpp
   Launch/SharedLibrary.cpp
   Launch/Signature.cpp
+  Launch/View.cpp
   LINK ${CMAKE_DL_LIBS})
 lanewise_library(Runtime Runtime/Assertions.cpp Runtime/Support.cpp)
 set(gpu_runtime

@@ -30,13 +30,14 @@ lanewise_executable(lane-unit-tests
   PRECOMPILED Mlir
   LINK LanewisePipelines GTest::gtest_main)
 lanewise_executable(lane-plan-tests
+  Launch/LaunchTest.cpp
   Plan/ConversionPlanTest.cpp
   Plan/MovePlanTest.cpp
   Plan/RelayoutPlanTest.cpp
   Plan/TileLayoutTest.cpp
   Plan/TilesTest.cpp
   Target/TargetTest.cpp
-  LINK LanewisePlan GTest::gtest_main)
+  LINK LanewiseLaunch LanewisePlan GTest::gtest_main)
 add_subdirectory(fuzzers)
 
 # test_package.py builds these against the installed package. Here they gain

@@ -1,16 +1,14 @@
 add_compile_definitions(LANEWISE_VERSION="${PROJECT_VERSION}")
 
 lanewise_library(Driver Driver.cpp PRECOMPILED Mlir LINK LanewiseProgram)
-add_dependencies(LanewiseDriver LanewiseCuda LanewiseHip LanewiseRuntime)
+add_dependencies(LanewiseDriver LanewiseHip)
 
 lanewise_executable(lane-opt lane-opt.cpp PRECOMPILED Mlir LINK LanewisePipelines)
 lanewise_executable(lane-compile lane-compile.cpp PRECOMPILED Mlir LINK LanewiseDriver)
-lanewise_executable(lane-run lane-run.cpp PRECOMPILED Mlir
-                    LINK LanewiseDriver LanewiseSimulator)
+lanewise_executable(lane-run lane-run.cpp PRECOMPILED Mlir LINK LanewiseDriver)
 # The wheel holds this worker, and the linker that it runs.
 find_program(LANEWISE_LLD NAMES ld.lld ld.lld-22 HINTS ${LLVM_TOOLS_BINARY_DIR})
-lanewise_executable(lane-worker lane-worker.cpp PRECOMPILED Mlir
-                    LINK LanewiseDriver LanewiseSimulator)
+lanewise_executable(lane-worker lane-worker.cpp PRECOMPILED Mlir LINK LanewiseDriver)
 lanewise_executable(lane-lsp-server lane-lsp-server.cpp PRECOMPILED Mlir
                     LINK LanewiseDialect)
 lanewise_executable(lane-launch lane-launch.cpp LINK LanewiseLaunch)

@@ -8,12 +8,7 @@
 #include "Tool.h"
 
 #include "Backend/ExternalTools.h"
-#include "Program/Library.h"
-#include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/IR/Module.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
@@ -45,7 +40,7 @@ static cl::opt<bool>
     tf32("tf32", cl::desc("With --offload, let products of f32 use tf32"),
          cl::cat(getOptionCategory()));
 
-Driver::Driver(int argc, char **argv, StringRef overview) : program(argv[0]) {
+Driver::Driver(int argc, char **argv, StringRef overview) {
   cl::HideUnrelatedOptions(getOptionCategory());
   setUpTool();
   cl::ParseCommandLineOptions(argc, argv, overview);
@@ -61,8 +56,8 @@ LogicalResult Driver::write(StringRef path, StringRef bytes) {
   return error ? fail("cannot write " + toString(std::move(error))) : success();
 }
 
-CompileOptions Driver::getCompileOptions() const {
-  CompileOptions options = {{chip, wave}};
+ProgramOptions Driver::getCompileOptions() const {
+  ProgramOptions options = {{chip, wave}};
   options.offloads = offload;
   options.allowsTf32 = tf32;
   return options;
@@ -89,31 +84,13 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action, StringRef name) {
     return failed(fail(
         name + " starts with a byte order mark; save it as UTF-8 without one"));
 
-  DialectRegistry registry;
-  registerAllDialects(registry);
-  registerCompilerDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  MLIRContext context(MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
-  loadCompilerDialects(context);
+  loadProgramDialects(context);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, name),
                              SMLoc());
   SourceMgrDiagnosticHandler handler(sources, &context);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   return !module || failed(action(*module));
-}
-
-FailureOr<std::string>
-Driver::compileSharedLibrary(ModuleOp module, CompileOptions options) const {
-  llvm::LLVMContext context;
-  options.allowsPtx = true;
-  std::optional<Program> compiled = compileProgram(module, options, context);
-  if (!compiled)
-    return failure();
-  std::string self = llvm::sys::fs::getMainExecutable(program, &inputPath);
-  llvm::Expected<std::string> library = linkSharedLibrary(
-      *compiled, (llvm::sys::path::parent_path(self) + "/../lib").str());
-  if (!library)
-    return fail(toString(library.takeError()));
-  return std::move(*library);
 }

@@ -7,7 +7,8 @@
 #ifndef LANEWISE_TOOLS_DRIVER_H
 #define LANEWISE_TOOLS_DRIVER_H
 
-#include "Program/Program.h"
+#include "lanewise/Pipelines/Pipeline.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/CommandLine.h"
 
 namespace mlir::lane {
@@ -25,19 +26,12 @@ public:
   /// Locations have `name`, if one is given. Gives the exit status.
   int run(function_ref<LogicalResult(ModuleOp)> action, StringRef name = {});
 
-  CompileOptions getCompileOptions() const;
+  ProgramOptions getCompileOptions() const;
   static const std::string &getInputPath();
-
-  /// A shared library of `module`, with machine code if it can be made.
-  FailureOr<std::string> compileSharedLibrary(ModuleOp module,
-                                              CompileOptions options) const;
 
   /// Prints an error that has no place in the input.
   static LogicalResult fail(const Twine &message);
   static LogicalResult write(StringRef path, StringRef bytes);
-
-private:
-  const char *program;
 };
 
 } // namespace mlir::lane

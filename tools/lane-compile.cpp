@@ -6,6 +6,8 @@
 
 #include "Driver.h"
 #include "Launch/Files.h"
+#include "Pipelines/Compile.h"
+#include "lanewise/Program/SharedLibrary.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -128,13 +130,13 @@ int main(int argc, char **argv) {
   if (failed(checkOutputs({outputPath})))
     return 1;
   return driver.run([&](ModuleOp module) -> LogicalResult {
-    CompileOptions options = driver.getCompileOptions();
+    CompileOptions options = {driver.getCompileOptions()};
     options.explain = explain.getNumOccurrences() != 0;
     options.explainSvg = explain;
     options.lineTables = lineTables;
     if (emit == Emit::Shared) {
       std::optional<std::string> library =
-          driver.compileSharedLibrary(module, options);
+          compileSharedLibrary(module, options);
       return library ? Driver::write(outputPath, *library) : failure();
     }
     if (emit != Emit::Bin)

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
-#include "Simulator/Simulator.h"
-#include "llvm/IR/Module.h"
+#include "Program/SimulationState.h"
+#include "lanewise/Program/SharedLibrary.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/InitLLVM.h"
@@ -44,7 +44,8 @@ static cl::list<std::string> outputs(
     "out", cl::value_desc("N=file.npy"), cl::cat(getOptionCategory()),
     cl::desc("Save argument N after the run; without it, memrefs are printed"));
 static cl::opt<uint64_t> maxSteps(
-    "max-steps", cl::init(sim::kDefaultMaxSteps), cl::cat(getOptionCategory()),
+    "max-steps", cl::init(SimulatorOptions().maxSteps),
+    cl::cat(getOptionCategory()),
     cl::desc(
         "The instructions after which the simulator gives up on a workgroup"));
 static cl::opt<uint64_t>
@@ -61,29 +62,23 @@ static cl::opt<unsigned> multiprocessors(
 
 static LogicalResult simulate(Driver &driver, ModuleOp module,
                               const launch::Request &request) {
-  CompileOptions options = driver.getCompileOptions();
-  options.defaultChip = "generic";
-  options.forSimulator = true;
-  llvm::LLVMContext context;
-  std::optional<Program> program = compileProgram(module, options, context);
-  if (!program)
+  std::optional<Simulation> simulation =
+      Simulation::compile(module, driver.getCompileOptions(),
+                          {maxSteps, bankConflicts, schedule, multiprocessors});
+  if (!simulation)
     return failure();
-  launch::run(*sim::createSimulator(
-                  std::move(program->host), program->signatures,
-                  {maxSteps, bankConflicts, schedule, multiprocessors}),
-              request);
+  launch::run(*simulation->getState().device, request);
   return success();
 }
 
 static LogicalResult runOnGpu(Driver &driver, ModuleOp module,
                               const launch::Request &request) {
-  CompileOptions options = driver.getCompileOptions();
+  ProgramOptions options = driver.getCompileOptions();
   // The driver compiles the PTX of the oldest chip for whichever GPU there is.
   options.defaultChip = "sm80";
   if (options.request.chip.empty())
     options.format = CompilationTarget::Assembly;
-  std::optional<std::string> library =
-      driver.compileSharedLibrary(module, options);
+  std::optional<std::string> library = compileSharedLibrary(module, options);
   if (!library)
     return failure();
   SmallString<128> path;

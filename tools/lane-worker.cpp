@@ -11,7 +11,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
-#include "Simulator/Simulator.h"
+#include "Program/SimulationState.h"
+#include "lanewise/Program/SharedLibrary.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -42,7 +43,8 @@ static cl::opt<int> socketNumber("channel", cl::Required,
                                  cl::desc("The socket that leads to Python"));
 static cl::opt<int> parent("parent", cl::Required,
                            cl::desc("The process that this must not outlive"));
-static cl::opt<uint64_t> maxSteps("max-steps", cl::init(sim::kDefaultMaxSteps));
+static cl::opt<uint64_t> maxSteps("max-steps",
+                                  cl::init(SimulatorOptions().maxSteps));
 
 namespace {
 /// Carries strings, each after a word with its length.
@@ -79,13 +81,6 @@ public:
 
 private:
   std::FILE *in, *out;
-};
-
-/// A piece of the caller's memory, and the words of a call that point into it.
-struct Memory {
-  uint64_t address;
-  std::string bytes;
-  std::vector<uint64_t> pointers;
 };
 } // namespace
 
@@ -136,18 +131,17 @@ static bool attempt(function_ref<void()> work) {
 static void serveCall(Channel &channel, sim::Device &device) {
   std::string symbol = channel.read();
   std::vector<uint64_t> words = channel.readWords();
-  std::vector<Memory> given;
-  for (uint64_t address : channel.readWords())
-    given.push_back({address, channel.read(), channel.readWords()});
+  std::vector<std::pair<launch::Block, std::string>> given;
+  for (uint64_t address : channel.readWords()) {
+    auto &[block, bytes] = given.emplace_back();
+    bytes = channel.read();
+    block = {address, address + bytes.size(), /*isWritten=*/true,
+             channel.readWords()};
+  }
   std::vector<StringRef> blocks;
   bool isDone = attempt([&] {
-    for (const Memory &own : given) {
-      char *copy = device.allocateLike(own.address, own.bytes.size());
-      llvm::copy(own.bytes, copy);
-      blocks.emplace_back(copy, own.bytes.size());
-      for (uint64_t pointer : own.pointers)
-        words[pointer] += reinterpret_cast<uintptr_t>(copy) - own.address;
-    }
+    for (const auto &[block, bytes] : given)
+      blocks.emplace_back(device.place(block, bytes, words));
     device.call(symbol, words);
     std::cout.flush();
     llvm::outs().flush();
@@ -205,15 +199,15 @@ static std::string listLinks(ModuleOp module) {
 /// A shared library; or the signatures, a zero and the bitcode.
 static std::optional<std::string> compile(const Driver &driver,
                                           ModuleOp module) {
-  CompileOptions options = driver.getCompileOptions();
+  ProgramOptions options = driver.getCompileOptions();
   options.defaultChip = defaultChip;
-  options.forSimulator = forSimulator;
   options.explain = explain;
   options.lineTables = lineTables;
   if (!forSimulator)
-    return driver.compileSharedLibrary(module, options);
+    return compileSharedLibrary(module, options);
   llvm::LLVMContext context;
-  std::optional<Program> program = compileProgram(module, options, context);
+  std::optional<Program> program =
+      compileForSimulator(module, options, context);
   if (!program)
     return std::nullopt;
   std::string code = program->signatures + '\0';

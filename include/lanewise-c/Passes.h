@@ -16,8 +16,8 @@ extern "C" {
 /// Loads the lane dialect, and all those that `lane-lower` creates ops of.
 MLIR_CAPI_EXPORTED void mlirLaneLoadLoweringDialects(MlirContext context);
 
-/// Lets a textual pipeline name `lane-lower` and `lane-compile`, with all their
-/// options.
+/// Lets a textual pipeline name `lane-offload`, `lane-lower` and
+/// `lane-compile`, with all their options.
 MLIR_CAPI_EXPORTED void mlirRegisterLanePasses(void);
 
 /// An empty `target` and a `waveSize` of 0 leave the choice to the IR.

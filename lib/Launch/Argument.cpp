@@ -7,6 +7,7 @@
 #include "Launch/Argument.h"
 
 #include "Launch/Halves.h"
+#include "Launch/View.h"
 
 #include <algorithm>
 #include <charconv>
@@ -135,35 +136,21 @@ Argument::Argument(const std::string &text, const Parameter &parameter,
     });
 }
 
-/// Open strides are packed outside the fixed ones, from the last dimension. If
-/// all are open, the file's order is kept.
+/// If all strides are open, the file's order is kept.
 void Argument::layOut(bool preferFortran, const Allocator &allocate) {
-  countBytes(sizes, type.bytes);
-  strides = parameter->strides;
+  bool isEmpty = countBytes(sizes, type.bytes) == 0;
+  const std::vector<int64_t> &fixed = parameter->strides;
+  strides = chooseStrides(*parameter, sizes,
+                          preferFortran &&
+                              size_t(std::count(fixed.begin(), fixed.end(),
+                                                kDynamic)) == sizes.size());
   offset = parameter->offset == kDynamic ? 0 : parameter->offset;
-  size_t rank = sizes.size();
-  preferFortran &=
-      size_t(std::count(strides.begin(), strides.end(), kDynamic)) == rank;
-  int64_t span = 1, lowest = offset, highest = offset;
-  for (size_t dimension = 0; dimension < rank; ++dimension)
-    if (strides[dimension] != kDynamic)
-      span = std::max(
-          span,
-          countBytes({std::abs(strides[dimension]), sizes[dimension]}, 1));
-  for (size_t step = 0; step < rank; ++step) {
-    size_t dimension = preferFortran ? step : rank - 1 - step;
-    if (strides[dimension] == kDynamic) {
-      strides[dimension] = span;
-      span = countBytes({span, sizes[dimension]}, 1);
-    }
-    (strides[dimension] < 0 ? lowest : highest) +=
-        strides[dimension] * std::max<int64_t>(sizes[dimension] - 1, 0);
-  }
-  lowest = std::min<int64_t>(lowest, 0);
-  bool isEmpty = countBytes(sizes, 1) == 0;
-  base =
-      allocate(isEmpty ? 0 : countBytes({highest - lowest + 1}, type.bytes)) -
-      lowest * type.bytes;
+  auto [lowest, highest] = View{0, sizes, strides}.measure();
+  lowest = std::min<int64_t>(offset + lowest, 0);
+  base = allocate(isEmpty ? 0
+                          : countBytes({offset + highest - lowest + 1},
+                                       type.bytes)) -
+         lowest * type.bytes;
 }
 
 void Argument::forEachElement(bool fortran,

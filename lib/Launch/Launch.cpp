@@ -15,19 +15,6 @@
 using namespace mlir::lane;
 using namespace mlir::lane::launch;
 
-static const Signature &findEntry(const std::vector<Signature> &signatures,
-                                  const std::string &name) {
-  std::string known;
-  for (const Signature &signature : signatures) {
-    if (signature.name == name)
-      return signature;
-    known += (known.empty() ? "" : ", ") + signature.name;
-  }
-  throw Error("there is no kernel or public host function '" + name + "'; " +
-              (known.empty() ? "the program has none"
-                             : "give --entry one of: " + known));
-}
-
 static std::vector<int64_t> parseSizes(const std::string &option,
                                        const std::string &text) {
   std::smatch match;
@@ -108,14 +95,7 @@ void launch::checkOutputs(const Request &request, const std::string &program) {
 static std::vector<std::string> describeResults(Device &device,
                                                 const Signature &entry,
                                                 std::vector<uint64_t> words) {
-  std::vector<Parameter> results(entry.parameters.end() - entry.results,
-                                 entry.parameters.end());
-  uint64_t open = 0;
-  for (const Parameter &result : results)
-    open += std::count(result.sizes.begin(), result.sizes.end(), kDynamic);
-  if (open != 0 && entry.sizesSymbol.empty())
-    throw Error("the results of '" + entry.name + "' have dynamic sizes, but " +
-                entry.name + "_sizes is missing");
+  uint64_t open = entry.sizeSources.size() / 2;
   auto *sizes =
       reinterpret_cast<int64_t *>(device.allocate(open * sizeof(int64_t)));
   auto address = reinterpret_cast<uintptr_t>(sizes);
@@ -123,10 +103,13 @@ static std::vector<std::string> describeResults(Device &device,
   if (open != 0)
     device.call(entry.sizesSymbol, words);
   std::vector<std::string> texts;
-  for (const Parameter &result : results) {
+  for (const std::vector<int64_t> &shape :
+       entry.getResultShapes({sizes, sizes + open})) {
+    const Parameter &result =
+        entry.parameters[entry.countArguments() + texts.size()];
     std::string &text = texts.emplace_back();
-    for (int64_t size : result.sizes)
-      text += std::to_string(size == kDynamic ? *sizes++ : size) + 'x';
+    for (int64_t size : shape)
+      text += std::to_string(size) + 'x';
     if (text.find('-') != std::string::npos)
       throw Error("these arguments give a result of '" + entry.name +
                   "' the shape " + text + result.element);
@@ -137,7 +120,7 @@ static std::vector<std::string> describeResults(Device &device,
 
 void launch::run(Device &device, const Request &request) {
   std::vector<Signature> signatures = readSignatures(device.getSignatures());
-  const Signature &entry = findEntry(signatures, request.entry);
+  const Signature &entry = findEntry(signatures, request.entry, "--entry");
   std::vector<uint64_t> words = getLaunchSizes(entry, request);
   size_t given = entry.countArguments();
   if (request.arguments.size() != given)

@@ -7,18 +7,14 @@
 #ifndef LANEWISE_LIB_LAUNCH_NPY_H
 #define LANEWISE_LIB_LAUNCH_NPY_H
 
+#include "Launch/Error.h"
+
 #include <cstdint>
 #include <iosfwd>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace mlir::lane::launch {
-
-/// A fault in what the user gave. The message is complete.
-struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 /// A little-endian NumPy type: kind `b`, `i`, `u` or `f`, and a size.
 struct DType {

@@ -25,6 +25,8 @@ struct OffloadOptions {
 /// result.
 constexpr StringLiteral kTensorAttrName = "lane.tensor",
                         kResultAttrName = "lane.result";
+/// On a tensor argument, the number of the result that is stored over it.
+constexpr StringLiteral kDonateAttrName = "lane.donate";
 /// Overrules the schedule that would be chosen for a linalg op.
 constexpr StringLiteral kScheduleAttrName = "lane.schedule";
 /// With a function's name before it, this names the function that gives the

@@ -336,7 +336,7 @@ LogicalResult Compiler::run(ModuleOp module) {
   filter.reset();
   for (auto function : module.getOps<FunctionOpInterface>())
     for (unsigned number : llvm::seq(function.getNumArguments()))
-      for (StringRef name : {kTensorAttrName, kResultAttrName})
+      for (StringRef name : {kTensorAttrName, kResultAttrName, kDonateAttrName})
         function.removeArgAttr(number, name);
   // Host code may ask about the target too.
   TargetRequest &request = lowering.options.target = options.request;
@@ -369,7 +369,7 @@ struct CompilePass : lane::impl::LaneCompilePassBase<CompilePass> {
     if (failed(outlineKernels(getOperation(), {target, wave})) ||
         failed(compileKernels(
             getOperation(),
-            {{target, wave}, "", format, explain, explainSvg, lineTables})))
+            {{{target, wave}, "", format, explain, explainSvg, lineTables}})))
       signalPassFailure();
   }
 };

@@ -7,26 +7,17 @@
 #ifndef LANEWISE_LIB_PIPELINES_COMPILE_H
 #define LANEWISE_LIB_PIPELINES_COMPILE_H
 
-#include "lanewise/Dialect/TargetLookup.h"
+#include "lanewise/Pipelines/Pipeline.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::lane {
 
-struct CompileOptions {
-  TargetRequest request;
-  /// The chip for a module whose target is named nowhere. Empty for an error.
-  std::string defaultChip;
-  CompilationTarget format = CompilationTarget::Binary;
-  bool explain = false;
-  std::string explainSvg;
-  bool lineTables = false;
+struct CompileOptions : ProgramOptions {
   /// Makes each object the simulator's input: bitcode as it was translated.
   bool forSimulator = false;
   /// Whether the driver loads the objects. Then a cubin comes with its PTX, for
   /// newer GPUs, and PTX alone will do.
   bool allowsPtx = false;
-  /// Whether `lane-offload` runs first, and its option.
-  bool offloads = false, allowsTf32 = false;
 };
 
 struct CompiledObject {

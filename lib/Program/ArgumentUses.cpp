@@ -17,7 +17,7 @@
 using namespace mlir;
 using namespace mlir::lane;
 
-/// Offloaded kernels move tensors in pieces of this size.
+/// Offloaded kernels move dense tensors in pieces of this size.
 constexpr unsigned kTensorAlignment = 16;
 
 namespace {
@@ -140,12 +140,12 @@ void UseFinder::run(Value memref) {
 void lane::describeUses(BlockArgument argument, launch::Parameter &parameter,
                         SymbolTableCollection &symbols) {
   auto function = cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-  bool isTensor =
-           bool(function.getArgAttr(argument.getArgNumber(), kTensorAttrName)),
-       isResult =
-           bool(function.getArgAttr(argument.getArgNumber(), kResultAttrName));
-  if (!isTensor && !isResult)
+  auto has = [&](StringRef name) {
+    return bool(function.getArgAttr(argument.getArgNumber(), name));
+  };
+  parameter.isTensor = has(kTensorAttrName) || has(kResultAttrName);
+  if (!parameter.isTensor)
     return UseFinder(parameter, symbols).run(argument);
-  parameter.alignment = kTensorAlignment;
-  parameter.isWritten = isResult;
+  parameter.alignment = parameter.isDense ? kTensorAlignment : 0;
+  parameter.isWritten = has(kResultAttrName) || has(kDonateAttrName);
 }

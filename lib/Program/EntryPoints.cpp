@@ -38,8 +38,10 @@ static launch::Parameter describe(Type type) {
   parameter.element = spell(element);
   parameter.bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
   parameter.isMemRef = bool(memref);
-  if (memref)
+  if (memref) {
     parameter.sizes = memref.getShape().vec();
+    parameter.isDense = memref.getLayout().isIdentity();
+  }
   parameter.strides.assign(strides.begin(), strides.end());
   return parameter;
 }
@@ -84,6 +86,41 @@ static std::vector<int64_t> findSizeSources(func::FuncOp sizes) {
   return sources;
 }
 
+/// Says in `signature` which results are stored over arguments of `function`,
+/// and completes the order of the results.
+static LogicalResult noteDonations(FunctionOpInterface function,
+                                   launch::Signature &signature) {
+  SmallVector<std::pair<unsigned, Attribute>> donors;
+  for (unsigned number : llvm::seq(function.getNumArguments()))
+    if (Attribute result = function.getArgAttr(number, kDonateAttrName))
+      donors.emplace_back(number, result);
+  size_t count = signature.values.size() + signature.results + donors.size();
+  std::string order(count, 't');
+  for (auto [number, attribute] : donors) {
+    launch::Parameter &parameter = signature.parameters[number];
+    auto result = dyn_cast<IntegerAttr>(attribute);
+    size_t place = result ? result.getValue().getLimitedValue() : count;
+    if (!parameter.isTensor || place >= count || order[place] == 'd')
+      return emitError(function.getLoc())
+             << "argument " << number << " of '" << function.getName()
+             << "' has " << kDonateAttrName << " = " << attribute
+             << "; give it to a tensor argument, with the number of a result "
+                "that no other argument has";
+    order[place] = 'd';
+    parameter.donation = int64_t(place);
+  }
+  // If the input has been offloaded before, only the values are listed, and
+  // then they count as the first of the other results.
+  bool isWhole = signature.order.size() == count;
+  size_t values = 0;
+  for (auto [place, kind] : llvm::enumerate(order))
+    if (kind == 't' && (isWhole ? signature.order[place] == 'v'
+                                : values++ < signature.values.size()))
+      kind = 'v';
+  signature.order = order;
+  return success();
+}
+
 llvm::StringMap<std::string> lane::listResults(ModuleOp module) {
   llvm::StringMap<std::string> results;
   for (auto function : module.getOps<func::FuncOp>())
@@ -92,12 +129,13 @@ llvm::StringMap<std::string> lane::listResults(ModuleOp module) {
   return results;
 }
 
-std::vector<launch::Signature>
+FailureOr<std::vector<launch::Signature>>
 lane::addEntryPoints(ModuleOp module,
                      const llvm::StringMap<std::string> &results) {
   std::vector<launch::Signature> signatures;
   SymbolTableCollection tables;
   SymbolTable &symbols = tables.getSymbolTable(module);
+  bool anyFailed = false;
   auto add = [&](FunctionOpInterface source,
                  func::FuncOp function) -> launch::Signature & {
     function->setAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName(),
@@ -114,8 +152,7 @@ lane::addEntryPoints(ModuleOp module,
     for (unsigned number : llvm::seq(function.getNumArguments()))
       signature.results += bool(function.getArgAttr(number, kResultAttrName));
     signature.order = results.lookup(function.getName());
-    // The order is lost if the input has been offloaded before.
-    signature.order.resize(signature.values.size() + signature.results, 't');
+    anyFailed |= failed(noteDonations(source, signature));
     if (auto sizes = symbols.lookup<func::FuncOp>(
             (function.getName() + kSizesSuffix).str());
         signature.results != 0 && sizes) {
@@ -139,6 +176,8 @@ lane::addEntryPoints(ModuleOp module,
         signature.block.assign(block->begin(), block->end());
     }
   }
+  if (anyFailed)
+    return failure();
   return signatures;
 }
 

@@ -20,7 +20,7 @@ llvm::StringMap<std::string> listResults(ModuleOp module);
 /// Describes the public host functions and the kernels. Each kernel K gains a
 /// host function `K_launch`, which takes the grid and block sizes and then the
 /// kernel's own arguments.
-std::vector<launch::Signature>
+FailureOr<std::vector<launch::Signature>>
 addEntryPoints(ModuleOp module, const llvm::StringMap<std::string> &results);
 
 /// Gives each function that returns scalars a companion that stores them.

@@ -10,6 +10,7 @@
 #include "Backend/ExternalTools.h"
 #include "Backend/ToLLVM.h"
 #include "Launch/Signature.h"
+#include "Program/RuntimeArchives.h"
 #include "Program/RuntimeCalls.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/IRBuilder.h"
@@ -80,8 +81,7 @@ static int addSystemLibrary(dl_phdr_info *library, size_t, void *arguments) {
   return 0;
 }
 
-llvm::Expected<std::string> lane::linkSharedLibrary(Program &program,
-                                                    StringRef runtimeFolder) {
+llvm::Expected<std::string> lane::linkSharedLibrary(Program &program) {
   llvm::Module &host = *program.host;
   for (const launch::Signature &signature :
        launch::readSignatures(program.signatures))
@@ -112,11 +112,9 @@ llvm::Expected<std::string> lane::linkSharedLibrary(Program &program,
   // libLanewiseHip to give.
   if (!program.usesAmd)
     arguments.insert(arguments.end(),
-                     {"--whole-archive",
-                      (runtimeFolder + "/libLanewiseCuda.a").str(),
-                      "--no-whole-archive"});
-  arguments.push_back((runtimeFolder + "/libLanewiseRuntime.a").str());
-  arguments.emplace_back("--as-needed");
+                     {"--whole-archive", "{1}", "--no-whole-archive"});
+  arguments.insert(arguments.end(), {"{2}", "--as-needed"});
   dl_iterate_phdr(addSystemLibrary, &arguments);
-  return runTool(kLld, arguments, {*object});
+  return runTool(kLld, arguments,
+                 {*object, getCudaArchive(), getRuntimeArchive()});
 }

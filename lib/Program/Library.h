@@ -11,9 +11,8 @@
 
 namespace mlir::lane {
 
-/// Links `program` with the runtime libraries in `runtimeFolder`.
-llvm::Expected<std::string> linkSharedLibrary(Program &program,
-                                              StringRef runtimeFolder);
+/// Links `program` with the runtime.
+llvm::Expected<std::string> linkSharedLibrary(Program &program);
 
 } // namespace mlir::lane
 

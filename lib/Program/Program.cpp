@@ -72,7 +72,11 @@ FailureOr<Program> lane::compileProgram(ModuleOp module,
   llvm::StringMap<std::string> results = listResults(module);
   if (failed(offloadIfWanted(module, options)))
     return failure();
-  std::vector<launch::Signature> signatures = addEntryPoints(module, results);
+  std::optional<std::vector<launch::Signature>> entries =
+      addEntryPoints(module, results);
+  if (!entries)
+    return failure();
+  std::vector<launch::Signature> &signatures = *entries;
   if (failed(outlineKernels(module, options.request)) ||
       failed(eraseDeviceFunctions(module, signatures)))
     return failure();

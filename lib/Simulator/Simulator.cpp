@@ -23,7 +23,7 @@ namespace {
 class Simulator final : public Device {
 public:
   Simulator(std::unique_ptr<Module> module, std::string signatures,
-            Options options)
+            SimulatorOptions options)
       : host(std::move(module), memory,
              [this](Decoder &decoder, CallInst &call) {
                return decodeExternal(decoder, call);
@@ -65,7 +65,7 @@ private:
   /// A kernel's handle is its place here.
   std::vector<std::pair<Image *, Function *>> kernels;
   std::string signatures;
-  Options options;
+  SimulatorOptions options;
   BankCounts banks;
   bool hasStarted = false;
   /// Of the calls under way, the oldest first.
@@ -251,9 +251,19 @@ void Simulator::call(const std::string &symbol,
   banks.print(errs());
 }
 
+std::string_view Device::place(const launch::Block &block,
+                               std::string_view bytes,
+                               std::vector<uint64_t> &words) {
+  char *start = allocateLike(block.start, bytes.size());
+  copy(bytes, start);
+  for (uint64_t pointer : block.pointers)
+    words[pointer] += reinterpret_cast<uintptr_t>(start) - block.start;
+  return {start, bytes.size()};
+}
+
 std::unique_ptr<Device> sim::createSimulator(std::unique_ptr<Module> host,
                                              std::string signatures,
-                                             Options options) {
+                                             SimulatorOptions options) {
   return std::make_unique<Simulator>(std::move(host), std::move(signatures),
                                      options);
 }

@@ -39,8 +39,7 @@ def hash_compiler() -> str:
     """Tells versions apart, and builds of one version. Of LLVM's files, it takes only the size."""
     digest = hashlib.sha256()
     for file in sorted(COMPILER.glob("*/*")):
-        is_ours = file == PROGRAM or file.suffix == ".a"
-        digest.update(file.read_bytes() if is_ours else b"%d " % file.stat().st_size)
+        digest.update(file.read_bytes() if file == PROGRAM else b"%d " % file.stat().st_size)
     return digest.hexdigest()
 
 

@@ -31,6 +31,9 @@ class Framework(NamedTuple):
     allocate: Callable[[int, int], tuple[object, int]] | None = None
     # Whether `allocate` now serves on a GPU. With None, it always does.
     can_allocate: Callable[[int], bool] | None = None
+    # Views a flat array with a shape, strides and the place of the first element, all in elements.
+    # Gives None if the framework's arrays cannot have those strides.
+    restride: Callable[[Any, list[int], list[int], int], Any] | None = None
 
 
 class Exported(NamedTuple):
@@ -59,7 +62,15 @@ def adapt_numpy(numpy: Any) -> Framework:
         is_read_only = not array.flags.writeable
         return Exported(array.ctypes.data, str(array.dtype), array.shape, strides, is_read_only)
 
-    return Framework(export, lambda _, shape, dtype: numpy.zeros(shape, find_numpy_dtype(dtype)))
+    def restride(flat: Any, shape: list[int], strides: list[int], first: int) -> Any:
+        steps = [stride * flat.itemsize for stride in strides]
+        return numpy.ndarray(shape, flat.dtype, flat.view("u1"), first * flat.itemsize, steps)
+
+    return Framework(
+        export,
+        lambda _, shape, dtype: numpy.zeros(shape, find_numpy_dtype(dtype)),
+        restride=restride,
+    )
 
 
 def adapt_torch(torch: Any) -> Framework:
@@ -81,6 +92,9 @@ def adapt_torch(torch: Any) -> Framework:
         memory = torch.empty(size, dtype=torch.uint8, device=device)
         return memory, memory.data_ptr()
 
+    def restride(flat: Any, shape: list[int], strides: list[int], first: int) -> Any:
+        return flat.as_strided_(shape, strides, first) if min(strides) >= 0 else None
+
     return Framework(
         export,
         lambda like, shape, dtype: torch.empty(
@@ -90,6 +104,7 @@ def adapt_torch(torch: Any) -> Framework:
         lambda array: torch.cuda.current_stream(array.device).synchronize(),
         mark_written=torch.autograd.graph.increment_version,
         allocate=allocate,
+        restride=restride,
     )
 
 
@@ -114,6 +129,10 @@ def adapt_cupy(cupy: Any) -> Framework:
         """The pool would lend again what a graph still uses. On AMD, CuPy captures none."""
         return cupy.cuda.runtime.is_hip or not cupy.cuda.get_current_stream(device).is_capturing()
 
+    def restride(flat: Any, shape: list[int], strides: list[int], first: int) -> Any:
+        steps = [stride * flat.itemsize for stride in strides]
+        return cupy.ndarray(shape, flat.dtype, flat.data + first * flat.itemsize, steps)
+
     return Framework(
         lambda array: array.__dlpack__(stream=-1),
         empty,
@@ -121,6 +140,7 @@ def adapt_cupy(cupy: Any) -> Framework:
         lambda array: cupy.cuda.get_current_stream(array.device.id).synchronize(),
         allocate=allocate,
         can_allocate=can_allocate,
+        restride=restride,
     )
 
 

@@ -5,8 +5,11 @@ class Error(Exception): ...
 class Parameter:
     is_array: bool
     is_written: bool
+    is_dense: bool
+    donation: int
     dtype: str
     shape: list[int | None]
+    strides: list[int | None]
 
 class Signature:
     name: str

@@ -9,7 +9,7 @@ from lanewise._compiler import Request, build
 from lanewise._forks import NO_FORK, lazy
 from lanewise._gpus import find_chip, has_driver
 from lanewise._native import Error, Library
-from lanewise._simulator import Buffer, Simulator
+from lanewise._simulator import Block, Simulator
 
 HIP_RUNTIME = Path(__file__).with_name("libLanewiseHip.so")
 
@@ -47,7 +47,10 @@ class Program:
             try:
                 return Library(copy.name, str(HIP_RUNTIME))
             except Error as error:
-                raise Error(str(error).replace(copy.name, self.name)) from None
+                message = str(error).replace(copy.name, self.name)
+                raise Error(
+                    message if self.name in message else f"{self.name}: {message}"
+                ) from None
 
     @property
     def signatures(self) -> str:
@@ -56,7 +59,7 @@ class Program:
     def save(self, path: Path) -> None:
         write_whole(path, self.image)
 
-    def simulate(self, symbol: str, words: list[int], buffers: list[Buffer]) -> None:
+    def simulate(self, symbol: str, words: list[int], blocks: list[Block]) -> None:
         raise ValueError(
             f"{self.name} holds machine code, but no argument is on a GPU; "
             "give arrays on its GPU, or use lanewise.compile to run the source on the simulator"
@@ -89,5 +92,5 @@ class CompiledProgram(Program):
         expects_gpu = has_driver(self.target) if self.target else bool(self.chip)
         return super().signatures if expects_gpu else self.simulator.signatures
 
-    def simulate(self, symbol: str, words: list[int], buffers: list[Buffer]) -> None:
-        self.simulator.call(symbol, words, buffers)
+    def simulate(self, symbol: str, words: list[int], blocks: list[Block]) -> None:
+        self.simulator.call(symbol, words, blocks)

@@ -5,33 +5,13 @@ import os
 import signal
 import threading
 from array import array
-from dataclasses import dataclass, field
 
 from lanewise._compiler import announce
 from lanewise._native import write_changes
 from lanewise._worker import Worker
 
-# Its first address and its end, the first of the two words that point at it, and if it is written.
-Buffer = tuple[int, int, int, bool]
-
-
-@dataclass
-class Block:
-    """Arguments that overlap share a block, and so overlap in the simulator too."""
-
-    start: int
-    end: int
-    buffers: list[Buffer] = field(default_factory=list)
-
-
-def join(buffers: list[Buffer]) -> list[Block]:
-    blocks: list[Block] = []
-    for start, end, word, is_written in sorted(buffers):
-        if not blocks or start >= blocks[-1].end:
-            blocks.append(Block(start, end))
-        blocks[-1].end = max(blocks[-1].end, end)
-        blocks[-1].buffers.append((start, end, word, is_written))
-    return blocks
+# Its first address and its end, whether it is written, and the words that point into it.
+Block = tuple[int, int, bool, list[int]]
 
 
 def copy(start: int, end: int) -> bytes:
@@ -58,24 +38,19 @@ class Simulator:
         self.locks: dict[int, threading.Lock] = {}
         self.worker: Worker | None = None
 
-    def call(self, symbol: str, words: list[int], buffers: list[Buffer]) -> None:
+    def call(self, symbol: str, words: list[int], blocks: list[Block]) -> None:
         """The arguments and the globals change only if the call succeeds."""
-        blocks = join(buffers)
         # What the program prints comes after what Python has.
         print(end="", flush=True)
         with self.locks.setdefault(os.getpid(), threading.Lock()):
-            before = [copy(block.start, block.end) for block in blocks]
-            request = [symbol.encode(), pack(words), pack([block.start for block in blocks])]
-            for block, content in zip(blocks, before, strict=True):
-                pointers = [word + n for _, _, word, _ in block.buffers for n in (0, 1)]
+            before = [copy(start, end) for start, end, _, _ in blocks]
+            request = [symbol.encode(), pack(words), pack([block[0] for block in blocks])]
+            for (_, _, _, pointers), content in zip(blocks, before, strict=True):
                 request += [content, pack(pointers)]
             after, messages = self.exchange(request, len(blocks))
-            # Other threads may have written the rest, such as the gaps of a view.
-            for block, old, new in zip(blocks, before, after, strict=True):
-                for start, end, _, is_written in block.buffers:
-                    if is_written:
-                        part = slice(start - block.start, end - block.start)
-                        write_changes(start, old[part], new[part])
+            for (start, _, is_written, _), old, new in zip(blocks, before, after, strict=True):
+                if is_written:
+                    write_changes(start, old, new)
         announce(messages)
 
     def exchange(self, request: list[bytes], count: int) -> tuple[list[bytearray], str]:

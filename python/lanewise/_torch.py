@@ -15,11 +15,34 @@ def spell(number: int, parameter: Parameter) -> str:
     return f"{'float' if is_real else 'bool' if parameter.dtype == 'bool' else 'SymInt'} a{number}"
 
 
+def choose_strides(parameter: Parameter, shape: list[Any]) -> list[Any]:
+    """What `chooseStrides` gives a call, for sizes that may be symbolic."""
+    torch, span, strides = import_module("torch"), 1, list(parameter.strides)
+    for stride, size in zip(strides, shape, strict=True):
+        if stride is not None:
+            span = torch.sym_max(span, abs(stride) * size)
+    for dimension in reversed(range(len(shape))):
+        if strides[dimension] is None:
+            strides[dimension], span = span, span * shape[dimension]
+    return strides
+
+
+def pack(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def unpack(results: Any) -> list[Any]:
+    return [] if results is None else list(results) if isinstance(results, tuple) else [results]
+
+
 def torch_op(name: str, function: Function) -> Callable[..., Any]:
     """Registers a host function as the custom op `name`, such as `mine::layer`.
 
     `torch.compile` then keeps a call in its graph. The op is what `torch.library.custom_op` gives,
     so its `register_autograd` adds a backward pass.
+
+    PyTorch lets no op return its argument. So the op of a function with `lane.donate` only writes
+    the donated tensors, and this gives a function around it that returns them too.
     """
     torch, signature = import_module("torch"), function.signature
     count = len(signature.parameters) - signature.results
@@ -30,9 +53,15 @@ def torch_op(name: str, function: Function) -> Callable[..., Any]:
             "give a host function that takes an array, and returns tensors or nothing"
         )
     arguments = ", ".join(spell(number, own) for number, own in enumerate(given))
+    donors = sorted((own.donation, n) for n, own in enumerate(given) if own.donation >= 0)
+    donated = dict(donors)
+
+    def drop_donated(*arguments: Any) -> Any:
+        return pack([own for n, own in enumerate(unpack(function(*arguments))) if n not in donated])
+
     op = torch.library.custom_op(
         name,
-        lambda *arguments: function(*arguments),
+        drop_donated if donors else lambda *arguments: function(*arguments),
         mutates_args=[f"a{n}" for n, own in enumerate(given) if own.is_array and own.is_written],
         schema=f"({arguments}) -> ({', '.join(['Tensor'] * len(results))})",
     )
@@ -49,13 +78,19 @@ def torch_op(name: str, function: Function) -> Callable[..., Any]:
                 return torch.library.get_ctx().new_dynamic_size()
             return arguments[number].shape[dimension]
 
-        tensors = [
-            like.new_empty(
-                [find_size() if size is None else size for size in own.shape],
-                dtype=getattr(torch, own.dtype),
-            )
-            for own in results
-        ]
-        return tensors[0] if len(tensors) == 1 else tuple(tensors) or None
+        def describe(result: Parameter) -> Any:
+            shape = [find_size() if size is None else size for size in result.shape]
+            dtype = getattr(torch, result.dtype)
+            if result.is_dense:
+                return like.new_empty(shape, dtype=dtype)
+            return like.new_empty_strided(shape, choose_strides(result, shape), dtype=dtype)
 
-    return op
+        return pack([describe(own) for own in results])
+
+    def add_donated(*arguments: Any) -> Any:
+        tensors = unpack(op(*arguments))
+        for result, number in donors:
+            tensors.insert(result, arguments[number])
+        return pack(tensors)
+
+    return add_donated if donors else op

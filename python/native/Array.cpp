@@ -108,22 +108,21 @@ void Array::readCapsule(nb::handle capsule) {
   }
   const auto &tensor = *static_cast<nb::dlpack::dltensor *>(pointer);
   address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
-  place = Place(tensor.device.device_type);
+  place = tensor.device.device_type;
   ordinal = tensor.device.device_id;
   dtype = nameDType(tensor.dtype);
   if (tensor.dtype.lanes != 1)
     dtype += "x" + std::to_string(tensor.dtype.lanes);
   sizes.assign(tensor.shape, tensor.shape + tensor.ndim);
-  strides.resize(tensor.ndim);
-  for (int64_t dimension = tensor.ndim, span = 1; dimension-- > 0;
-       span *= sizes[dimension])
-    strides[dimension] = tensor.strides ? tensor.strides[dimension] : span;
+  strides = tensor.strides
+                ? std::vector(tensor.strides, tensor.strides + tensor.ndim)
+                : launch::getDenseStrides(sizes);
 }
 
 std::string Array::describePlace() const {
   if (isOnHost())
     return "the CPU";
   if (!isOnGpu())
-    return "DLPack's device type " + std::to_string(int(place));
-  return (place == Place::Rocm ? "rocm:" : "cuda:") + std::to_string(ordinal);
+    return "DLPack's device type " + std::to_string(place);
+  return (isOn<device::rocm>() ? "rocm:" : "cuda:") + std::to_string(ordinal);
 }

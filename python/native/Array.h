@@ -7,47 +7,37 @@
 #ifndef LANEWISE_PYTHON_NATIVE_ARRAY_H
 #define LANEWISE_PYTHON_NATIVE_ARRAY_H
 
-#include "Launch/Signature.h"
+#include "Launch/View.h"
 
 #include <nanobind/ndarray.h>
 
 namespace mlir::lane::python {
 
 namespace nb = nanobind;
+namespace device = nb::device;
 
-enum class Place : int32_t { // NOLINT(performance-enum-size)
-  Cpu = nb::device::cpu::value,
-  Cuda = nb::device::cuda::value,
-  CudaPinned = nb::device::cuda_host::value,
-  Rocm = nb::device::rocm::value,
-  RocmPinned = nb::device::rocm_host::value,
-  CudaManaged = nb::device::cuda_managed::value
-};
-
-struct Array {
+struct Array : launch::View {
   /// `exported` is what `lanewise._frameworks.Framework.export` gives.
   explicit Array(nb::object exported);
 
+  template <typename... Places>
+  bool isOn() const {
+    return ((place == Places::value) || ...);
+  }
   bool isOnGpu() const {
-    return place == Place::Cuda || place == Place::Rocm ||
-           place == Place::CudaManaged;
+    return isOn<device::cuda, device::rocm, device::cuda_managed>();
   }
   bool isOnHost() const {
-    return place == Place::Cpu || place == Place::CudaPinned ||
-           place == Place::RocmPinned;
+    return isOn<device::cpu, device::cuda_host, device::rocm_host>();
   }
   /// Such as `cuda:0`.
   std::string describePlace() const;
 
   /// Keeps the memory alive.
   nb::object owner;
-  uint64_t address = 0;
-  Place place = Place::Cpu;
-  int32_t ordinal = 0;
+  int32_t place = device::cpu::value, ordinal = 0;
   /// As NumPy, ml_dtypes and PyTorch all name it.
   std::string dtype;
-  /// Strides count elements.
-  std::vector<int64_t> sizes, strides;
   /// The addresses within which the elements must lie.
   uint64_t storageStart = 1, storageEnd = UINT64_MAX;
   bool isReadOnly = false, isCopy = false;

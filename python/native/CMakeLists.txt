@@ -11,8 +11,9 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module
              OPTIONAL_COMPONENTS Development.SABIModule)
 find_package(nanobind REQUIRED CONFIG)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  Array.cpp Frame.cpp Framework.cpp Function.cpp Library.cpp Module.cpp
-  ${root}/lib/Launch/Halves.cpp ${root}/lib/Launch/Signature.cpp)
+  Arguments.cpp Array.cpp Framework.cpp Function.cpp Library.cpp Module.cpp
+  ${root}/lib/Launch/Frame.cpp ${root}/lib/Launch/Halves.cpp ${root}/lib/Launch/Signature.cpp
+  ${root}/lib/Launch/View.cpp)
 target_include_directories(_native PRIVATE ${root}/lib)
 install(TARGETS _native LIBRARY DESTINATION lanewise COMPONENT Loader)
 
@@ -44,8 +45,6 @@ set(compiler lanewise/compiler)
 file(REAL_PATH ${own_LANEWISE_LLD} lld)
 install(PROGRAMS ${LANEWISE_BUILD}/bin/lane-worker DESTINATION ${compiler}/bin COMPONENT Compiler)
 install(PROGRAMS ${lld} RENAME ld.lld DESTINATION ${compiler}/bin COMPONENT Compiler)
-install(FILES ${LANEWISE_BUILD}/lib/libLanewiseCuda.a ${LANEWISE_BUILD}/lib/libLanewiseRuntime.a
-        DESTINATION ${compiler}/lib COMPONENT Compiler)
 # The two programs take along all their libraries but the system's C and C++.
 install(CODE "
   set(programs [[${LANEWISE_BUILD}/bin/lane-worker]] [[${lld}]])

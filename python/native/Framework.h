@@ -24,7 +24,8 @@ struct Framework {
     IsImmutable,
     MarkWritten,
     Allocate,
-    CanAllocate
+    CanAllocate,
+    Restride
   };
   /// Null fields stand for what is no array.
   static Framework find(nb::handle type);

@@ -14,7 +14,9 @@
 
 using namespace mlir::lane;
 using namespace mlir::lane::python;
+using launch::Frame;
 using launch::Parameter;
+using launch::spellTuple;
 
 namespace {
 struct Argument {
@@ -51,7 +53,8 @@ void Function::checkForm(size_t count) const {
             .c_str());
   for (size_t number = 0; number < signature.parameters.size(); ++number)
     if (!isPassable(signature.parameters[number]))
-      Subject{signature, number}.refuseType(
+      refuseType(
+          {signature, number},
           "Python cannot pass that; use scalars of up to 64 bits, or tensors "
           "or strided memrefs of them");
   for (const Parameter &value : signature.values)
@@ -101,9 +104,10 @@ void Function::addLaunchSizes(Call &call, const nb::kwargs &options) const {
 static Argument exportArray(const Subject &subject, nb::handle value) {
   Framework framework = Framework::find(value.type());
   if (!framework.fields)
-    subject.refuseType("got " + std::string(nb::inst_name(value).c_str()) +
-                       "; give an array of NumPy, PyTorch, CuPy or JAX, or "
-                       "another with __dlpack__");
+    refuseType(subject,
+               "got " + std::string(nb::inst_name(value).c_str()) +
+                   "; give an array of NumPy, PyTorch, CuPy or JAX, or "
+                   "another with __dlpack__");
   try {
     Array array(framework[Framework::Export](value));
     array.isReadOnly |= framework[Framework::IsImmutable].is(Py_True);
@@ -111,7 +115,7 @@ static Argument exportArray(const Subject &subject, nb::handle value) {
   } catch (const nb::python_error &error) {
     if (!error.matches(PyExc_Exception))
       throw;
-    subject.refuseValue(
+    subject.refuse(
         "this " + std::string(nb::inst_name(value).c_str()) +
         " cannot lend its memory: " + nb::str(error.value()).c_str());
   }
@@ -122,11 +126,11 @@ void Function::addArguments(Call &call, const nb::args &arguments) const {
     Subject subject = {signature, number};
     nb::handle value = arguments[number];
     if (!subject.getParameter().isMemRef) {
-      call.frame.addScalar(subject, value);
+      call.frame.words.push_back(toWord(subject, value));
       continue;
     }
     Argument &own = call.arrays.emplace_back(exportArray(subject, value));
-    call.frame.addArray(subject, own.array);
+    addArray(call.frame, subject, value, own.array);
   }
 }
 
@@ -135,24 +139,23 @@ static void checkPlace(const Subject &subject, const Array &own,
                        const Argument &leader) {
   const Parameter &type = subject.getParameter();
   if (!own.isOnGpu() && !own.isOnHost())
-    subject.refuseValue("got an array on " + own.describePlace() +
-                        "; give one on the CPU, or on an NVIDIA or AMD GPU");
+    subject.refuse("got an array on " + own.describePlace() +
+                   "; give one on the CPU, or on an NVIDIA or AMD GPU");
   if (!leader.array.isOnGpu())
     return;
-  if (own.isOnGpu() && type.isUsedByHost && own.place != Place::CudaManaged)
-    subject.refuseValue("got an array on " + own.describePlace() +
-                        ", and host code uses its elements; give " +
-                        (type.isUsedByKernels
-                             ? "managed memory, or use them in kernels only"
-                             : "an array on the CPU"));
-  if (own.isOnGpu() ? own.ordinal != leader.array.ordinal ||
-                          (own.place == Place::Rocm) !=
-                              (leader.array.place == Place::Rocm)
-                    : type.isUsedByKernels)
-    subject.refuseValue("got an array on " + own.describePlace() +
-                        "; give one on " + leader.array.describePlace() +
-                        ", where argument " + std::to_string(leader.number) +
-                        " is");
+  if (own.isOnGpu() && type.isUsedByHost && !own.isOn<device::cuda_managed>())
+    subject.refuse("got an array on " + own.describePlace() +
+                   ", and host code uses its elements; give " +
+                   (type.isUsedByKernels
+                        ? "managed memory, or use them in kernels only"
+                        : "an array on the CPU"));
+  if (own.isOnGpu()
+          ? own.ordinal != leader.array.ordinal ||
+                own.isOn<device::rocm>() != leader.array.isOn<device::rocm>()
+          : type.isUsedByKernels)
+    subject.refuse("got an array on " + own.describePlace() + "; give one on " +
+                   leader.array.describePlace() + ", where argument " +
+                   std::to_string(leader.number) + " is");
 }
 
 void Function::choosePlace(Call &call, const nb::args &arguments) {
@@ -188,8 +191,8 @@ void Function::choosePlace(Call &call, const nb::args &arguments) {
                  own.array.isOnGpu() &&
                  !signature.parameters[own.number].isUsedByHost;
     if (own.array.isOnGpu() &&
-        (own.array.place == Place::Rocm) != library->isForAmd())
-      Subject{signature, own.number}.refuseValue(
+        own.array.isOn<device::rocm>() != library->isForAmd())
+      Subject{signature, own.number}.refuse(
           "got an array on " + own.array.describePlace() +
           ", and the code is for " + (library->isForAmd() ? "AMD" : "NVIDIA") +
           "; compile it for the GPU that holds the array");
@@ -206,11 +209,11 @@ void Function::choosePlace(Call &call, const nb::args &arguments) {
 void Function::run(const Call &call, const std::string &symbol,
                    const Frame &frame) {
   if (!call.isOnGpu) {
-    nb::list buffers;
-    for (const Buffer &own : frame.buffers)
-      buffers.append(
-          nb::make_tuple(own.start, own.end, own.word, own.isWritten));
-    program.attr("simulate")(symbol, frame.words, buffers);
+    nb::list blocks;
+    for (const launch::Block &own : frame.listBlocks())
+      blocks.append(
+          nb::make_tuple(own.start, own.end, own.isWritten, own.pointers));
+    program.attr("simulate")(symbol, frame.words, blocks);
     return;
   }
   Library::Entry &entry = entries[symbol];
@@ -231,45 +234,56 @@ void Function::run(const Call &call, const std::string &symbol,
     std::rethrow_exception(workspaces.failure);
 }
 
-std::vector<uint64_t> Function::findResultSizes(const Call &call) {
-  const std::vector<int64_t> &sources = signature.sizeSources;
-  size_t count = sources.size() / 2;
-  std::vector<uint64_t> sizes;
-  for (size_t next = 0; next < count; ++next)
-    for (const Argument &own : call.arrays)
-      if (int64_t(own.number) == sources[2 * next])
-        sizes.push_back(own.array.sizes[sources[2 * next + 1]]);
-  if (sizes.size() == count)
-    return sizes;
-  sizes.resize(count);
+std::vector<int64_t> Function::findResultSizes(const Call &call) {
+  if (std::optional<std::vector<int64_t>> shown = call.frame.findResultSizes())
+    return std::move(*shown);
+  std::vector<int64_t> sizes(signature.sizeSources.size() / 2);
   Frame frame = call.frame;
-  frame.addOutput(sizes.data(), count);
+  frame.addOutput(sizes.data(), sizes.size());
   run(call, signature.sizesSymbol, frame);
   return sizes;
 }
 
+nb::object Function::makeResult(const Call &call, const Subject &subject,
+                                const std::vector<int64_t> &sizes) const {
+  const Parameter &type = subject.getParameter();
+  if (std::any_of(sizes.begin(), sizes.end(),
+                  [](int64_t size) { return size < 0; }))
+    subject.refuse("these arguments give it the shape " + spellTuple(sizes));
+  auto makeEmpty = [&](const std::vector<int64_t> &shape) {
+    return call.framework[Framework::Empty](call.model, shape, getDType(type));
+  };
+  if (type.isDense)
+    return makeEmpty(sizes);
+  launch::View view = {0, sizes, launch::chooseStrides(type, sizes)};
+  if (view.isEmpty() || view.strides == launch::getDenseStrides(sizes))
+    return makeEmpty(sizes);
+  auto [lowest, highest] = view.measure();
+  nb::handle restride = call.framework[Framework::Restride];
+  nb::object result = restride.is_none()
+                          ? nb::none()
+                          : restride(makeEmpty({highest - lowest + 1}), sizes,
+                                     view.strides, -lowest);
+  if (result.is_none())
+    refuseType(subject, "a " + std::string(nb::inst_name(call.model).c_str()) +
+                            " cannot have the strides " +
+                            spellTuple(view.strides) +
+                            "; give the result another layout, or none");
+  return result;
+}
+
 nb::list Function::addResults(Call &call) {
   nb::list results;
-  std::vector<uint64_t> open = findResultSizes(call);
-  auto next = open.begin();
-  for (size_t number = signature.countArguments();
-       number < signature.parameters.size(); ++number) {
-    Subject subject = {signature, number};
-    std::vector<int64_t> sizes = subject.getParameter().sizes;
-    for (int64_t &size : sizes)
-      if (size == launch::kDynamic && next != open.end())
-        size = int64_t(*next++);
-    if (std::any_of(sizes.begin(), sizes.end(),
-                    [](int64_t size) { return size < 0; }))
-      subject.refuseValue("these arguments give it the shape " +
-                          spellTuple(sizes));
-    nb::object result = call.framework[Framework::Empty](
-        call.model, sizes, getDType(subject.getParameter()));
+  size_t number = signature.countArguments();
+  for (const std::vector<int64_t> &sizes :
+       signature.getResultShapes(findResultSizes(call))) {
+    Subject subject = {signature, number++};
+    nb::object result = makeResult(call, subject, sizes);
     if (call.device && !call.stream)
       call.framework[Framework::Wait](result);
     Array &array = call.arrays.emplace_back(exportArray(subject, result)).array;
     array.isReadOnly = false;
-    call.frame.addArray(subject, array);
+    addArray(call.frame, subject, result, array);
     results.append(result);
   }
   return results;
@@ -278,12 +292,11 @@ nb::list Function::addResults(Call &call) {
 nb::object Function::call(const nb::args &arguments,
                           const nb::kwargs &options) {
   checkForm(arguments.size());
-  Call call;
+  Call call = {Frame(signature)};
   call.arrays.reserve(signature.parameters.size());
-  call.frame.buffers.reserve(signature.parameters.size());
-  call.frame.words.reserve(8 * signature.parameters.size());
   addLaunchSizes(call, options);
   addArguments(call, arguments);
+  call.frame.checkOverlaps();
   choosePlace(call, arguments);
   nb::list tensors = addResults(call), results;
   std::vector<uint64_t> values(signature.values.size());
@@ -301,6 +314,8 @@ nb::object Function::call(const nb::args &arguments,
   for (char kind : signature.order) {
     if (kind == 't')
       results.append(tensors[tensor++]);
+    else if (kind == 'd')
+      results.append(arguments[signature.findDonor(results.size())]);
     else
       results.append(toNumber(signature.values[value], values[value])), ++value;
   }

@@ -7,7 +7,7 @@
 #ifndef LANEWISE_PYTHON_NATIVE_FUNCTION_H
 #define LANEWISE_PYTHON_NATIVE_FUNCTION_H
 
-#include "Frame.h"
+#include "Arguments.h"
 #include "Library.h"
 
 #include <map>
@@ -32,9 +32,12 @@ private:
   void addLaunchSizes(Call &call, const nb::kwargs &options) const;
   void addArguments(Call &call, const nb::args &arguments) const;
   void choosePlace(Call &call, const nb::args &arguments);
-  std::vector<uint64_t> findResultSizes(const Call &call);
+  std::vector<int64_t> findResultSizes(const Call &call);
+  nb::object makeResult(const Call &call, const Subject &subject,
+                        const std::vector<int64_t> &sizes) const;
   nb::list addResults(Call &call);
-  void run(const Call &call, const std::string &symbol, const Frame &frame);
+  void run(const Call &call, const std::string &symbol,
+           const launch::Frame &frame);
 
   nb::object program;
   /// The program's, once a call has needed it.

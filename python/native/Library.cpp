@@ -25,17 +25,21 @@ Library::Library(const std::string &path, const std::string &hipRuntime)
     runtime = dlopen(hipRuntime.c_str(), RTLD_NOW | RTLD_GLOBAL);
     handle = runtime ? dlopen(path.c_str(), RTLD_NOW) : nullptr;
   }
+  if (!handle)
+    throw Error(dlerror());
+  // This tells the owner of a library that is too old what to do.
+  launch::readSignatures(getSignatures());
   void (*reportErrors)(int) = nullptr;
-  if (!handle || !lookUp(runtime, "lanewise_take_error", takeError) ||
+  if (!lookUp(runtime, "lanewise_take_error", takeError) ||
       !lookUp(runtime, "lanewise_report_errors", reportErrors) ||
       !lookUp(runtime, "lanewise_set_stream", setStream) ||
       !lookUp(runtime, "lanewise_reset_stream", resetStream) ||
-      !lookUp(runtime, "mgpuStreamSynchronize", synchronize))
+      !lookUp(runtime, "mgpuStreamSynchronize", synchronize) ||
+      !lookUp(runtime, "lanewise_leave", leave) ||
+      !lookUp(runtime, "lanewise_release_workspaces", releaseWorkspaces) ||
+      !lookUp(runtime, "lanewise_switch_device", switchDevice))
     throw Error(dlerror());
   reportErrors(0);
-  lookUp(runtime, "lanewise_leave", leave);
-  lookUp(runtime, "lanewise_release_workspaces", releaseWorkspaces);
-  lookUp(runtime, "lanewise_switch_device", switchDevice);
   lookUp(runtime, "lanewise_set_allocator", setAllocator);
   if (void (**onAssertion)(const char *) = nullptr;
       lookUp(handle, "lanewise_on_assertion", onAssertion))
@@ -67,11 +71,7 @@ static void release(void *allocator, void *memory) {
 void Library::call(Entry entry, const uint64_t *words,
                    std::optional<int> device, std::optional<uintptr_t> stream,
                    Allocator *allocator) const {
-  if (device.value_or(0) != 0 && !switchDevice)
-    throw Error("this library is from an older Lanewise, and runs on GPU 0 "
-                "only; compile it again");
-  std::optional<int> before =
-      device && switchDevice ? switchDevice(*device) : device;
+  std::optional<int> before = device ? switchDevice(*device) : device;
   if (const char *message = takeError())
     throw Error(message);
   stream ? setStream(*stream) : resetStream();

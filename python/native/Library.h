@@ -7,17 +7,16 @@
 #ifndef LANEWISE_PYTHON_NATIVE_LIBRARY_H
 #define LANEWISE_PYTHON_NATIVE_LIBRARY_H
 
+#include "Launch/Error.h"
+
 #include <cstdint>
 #include <optional>
-#include <stdexcept>
 #include <string>
 
 namespace mlir::lane::python {
 
 /// Becomes `lanewise.Error`.
-struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+using launch::Error;
 
 /// Gives a call its workspaces, as `lanewise_set_allocator` describes.
 class Allocator {
@@ -44,13 +43,13 @@ public:
 
   /// Queues the call on `stream`. With none, it runs on the default stream and
   /// is waited for. With no `device`, the thread's current one serves. With
-  /// no `allocator`, or in an older library, the runtime's own serves.
+  /// no `allocator`, or in a library that takes none, the runtime's own serves.
   void call(Entry entry, const uint64_t *words, std::optional<int> device,
             std::optional<uintptr_t> stream, Allocator *allocator) const;
 
 private:
   void *handle, *runtime;
-  /// The runtime's functions. An older library lacks the last four.
+  /// The runtime's functions. A library may lack the last.
   const char *(*takeError)();
   void (*setStream)(uintptr_t), (*resetStream)(), (*synchronize)(void *);
   void (*leave)(), (*releaseWorkspaces)(size_t);

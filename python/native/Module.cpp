@@ -6,7 +6,6 @@
 
 #include "Function.h"
 
-#include <algorithm>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -16,13 +15,15 @@ using namespace mlir::lane::python;
 using launch::Parameter;
 using launch::Signature;
 
-static std::vector<std::optional<int64_t>> getShape(const Parameter &type) {
-  std::vector<std::optional<int64_t>> shape;
-  shape.reserve(type.sizes.size());
-  for (int64_t size : type.sizes)
-    shape.push_back(size == launch::kDynamic ? std::nullopt
-                                             : std::optional(size));
-  return shape;
+/// What is open becomes None.
+template <std::vector<int64_t> Parameter::*field>
+static std::vector<std::optional<int64_t>> getNumbers(const Parameter &type) {
+  std::vector<std::optional<int64_t>> numbers;
+  numbers.reserve((type.*field).size());
+  for (int64_t number : type.*field)
+    numbers.push_back(number == launch::kDynamic ? std::nullopt
+                                                 : std::optional(number));
+  return numbers;
 }
 
 static std::string describe(const Function &function) {
@@ -31,16 +32,10 @@ static std::string describe(const Function &function) {
          signature.spellArguments() + ")>";
 }
 
-/// Stores at `address` each byte of `after` that differs from `before`.
 static void writeChanges(uintptr_t address, const nb::bytes &before,
                          const nb::bytearray &after) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  auto *memory = reinterpret_cast<char *>(address);
-  const char *old = before.c_str(), *fresh = after.c_str();
-  for (size_t at = 0, end = std::min(before.size(), after.size()); at < end;
-       ++at)
-    if (old[at] != fresh[at])
-      memory[at] = fresh[at];
+  launch::writeChanges(address, {before.c_str(), before.size()},
+                       {after.c_str(), after.size()});
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
@@ -55,8 +50,11 @@ NB_MODULE(_native, module) {
   nb::class_<Parameter>(module, "Parameter")
       .def_ro("is_array", &Parameter::isMemRef)
       .def_ro("is_written", &Parameter::isWritten)
+      .def_ro("is_dense", &Parameter::isDense)
+      .def_ro("donation", &Parameter::donation)
       .def_prop_ro("dtype", getDType)
-      .def_prop_ro("shape", getShape);
+      .def_prop_ro("shape", getNumbers<&Parameter::sizes>)
+      .def_prop_ro("strides", getNumbers<&Parameter::strides>);
   nb::class_<Signature>(module, "Signature")
       .def_ro("name", &Signature::name)
       .def_ro("is_kernel", &Signature::isKernel)

@@ -98,6 +98,20 @@ class StandInTest(TestCase):
         lanewise.load(path).queue(array := Unknown([1]), 3)
         self.assertEqual(array.words[0], 3)
 
+    def test_the_signatures_of_other_releases(self):
+        self.module.save(path := DRIVER.with_name("other.so"))
+        image, text = path.read_bytes(), self.module._program.signatures.encode()
+        # What version 1 says of `queue`, in two parts. Before it there was only the first.
+        types = b'1 "queue" "queue" 0 0 2 "memref<?xi32>" "i32" 32 1 1 %d 1 1 0 ' % -(2**63)
+        types += b'"i32" "i32" 32 0 0 0 0 '
+        path.write_bytes(
+            image.replace(text, (types + b'0 "" 0 0 "" "" 0 1 0 1 0 1 0 1 ').ljust(len(text)))
+        )
+        lanewise.load(path).queue(array := Unknown([1]), 3)
+        self.assertEqual(array.words[0], 3)
+        path.write_bytes(image.replace(text, types.ljust(len(text))))
+        self.assert_refused(lanewise.Error, "other.so ... compile it again", lanewise.load, path)
+
     def test_the_workspace_is_the_frameworks(self):
         layer = lanewise.compile(RUNTIME / "offloaded.mlir", TARGET, offload=True).layer
         x, w, lent = Known([8, 16], 2, 16), Known([16, 8], 2, 16), []

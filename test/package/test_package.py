@@ -23,6 +23,7 @@ CACHE = dict(re.findall(r"^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text
 MLIR_OPT = Path(os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin"), "mlir-opt")
 MLIR_PYTHON = Path(os.environ.get("LANEWISE_MLIR_PYTHON", BUILD / "frameworks/bin/python"))
 TOOLS = ["lane-opt", "lane-compile", "lane-run", "lane-launch", "lane-lsp-server"]
+PROGRAMS = HERE / "consumer/programs.mlir"
 QUERIES = '#lane.target<"gfx950"> has wave 64; memref<32x1xf16> is col_major\n'
 
 
@@ -112,8 +113,22 @@ class PackageTest(unittest.TestCase):
                 y = self.simulate(kernels, chip, "shares", x, "3x256xf32", "--grid=3")
                 np.testing.assert_allclose(y, gaps / gaps.sum(1, keepdims=True), 1e-5)
 
+    def test_the_toy_passes_its_own_suite(self):
+        toy = self.build(self.examples / "embed", "toy", "-DLANEWISE_STATIC_MLIR=OFF")
+        said = self.call("cmake", "--build", toy.parent, "--target", "check-toy")
+        self.assertRegex(said, r"Passed: 3 \(100")
+
+    def test_whole_programs_in_cpp(self):
+        left = self.call(self.build(HERE / "consumer", "programs"), PROGRAMS, "programs.so")
+        self.assertRegex(left, r"gpu\.binary[^\n]*shfl\.sync")
+        self.assertNotRegex(left, r"linalg\.|tensor<|gpu\.module")
+        errors = self.call(
+            self.bin / "lane-launch", "programs.so", status=1, CUDA_VISIBLE_DEVICES=""
+        )
+        self.assertRegex(errors, "libcuda|cuInit")
+
     def test_c(self):
-        self.assertEqual(self.call(self.build(HERE / "consumer", "capi")), "passed\n")
+        self.assertEqual(self.call(self.build(HERE / "consumer", "capi"), PROGRAMS), "passed\n")
         lower = self.build(self.examples / "c", "lower")
         self.assertEqual(self.call(lower, "gfx942").count("rocdl.update.dpp"), 4)
 
@@ -202,7 +217,7 @@ class PackageTest(unittest.TestCase):
             self.assertLess(usage.count("\n"), 40)
 
     def check_readme(self, prefix):
-        script = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+        script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S))
         script = script.replace("examples/", f"{prefix}/share/lanewise/examples/")
         script = script.replace("build/", f"{prefix}/").replace("mlir-opt-22", str(MLIR_OPT))
         script += "lane-opt kernels.mlir --lane-lower\n"

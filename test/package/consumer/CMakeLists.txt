@@ -16,5 +16,8 @@ endif()
 
 add_executable(queries Queries.cpp)
 target_link_libraries(queries PRIVATE Lanewise::Dialect)
+add_executable(programs Programs.cpp)
+target_link_libraries(programs PRIVATE Lanewise::Program)
+target_compile_options(programs PRIVATE -fno-exceptions)
 add_executable(capi capi.c)
 target_link_libraries(capi PRIVATE Lanewise::CAPI)

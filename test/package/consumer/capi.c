@@ -6,9 +6,11 @@
 
 #include "lanewise-c/Dialect.h"
 #include "lanewise-c/Passes.h"
+#include "lanewise-c/Program.h"
 #include "mlir-c/BuiltinTypes.h"
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define CHECK(condition) check(condition, #condition, __LINE__)
 
@@ -140,7 +142,66 @@ static void testPasses(MlirContext context) {
   CHECK(says(run(context, passes), "gpu.binary"));
 }
 
-int main(void) {
+static void takeSize(intptr_t rank, const int64_t *sizes, void *size) {
+  if (rank == 1)
+    *(int64_t *)size = sizes[0];
+}
+
+static void testSimulation(MlirLaneSimulation simulation) {
+  _Alignas(16) float x[] = {1, 2}, y[4] = {0};
+  int8_t n = -3, sum = 0;
+  int64_t size = 0, two = 2, four = 4;
+  MlirLaneHostArray arguments[] = {{"f32", x, 1, &two}, {"i8", &n}},
+                    results[] = {{"i8", &sum}, {"f32", y, 1, &size}},
+                    donated[] = {{"f32", y + 1, 1, &two, &two}, arguments[0]};
+  CHECK(mlirLogicalResultIsSuccess(mlirLaneSimulationGetResultSizes(
+      simulation, ref("twice"), 2, arguments, takeSize, &size)));
+  CHECK(mlirLogicalResultIsFailure(
+      mlirLaneSimulationCall(simulation, ref("twice"), 2, arguments, 0, NULL)));
+  CHECK(strstr(mlirLaneSimulationGetError(simulation), "needs 2 arrays"));
+  CHECK(mlirLogicalResultIsSuccess(mlirLaneSimulationCall(
+      simulation, ref("twice"), 2, arguments, 2, results)));
+  CHECK(mlirLogicalResultIsSuccess(
+      mlirLaneSimulationCall(simulation, ref("add_to"), 2, donated, 0, NULL)));
+  CHECK(sum == -6 && y[0] == 1 && y[1] == 3 && y[2] == 1 && y[3] == 4);
+
+  int32_t words[] = {1, 2, 3, 4};
+  int64_t grid[] = {1, 1, 1}, block[] = {4, 1, 1};
+  MlirLaneHostArray all = {"i32", words, 1, &four};
+  CHECK(mlirLogicalResultIsSuccess(
+      mlirLaneSimulationLaunch(simulation, ref("sums"), grid, block, 1, &all)));
+  CHECK(words[3] == 10 && !*mlirLaneSimulationGetError(simulation));
+  mlirLaneSimulationDestroy(simulation);
+}
+
+static void checkElf(MlirStringRef bytes, void *isElf) {
+  *(bool *)isElf = bytes.length > 4 && memcmp(bytes.data, "\177ELF", 4) == 0;
+}
+
+static void testPrograms(MlirContext context, const char *path) {
+  mlirLaneLoadProgramDialects(context);
+  MlirModule module = mlirModuleCreateParseFromFile(context, ref(path));
+  MlirLaneProgramOptions options = {.target = ref("gfx942")};
+  CHECK(mlirLaneSimulationIsNull(mlirLaneSimulationCreate(module, &options)));
+  options.offloads = true;
+  MlirLaneSimulation simulation = mlirLaneSimulationCreate(module, &options);
+  CHECK(!mlirLaneSimulationIsNull(simulation));
+  bool isElf = false;
+  CHECK(mlirLogicalResultIsSuccess(
+            mlirLaneCompileSharedLibrary(module, &options, checkElf, &isElf)) &&
+        isElf);
+  mlirModuleDestroy(module);
+  testSimulation(simulation);
+
+  MlirPassManager passes = mlirPassManagerCreate(context);
+  mlirLaneBuildPipeline(mlirPassManagerGetAsOpPassManager(passes), &options,
+                        (MlirAttribute){NULL});
+  CHECK(says(run(context, passes), "gpu.binary"));
+}
+
+/// Takes programs.mlir.
+int main(int argc, char **argv) {
+  CHECK(argc == 2);
   MlirContext context = mlirContextCreate();
   MlirDialectHandle handle = mlirGetDialectHandle__lane__();
   CHECK(says(mlirDialectHandleGetNamespace(handle), "lane"));
@@ -148,6 +209,7 @@ int main(void) {
   testAttributes(context);
   testTypes(context);
   testPasses(context);
+  testPrograms(context, argv[1]);
   mlirContextDestroy(context);
   return puts("passed") < 0;
 }
