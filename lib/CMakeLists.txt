@@ -43,6 +43,7 @@ lanewise_library(Support
   Support/CodeBuilder.cpp
   Support/Kernel.cpp
   Support/MemRefs.cpp
+  Support/Remarks.cpp
   Support/RuntimeCall.cpp
   Support/ValueBuilder.cpp
   Support/Words.cpp
