@@ -45,6 +45,7 @@ lanewise_library(Support
   Support/MemRefs.cpp
   Support/Remarks.cpp
   Support/RuntimeCall.cpp
+  Support/Statistics.cpp
   Support/ValueBuilder.cpp
   Support/Words.cpp
   PRECOMPILED Mlir
@@ -180,6 +181,7 @@ lanewise_library(Backend
   Backend/DeviceLibraries.cpp
   Backend/ExternalTools.cpp
   Backend/HostChecks.cpp
+  Backend/InternalKernels.cpp
   Backend/LineTables.cpp
   Backend/NvidiaFaults.cpp
   Backend/Ptxas.cpp
@@ -237,6 +239,7 @@ lanewise_library(Pipelines
   Pipelines/Lower.cpp
   Pipelines/LowerPasses.cpp
   Pipelines/OffloadPass.cpp
+  Pipelines/Outline.cpp
   Pipelines/Patterns.cpp
   Pipelines/Pipeline.cpp
   Pipelines/Spelling.cpp

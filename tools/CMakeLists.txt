@@ -1,6 +1,6 @@
 add_compile_definitions(LANEWISE_VERSION="${PROJECT_VERSION}")
 
-lanewise_library(Driver Driver.cpp PRECOMPILED Mlir LINK LanewiseProgram)
+lanewise_library(Driver Driver.cpp Instruments.cpp PRECOMPILED Mlir LINK LanewiseProgram)
 add_dependencies(LanewiseDriver LanewiseHip)
 
 lanewise_executable(lane-opt lane-opt.cpp PRECOMPILED Mlir LINK LanewisePipelines)

@@ -5,10 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
+#include "Instruments.h"
 #include "Tool.h"
 
 #include "Backend/ExternalTools.h"
+#include "Launch/Files.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
@@ -41,9 +44,11 @@ static cl::opt<bool>
          cl::cat(getOptionCategory()));
 
 Driver::Driver(int argc, char **argv, StringRef overview) {
-  cl::HideUnrelatedOptions(getOptionCategory());
+  registerInstrumentOptions(getOptionCategory());
   setUpTool();
   cl::ParseCommandLineOptions(argc, argv, overview);
+  applyDefaultTimingManagerCLOptions(timers);
+  timing = timers.getRootScope();
 }
 
 LogicalResult Driver::fail(const Twine &message) {
@@ -60,6 +65,8 @@ ProgramOptions Driver::getCompileOptions() const {
   ProgramOptions options = {{chip, wave}};
   options.offloads = offload;
   options.allowsTf32 = tf32;
+  options.configurePasses = applyPassManagerCLOptions;
+  options.timing = &timing;
   return options;
 }
 
@@ -72,6 +79,11 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action, StringRef name) {
   if (tf32 && !offload)
     return failed(fail(
         "--tf32 acts only with --offload; give lane.mma the attribute tf32"));
+  if (std::string problem =
+          launch::findOverwrite({{getRemarkPath(), "--remarks-output-file"}},
+                                {{inputPath, "the input"}});
+      !problem.empty())
+    return failed(fail(problem));
   auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
   if (!buffer)
     return failed(
@@ -84,13 +96,17 @@ int Driver::run(function_ref<LogicalResult(ModuleOp)> action, StringRef name) {
     return failed(fail(
         name + " starts with a byte order mark; save it as UTF-8 without one"));
 
-  MLIRContext context(MLIRContext::Threading::DISABLED);
+  MLIRContext context;
   context.printOpOnDiagnostic(false);
   loadProgramDialects(context);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, name),
                              SMLoc());
   SourceMgrDiagnosticHandler handler(sources, &context);
+  if (failed(enableRemarks(context)))
+    return 1;
+  TimingScope parsing = timing.nest("Parser");
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  parsing.stop();
   return !module || failed(action(*module));
 }

@@ -9,6 +9,7 @@
 
 #include "lanewise/Pipelines/Pipeline.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Support/Timing.h"
 #include "llvm/Support/CommandLine.h"
 
 namespace mlir::lane {
@@ -32,6 +33,10 @@ public:
   /// Prints an error that has no place in the input.
   static LogicalResult fail(const Twine &message);
   static LogicalResult write(StringRef path, StringRef bytes);
+
+private:
+  DefaultTimingManager timers;
+  mutable TimingScope timing;
 };
 
 } // namespace mlir::lane

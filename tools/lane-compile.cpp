@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
+#include "Instruments.h"
 #include "Launch/Files.h"
 #include "Pipelines/Compile.h"
 #include "lanewise/Program/SharedLibrary.h"
@@ -74,7 +75,8 @@ static std::string disassemble(StringRef bitcode) {
 
 /// Refuses `paths` for the objects if a file would be lost.
 static LogicalResult checkOutputs(ArrayRef<std::string> paths) {
-  std::vector<launch::FileUse> outputs = {{explain, "--explain"}};
+  std::vector<launch::FileUse> outputs = {
+      {explain, "--explain"}, {getRemarkPath(), "--remarks-output-file"}};
   for (const std::string &path : paths)
     outputs.push_back({path, "-o"});
   std::string problem =
@@ -143,7 +145,7 @@ int main(int argc, char **argv) {
       options.format = emit == Emit::LLVM ? CompilationTarget::Offload
                                           : CompilationTarget::Assembly;
     if (failed(offloadIfWanted(module, options)) ||
-        failed(outlineKernels(module, options.request)))
+        failed(outlineKernels(module, options)))
       return failure();
     std::optional<std::vector<CompiledObject>> objects =
         compileKernels(module, options);

@@ -15,7 +15,6 @@
 #include "Backend/Ptxas.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
-#include "mlir/IR/Diagnostics.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -32,12 +31,25 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
+#include <map>
 #include <mutex>
 
 using namespace mlir;
 using namespace mlir::lane;
 using llvm::createStringError;
 using llvm::Expected;
+
+Location ObjectRequest::locate(StringRef function) const {
+  Operation *found = SymbolTable::lookupSymbolIn(source, function);
+  return (found ? found : source)->getLoc();
+}
+
+void ObjectRequest::noteSpill(StringRef function, const Twine &amount) const {
+  findings.push_back({locate(function), "Spill",
+                      "this kernel spills " + amount.str() +
+                          " to memory, which is slow; smaller tiles, shorter "
+                          "vectors or fewer threads would need fewer"});
+}
 
 static Expected<std::unique_ptr<llvm::TargetMachine>>
 createMachine(const llvm::Triple &triple, StringRef processor,
@@ -91,21 +103,44 @@ static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
       .run(module, modules);
 }
 
+/// For each AMD kernel that spills, how many vector registers.
+using Spills = std::map<std::string, std::string>;
+
+namespace {
+/// Without this, an error in the back end would end the process.
+struct Listener : llvm::DiagnosticHandler {
+  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+    if (const auto *remark =
+            dyn_cast<llvm::DiagnosticInfoOptimizationBase>(&info))
+      for (const auto &argument : remark->getArgs())
+        if (spills && argument.Key == "VGPRSpill" && argument.Val != "0")
+          (*spills)[remark->getFunction().getName().str()] = argument.Val;
+    if (info.getSeverity() == llvm::DS_Error) {
+      llvm::raw_string_ostream os(errors);
+      llvm::DiagnosticPrinterRawOStream printer(os);
+      info.print(printer);
+    }
+    return true;
+  }
+  bool isAnyRemarkEnabled() const override { return spills; }
+  bool isAnalysisRemarkEnabled(StringRef pass) const override {
+    return spills && pass == "kernel-resource-usage";
+  }
+
+  std::string errors;
+  Spills *spills = nullptr;
+};
+} // namespace
+
 static Expected<std::string> emit(llvm::Module &module,
                                   llvm::TargetMachine &machine,
                                   llvm::CodeGenFileType type,
-                                  bool isCrowded = false) {
-  // Without a handler, an error in the back end ends the process.
-  std::string errors;
-  module.getContext().setDiagnosticHandlerCallBack(
-      [](const llvm::DiagnosticInfo *info, void *text) {
-        if (info->getSeverity() != llvm::DS_Error)
-          return;
-        llvm::raw_string_ostream os(*static_cast<std::string *>(text));
-        llvm::DiagnosticPrinterRawOStream printer(os);
-        info->print(printer);
-      },
-      &errors);
+                                  bool isCrowded = false,
+                                  Spills *spills = nullptr) {
+  auto handler = std::make_unique<Listener>();
+  Listener &listener = *handler;
+  listener.spills = spills;
+  module.getContext().setDiagnosticHandler(std::move(handler));
   SmallString<0> output;
   llvm::raw_svector_ostream os(output);
   auto passes = isCrowded ? std::make_unique<CrowdedPassManager>()
@@ -114,9 +149,9 @@ static Expected<std::string> emit(llvm::Module &module,
     return createStringError(
         "LLVM cannot write this kind of file for the target");
   passes->run(module);
-  module.getContext().setDiagnosticHandlerCallBack(nullptr);
-  if (!errors.empty())
-    return createStringError(errors);
+  listener.spills = nullptr;
+  if (!listener.errors.empty())
+    return createStringError(listener.errors);
   return std::string(output);
 }
 
@@ -159,33 +194,34 @@ static void configureSymbols(llvm::Module &module,
 /// Gives GCN text, an hsaco or bitcode of the optimised `module`.
 static Expected<std::string> generateForAmd(llvm::Module &module,
                                             llvm::TargetMachine &machine,
-                                            const ObjectRequest &request) {
+                                            const ObjectRequest &request,
+                                            Spills &spills) {
   hideElementsOf24Bits(module);
   bool isText = request.format == CompilationTarget::Assembly,
        isBitcode = request.format == CompilationTarget::Offload;
   const llvm::Function *crowded = findCrowdedFunction(module);
-  if (crowded && !isBitcode) {
-    Operation *function =
-        SymbolTable::lookupSymbolIn(request.source, crowded->getName());
-    emitRemark((function ? function : request.source)->getLoc())
-        << "this function holds far more values than there are registers, so "
-           "its whole module gets LLVM's basic register allocator; use shorter "
-           "vectors in a loop, or give the function a module of its own";
-  }
+  if (crowded && !isBitcode)
+    request.findings.push_back(
+        {request.locate(crowded->getName()), "BasicAllocator",
+         "this function holds far more values than there are registers, so "
+         "its whole module gets LLVM's basic register allocator; use shorter "
+         "vectors in a loop, or give the function a module of its own"});
 
   // From RDNA 3 on, LLVM folds DPP into instructions of every encoding.
   if (request.target.has(Feature::Permlane64) && hasDppMoves(module)) {
     Expected<std::string> trial =
         emit(*llvm::CloneModule(module), machine,
-             llvm::CodeGenFileType::AssemblyFile, crowded);
+             llvm::CodeGenFileType::AssemblyFile, crowded, &spills);
     if (!trial)
       return trial;
     if (hasIllegalDpp(*trial, machine)) {
-      emitRemark(request.source->getLoc())
-          << "LLVM folded a DPP move into an instruction that "
-          << request.target.getLLVMProcessor()
-          << " lacks, so each move of this module stays an instruction of "
-             "its own";
+      request.findings.push_back(
+          {request.source->getLoc(), "UnfoldedDpp",
+           "LLVM folded a DPP move into an instruction that " +
+               request.target.getLLVMProcessor() +
+               " lacks, so each move of this module stays an instruction of "
+               "its own"});
+      spills.clear();
       hideDppMoves(module);
     } else if (isText) {
       return trial;
@@ -197,7 +233,7 @@ static Expected<std::string> generateForAmd(llvm::Module &module,
   Expected<std::string> code = emit(module, machine,
                                     isText ? llvm::CodeGenFileType::AssemblyFile
                                            : llvm::CodeGenFileType::ObjectFile,
-                                    crowded);
+                                    crowded, &spills);
   if (!code || isText)
     return code;
   return runTool(kLld, {"-shared", "--no-undefined", "{0}", "-o", "{out}"},
@@ -219,12 +255,6 @@ Expected<Object> lane::generateObject(llvm::Module &module,
   std::string features =
       amd ? amd.getFeatures().str()
           : (nvidia.getFeatures() + "," + target.getLLVMFeatures()).str();
-  // `nvgpu.tma.fence.descriptor` is younger than the chips that have it.
-  if (llvm::any_of(module, [](const llvm::Function &function) {
-        return function.getName().starts_with(
-            "llvm.nvvm.fence.proxy.tensormap");
-      }))
-    features += ",+ptx83";
   auto machine = createMachine(triple, target.getLLVMProcessor(),
                                StringRef(features).trim(','));
   if (!machine)
@@ -246,11 +276,14 @@ Expected<Object> lane::generateObject(llvm::Module &module,
 
   if (nvidia && request.format == CompilationTarget::Offload)
     return Object{writeBitcode(module), request.format};
+  Spills spills;
   Expected<std::string> code =
-      amd ? generateForAmd(module, **machine, request)
+      amd ? generateForAmd(module, **machine, request, spills)
           : emit(module, **machine, llvm::CodeGenFileType::AssemblyFile);
   if (!code)
     return code.takeError();
+  for (const auto &[kernel, count] : spills)
+    request.noteSpill(kernel, count + " registers");
   if (nvidia)
     *code = repairPtx(module, *code);
   if (amd || request.format == CompilationTarget::Assembly)

@@ -15,7 +15,20 @@ class Module;
 
 namespace mlir::lane {
 
+/// What to tell the user about an object.
+struct Finding {
+  Location location;
+  /// That of a remark; empty for a warning.
+  StringLiteral name;
+  std::string text;
+};
+
 struct ObjectRequest {
+  /// The function of `source` that has this name, or else `source` itself.
+  Location locate(StringRef function) const;
+  /// Says that `function` spills `amount`, such as "3 registers".
+  void noteSpill(StringRef function, const Twine &amount) const;
+
   /// The `gpu.module`, at which and at whose functions diagnostics are located.
   Operation *source;
   Target target;
@@ -26,6 +39,8 @@ struct ObjectRequest {
   /// newer GPUs, and PTX alone will do.
   bool allowsPtx;
   bool hasLineTables;
+  /// Objects are made on several threads, so these are reported later.
+  std::vector<Finding> &findings;
 };
 
 struct Object {
@@ -33,7 +48,8 @@ struct Object {
   CompilationTarget format;
 };
 
-/// Optimises `module`, and gives it as `request` says.
+/// Optimises `module`, and gives it as `request` says. Modules of different
+/// contexts may take this at the same time.
 llvm::Expected<Object> generateObject(llvm::Module &module,
                                       const ObjectRequest &request);
 

@@ -7,10 +7,9 @@
 #include "Backend/Ptxas.h"
 
 #include "Backend/ExternalTools.h"
-#include "mlir/IR/Diagnostics.h"
-#include "mlir/IR/SymbolTable.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -30,42 +29,45 @@ static std::string describeUnknownChip(const Target &target) {
       .str();
 }
 
-/// The function of `source` that `message` quotes, or else `source` itself.
-static Location locate(StringRef message, Operation *source) {
-  for (auto function : source->getRegion(0).getOps<SymbolOpInterface>())
-    if (message.contains(("'" + function.getName() + "'").str()))
-      return function.getLoc();
-  return source->getLoc();
-}
-
 /// ptxas calls it mere information when it runs each `wgmma` in turn, ignores a
 /// `setmaxnreg`, or adds a wait.
-static void passOn(StringRef messages, Operation *source) {
+static void passOn(StringRef messages, const ObjectRequest &request) {
+  static const llvm::Regex kFunction("function '([^']*)'"),
+      kSpill("([0-9]+ bytes) spill stores");
   for (StringRef line : llvm::split(messages, '\n')) {
-    auto [heading, message] = line.split(": ");
-    message = message.trim();
-    if (heading.contains("warning ") ||
-        message.contains("Potential Performance Loss"))
-      emitWarning(locate(message, source)) << "ptxas: " << message;
+    auto [heading, rest] = line.split(": ");
+    StringRef message = rest.trim();
+    SmallVector<StringRef> groups;
+    StringRef function = kFunction.match(message, &groups) ? groups[1] : "";
+    auto add = [&](StringLiteral name) {
+      request.findings.push_back(
+          {request.locate(function), name, "ptxas: " + message.str()});
+    };
+    if (kSpill.match(message, &groups))
+      request.noteSpill(function, groups[1] + " of registers");
+    else if (heading.contains("warning ") ||
+             message.contains("Potential Performance Loss"))
+      add("");
     else if (message.contains("is injected"))
-      emitRemark(locate(message, source)) << "ptxas: " << message;
+      add("AddedWait");
   }
 }
 
 Expected<Object> lane::assemblePtx(StringRef ptx,
                                    const ObjectRequest &request) {
   auto leaveToDriver = [&](const Twine &why) {
-    emitRemark(request.source->getLoc())
-        << "the driver will compile these kernels when they first run, as "
-        << why;
+    request.findings.push_back(
+        {request.source->getLoc(), "LeftToDriver",
+         "the driver will compile these kernels when they first run, as " +
+             why.str()});
     return Object{ptx.str(), CompilationTarget::Assembly};
   };
   if (request.allowsPtx && !findTool(kPtxas))
     return leaveToDriver("there is no ptxas");
 
   std::string processor = request.target.getLLVMProcessor(), messages;
-  SmallVector<std::string> arguments = {"-arch=" + processor, "{0}", "-o",
-                                        "{out}"};
+  SmallVector<std::string> arguments = {
+      "-arch=" + processor, "--warn-on-spills", "{0}", "-o", "{out}"};
   if (request.hasLineTables)
     arguments.push_back("--generate-line-info");
   Expected<std::string> cubin = runTool(kPtxas, arguments, {ptx}, &messages);
@@ -80,7 +82,7 @@ Expected<Object> lane::assemblePtx(StringRef ptx,
         why + ", or ask for assembly or a shared library, whose PTX the driver "
               "compiles");
   }
-  passOn(messages, request.source);
+  passOn(messages, request);
   if (request.format != CompilationTarget::Fatbin &&
       !(request.allowsPtx && findTool(kFatbinary)))
     return Object{std::move(*cubin), CompilationTarget::Binary};

@@ -7,6 +7,7 @@
 #include "Backend/Suffixes.h"
 
 #include "Backend/UpstreamTarget.h"
+#include "Conversion/TileConversion.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
@@ -38,6 +39,9 @@ constexpr Instruction kInstructions[] = {
     {"setmax", Feature::SetMaxNReg, Suffix::Family},
     {"redux.sync.f", Feature::ReduxF32, Suffix::Family}};
 
+/// This instruction is younger than the chips that have it.
+constexpr StringLiteral kMapFence = "fence.proxy.tensormap";
+
 /// What a kernel may declare, unless its target has the suffix `a`.
 constexpr uint64_t kMostDeclaredBytes = 48 << 10;
 
@@ -60,6 +64,9 @@ static StringRef getInstructionText(Operation *op) {
   StringRef name = op->getName().getStringRef();
   if (auto call = dyn_cast<LLVM::CallOp>(op))
     name = call.getCallee().value_or("");
+  if (isa<NVVM::FenceProxyAcquireOp, NVVM::FenceProxyReleaseOp>(op) ||
+      name == "nvgpu.tma.fence.descriptor")
+    return kMapFence;
   if (name.starts_with("nvgpu.warpgroup"))
     return "wgmma";
   return name.starts_with("nvvm.") || name.starts_with("llvm.nvvm.") ? name
@@ -91,6 +98,10 @@ void lane::raiseSuffix(Operation *root, const Kernel &kernel) {
   std::optional<Target> fullest = kernel.getTarget().withSuffix(Suffix::Chip);
   if (!fullest)
     return;
+  for (Operation *op : kernel.collect())
+    if (getInstructionText(op).contains(kMapFence) &&
+        root->isAncestor(kernel.getOp()->getParentOp()))
+      prepareTarget(op, "+ptx83");
   Need need = findNeed(kernel, *fullest);
   Target needed = fullest->withSuffix(need.suffix).value_or(*fullest);
   auto warnIfShort = [&](const Target &named) {

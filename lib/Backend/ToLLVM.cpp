@@ -16,6 +16,7 @@
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
 #include "Stock/Refusals.h"
+#include "Support/Remarks.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -34,9 +35,11 @@
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -101,10 +104,10 @@ static void trapOnAssertions(gpu::GPUModuleOp module, const Target &target) {
       vector::PrintOp::create(
           b, ("assertion failed: " + op.getMsg() + "\n").str());
     if (!std::exchange(isSaid, true))
-      emitRemark(op.getLoc(),
-                 "a failed assertion will stop the kernel, but printing its "
-                 "message takes ROCm's device libraries; install them and set "
-                 "ROCM_PATH");
+      emitNotice(op.getLoc(), Stage::Compile, "SilentAssertion")
+          << "a failed assertion will stop the kernel, but printing its "
+             "message takes ROCm's device libraries; install them and set "
+             "ROCM_PATH";
     LLVM::Trap::create(b);
   });
 }
@@ -142,6 +145,29 @@ static LogicalResult simplify(ModuleOp module, const Target *target,
     reportAssertions(module);
   }
   return decompose(root, target);
+}
+
+/// Each op that becomes branches splits its block, which moves all the ops
+/// after it. Upstream's pass starts at the first, and so takes quadratic time.
+static void lowerBranchesBackwards(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  SmallVector<Operation *> ops;
+  root->walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+    if (isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op))
+      ops.push_back(op);
+    else if (op != root && !isa<FunctionOpInterface>(op))
+      return WalkResult::skip();
+    return WalkResult::advance();
+  });
+  PatternRewriter rewriter(root->getContext());
+  for (Operation *op : ops) {
+    rewriter.setInsertionPoint(op);
+    (void)applicator.matchAndRewrite(op, rewriter);
+  }
 }
 
 static LogicalResult convert(ModuleOp module, bool withLocations,
@@ -318,11 +344,18 @@ std::unique_ptr<llvm::Module> lane::translateHost(ModuleOp module,
                                         /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
   if (failed(simplify(module, /*target=*/nullptr, forSimulator)) ||
-      failed(convertNvgpu(module)) ||
-      failed(convert(module, forSimulator, [](PassManager &passes) {
+      failed(convertNvgpu(module)))
+    return nullptr;
+  lowerBranchesBackwards(module);
+  if (failed(convert(module, forSimulator, [](PassManager &passes) {
         passes.addPass(createGpuToLLVMConversionPass());
       })))
     return nullptr;
   repairConverted(module, /*isAmd=*/false);
+  // Each launch searches the module for its binary, from the start.
+  Block *body = module.getBody();
+  for (auto binary :
+       llvm::reverse(llvm::to_vector(body->getOps<gpu::BinaryOp>())))
+    binary->moveBefore(body, body->begin());
   return translate(module, context);
 }

@@ -14,6 +14,7 @@
 #include "Collectives/Scan.h"
 #include "Collectives/Sort.h"
 #include "Collectives/Votes.h"
+#include "Support/Remarks.h"
 #include "Support/Words.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -206,9 +207,10 @@ LogicalResult Expander::expandBatch(SmallVector<Operation *> batch) {
     if (outcome.failed)
       return failure();
     if (outcome.bridgedHalves)
-      e.emitRemark() << "a gather cannot cross the halves of the wave on "
-                     << kernel.getTarget().str()
-                     << ", so this op takes a longer form; wave 32 avoids it";
+      emitFallback(e.getLoc(), Stage::Lower, "LongGather")
+          << "a gather cannot cross the halves of the wave on "
+          << kernel.getTarget().str()
+          << ", so this op takes a longer form; wave 32 avoids it";
     ArrayRef<Value> rest = results;
     for (Operation *op : group) {
       op->replaceAllUsesWith(rest.take_front(op->getNumResults()));

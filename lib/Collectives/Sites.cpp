@@ -13,6 +13,11 @@
 using namespace mlir;
 
 static bool maySeeOtherLanes(Operation *op) {
+  // Its parser would take the number for a kind of reduction. Whole subgroups
+  // reach it, and its operands may vary, so it comes to no harm.
+  if (op->getName().getStringRef() == "nvvm.barrier" &&
+      op->getNumResults() == 0)
+    return false;
   return isa<CallOpInterface, LLVM::CallIntrinsicOp, LLVM::InlineAsmOp>(op) ||
          (llvm::is_contained({"amdgpu", "nvgpu", "nvvm", "rocdl"},
                              op->getName().getDialectNamespace()) &&

@@ -9,11 +9,12 @@
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Dominance.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/Inliner.h"
+#include "mlir/Transforms/InliningUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -54,9 +55,33 @@ LogicalResult lane::structureControlFlow(const Kernel &kernel) {
 }
 
 namespace {
-class Inliner {
+/// Inlines one block of any ops. Their dialects have no say, since an embedding
+/// compiler need not have registered their interfaces.
+struct BlockInliner : InlinerInterface {
+  using InlinerInterface::handleTerminator;
+  using InlinerInterface::InlinerInterface;
+  using InlinerInterface::isLegalToInline;
+
+  bool isLegalToInline(Region *, Region *, bool, IRMapping &) const override {
+    return true;
+  }
+  bool isLegalToInline(Operation *, Region *, bool,
+                       IRMapping &) const override {
+    return true;
+  }
+  bool allowSingleBlockOptimization(
+      iterator_range<Region::iterator>) const override {
+    return true;
+  }
+  void handleTerminator(Operation *op, ValueRange results) const override {
+    for (auto [result, returned] : llvm::zip(results, op->getOperands()))
+      Value(result).replaceAllUsesWith(returned);
+  }
+};
+
+class CalleeInliner {
 public:
-  Inliner(Operation *root, const DenseMap<Operation *, CallerUse> &uses)
+  CalleeInliner(Operation *root, const DenseMap<Operation *, CallerUse> &uses)
       : root(root), uses(uses) {}
 
   /// Inlines into `function`, and tells whether it must be inlined itself.
@@ -76,29 +101,21 @@ private:
 };
 } // namespace
 
-LogicalResult Inliner::inlineCall(CallOpInterface call,
-                                  FunctionOpInterface callee) {
+LogicalResult CalleeInliner::inlineCall(CallOpInterface call,
+                                        FunctionOpInterface callee) {
   Region &body = callee.getFunctionBody();
   if (failed(liftBranches(body)))
     return failure();
+  BlockInliner inliner(call.getContext());
+  // With the call's location, line tables and messages tell calls apart.
   if (!body.hasOneBlock() ||
-      body.getNumArguments() != call.getArgOperands().size())
+      failed(inlineRegion(inliner, InlinerConfig().getCloneCallback(), &body,
+                          call, call.getArgOperands(), call->getResults(),
+                          call.getLoc())))
     return call->emitOpError()
            << "calls '" << callee.getName()
            << "', whose cross-lane ops depend on which lanes call it, "
               "but it cannot be inlined; write its control flow in scf or cf";
-  OpBuilder builder(call);
-  IRMapping mapping;
-  mapping.map(body.getArguments(), call.getArgOperands());
-  // Line tables and messages then tell one call of a function from another.
-  auto addCallSite = [&](Operation *copy) {
-    copy->setLoc(CallSiteLoc::get(copy->getLoc(), call.getLoc()));
-  };
-  for (Operation &op : body.front().without_terminator())
-    builder.clone(op, mapping)->walk(addCallSite);
-  for (auto [result, returned] : llvm::zip(
-           call->getResults(), body.front().getTerminator()->getOperands()))
-    result.replaceAllUsesWith(mapping.lookup(returned));
   call->erase();
   inlined.insert(callee);
   return success();
@@ -106,7 +123,7 @@ LogicalResult Inliner::inlineCall(CallOpInterface call,
 
 /// A tile program's sizes, and what its loaders repeat, may come from any
 /// function, also from one that is passed as an argument.
-LogicalResult Inliner::inlineHelpers(Operation *function) {
+LogicalResult CalleeInliner::inlineHelpers(Operation *function) {
   // Only a function that is passed to itself gets deeper than this.
   constexpr unsigned kDeepest = 16;
   bool changed = true;
@@ -140,7 +157,7 @@ LogicalResult Inliner::inlineHelpers(Operation *function) {
   return success();
 }
 
-FailureOr<bool> Inliner::visit(Operation *function) {
+FailureOr<bool> CalleeInliner::visit(Operation *function) {
   if (auto [known, isNew] = results.try_emplace(function); !isNew) {
     if (!known->second)
       recursive.insert(function);
@@ -178,7 +195,7 @@ FailureOr<bool> Inliner::visit(Operation *function) {
   return sensitive;
 }
 
-void Inliner::eraseUnusedCallees() {
+void CalleeInliner::eraseUnusedCallees() {
   auto eraseIfUnused = [&](Operation *callee) {
     if (callee == root || !cast<SymbolOpInterface>(callee).isPrivate() ||
         !SymbolTable::symbolKnownUseEmpty(callee, callee->getParentOp()))
@@ -200,7 +217,7 @@ lane::inlineCallees(Operation *root,
     if (Kernel::isKernel(op))
       functions.push_back(op);
   });
-  Inliner inliner(root, uses);
+  CalleeInliner inliner(root, uses);
   for (Operation *function : functions)
     if (failed(inliner.visit(function)))
       return failure();

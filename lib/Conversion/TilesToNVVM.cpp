@@ -7,8 +7,8 @@
 #include "Conversion/Assembly.h"
 #include "Conversion/LLVMCalls.h"
 #include "Conversion/TileConversion.h"
-#include "Plan/Panels.h"
 #include "Tiles/IR/TileDialect.h"
+#include "Tiles/MapCodes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -109,15 +109,11 @@ static void setFields(ValueBuilder &b, MakeMapOp op, Value draft) {
     if (number + 1 != rank)
       set("global.stride", {dimension, measures[rank + number]});
   }
-  // Unsigned integers serve for all types that are not filled with NaN.
-  constexpr unsigned kU64 = 4, kF16 = 6, kBF16 = 10;
-  unsigned floatType = op.getElement().isF16() ? kF16 : kBF16;
-  set("elemtype", b.i32(op.getFillsWithNan() ? floatType
-                        : bytes == 8         ? kU64
-                                             : llvm::Log2_32(bytes)));
+  set("elemtype",
+      b.i32(getMapElementCode(op.getElement(), bytes, op.getFillsWithNan(),
+                              MapMaker::Kernel)));
   set("interleave.layout", b.i32(0));
-  set("swizzle.mode",
-      b.i32(llvm::Log2_32(op.getWidth() * bytes / plan::kChunkBytes)));
+  set("swizzle.mode", b.i32(getMapSwizzleCode(op.getWidth() * bytes)));
   set("fill.mode", b.i32(op.getFillsWithNan()));
 }
 

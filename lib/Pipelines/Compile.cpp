@@ -8,10 +8,10 @@
 
 #include "Backend/Backend.h"
 #include "Backend/DeviceChecks.h"
+#include "Backend/InternalKernels.h"
 #include "Backend/Suffixes.h"
 #include "Backend/ToLLVM.h"
 #include "Backend/UpstreamTarget.h"
-#include "Collectives/Stages.h"
 #include "Instrumentation/SimulatorChecks.h"
 #include "Instrumentation/TileChecks.h"
 #include "Offload/Offload.h"
@@ -19,12 +19,15 @@
 #include "Pipelines/Spelling.h"
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
+#include "Support/Remarks.h"
 #include "Tiles/HostMaps.h"
+#include "Tiles/Launches.h"
 #include "Tiles/Scratch.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/IR/Threading.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Module.h"
@@ -51,6 +54,24 @@ void lane::loadCompilerDialects(MLIRContext &context) {
   context.getOrLoadDialect("func");
 }
 
+LogicalResult lane::runPasses(OpPassManager &passes, Operation *op,
+                              const CompileOptions &options, bool verifies) {
+  if (options.runInPass)
+    return options.runInPass(passes, op);
+  PassManager manager(op->getName());
+  static_cast<OpPassManager &>(manager) = std::move(passes);
+  manager.enableVerifier(verifies);
+  if (options.configurePasses && failed(options.configurePasses(manager)))
+    return failure();
+  if (options.timing)
+    manager.enableTiming(*options.timing);
+  return manager.run(op);
+}
+
+TimingScope lane::startTimer(const CompileOptions &options, StringRef name) {
+  return options.timing ? options.timing->nest(name) : TimingScope();
+}
+
 LogicalResult lane::offloadIfWanted(ModuleOp module,
                                     const CompileOptions &options) {
   if (!options.offloads)
@@ -66,84 +87,48 @@ LogicalResult lane::offloadIfWanted(ModuleOp module,
       failed(verify(module)));
 }
 
-static Attribute findNearestTarget(Operation *op) {
-  for (; op; op = op->getParentOp())
-    if (Attribute target = op->getDiscardableAttr(LaneDialect::kTargetAttrName))
-      return target;
-  return {};
-}
-
-/// A launch whose block size follows from the target then has a constant one.
-static void answerQueries(Operation *host, const TargetRequest &request) {
-  if (std::optional<Target> target =
-          llvm::expectedToOptional(lookupTarget(host, request))
-              .value_or(std::nullopt))
-    resolveTargetQueries(Kernel(host, *target));
-}
-
-/// Outlining copies what a launch calls, and the host may not be able to
-/// compile the originals.
-static void eraseHostCopies(ModuleOp module) {
-  DenseSet<StringAttr> copied;
-  for (auto device : module.getOps<gpu::GPUModuleOp>())
-    for (auto function : device.getOps<FunctionOpInterface>())
-      copied.insert(function.getNameAttr());
-  for (bool changed = true; std::exchange(changed, false);)
-    for (auto function :
-         llvm::make_early_inc_range(module.getOps<FunctionOpInterface>()))
-      if (function.isPrivate() && copied.contains(function.getNameAttr()) &&
-          SymbolTable::symbolKnownUseEmpty(function, module)) {
-        function.erase();
-        changed = true;
-      }
-}
-
-LogicalResult lane::outlineKernels(ModuleOp module,
-                                   const TargetRequest &request) {
-  llvm::SetVector<Operation *> hosts;
-  module.walk([&](gpu::LaunchOp launch) {
-    if (auto host = launch->getParentOfType<FunctionOpInterface>())
-      hosts.insert(host);
-  });
-  for (Operation *host : hosts)
-    answerQueries(host, request);
-  DenseSet<Operation *> written;
-  module.walk([&](gpu::LaunchFuncOp launch) { written.insert(launch); });
-  PassManager passes(module.getContext());
-  passes.addPass(createGpuLaunchSinkIndexComputationsPass());
-  passes.addPass(createGpuKernelOutliningPass());
-  if (failed(passes.run(module)))
-    return failure();
-  module.walk([&](gpu::LaunchFuncOp launch) {
-    if (Attribute target = findNearestTarget(launch);
-        target && !written.contains(launch))
-      SymbolTable::lookupNearestSymbolFrom(launch, launch.getKernelModuleName())
-          ->setDiscardableAttr(LaneDialect::kTargetAttrName, target);
-  });
-  eraseHostCopies(module);
-  return success();
-}
-
 namespace {
+/// An object on its way from LLVM IR to bytes, which shares nothing with the
+/// others.
+struct Job {
+  gpu::GPUModuleOp source;
+  Target target;
+  Attribute upstream;
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> code;
+  Object object = {};
+  std::vector<Finding> findings = {};
+  std::optional<std::string> error = {};
+};
+
 class Compiler {
 public:
-  explicit Compiler(const CompileOptions &options)
-      : options(options), lowering({}, options.explainSvg) {
+  Compiler(ModuleOp root, const CompileOptions &options)
+      : root(root), options(options), lowering({}, options.explainSvg),
+        launches(root) {
     lowering.options.explain = options.explain;
     if (options.forSimulator)
       lowering.onTilesSettled = insertTileChecks;
   }
 
-  LogicalResult run(ModuleOp module);
+  LogicalResult run();
   std::vector<CompiledObject> objects;
 
 private:
   SmallVector<Attribute> selectAttachedTargets(gpu::GPUModuleOp module) const;
   FailureOr<Target> findTarget(gpu::GPUModuleOp module) const;
-  gpu::ObjectAttr compileFor(gpu::GPUModuleOp original, Attribute attached);
+  LogicalResult lower(ModuleOp module);
+  LogicalResult addJob(gpu::GPUModuleOp original, Attribute attached);
+  LogicalResult addJobs(gpu::GPUModuleOp device);
+  void generate(Job &job) const;
+  LogicalResult embedObjects();
+  LogicalResult lowerHost();
 
+  ModuleOp root;
   const CompileOptions &options;
   Lowering lowering;
+  LaunchTable launches;
+  std::vector<Job> jobs;
   /// The target of the first object, as the queries in its kernels saw it.
   std::optional<TargetRequest> firstRequest;
 };
@@ -221,10 +206,19 @@ static void passMapsByValue(llvm::Function &kernel, unsigned count) {
   }
 }
 
-gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
-                                     Attribute attached) {
+LogicalResult Compiler::lower(ModuleOp module) {
+  auto run = [&](OpPassManager &passes, Operation *op) {
+    return runPasses(passes, op, options, /*verifies=*/false);
+  };
+  return lowering.run(module, run);
+}
+
+LogicalResult Compiler::addJob(gpu::GPUModuleOp original, Attribute attached) {
   MLIRContext *context = original.getContext();
-  OwningOpRef<ModuleOp> container = ModuleOp::create(original.getLoc());
+  // A pass can run others only on what is within its own op.
+  OpBuilder builder(original);
+  OwningOpRef<ModuleOp> container =
+      ModuleOp::create(builder, original.getLoc());
   gpu::GPUModuleOp module = original.clone();
   container->push_back(module);
   module.setTargetsAttr(attached ? ArrayAttr::get(context, attached) : nullptr);
@@ -232,10 +226,10 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
     module->setDiscardableAttr(LaneDialect::kTargetAttrName, nearest);
   std::optional<Target> found = findTarget(module);
   if (!found)
-    return {};
+    return failure();
   Target target = *found;
   if (failed(expandLaneZeroRegions(module)))
-    return {};
+    return failure();
   if (options.forSimulator)
     insertClusterChecks(module, target);
   lowering.options.target = {target.getSpelling(), target.getWaveSize()};
@@ -245,12 +239,18 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
     module.setTargetsAttr(
         ArrayAttr::get(context, getUpstreamTarget(context, target, attached)));
   // One launch cannot suit several objects that each change their arguments.
-  if (target.has(Feature::Tma) && selectAttachedTargets(original).size() == 1)
+  SmallVector<gpu::GPUFuncOp> internal;
+  if (selectAttachedTargets(original).size() == 1)
     for (auto kernel : module.getOps<gpu::GPUFuncOp>())
       if (kernel->hasAttr(kInternalAttrName))
-        notes::kInternal.set(kernel, 1);
-  if (failed(lowering.run(module)))
-    return {};
+        internal.push_back(kernel);
+  if (target.has(Feature::Tma))
+    for (gpu::GPUFuncOp kernel : internal)
+      notes::kInternal.set(kernel, 1);
+  if (failed(lower(*container)))
+    return failure();
+  TimingScope timer = startTimer(options, "Kernels to LLVM IR");
+  container->getOperation()->remove();
   // Lowering may have added features, or raised the suffix.
   if (module.getTargetsAttr())
     attached = module.getTargetsAttr()[0];
@@ -258,8 +258,10 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
     target = target.withSuffix(raised->getSuffix()).value_or(target);
   if (failed(checkWorkgroupMemory(module, target)) ||
       failed(checkDeclaredMemory(module, target, options.forSimulator)))
-    return {};
-  adjustLaunches(module, original->getParentOp());
+    return failure();
+  adjustLaunches(module, launches);
+  for (gpu::GPUFuncOp kernel : internal)
+    shortenArguments(kernel, launches.lookup(kernel));
   // A launch with another block would break what the lowering has assumed.
   module.walk([&](gpu::GPUFuncOp function) {
     if (function.isKernel() && function.getKnownBlockSizeAttr() &&
@@ -271,88 +273,137 @@ gpu::ObjectAttr Compiler::compileFor(gpu::GPUModuleOp original,
   llvm::StringMap<unsigned> maps;
   for (auto kernel : module.getOps<gpu::GPUFuncOp>())
     maps[kernel.getName()] = countHostMaps(kernel);
-  llvm::LLVMContext llvmContext;
+  auto llvmContext = std::make_unique<llvm::LLVMContext>();
   std::unique_ptr<llvm::Module> code =
-      translateDevice(*container, target, options.forSimulator, llvmContext,
+      translateDevice(*container, target, options.forSimulator, *llvmContext,
                       options.lineTables);
   if (!code)
-    return {};
+    return failure();
   for (llvm::Function &kernel : *code)
     passMapsByValue(kernel, maps.lookup(kernel.getName()));
   Attribute upstream = getUpstreamTarget(context, target, attached);
   if (options.forSimulator) {
-    code->addModuleFlag(llvm::Module::Error, sim::kChipFlag,
-                        llvm::MDString::get(llvmContext, target.getSpelling()));
+    code->addModuleFlag(
+        llvm::Module::Error, sim::kChipFlag,
+        llvm::MDString::get(*llvmContext, target.getSpelling()));
     code->addModuleFlag(llvm::Module::Error, sim::kWaveFlag,
                         target.getWaveSize());
     upstream = NVVM::NVVMTargetAttr::get(context);
   }
-  llvm::Expected<Object> object =
-      options.forSimulator
-          ? Object{writeBitcode(*code), options.format}
-          : generateObject(*code, {original, target, upstream, options.format,
-                                   options.allowsPtx, options.lineTables});
-  if (!object) {
-    emitError(original.getLoc(), toString(object.takeError()));
-    return {};
-  }
-  objects.push_back({original.getName().str(), target, object->bytes});
-  return gpu::ObjectAttr::get(upstream, gpu::CompilationTarget(object->format),
-                              StringAttr::get(context, object->bytes), nullptr,
-                              nullptr);
+  jobs.push_back(
+      {original, target, upstream, std::move(llvmContext), std::move(code)});
+  return success();
 }
 
-LogicalResult Compiler::run(ModuleOp module) {
+LogicalResult Compiler::addJobs(gpu::GPUModuleOp device) {
+  for (Attribute attached : selectAttachedTargets(device)) {
+    if (attached &&
+        !isa<NVVM::NVVMTargetAttr, ROCDL::ROCDLTargetAttr>(attached))
+      return emitError(device.getLoc())
+             << "cannot compile for " << attached
+             << "; attach an #nvvm.target or #rocdl.target";
+    if (!options.forSimulator)
+      warnOfIgnoredSettings(attached, device.getLoc());
+    if (failed(addJob(device, attached)))
+      return failure();
+  }
+  return success();
+}
+
+void Compiler::generate(Job &job) const {
+  llvm::Expected<Object> object =
+      options.forSimulator
+          ? Object{writeBitcode(*job.code), options.format}
+          : generateObject(*job.code, {job.source, job.target, job.upstream,
+                                       options.format, options.allowsPtx,
+                                       options.lineTables, job.findings});
+  if (object)
+    job.object = std::move(*object);
+  else
+    job.error = toString(object.takeError());
+  job.code.reset();
+  job.context.reset();
+}
+
+/// Replaces each `gpu.module` by a `gpu.binary`.
+LogicalResult Compiler::embedObjects() {
+  TimingScope timer = startTimer(options, "Kernels to machine code");
+  parallelForEach(root.getContext(), jobs, [&](Job &job) { generate(job); });
+  llvm::MapVector<gpu::GPUModuleOp, SmallVector<Attribute>> binaries;
+  for (Job &job : jobs) {
+    for (const auto &[location, name, text] : job.findings)
+      if (name.empty())
+        emitWarning(location, text);
+      else
+        emitFallback(location, Stage::Compile, name) << text;
+    if (job.error)
+      return emitError(job.source.getLoc(), *job.error);
+    binaries[job.source].push_back(gpu::ObjectAttr::get(
+        job.upstream, gpu::CompilationTarget(job.object.format),
+        StringAttr::get(root.getContext(), job.object.bytes), nullptr,
+        nullptr));
+    objects.push_back(
+        {job.source.getName().str(), job.target, std::move(job.object.bytes)});
+  }
+  for (auto &[device, own] : binaries) {
+    OpBuilder builder(device);
+    gpu::BinaryOp::create(builder, device.getLoc(), device.getName(),
+                          device.getOffloadingHandlerAttr(), own);
+    device.erase();
+  }
+  return success();
+}
+
+/// All at once, as the context keeps each list that it has ever seen.
+static void eraseArgumentMarks(FunctionOpInterface function) {
+  SmallVector<DictionaryAttr> all;
+  function.getAllArgAttrs(all);
+  for (DictionaryAttr &own : all) {
+    NamedAttrList kept(own);
+    for (StringRef name : {kTensorAttrName, kResultAttrName, kDonateAttrName})
+      kept.erase(name);
+    own = kept.getDictionary(function.getContext());
+  }
+  function.setAllArgAttrs(all);
+}
+
+LogicalResult Compiler::lowerHost() {
+  for (auto function : root.getOps<FunctionOpInterface>())
+    eraseArgumentMarks(function);
+  // Host code may ask about the target too.
+  TargetRequest &request = lowering.options.target = options.request;
+  if (request.chip.empty() && firstRequest &&
+      llvm::none_of(root.getOps(),
+                    [](Operation &op) { return findNearestTarget(&op); }))
+    request = *firstRequest;
+  return lower(root);
+}
+
+LogicalResult Compiler::run() {
   SmallVector<gpu::GPUModuleOp> devices;
-  module.walk([&](gpu::GPUModuleOp device) { devices.push_back(device); });
+  root.walk([&](gpu::GPUModuleOp device) { devices.push_back(device); });
   // Several kernels may come from one op, and would each repeat its remarks.
   std::set<std::pair<const void *, std::string>> said;
   std::optional<ScopedDiagnosticHandler> filter;
-  filter.emplace(module.getContext(), [&](Diagnostic &found) {
+  filter.emplace(root.getContext(), [&](Diagnostic &found) {
     return success(
         found.getSeverity() == DiagnosticSeverity::Remark &&
         !said.emplace(found.getLocation().getAsOpaquePointer(), found.str())
              .second);
   });
-  for (gpu::GPUModuleOp device : devices) {
-    SmallVector<Attribute> binaries;
-    for (Attribute attached : selectAttachedTargets(device)) {
-      if (attached &&
-          !isa<NVVM::NVVMTargetAttr, ROCDL::ROCDLTargetAttr>(attached))
-        return emitError(device.getLoc())
-               << "cannot compile for " << attached
-               << "; attach an #nvvm.target or #rocdl.target";
-      if (!options.forSimulator)
-        warnOfIgnoredSettings(attached, device.getLoc());
-      binaries.push_back(compileFor(device, attached));
-      if (!binaries.back())
-        return failure();
-    }
-    OpBuilder builder(device);
-    gpu::BinaryOp::create(builder, device.getLoc(), device.getName(),
-                          device.getOffloadingHandlerAttr(), binaries);
-    device.erase();
-  }
-  filter.reset();
-  for (auto function : module.getOps<FunctionOpInterface>())
-    for (unsigned number : llvm::seq(function.getNumArguments()))
-      for (StringRef name : {kTensorAttrName, kResultAttrName, kDonateAttrName})
-        function.removeArgAttr(number, name);
-  // Host code may ask about the target too.
-  TargetRequest &request = lowering.options.target = options.request;
-  if (request.chip.empty() && firstRequest &&
-      llvm::none_of(module.getOps(),
-                    [](Operation &op) { return findNearestTarget(&op); }))
-    request = *firstRequest;
-  if (failed(lowering.run(module)))
+  for (gpu::GPUModuleOp device : devices)
+    if (failed(addJobs(device)))
+      return failure();
+  if (failed(embedObjects()))
     return failure();
-  return lowering.report(module.getLoc());
+  filter.reset();
+  return failure(failed(lowerHost()) || failed(lowering.report(root.getLoc())));
 }
 
 FailureOr<std::vector<CompiledObject>>
 lane::compileKernels(ModuleOp module, const CompileOptions &options) {
-  Compiler compiler(options);
-  if (failed(compiler.run(module)))
+  Compiler compiler(module, options);
+  if (failed(compiler.run()))
     return failure();
   return std::move(compiler.objects);
 }
@@ -366,10 +417,18 @@ struct CompilePass : lane::impl::LaneCompilePassBase<CompilePass> {
   }
 
   void runOnOperation() override {
-    if (failed(outlineKernels(getOperation(), {target, wave})) ||
-        failed(compileKernels(
-            getOperation(),
-            {{{target, wave}, "", format, explain, explainSvg, lineTables}})))
+    auto run = [this](OpPassManager &passes, Operation *op) {
+      return runPipeline(passes, op);
+    };
+    CompileOptions options;
+    options.request = {target, wave};
+    options.format = format;
+    options.explain = explain;
+    options.explainSvg = explainSvg;
+    options.lineTables = lineTables;
+    options.runInPass = run;
+    if (failed(outlineKernels(getOperation(), options)) ||
+        failed(compileKernels(getOperation(), options)))
       signalPassFailure();
   }
 };

@@ -15,8 +15,12 @@
 #include "Conversion/PtxasFaults.h"
 #include "Conversion/TileConversion.h"
 #include "Launch/Files.h"
+#include "Offload/Offload.h"
 #include "Pipelines/Spelling.h"
+#include "Stock/Decompose.h"
 #include "Stock/Orderings.h"
+#include "Stock/Streams.h"
+#include "Support/Remarks.h"
 #include "Tiles/Notes.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -28,14 +32,19 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 
 LogicalResult Lowering::report(Location location) const {
-  if (options.explain)
-    for (const Trace &trace : traces)
-      emitRemark(trace.location) << trace.str();
+  std::vector<Trace> traces;
+  for (const Work &work : works)
+    llvm::append_range(traces, work.traces);
+  for (const Trace &trace : traces)
+    emitExplanation(trace.location, Stage::Lower, "Instructions",
+                    options.explain)
+        << trace.str();
   if (svgPath.empty())
     return success();
   if (auto source = location->findInstanceOf<FileLineColLoc>();
@@ -72,6 +81,35 @@ static const Printer &getPrinter(const Target &target) {
     return getGPUPrinter();
   return target.getVendor() == Vendor::AMD ? getROCDLPrinter()
                                            : getNVVMPrinter();
+}
+
+/// Gives the host code that `lane-offload` has made the form that stock
+/// pipelines take. Other functions stay as they were written.
+static LogicalResult legalizeOffloadedCode(Operation *root) {
+  SymbolTableCollection symbols;
+  auto isInternalLaunch = [&](Operation *op) {
+    auto launch = dyn_cast<gpu::LaunchFuncOp>(op);
+    Operation *kernel =
+        launch ? symbols.lookupNearestSymbolFrom(op, launch.getKernel())
+               : nullptr;
+    return kernel && kernel->hasAttr(kInternalAttrName);
+  };
+  auto isOffloaded = [&](FunctionOpInterface function) {
+    return holds(function, isInternalLaunch) ||
+           llvm::any_of(llvm::seq(function.getNumArguments()),
+                        [&](unsigned number) {
+                          return function.getArgAttr(number, kTensorAttrName) ||
+                                 function.getArgAttr(number, kResultAttrName) ||
+                                 function.getArgAttr(number, kDonateAttrName);
+                        });
+  };
+  WalkResult result = root->walk([&](ModuleOp module) {
+    for (auto function : module.getOps<FunctionOpInterface>())
+      if (isOffloaded(function) && failed(legalizeStreamOps(function)))
+        return WalkResult::interrupt();
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
 }
 
 static void eraseLaneAttributes(Operation *root) {
@@ -142,14 +180,17 @@ LogicalResult Lowering::inlineAndAnswer(Operation *root, Operation *scope) {
   return inlineCallees(root, uses);
 }
 
-LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
-                                Operation *scope, bool hasTiles) {
+LogicalResult Lowering::runStep(Step step, Work &work, Operation *scope) {
   constexpr StringLiteral passes[] = {
       "lane-settle",      "lane-assign-layouts", "lane-split-roles",
       "lane-plan-memory", "lane-expand-tiles",   "lane-convert-tiles"};
+  auto &[kernel, hasTiles, traces] = work;
+  // Loaders change the size of the block.
+  kernel.readBlockSize();
   Operation *op = kernel.getOp();
-  std::vector<Trace> *wanted =
-      options.explain || !svgPath.empty() ? &traces : nullptr;
+  bool isTraced = options.explain || !svgPath.empty() ||
+                  selectsExplanations(op->getContext(), Stage::Lower);
+  std::vector<Trace> *wanted = isTraced ? &traces : nullptr;
 
   // A kernel with tile ops counts its steps, so that each gets what it expects.
   unsigned done = notes::kSteps.get(op);
@@ -201,38 +242,62 @@ LogicalResult Lowering::runStep(Step step, const Kernel &kernel,
   return success();
 }
 
-LogicalResult Lowering::runSteps(Operation *root, Operation *scope) {
-  Step first = only.value_or(Step::Settle),
-       last = only.value_or(Step::LowerCollectives);
+LogicalResult Lowering::begin(Step step, Operation *root, Operation *scope) {
   if (failed(checkSpelling(root)) ||
-      (first == Step::Settle && failed(inlineAndAnswer(root, scope))))
+      (step == Step::Settle && failed(inlineAndAnswer(root, scope))))
     return failure();
   std::optional<SmallVector<Kernel, 0>> kernels = findKernels(root, scope);
   if (!kernels)
     return failure();
-  bool anyFailed = false;
-  for (Kernel &kernel : *kernels) {
-    bool hasTiles = notes::kSteps.isOn(kernel.getOp()) ||
-                    !kernel.collect<TileOpInterface>().empty();
-    if (first == Step::Settle) {
+  firstOpen = works.size();
+  for (const Kernel &kernel : *kernels) {
+    works.push_back({kernel, notes::kSteps.isOn(kernel.getOp()) ||
+                                 !kernel.collect<TileOpInterface>().empty()});
+    if (step == Step::Settle) {
       attachTarget(scope, kernel.getOp(), kernel.getTarget());
       guardRawMultiplies(kernel);
     }
-    anyFailed |=
-        llvm::any_of(llvm::seq_inclusive(unsigned(first), unsigned(last)),
-                     [&](unsigned number) {
-                       auto step = Step(number);
-                       if (!hasTiles && step != Step::LowerCollectives)
-                         return false;
-                       // Loaders change the size of the block.
-                       kernel.readBlockSize();
-                       return failed(runStep(step, kernel, scope, hasTiles));
-                     });
   }
-  if (anyFailed || last != Step::LowerCollectives)
-    return failure(anyFailed);
+  return success();
+}
+
+FailureOr<bool> Lowering::runStep(Step step, Operation *root,
+                                  Operation *scope) {
+  bool isFirst = !firstOpen, isLast = step == Step::LowerCollectives;
+  if (isFirst && failed(begin(step, root, scope)))
+    return failure();
+  bool anyRan = isFirst, anyFailed = false;
+  for (Work &work : llvm::drop_begin(works, firstOpen.value_or(0))) {
+    if (!work.hasTiles && !isLast)
+      continue;
+    anyRan = true;
+    anyFailed |= failed(runStep(step, work, scope));
+  }
+  if (anyFailed)
+    return failure();
+  if (!isLast)
+    return anyRan;
+  if (failed(legalizeOffloadedCode(root)))
+    return failure();
   eraseLaneAttributes(root);
-  return convertHostOps(root, scope);
+  if (failed(convertHostOps(root, scope)))
+    return failure();
+  return true;
+}
+
+LogicalResult Lowering::runSteps(Operation *root, PassRunner runPasses,
+                                 Operation *scope) {
+  firstOpen.reset();
+  if (runPasses) {
+    OpPassManager steps(root->getName());
+    addStepPasses(steps, *this);
+    return runPasses(steps, root);
+  }
+  for (unsigned step :
+       llvm::seq_inclusive(0U, unsigned(Step::LowerCollectives)))
+    if (failed(runStep(Step(step), root, scope)))
+      return failure();
+  return success();
 }
 
 /// States `size` on each public function outside the gpu dialect, and gives
@@ -272,7 +337,8 @@ declareWorkgroupSize(Operation *root, ArrayRef<int32_t> size) {
   return unmarked;
 }
 
-LogicalResult Lowering::run(Operation *root, Operation *scope) {
+LogicalResult Lowering::run(Operation *root, PassRunner runPasses,
+                            Operation *scope) {
   std::optional<SmallVector<Operation *>> entries(std::in_place);
   if (options.workgroupSize)
     entries = declareWorkgroupSize(root, *options.workgroupSize);
@@ -281,17 +347,18 @@ LogicalResult Lowering::run(Operation *root, Operation *scope) {
   StringRef mark = gpu::GPUDialect::getKernelFuncAttrName();
   for (Operation *entry : *entries)
     entry->setAttr(mark, UnitAttr::get(root->getContext()));
-  LogicalResult result = runSteps(root, scope ? scope : root);
+  LogicalResult result = runSteps(root, runPasses, scope ? scope : root);
   for (Operation *entry : *entries)
     entry->removeAttr(mark);
   return result;
 }
 
-LogicalResult lane::lowerAndReport(Operation *root, Lowering lowering) {
-  if (failed(lowering.run(root)) || failed(lowering.report(root->getLoc())))
+LogicalResult lane::lowerAndReport(Operation *root, Lowering lowering,
+                                   PassRunner runPasses) {
+  if (failed(lowering.run(root, runPasses)) ||
+      failed(lowering.report(root->getLoc())))
     return failure();
-  if (lowering.only.value_or(Step::LowerCollectives) == Step::LowerCollectives)
-    adjustLaunches(root, root);
+  adjustLaunches(root, root);
   return success();
 }
 

@@ -35,8 +35,9 @@ struct LowerFunction : OpInterfaceRewritePattern<FunctionOpInterface> {
     function->getBlock()->getOperations().insert(function->getIterator(),
                                                  draft);
     Lowering lowering(options);
-    bool isLowered = succeeded(lowering.run(draft, function->getParentOp())) &&
-                     succeeded(lowering.report(function.getLoc()));
+    bool isLowered =
+        succeeded(lowering.run(draft, nullptr, function->getParentOp())) &&
+        succeeded(lowering.report(function.getLoc()));
     if (isLowered) {
       adjustLaunches(draft, draft);
       rewriter.replaceOp(function, rewriter.clone(*draft));

@@ -6,50 +6,15 @@
 
 #include "Program/Program.h"
 
+#include "Backend/InternalKernels.h"
 #include "Backend/ToLLVM.h"
 #include "Program/EntryPoints.h"
-#include "Stock/Decompose.h"
 #include "Stock/Refusals.h"
-#include "Tiles/Steps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/IR/Module.h"
 
 using namespace mlir;
 using namespace mlir::lane;
-
-/// Outlining copies what a `gpu.launch` calls. This erases the originals that
-/// cannot run on the host, unless host code may call one.
-static LogicalResult
-eraseDeviceFunctions(ModuleOp module,
-                     std::vector<launch::Signature> &signatures) {
-  SetVector<Operation *> functions;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (holds(function, runsOnlyInKernels))
-      functions.insert(function);
-  for (size_t next = 0; next < functions.size(); ++next)
-    for (auto caller : module.getOps<func::FuncOp>())
-      if (!SymbolTable::symbolKnownUseEmpty(
-              SymbolTable::getSymbolName(functions[next]), caller))
-        functions.insert(caller);
-  for (Operation *op : functions) {
-    auto function = cast<func::FuncOp>(op);
-    auto hasCopy = [&](gpu::GPUModuleOp device) {
-      return device.lookupSymbol(function.getName());
-    };
-    if (function.isPublic() &&
-        llvm::none_of(module.getOps<gpu::GPUModuleOp>(), hasCopy))
-      return checkStockOps(module, /*target=*/nullptr);
-  }
-  for (Operation *function : functions) {
-    llvm::erase_if(signatures, [&](const launch::Signature &signature) {
-      return signature.symbol ==
-             SymbolTable::getSymbolName(function).getValue();
-    });
-    function->erase();
-  }
-  return success();
-}
 
 static LogicalResult checkClusters(ModuleOp module,
                                    ArrayRef<CompiledObject> objects) {
@@ -77,14 +42,19 @@ FailureOr<Program> lane::compileProgram(ModuleOp module,
   if (!entries)
     return failure();
   std::vector<launch::Signature> &signatures = *entries;
-  if (failed(outlineKernels(module, options.request)) ||
-      failed(eraseDeviceFunctions(module, signatures)))
+  if (failed(outlineKernels(module, options, /*compilesHost=*/true)))
     return failure();
+  llvm::erase_if(signatures, [symbols = SymbolTable(module)](const auto &own) {
+    return !symbols.lookup(own.symbol);
+  });
+  if (!options.forSimulator)
+    spreadInternalKernels(module);
   addValueStorers(module, signatures);
   std::optional<std::vector<CompiledObject>> objects =
       compileKernels(module, options);
   if (!objects || failed(checkClusters(module, *objects)))
     return failure();
+  TimingScope timer = startTimer(options, "Host code to LLVM IR");
   Program program = {translateHost(module, options.forSimulator, context),
                      launch::writeSignatures(signatures)};
   if (!program.host)

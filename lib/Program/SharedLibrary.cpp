@@ -22,6 +22,7 @@ lane::compileSharedLibrary(ModuleOp module, const ProgramOptions &options) {
   std::optional<Program> program = compileProgram(*copy, all, context);
   if (!program)
     return failure();
+  TimingScope timer = startTimer(all, "Host code to a library");
   llvm::Expected<std::string> library = linkSharedLibrary(*program);
   if (!library)
     return emitError(module.getLoc(), toString(library.takeError()));

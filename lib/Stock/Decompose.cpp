@@ -10,6 +10,7 @@
 #include "Math/MathExpansion.h"
 #include "Math/SmallFloats.h"
 #include "Stock/Rewrites.h"
+#include "Stock/Streams.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Stock/Decompose.h"
+#include "Support/Remarks.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -95,9 +96,9 @@ static LogicalResult expand(gpu::WarpExecuteOnLane0Op op) {
              << type << "; make that value before the region";
   }
   if (op.getNumResults() != 0 || !op.getArgs().empty())
-    emitRemark(op.getLoc(),
-               "this region runs in one lane, and its values move by shuffles; "
-               "populateVectorDistributionPatterns spreads it over the lanes");
+    emitFallback(op.getLoc(), Stage::Compile, "OneLane")
+        << "this region runs in one lane, and its values move by shuffles; "
+           "populateVectorDistributionPatterns spreads it over the lanes";
 
   Distributor lanes(op);
   ImplicitLocOpBuilder &b = lanes.b;

@@ -34,10 +34,6 @@ void populateHostPrintPatterns(RewritePatternSet &patterns);
 /// Runs each task of the `async` dialect to its end where it is started.
 void runTasksInPlace(ModuleOp module);
 
-/// Puts each `gpu` op of host code on one stream, and splits the copies and
-/// fills that no single call of the runtime can do.
-LogicalResult legalizeStreamOps(ModuleOp module);
-
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_STOCK_REWRITES_H

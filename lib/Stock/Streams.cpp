@@ -4,14 +4,17 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Stock/Rewrites.h"
+#include "Stock/Streams.h"
+
 #include "Support/MemRefs.h"
+#include "Support/Remarks.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/PatternMatch.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -54,15 +57,29 @@ static void putOnOneStream(OpT op) {
   op.erase();
 }
 
+/// Calls the runtime's `name`, with the stream of `token` as the last argument.
+/// This fails if the module has another function by that name.
+static LogicalResult callOnStream(ImplicitLocOpBuilder &b, StringRef name,
+                                  Value token,
+                                  SmallVector<Value> arguments = {}) {
+  arguments.push_back(UnrealizedConversionCastOp::create(
+                          b, b.getType<LLVM::LLVMPointerType>(), token)
+                          .getResult(0));
+  std::optional<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(
+      b, token.getParentRegion()->getParentOfType<ModuleOp>(), name,
+      llvm::to_vector(ValueRange(arguments).getTypes()),
+      b.getType<LLVM::LLVMVoidType>());
+  if (callee)
+    LLVM::CallOp::create(b, *callee, arguments);
+  return success(callee.has_value());
+}
+
 namespace {
 /// Does a copy or a fill by calls of `mgpuMemcpy`, for each run of neighbours.
 class RunCopier {
 public:
   RunCopier(gpu::AsyncOpInterface op, MemRefType type)
       : b(op.getLoc(), op), op(op), pointer(b.getType<LLVM::LLVMPointerType>()),
-        stream(UnrealizedConversionCastOp::create(b, pointer,
-                                                  op.getAsyncDependencies())
-                   .getResult(0)),
         elementBytes(arith::ConstantIndexOp::create(
             b, int64_t(llvm::PowerOf2Ceil(getBufferBytes(
                    op, MemRefType::get({}, type.getElementType())))))) {}
@@ -78,7 +95,7 @@ public:
           std::max(outer, type.getRank() - type.getNumContiguousTrailingDims());
     }
     if (outer != 0)
-      emitRemark(op.getLoc())
+      emitFallback(op.getLoc(), Stage::Compile, "StridedCopy")
           << "'" << op->getName()
           << "' of a strided view makes a call of the runtime for each "
              "contiguous run; a dense memref takes one";
@@ -154,19 +171,13 @@ public:
 
 private:
   void call(StringRef name, SmallVector<Value> arguments) {
-    arguments.push_back(stream);
-    std::optional<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(
-        b, op->getParentOfType<ModuleOp>(), name,
-        llvm::to_vector(ValueRange(arguments).getTypes()),
-        b.getType<LLVM::LLVMVoidType>());
-    isDeclared &= callee.has_value();
-    if (callee)
-      LLVM::CallOp::create(b, *callee, arguments);
+    isDeclared &= succeeded(callOnStream(
+        b, name, op.getAsyncDependencies().front(), std::move(arguments)));
   }
 
   gpu::AsyncOpInterface op;
   Type pointer;
-  Value stream, elementBytes;
+  Value elementBytes;
   /// False once the module has another function by the name of one that is
   /// called.
   bool isDeclared = true;
@@ -217,41 +228,67 @@ static Value findStream(Value token) {
   return token;
 }
 
-/// Upstream takes a token that comes out of a branch or a loop for an event. If
-/// it is of one stream on all paths, this names that stream instead.
+/// Upstream takes a token that comes out of a branch or a loop for an event,
+/// and some of its passes refuse one. If it is of one stream on all paths, this
+/// names that stream instead.
 static void followStreams(Operation *op) {
   if (!isa<scf::IfOp, scf::ForOp>(op))
     return;
-  for (OpResult result : op->getResults()) {
+  for (unsigned number : llvm::reverse(llvm::seq(op->getNumResults()))) {
+    OpResult result = op->getResult(number);
     if (!isa<gpu::AsyncTokenType>(result.getType()))
       continue;
     auto findYielded = [&](Region &region) {
-      return findStream(
-          region.front().getTerminator()->getOperand(result.getResultNumber()));
+      return findStream(region.front().getTerminator()->getOperand(number));
     };
     Value stream = findYielded(op->getRegion(0));
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      if (stream != loop.getTiedLoopRegionIterArg(loop.getTiedLoopInit(result)))
+      BlockArgument carried = loop.getRegionIterArg(number);
+      if (stream != carried)
         continue;
-      Value start = loop.getTiedLoopInit(result)->get();
-      stream.replaceAllUsesWith(start);
-      result.replaceAllUsesWith(start);
-    } else if (stream == findYielded(op->getRegion(1))) {
-      result.replaceAllUsesWith(stream);
+      stream = loop.getInitArgs()[number];
+      carried.replaceAllUsesWith(stream);
+      loop.getBody()->eraseArgument(carried.getArgNumber());
+      loop.getInitArgsMutable().erase(number);
+    } else if (stream != findYielded(op->getRegion(1))) {
+      continue;
     }
+    result.replaceAllUsesWith(stream);
+    for (Region &region : op->getRegions())
+      region.front().getTerminator()->eraseOperand(number);
+    BitVector erased(op->getNumResults());
+    op = IRRewriter(op).eraseOpResults(op, erased.set(number));
   }
 }
 
-LogicalResult lane::legalizeStreamOps(ModuleOp module) {
-  module.walk(followStreams);
-  module.walk([](Operation *op) {
+/// Canonicalization erases a wait for a stream's first token, although that may
+/// now stand for the work on the stream. So the wait becomes its two calls.
+static LogicalResult keepWait(gpu::WaitOp op) {
+  if (op.getAsyncToken() || op.getAsyncDependencies().size() != 1)
+    return success();
+  Value token = op.getAsyncDependencies().front();
+  auto start = token.getDefiningOp<gpu::WaitOp>();
+  if (!start || !start.getAsyncDependencies().empty())
+    return success();
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  if (failed(callOnStream(b, "mgpuStreamSynchronize", token)) ||
+      failed(callOnStream(b, "mgpuStreamDestroy", token)))
+    return failure();
+  op.erase();
+  return success();
+}
+
+LogicalResult lane::legalizeStreamOps(Operation *root) {
+  root->walk(followStreams);
+  root->walk([](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<gpu::AllocOp, gpu::DeallocOp, gpu::MemcpyOp, gpu::MemsetOp,
               gpu::LaunchFuncOp>([](auto own) { putOnOneStream(own); });
   });
-  WalkResult result = module.walk([](Operation *op) {
+  WalkResult result = root->walk([](Operation *op) {
     return TypeSwitch<Operation *, WalkResult>(op)
         .Case<gpu::MemcpyOp, gpu::MemsetOp>([](auto own) { return split(own); })
+        .Case(keepWait)
         .Default(WalkResult::advance());
   });
   return failure(result.wasInterrupted());

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Stock/Rewrites.h"
+#include "Support/Remarks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Async/IR/Async.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -77,9 +78,9 @@ void lane::runTasksInPlace(ModuleOp module) {
   });
   if (ops.empty())
     return;
-  emitRemark(ops.front()->getLoc(),
-             "host code has one thread, so each async task runs to its end "
-             "where it is started");
+  emitNotice(ops.front()->getLoc(), Stage::Compile, "AsyncTasks")
+      << "host code has one thread, so each async task runs to its end "
+         "where it is started";
   IRRewriter rewriter(module.getContext());
   for (Operation *op : ops)
     rewrite(rewriter, op);

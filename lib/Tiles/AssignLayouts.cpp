@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Plan/ConversionPlan.h"
+#include "Support/Remarks.h"
 #include "Tiles/Products.h"
 #include "Tiles/Steps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -169,7 +170,8 @@ void LayoutAssignment::anchor(const Chain &chain) {
                                 : layout.getSize(1));
   if (unsigned busy = layout.count(Source::Subgroup);
       busy < countWorkers(kernel))
-    emitRemark(chain.multiplies.front()->getLoc())
+    emitFallback(chain.multiplies.front()->getLoc(), Stage::Lower,
+                 "IdleSubgroups")
         << "this product is shared among only " << busy << " of the "
         << countWorkers(kernel)
         << " subgroups, as no more divide it evenly; the others repeat their "

@@ -9,6 +9,7 @@
 #include "Runtime/MapRequest.h"
 #include "Support/CodeBuilder.h"
 #include "Support/RuntimeCall.h"
+#include "Tiles/MapCodes.h"
 #include "Tiles/Notes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -35,23 +36,18 @@ Value lane::askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
           function.getArguments().take_front(function.getNumArguments()),
           source))
     return {};
-  // Unsigned integers serve for all types that are not filled with NaN.
-  constexpr int kU64 = 4, kF16 = 6, kBF16 = 9;
   Builder b(op);
   Type element = getElementType(op);
   bool hasNaN = op.getOob() == TensorMapOOBKind::OOB_NAN;
   unsigned bytes = getBytes(element), number = function.getNumArguments();
-  int type = hasNaN       ? (element.isF16() ? kF16 : kBF16)
-             : bytes == 8 ? kU64
-                          : int(llvm::Log2_32(bytes));
   NamedAttribute attributes[] = {
       {LLVM::LLVMDialect::getReadonlyAttrName(), b.getUnitAttr()},
       {LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(kAlignment)},
       {kRequestAttrName,
        b.getDenseI64ArrayAttr(
            {source.getArgNumber(), op.getType().getLayout() == Layout::ColMajor,
-            type, llvm::Log2_32(width * bytes / plan::kChunkBytes), hasNaN,
-            width, lines})}};
+            getMapElementCode(element, bytes, hasNaN, MapMaker::Driver),
+            getMapSwizzleCode(width * bytes), hasNaN, width, lines})}};
   (void)function.insertArgument(number, b.getType<LLVM::LLVMPointerType>(),
                                 b.getDictionaryAttr(attributes), op.getLoc());
   return function.getArgument(number);

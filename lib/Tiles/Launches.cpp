@@ -4,13 +4,31 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Tiles/Launches.h"
+
+#include "Support/Remarks.h"
 #include "Tiles/HostMaps.h"
 #include "Tiles/Notes.h"
 #include "Tiles/Steps.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 using namespace mlir;
 using namespace mlir::lane;
+
+LaunchTable::LaunchTable(Operation *host) {
+  host->walk([&](gpu::LaunchFuncOp launch) {
+    launches[{launch.getKernelModuleName(), launch.getKernelName()}].push_back(
+        launch);
+  });
+}
+
+ArrayRef<gpu::LaunchFuncOp> LaunchTable::lookup(Operation *kernel) const {
+  Operation *module = kernel->getParentOp();
+  StringRef name = SymbolTable::getSymbolAttrName();
+  auto found = launches.find(
+      {module ? module->getAttr(name) : nullptr, kernel->getAttr(name)});
+  return found == launches.end() ? ArrayRef<gpu::LaunchFuncOp>()
+                                 : found->second;
+}
 
 template <typename LaunchOp>
 static void adjust(LaunchOp launch, unsigned bytes, unsigned threads) {
@@ -30,6 +48,10 @@ static void adjust(LaunchOp launch, unsigned bytes, unsigned threads) {
 }
 
 void lane::adjustLaunches(Operation *kernels, Operation *host) {
+  adjustLaunches(kernels, LaunchTable(host));
+}
+
+void lane::adjustLaunches(Operation *kernels, const LaunchTable &table) {
   kernels->walk([&](Operation *kernel) {
     if (!Kernel::isKernel(kernel))
       return;
@@ -40,24 +62,20 @@ void lane::adjustLaunches(Operation *kernels, Operation *host) {
       return;
     if (auto launch = dyn_cast<gpu::LaunchOp>(kernel))
       return adjust(launch, bytes, threads);
-    bool isLaunched = false;
-    host->walk([&](gpu::LaunchFuncOp launch) {
-      if (launch.getKernelName() != SymbolTable::getSymbolName(kernel) ||
-          launch.getKernelModuleName() !=
-              SymbolTable::getSymbolName(kernel->getParentOp()))
-        return;
+    for (gpu::LaunchFuncOp launch : table.lookup(kernel)) {
       adjust(launch, bytes, threads);
       if (isInternal)
         prepareInternalLaunch(launch, cast<gpu::GPUFuncOp>(kernel));
-      isLaunched = true;
-    });
-    if (isInternal)
+    }
+    if (isInternal || !table.lookup(kernel).empty())
       return;
-    if (!isLaunched && bytes != 0)
-      emitRemark(kernel->getLoc()) << "launch this kernel with " << bytes
-                                   << " bytes of dynamic workgroup memory";
-    if (!isLaunched && threads != 0)
-      emitRemark(kernel->getLoc()) << "launch this kernel with " << threads
-                                   << " more threads along x, for its loaders";
+    if (bytes != 0)
+      emitNotice(kernel->getLoc(), Stage::Lower, "LaunchMemory")
+          << "launch this kernel with " << bytes
+          << " bytes of dynamic workgroup memory";
+    if (threads != 0)
+      emitNotice(kernel->getLoc(), Stage::Lower, "LaunchThreads")
+          << "launch this kernel with " << threads
+          << " more threads along x, for its loaders";
   });
 }

@@ -8,6 +8,7 @@
 
 #include "Dialect/PeerStride.h"
 #include "Plan/AccessPlan.h"
+#include "Support/Remarks.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -39,7 +40,7 @@ static bool takesHints(const Target &target) {
 
 static void remarkOnHints(const Target &target, DescriptorOp op) {
   auto ignore = [&](StringRef hint, const Twine &why) {
-    emitRemark(op.getLoc())
+    emitNotice(op.getLoc(), Stage::Lower, "IgnoredHint")
         << hint << " is ignored on " << target.getName() << ", " << why;
   };
   if (std::optional<TensorMapSwizzleKind> swizzle = op.getSwizzle();
@@ -112,7 +113,7 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
     notes::kCluster.set(kernel.getOp(), *size);
     return peers;
   }
-  emitRemark(op.getLoc())
+  emitFallback(op.getLoc(), Stage::Lower, "UnsharedLoad")
       << "each workgroup loads this tile for itself; sharing it needs a "
          "gpu.func, and a multiple of 128 bytes for each peer";
   return 1U;
@@ -188,9 +189,10 @@ static void remarkOnReads(const Target &target, DescriptorOp op,
         return !isAsynchronous(engine) && engine != Engine::Plain &&
                isMNMajor(use, panels.innerDim);
       }))
-    emitRemark(op.getLoc()) << "this MN-major operand of " << getElementType(op)
-                            << " is read one element at a time on "
-                            << target.getName() << "; a K-major one is faster";
+    emitFallback(op.getLoc(), Stage::Lower, "ElementReads")
+        << "this MN-major operand of " << getElementType(op)
+        << " is read one element at a time on " << target.getName()
+        << "; a K-major one is faster";
 }
 
 LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {

@@ -6,6 +6,8 @@
 
 // Each workgroup writes its value into the workgroup memory of every peer,
 // where a signal counts the bytes. That needs no fence, as a barrier would.
+#include "Tiles/Peers.h"
+
 #include "Support/Words.h"
 #include "Tiles/Expand/TileBuilder.h"
 #include "Tiles/Steps.h"
@@ -15,6 +17,11 @@
 using namespace mlir;
 using namespace mlir::lane;
 using tile::Sync;
+
+Expression lane::getClusterRank(ValueBuilder &b) {
+  return b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() %
+         std::max(notes::kCluster.get(b.getKernel().getOp()), 1U);
+}
 
 /// `start` is the cluster's first barrier.
 static LogicalResult expand(const Kernel &kernel, PeerGatherOp op,
@@ -49,8 +56,7 @@ static LogicalResult expand(const Kernel &kernel, PeerGatherOp op,
 
   b.setInsertionPoint(op);
   Tuple words = packWords(b, op.getValue()), values;
-  Expression rank = b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() %
-                    peers,
+  Expression rank = getClusterRank(b),
              parity = b.of(memref::LoadOp::create(b, phase));
   b.when(thread < peers, [&] {
     for (auto [number, word] : llvm::enumerate(words))

@@ -6,6 +6,7 @@
 
 #include "Tiles/Products.h"
 
+#include "Support/Remarks.h"
 #include "Tiles/InFlight.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -183,7 +184,7 @@ static void remarkOnOperands(const Target &target, MmaOp op) {
     return;
   StringRef engine = stringify(instruction->engine);
   if (instruction->element != getElement(op))
-    emitRemark(op.getLoc())
+    emitFallback(op.getLoc(), Stage::Lower, "WidenedOperands")
         << "this widens its operands to 16 bits in registers, as " << engine
         << (op.isScaled()
                 ? " takes no scales on "
@@ -192,8 +193,8 @@ static void remarkOnOperands(const Target &target, MmaOp op) {
         << target.getName();
   if (!op.getMeta() || instruction->isSparse())
     return;
-  InFlightDiagnostic remark = emitRemark(
-      op.getLoc(), "this fills in the zeros of its sparse operand, as ");
+  Remark remark = emitFallback(op.getLoc(), Stage::Lower, "DenseMultiply");
+  remark << "this fills in the zeros of its sparse operand, as ";
   if (findInstruction(target, instruction->engine, getElement(op),
                       Form::Sparse))
     remark << "a dense multiply adds into the same accumulator";
@@ -217,7 +218,7 @@ void lane::chooseInstructions(const Kernel &kernel, ArrayRef<Chain> chains) {
   }
   for (const Chain &chain : chains)
     if (MmaOp first = chain.multiplies.front(); !reasons[&chain].empty())
-      emitRemark(first.getLoc())
+      emitFallback(first.getLoc(), Stage::Lower, "OlderMultiply")
           << "this multiplies with " << stringify(getEngine(first)) << ", as "
           << reasons[&chain];
   for (auto op : kernel.collect<MmaOp>())

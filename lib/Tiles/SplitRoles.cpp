@@ -14,6 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Collectives/Stages.h"
+#include "Support/Remarks.h"
 #include "Tiles/Slice.h"
 #include "Tiles/Steps.h"
 #include "Tiles/Streams.h"
@@ -204,7 +205,7 @@ static void makeRoom(const Kernel &kernel, RingOp ring) {
   for (Operation *stream : ring->getUsers())
     for (Operation *wait : stream->getUsers())
       if (inFlight.drainBefore(wait, ring, stages))
-        emitRemark(wait->getLoc())
+        emitFallback(wait->getLoc(), Stage::Lower, "FewStages")
             << "this first waits for multiplies, as they may hold all "
             << stages << " stage(s) of the ring; more stages are faster";
 }
@@ -253,7 +254,7 @@ LogicalResult lane::splitRoles(const Kernel &kernel,
   }
   std::string obstacle = slices.empty() ? "" : findObstacle(kernel, slices);
   if (!obstacle.empty())
-    emitRemark(rings.front().getLoc())
+    emitFallback(rings.front().getLoc(), Stage::Lower, "NoLoaders")
         << "no subgroups are set aside to load this kernel's streams, as "
         << obstacle;
 

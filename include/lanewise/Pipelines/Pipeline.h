@@ -9,8 +9,12 @@
 
 #include "lanewise/Dialect/TargetLookup.h"
 
+#include <functional>
+
 namespace mlir {
 class OpPassManager;
+class PassManager;
+class TimingScope;
 } // namespace mlir
 
 namespace mlir::lane {
@@ -32,6 +36,11 @@ struct ProgramOptions {
   /// Whether `lane-offload` runs first, and whether it lets products of f32 use
   /// tf32.
   bool offloads = false, allowsTf32 = false;
+  /// For a library or a simulation. This sees each pass manager before it runs,
+  /// and may give it instruments, as `applyPassManagerCLOptions` does.
+  std::function<LogicalResult(PassManager &)> configurePasses;
+  /// Takes the time of each such pass, and of each stage that is no pass.
+  TimingScope *timing = nullptr;
 };
 
 /// Lets `context` parse the lane dialect and all of upstream's, and loads those

@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/GlobalMatrix.h"
 
+#include "Support/Remarks.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -118,11 +119,12 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
 
   if (!matrix.isLine() && b.getTarget().getVendor() != Vendor::Generic &&
       matchPattern(Value(isRegular), m_Zero()))
-    b.emitRemark() << "this tile is copied one element at a time; on "
-                   << b.getTarget().getName()
-                   << " a fast copy needs its first element and its strides to "
-                      "be multiples of 16 bytes, and at most 5 dimensions for "
-                      "TMA";
+    emitFallback(b.getLoc(), Stage::Lower, "ElementCopies")
+        << "this tile is copied one element at a time; on "
+        << b.getTarget().getName()
+        << " a fast copy needs its first element and its strides to "
+           "be multiples of 16 bytes, and at most 5 dimensions for "
+           "TMA";
 }
 
 Expression Window::hasWholeChunks() const {

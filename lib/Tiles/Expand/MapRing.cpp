@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/Ring.h"
 
+#include "Tiles/Peers.h"
 #include "Tiles/Scratch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Matchers.h"
@@ -91,17 +92,11 @@ MapRing::MapRing(TileBuilder &b, RingOp op,
     });
 }
 
-/// The workgroup's number in its cluster.
-static Expression getRank(TileBuilder &b) {
-  return b.of(gpu::BlockIdOp::create(b, gpu::Dimension::x)).toI32() %
-         std::max(notes::kCluster.get(b.getKernel().getOp()), 1U);
-}
-
 void MapRing::arrive(Expression step) {
   b.when(b.getLane() < peers, [&] {
     tile::ArriveOp::create(
         b, b.arena, empty.getOffset(step),
-        peers == 1 ? Value() : getRank(b) / peers * peers + b.getLane());
+        peers == 1 ? Value() : getClusterRank(b) / peers * peers + b.getLane());
   });
 }
 
@@ -144,7 +139,7 @@ void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
            pieces = countPieces(plan.tiles[number]),
            lines = panels.lines / pieces,
            own = panels.getNumPanels() * pieces / sharers;
-  Expression rank = getRank(b),
+  Expression rank = getClusterRank(b),
              peer = rank / plan.tiles[number].peerStride % sharers,
              mask = getPeerMask(plan.tiles[number], rank);
   for (unsigned turn : llvm::seq(own)) {

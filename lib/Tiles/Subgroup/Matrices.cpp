@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/Remarks.h"
 #include "Tiles/Steps.h"
 #include "Tiles/Subgroup/MatrixBuilder.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
@@ -299,7 +300,7 @@ LogicalResult MatrixLowering::run(bool mayLeave) {
            << kernel.getWaveSize() << ", as gpu.subgroup_size gives it";
   isPlain = slow;
   if (slow && b.getTarget().getVendor() != Vendor::Generic)
-    emitRemark(slow->getLoc())
+    emitFallback(slow->getLoc(), Stage::Lower, "PlainMultiply")
         << "this multiplies with plain arithmetic, as Lanewise knows no matrix "
            "instruction of "
         << b.getTarget().getName() << " for its elements";

@@ -14,6 +14,7 @@
 
 #include "Analysis/Uniformity.h"
 #include "Collectives/Combiner.h"
+#include "Support/Remarks.h"
 #include "Tiles/Steps.h"
 #include "Tiles/Subgroup/MatrixBuilder.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
@@ -149,8 +150,9 @@ SmallVector<Operation *> Distribution::findOps() {
                  "one, are shared out";
     // A thread that reduces elements of its own does nothing amiss.
     if (!obstacle.empty() && (product || isUniform(op)))
-      emitRemark(op->getLoc()) << "each thread runs all of this "
-                               << op->getName() << ", as " << obstacle;
+      emitFallback(op->getLoc(), Stage::Lower, "NotShared")
+          << "each thread runs all of this " << op->getName() << ", as "
+          << obstacle;
     return obstacle.empty();
   });
 }
@@ -312,7 +314,7 @@ void Distribution::lower(vector::ContractionOp op) {
   if (instruction)
     explain(traces, kernel, op, stringify(instruction->engine));
   else if (kernel.getTarget().getVendor() != Vendor::Generic)
-    emitRemark(op.getLoc())
+    emitFallback(op.getLoc(), Stage::Lower, "PlainMultiply")
         << "the lanes share this product, but multiply with plain arithmetic, "
            "as Lanewise knows no matrix instruction of "
         << kernel.getTarget().getName() << " for its elements";

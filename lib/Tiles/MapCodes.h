@@ -1,0 +1,34 @@
+//===- MapCodes.h - The numbers in a tensor map's fields --------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_TILES_MAPCODES_H
+#define LANEWISE_LIB_TILES_MAPCODES_H
+
+#include "Plan/Panels.h"
+#include "mlir/IR/Types.h"
+
+namespace mlir::lane {
+
+/// Who makes a map. The two number bf16 differently.
+enum class MapMaker : uint8_t { Driver, Kernel };
+
+/// Unsigned integers serve for all types that are not filled with NaN.
+inline unsigned getMapElementCode(Type element, unsigned bytes,
+                                  bool fillsWithNan, MapMaker maker) {
+  constexpr unsigned kU64 = 4, kF16 = 6, kBF16[] = {9, 10};
+  if (fillsWithNan)
+    return element.isF16() ? kF16 : kBF16[unsigned(maker)];
+  return bytes == 8 ? kU64 : llvm::Log2_32(bytes);
+}
+
+/// For a box whose lines have `bytes`.
+inline unsigned getMapSwizzleCode(unsigned bytes) {
+  return llvm::Log2_32(bytes / plan::kChunkBytes);
+}
+
+} // namespace mlir::lane
+
+#endif // LANEWISE_LIB_TILES_MAPCODES_H
