@@ -1,4 +1,4 @@
-"""Draws the README's chart: for each kind of work, the speed at every shape that was timed."""
+"""Draws the performance page's chart: for each kind of work, the speed at every shape that was timed."""
 
 from operator import truediv
 from pathlib import Path

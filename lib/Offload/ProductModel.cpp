@@ -154,11 +154,11 @@ T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
 }
 
 template <typename T>
-T offload::rateAlignment(T bytes) {
+T offload::rateAlignment(T bytes, const ProductFit &fit) {
   auto misses = [&](double unit) {
     return roundUp(bytes / unit) - roundDown(bytes / unit);
   };
-  return misses(128) * 0.31 + misses(32) * 0.56 + 1;
+  return misses(128) * fit.offLine + misses(32) * fit.offSector + 1;
 }
 
 /// Work that overlaps takes a little longer than its slowest part.
@@ -167,16 +167,10 @@ static T overlap(T first, T second, double others = 0) {
   return cubeRoot(first * first * first + second * second * second + others);
 }
 
-/// The constants are a least-squares fit to 8,000 timings on an H100.
 template <typename T>
 T offload::estimateTime(const ProductFacts &facts,
                         const ProductSchedule &schedule,
-                        const ProductShape<T> &shape) {
-  // What these take: a launch, and what one saves if it finds room beside the
-  // last; forming a cluster; a load from memory; a step; a merge, and each
-  // part.
-  constexpr double kLaunch = 1.83, kEarlyStart = 0.43, kCluster = 0.25,
-                   kLatency = 0.74, kStep = 0.094, kMerge = 1.16, kPart = 0.027;
+                        const ProductShape<T> &shape, const ProductFit &fit) {
   unsigned cluster = schedule.getCluster();
   const Rates &rates = getRates(facts.target);
   double rows = schedule.rows, columns = schedule.columns,
@@ -190,15 +184,16 @@ T offload::estimateTime(const ProductFacts &facts,
                     : rates.matrixMultiplyAdds * 2 / facts.elementBytes,
          across = schedule.swaps ? rows : columns,
          slowdown = isAsynchronous(facts.engine)
-                        ? (0.96 + 10 / across) * 0.64
-                        : 0.5 + 18 / rows + 18 / columns,
+                        ? fit.asyncMultiply + fit.asyncNarrowness / across
+                        : fit.multiply + fit.narrowness / rows +
+                              fit.narrowness / columns,
          received = depth *
                         (rows * facts.sides[0].bytes +
                          columns * facts.sides[1].bytes) *
-                        ofByte * 0.115 +
-                    kStep,
+                        ofByte * fit.receive +
+                    fit.step,
          waited =
-             kLatency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
+             fit.latency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
 
   T tasks = countTiles(schedule, shape), steps = countSteps(schedule, shape),
     parts = countParts(facts, schedule, shape);
@@ -217,49 +212,53 @@ T offload::estimateTime(const ProductFacts &facts,
     // the lines that do not exist.
     double share = double(size) / schedule.peers[1 - side];
     T lines = atMost(whole, share);
-    return (lines * shape.slowness[side] * (0.51 + 0.49 * 128 / panel) *
-                (busy * 0.33 + 0.117) +
-            (lines - share) * (-1.1 * schedule.persists)) *
+    return (lines * shape.slowness[side] *
+                (1 + fit.furtherPanel * (128 / panel - 1)) *
+                (busy * fit.busyRequest + fit.request) +
+            (lines - share) * (-fit.fillIn * schedule.persists)) *
            (depth * own.bytes * ofByte);
   };
   // TMA stores pieces of lines, which are as wide as divides a tile's.
   unsigned stored = schedule.splits ? 4 * facts.products : facts.resultBytes,
            piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
   // Busy multiprocessors also lower the clock.
-  T step = overlap((busy * 0.155 + 1) * (rows * columns * facts.products *
-                                         depth / rate * slowdown),
-                   request(0, schedule.rows, shape.rows) +
-                       request(1, schedule.columns, shape.columns),
-                   std::pow(received, 3) + std::pow(waited, 3)),
+  T step =
+        overlap((busy * fit.busyClock + 1) *
+                    (rows * columns * facts.products * depth / rate * slowdown),
+                request(0, schedule.rows, shape.rows) +
+                    request(1, schedule.columns, shape.columns),
+                std::pow(received, 3) + std::pow(waited, 3)),
     storing = atMost(shape.rows, rows) *
               (columns * stored * ofByte *
-               (schedule.swaps ? 1.52 : 0.85 + 0.195 * 128 / piece)),
+               (schedule.swaps ? fit.swappedStore
+                               : fit.store + fit.storePiece * 128 / piece)),
     results = shape.rows * shape.columns,
     streaming = ((shape.rows * facts.sides[0].bytes +
                   shape.columns * facts.sides[1].bytes) *
                      shape.depth * shape.outer +
                  results * facts.resultBytes) *
-                shape.batch / (0.97 * rates.memoryBytes),
+                shape.batch / (fit.streaming * rates.memoryBytes),
     // The peers of a cluster wait for each other.
       time = overlap(rounds * (steps * step + storing) *
-                         (1 + 0.035 * std::log2(cluster)),
+                         (1 + fit.peerWait * std::log2(cluster)),
                      streaming) -
-             busy * (kEarlyStart * schedule.leavesRoom) +
-             (kLaunch + kCluster * (cluster > 1));
+             busy * (fit.earlyStart * schedule.leavesRoom) +
+             (fit.launch + fit.cluster * (cluster > 1));
   if (!schedule.splits)
     return time;
   return (results * shape.batch *
-              (4 * facts.products / (0.55 * rates.memoryBytes)) +
-          kPart) *
+              (4 * facts.products / (fit.mergeStreaming * rates.memoryBytes)) +
+          fit.part) *
              parts +
-         time + kMerge;
+         time + fit.merge;
 }
 
-template double offload::rateAlignment(double);
-template Expression offload::rateAlignment(Expression);
+template double offload::rateAlignment(double, const ProductFit &);
+template Expression offload::rateAlignment(Expression, const ProductFit &);
 template double offload::estimateTime(const ProductFacts &,
                                       const ProductSchedule &,
-                                      const ProductShape<double> &);
+                                      const ProductShape<double> &,
+                                      const ProductFit &);
 template double offload::countParts(const ProductFacts &,
                                     const ProductSchedule &,
                                     const ProductShape<double> &);
@@ -268,7 +267,8 @@ template Expression offload::countParts(const ProductFacts &,
                                         const ProductShape<Expression> &);
 template Expression offload::estimateTime(const ProductFacts &,
                                           const ProductSchedule &,
-                                          const ProductShape<Expression> &);
+                                          const ProductShape<Expression> &,
+                                          const ProductFit &);
 
 SmallVector<ProductSchedule>
 offload::listSchedules(const ProductFacts &facts,

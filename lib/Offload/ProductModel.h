@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H
 #define LANEWISE_LIB_OFFLOAD_PRODUCTMODEL_H
 
+#include "Offload/Schedules/Product/Fit.h"
 #include "Plan/MatrixPlan.h"
 #include "Support/Expression.h"
 
@@ -75,7 +76,7 @@ struct ProductShape {
 /// How much longer the loads of a matrix take, if its lines are `bytes` apart
 /// and not a multiple of 128.
 template <typename T>
-T rateAlignment(T bytes);
+T rateAlignment(T bytes, const ProductFit &fit = {});
 
 /// Among how many workgroups a schedule that splits shares each sum.
 template <typename T>
@@ -85,7 +86,7 @@ T countParts(const ProductFacts &facts, const ProductSchedule &schedule,
 /// In microseconds.
 template <typename T>
 T estimateTime(const ProductFacts &facts, const ProductSchedule &schedule,
-               const ProductShape<T> &shape);
+               const ProductShape<T> &shape, const ProductFit &fit = {});
 
 /// All that the model weighs. A size that is negative in `shape` is known only
 /// at run time.
