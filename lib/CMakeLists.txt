@@ -183,6 +183,7 @@ lanewise_library(Backend
   Backend/HostChecks.cpp
   Backend/InternalKernels.cpp
   Backend/LineTables.cpp
+  Backend/LongFunctions.cpp
   Backend/NvidiaFaults.cpp
   Backend/Ptxas.cpp
   Backend/Suffixes.cpp
@@ -249,6 +250,7 @@ lanewise_library(Pipelines
 lanewise_library(Program
   Program/ArgumentUses.cpp
   Program/EntryPoints.cpp
+  Program/Launchers.cpp
   Program/Library.cpp
   Program/Program.cpp
   Program/RuntimeArchives.cpp

@@ -11,6 +11,7 @@
 #include "Backend/Crowding.h"
 #include "Backend/DeviceLibraries.h"
 #include "Backend/ExternalTools.h"
+#include "Backend/LongFunctions.h"
 #include "Backend/NvidiaFaults.h"
 #include "Backend/Ptxas.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -82,7 +83,10 @@ createMachine(const llvm::Triple &triple, StringRef processor,
       llvm::CodeGenOptLevel::Aggressive));
 }
 
-static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
+/// The passes that look at several functions do not heed `optnone`, so
+/// `isEachAlone` leaves them out.
+static void optimise(llvm::Module &module, llvm::TargetMachine &machine,
+                     bool isEachAlone = false) {
   // SLP stays off: it would merge adds into `v_pk_add_f32`, which takes no DPP.
   llvm::PipelineTuningOptions tuning;
   tuning.SLPVectorization = false;
@@ -99,8 +103,14 @@ static void optimise(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O3)
-      .run(module, modules);
+  const llvm::OptimizationLevel &level = llvm::OptimizationLevel::O3;
+  if (isEachAlone)
+    createModuleToFunctionPassAdaptor(
+        builder.buildFunctionSimplificationPipeline(
+            level, llvm::ThinOrFullLTOPhase::None))
+        .run(module, modules);
+  else
+    builder.buildPerModuleDefaultPipeline(level).run(module, modules);
 }
 
 /// For each AMD kernel that spills, how many vector registers.
@@ -298,18 +308,9 @@ Expected<std::string> lane::generateHostObject(llvm::Module &module) {
     return machine.takeError();
   module.setTargetTriple(triple);
   module.setDataLayout((*machine)->createDataLayout());
-  // LLVM's time grows with the square of a function's length. One that starts
-  // so many kernels spends its own time in the driver in any case.
-  constexpr unsigned kMostLaunches = 100;
-  DenseMap<llvm::Function *, unsigned> launches;
-  if (llvm::Function *lookup = module.getFunction("mgpuModuleGetFunction"))
-    for (llvm::User *call : lookup->users())
-      if (llvm::Function *caller = cast<llvm::Instruction>(call)->getFunction();
-          ++launches[caller] == kMostLaunches) {
-        caller->addFnAttr(llvm::Attribute::NoInline);
-        caller->addFnAttr(llvm::Attribute::OptimizeNone);
-        (*machine)->setOptLevel(llvm::CodeGenOptLevel::None);
-      }
-  optimise(module, **machine);
+  bool isLong = simplifyLongFunctions(module);
+  if (isLong)
+    (*machine)->setOptLevel(llvm::CodeGenOptLevel::None);
+  optimise(module, **machine, /*isEachAlone=*/isLong);
   return emit(module, **machine, llvm::CodeGenFileType::ObjectFile);
 }

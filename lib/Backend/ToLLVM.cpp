@@ -17,12 +17,11 @@
 #include "Stock/Decompose.h"
 #include "Stock/Refusals.h"
 #include "Support/Remarks.h"
+#include "Support/RuntimeCall.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
-#include "mlir/Conversion/LLVMCommon/PrintCallHelper.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
@@ -114,16 +113,23 @@ static void trapOnAssertions(gpu::GPUModuleOp module, const Target &target) {
 
 /// Upstream's lowering would abort, and leave the caller no say.
 static void reportAssertions(ModuleOp host) {
-  LLVMTypeConverter converter(host.getContext());
-  SymbolTableCollection symbols;
+  SymbolTable symbols(host);
+  unsigned count = 0;
   expandAssertions(host, [&](ImplicitLocOpBuilder &b, cf::AssertOp op) {
     std::string message = "assertion failed: " + op.getMsg().str();
     if (auto file = op.getLoc()->findInstanceOf<FileLineColLoc>())
       message = llvm::formatv("{0}:{1}:{2}: {3}", file.getFilename().getValue(),
                               file.getLine(), file.getColumn(), message);
-    (void)LLVM::createPrintStrCall(b, b.getLoc(), host, "assertion", message,
-                                   converter, /*addNewline=*/false,
-                                   kAssertionFunction, &symbols);
+    message += '\0';
+    OpBuilder detached(b.getContext());
+    auto text = LLVM::GlobalOp::create(
+        detached, b.getLoc(),
+        LLVM::LLVMArrayType::get(b.getI8Type(), message.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private,
+        "assertion_" + std::to_string(count++), b.getStringAttr(message));
+    symbols.insert(text);
+    callRuntime(b, kAssertionFunction,
+                Value(LLVM::AddressOfOp::create(b, text)));
   });
 }
 

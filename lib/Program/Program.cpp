@@ -9,6 +9,7 @@
 #include "Backend/InternalKernels.h"
 #include "Backend/ToLLVM.h"
 #include "Program/EntryPoints.h"
+#include "Program/Launchers.h"
 #include "Stock/Refusals.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/IR/Module.h"
@@ -47,8 +48,10 @@ FailureOr<Program> lane::compileProgram(ModuleOp module,
   llvm::erase_if(signatures, [symbols = SymbolTable(module)](const auto &own) {
     return !symbols.lookup(own.symbol);
   });
-  if (!options.forSimulator)
+  if (!options.forSimulator) {
+    shareLaunches(module);
     spreadInternalKernels(module);
+  }
   addValueStorers(module, signatures);
   std::optional<std::vector<CompiledObject>> objects =
       compileKernels(module, options);

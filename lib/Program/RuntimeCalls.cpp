@@ -51,6 +51,19 @@ static Use *findLaunchStream(Instruction &instruction) {
                                              : nullptr;
 }
 
+/// Whether `stream` is one that this call has made, here or in a caller.
+static bool isOwnStream(Value *stream) {
+  auto *argument = dyn_cast<Argument>(stream);
+  if (!argument)
+    return getCalleeName(stream) == "mgpuStreamCreate";
+  Function *function = argument->getParent();
+  return !function->hasAddressTaken() && function->hasLocalLinkage() &&
+         all_of(function->users(), [&](User *call) {
+           return getCalleeName(call->getOperand(argument->getArgNo())) ==
+                  "mgpuStreamCreate";
+         });
+}
+
 namespace {
 /// Finds whether a function only queues work: on one stream at a time, and
 /// with no use of memory by the host once it has waited. Its waits then serve
@@ -79,7 +92,7 @@ unsigned QueueAnalysis::step(Instruction &instruction, unsigned facts) {
   if (callee == "mgpuStreamSynchronize")
     return facts | HasWaited;
   if (Use *stream = findLaunchStream(instruction);
-      stream && getCalleeName(*stream) != "mgpuStreamCreate")
+      stream && !isOwnStream(*stream))
     return facts | Blocks;
   // Kernels may then use the function's own stack.
   if (callee.starts_with("mgpuMemHost"))
