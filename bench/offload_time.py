@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Times lane-compile --offload on an encoder of 6 layers and of 60, each with its own weights."""
+"""Times lane-compile --offload on programs of some size, and of ten times that size."""
 
 import argparse
 import os
 import random
 import tempfile
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from compile_time import measure
@@ -14,8 +16,8 @@ from work.linalg_cases import Case
 ROWS, WIDTH, INNER = 128, 384, 1536
 
 
-def write_program(layers: int) -> str:
-    """Each layer is two products, a GELU and a layer norm."""
+def write_encoder(layers: int) -> str:
+    """Each layer is two products, a GELU and a layer norm, with weights of its own."""
     steps = [
         Case("gelu", "", ROWS, INNER, WIDTH),
         Case("matmul", "", ROWS, WIDTH, INNER),
@@ -35,16 +37,83 @@ def write_program(layers: int) -> str:
     return "\n".join([*lines, f"return %x{layers * len(steps)} : {types[0][0]}", "}"])
 
 
+def write_function(types: list[str], lines: list[str], result: str) -> str:
+    """The arguments are %a0 and so on, and the last line gives the result."""
+    arguments = ", ".join(f"%a{n}: {of}" for n, of in enumerate(types))
+    body, last = "\n".join(lines), lines[-1].split()[0]
+    return f"func.func @f({arguments}) -> {result} {{\n{body}\nreturn {last} : {result}\n}}"
+
+
+def write_chain(ops: int) -> str:
+    of, names = "tensor<4096xf32>", ["%a0", *(f"%x{n}" for n in range(ops))]
+    lines = [f"%x{n} = arith.{('mulf', 'addf')[n % 2]} {names[n]}, %a1 : {of}" for n in range(ops)]
+    return write_function([of, of], lines, of)
+
+
+def write_concatenation(parts: int) -> str:
+    types, whole = ["tensor<4x256xf32>"] * parts, f"tensor<{4 * parts}x256xf32>"
+    names = ", ".join(f"%a{n}" for n in range(parts))
+    line = f"%x = tensor.concat dim(0) {names} : ({', '.join(types)}) -> {whole}"
+    return write_function(types, [line], whole)
+
+
+def write_insertions(parts: int) -> str:
+    part, whole = "tensor<4x256xf32>", f"tensor<{4 * parts}x256xf32>"
+    lines = [f"%x0 = tensor.empty() : {whole}"] + [
+        f"%x{n + 1} = tensor.insert_slice %a{n} into %x{n}[{4 * n}, 0][4, 256][1, 1]"
+        f" : {part} into {whole}"
+        for n in range(parts)
+    ]
+    return write_function([part] * parts, lines, whole)
+
+
+def write_products(widths: list[int]) -> str:
+    """Each product has an argument for its weights."""
+    values = [f"tensor<{ROWS}x{width}xbf16>" for width in widths]
+    weights = [f"tensor<{depth}x{width}xbf16>" for depth, width in pairwise(widths)]
+    lines = []
+    for n, (before, after) in enumerate(pairwise(values)):
+        lines += [
+            f"%z{n} = arith.constant dense<0.0> : {after}",
+            f"%x{n} = linalg.matmul ins({f'%x{n - 1}' if n else '%a0'}, %a{n + 1}"
+            f" : {before}, {weights[n]}) outs(%z{n} : {after}) -> {after}",
+        ]
+    return write_function([values[0], *weights], lines, values[-1])
+
+
+# How to write each program, and its smaller size.
+PROGRAMS: dict[str, tuple[Callable[[int], str], int]] = {
+    "encoder": (write_encoder, 6),
+    "elementwise": (write_chain, 1000),
+    "concatenation": (write_concatenation, 100),
+    "insert_slice": (write_insertions, 100),
+    "equal-matmuls": (lambda count: write_products([128] * (count + 1)), 100),
+    "distinct-matmuls": (
+        lambda count: write_products([128 + 16 * n for n in range(count + 1)]),
+        10,
+    ),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", default="sm90")
-    flags = ["--offload", "--target", parser.parse_args().target, "--emit=shared", "-o", os.devnull]
+    parser.add_argument("--program", action="append", choices=PROGRAMS, help="default: all")
+    options = parser.parse_args()
+    flags = ["--offload", "--target", options.target, "--emit=shared", "-o", os.devnull]
+    print("| Program | n | Processor, s | MB | At 10 n, s | MB | Growth of time | Of memory |")
+    print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for layers in (6, 60):
-            source = Path(folder, "model.mlir")
-            source.write_text(write_program(layers))
-            seconds, megabytes, _ = measure(BIN / "lane-compile", source, *flags)
-            print(f"{layers} layers: {seconds:.1f} s, {megabytes:.0f} MB")
+        source = Path(folder, "model.mlir")
+        for name in options.program or PROGRAMS:
+            write, size = PROGRAMS[name]
+            costs = []
+            for own in (size, 10 * size):
+                source.write_text(write(own))
+                costs.append(measure(BIN / "lane-compile", source, *flags)[:2])
+            cells = [f"{seconds:.1f} | {megabytes:.0f}" for seconds, megabytes in costs]
+            cells += [f"{large / small:.1f}" for small, large in zip(*costs, strict=True)]
+            print(f"| {name} | {size:,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,10 +42,14 @@ Is mlir-opt, with the lane dialect and three more passes:
   --version             Print the version
 )";
 
-/// `output`, and the pictures that the passes in `words` are to draw.
+/// `output`, the remarks, and the pictures that the passes in `words` are to
+/// draw.
 static std::vector<mlir::lane::launch::FileUse>
 listOutputs(const std::string &output, llvm::ArrayRef<char *> words) {
-  std::vector<mlir::lane::launch::FileUse> outputs = {{output, "-o"}};
+  std::vector<mlir::lane::launch::FileUse> outputs = {
+      {output, "-o"},
+      {mlir::MlirOptMainConfig::createFromCLOptions().getRemarksOutputFile(),
+       "--remarks-output-file"}};
   llvm::Regex option(R"re(explain-svg=("([^"]*)"|'([^']*)'|([^ }]*)))re");
   llvm::SmallVector<llvm::StringRef> groups;
   for (llvm::StringRef word : words)

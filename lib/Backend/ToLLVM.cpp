@@ -360,8 +360,8 @@ std::unique_ptr<llvm::Module> lane::translateHost(ModuleOp module,
   repairConverted(module, /*isAmd=*/false);
   // Each launch searches the module for its binary, from the start.
   Block *body = module.getBody();
-  for (auto binary :
-       llvm::reverse(llvm::to_vector(body->getOps<gpu::BinaryOp>())))
+  auto binaries = llvm::to_vector(body->getOps<gpu::BinaryOp>());
+  for (gpu::BinaryOp binary : llvm::reverse(binaries))
     binary->moveBefore(body, body->begin());
   return translate(module, context);
 }

@@ -112,7 +112,10 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
 static double roundUp(double x) { return std::ceil(x); }
 static double roundDown(double x) { return std::floor(x); }
 static double cubeRoot(double x) { return std::cbrt(x); }
-static Expression cubeRoot(Expression x) { return x.apply<math::CbrtOp>(); }
+/// Stock pipelines cannot convert a `math.cbrt` in host code.
+static Expression cubeRoot(Expression x) {
+  return x.apply<math::PowFOp>(1.0 / 3);
+}
 static double atLeast(double x, double y) { return std::max(x, y); }
 static double atMost(double x, double y) { return std::min(x, y); }
 static Expression roundUp(Expression x) { return x.apply<math::CeilOp>(); }

@@ -84,6 +84,10 @@ VectorType Expander::getRegisterType(Value acc) const {
       b.has(Feature::Mfma) || b.has(Feature::Wmma)
           ? std::gcd(layout.getRun(0) * layout.getRun(1), 8U)
           : std::gcd(layout.getRun(1), std::max(1U, 4 / getBytes(element)));
+  // Canonicalization would make a single row by `vector.shape_cast`, which the
+  // stock conversions for GPUs do not take.
+  if (layout.getNumRegisters() == run)
+    return VectorType::get(run, element);
   return VectorType::get({layout.getNumRegisters() / run, run}, element);
 }
 
