@@ -35,7 +35,7 @@ struct Parser {
     token = parts[2];
     rest = rest.substr(parts[0].size());
     auto [line, column] =
-        sources.getLineAndColumn(SMLoc::getFromPointer(token.data()));
+        sources.getLineAndColumn(SMLoc::getFromPointer(token.begin()));
     b.setLoc(FileLineColLoc::get(b.getContext(), path, line, column));
     return true;
   }
@@ -156,8 +156,9 @@ int main(int argc, char **argv) {
   lane::ProgramOptions options;
   options.request.chip = argv[2];
   options.offloads = true;
-  auto simulation = lane::Simulation::compile(*module, options);
-  if (failed(simulation))
+  std::optional<lane::Simulation> simulation =
+      lane::Simulation::compile(*module, options);
+  if (!simulation)
     return 1;
   check(simulation->call("script", arguments, results));
   for (auto [elements, result] : llvm::zip(printed, results))

@@ -138,19 +138,19 @@ void Call::simulate(const std::string &symbol, const launch::Frame &whole) {
   std::vector<uint64_t> words = whole.words;
   std::vector<launch::Block> blocks = whole.listBlocks();
   std::vector<std::string> before(blocks.size());
-  std::vector<std::string_view> copies;
+  std::vector<StringRef> copies;
   for (auto [block, kept] : llvm::zip_equal(blocks, before)) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     std::string_view bytes(reinterpret_cast<const char *>(block.start),
                            block.end - block.start);
     if (block.isWritten)
       bytes = kept = bytes;
-    copies.push_back(state.device->place(block, bytes, words));
+    copies.emplace_back(state.device->place(block, bytes, words));
   }
   state.device->call(symbol, words);
   for (auto [block, kept, copy] : llvm::zip_equal(blocks, before, copies)) {
     launch::writeChanges(block.start, kept, copy);
-    state.device->release(copy.data());
+    state.device->release(copy.begin());
   }
   state.hasFaulted = false;
 }

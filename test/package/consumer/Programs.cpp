@@ -27,7 +27,14 @@ static bool says(llvm::Error error, StringRef words) {
   return StringRef(message).contains(words);
 }
 
-static void testSimulation(lane::Simulation &simulation) {
+template <typename T>
+static T take(std::optional<T> result) {
+  if (!result)
+    std::exit(1);
+  return std::move(*result);
+}
+
+static void testSimulation(lane::Simulation simulation) {
   llvm::ExitOnError succeed("error: ");
   const std::vector<float> x = {1, 2};
   std::vector<float> y(4);
@@ -72,15 +79,11 @@ int main(int argc, char **argv) {
   options.offloads = true;
   for (const char *chip : {"", "gfx942", "sm90"}) {
     options.request.chip = chip;
-    FailureOr<lane::Simulation> simulation =
-        lane::Simulation::compile(*module, options);
-    CHECK(succeeded(simulation));
-    testSimulation(*simulation);
+    testSimulation(take(lane::Simulation::compile(*module, options)));
   }
-  FailureOr<std::string> library = lane::compileSharedLibrary(*module, options);
-  CHECK(succeeded(library));
   std::error_code code;
-  llvm::raw_fd_ostream(argv[2], code) << *library;
+  llvm::raw_fd_ostream(argv[2], code)
+      << take(lane::compileSharedLibrary(*module, options));
 
   options.format = lane::CompilationTarget::Assembly;
   PassManager passes(&context);
