@@ -68,6 +68,11 @@ const Frame::Extent &Frame::addArray(size_t number, const View &view) {
           "got a broadcast array, whose elements share memory, and " +
           subject.explainWriting() + "; give a copy");
   }
+  if (type.isTensor && type.isWritten && !type.isDense && view.overlapsItself())
+    subject.refuse("got the strides " + spellTuple(view.strides) +
+                   ", with which elements share memory, and " +
+                   subject.explainWriting() +
+                   "; give strides that keep them apart");
   uint64_t bytes = type.getElementBytes(),
            alignment = std::max<uint64_t>(type.alignment, bytes);
   if (!isEmpty && view.address % alignment != 0)

@@ -25,6 +25,22 @@ std::pair<int64_t, int64_t> View::measure() const {
   return {lowest, highest};
 }
 
+/// Two such indices first differ in some dimension, where one may as well be 0.
+bool View::overlapsItself() const {
+  for (size_t from = 0; from < sizes.size() && !isEmpty(); ++from) {
+    View first = {0,
+                  {sizes.begin() + from, sizes.end()},
+                  {strides.begin() + from, strides.end()}},
+         rest = first;
+    first.sizes.front() = 1;
+    --rest.sizes.front();
+    rest.address = strides[from];
+    if (overlap(first, 1, rest, 1))
+      return true;
+  }
+  return false;
+}
+
 static int64_t multiply(int64_t stride, int64_t size) {
   int64_t span = 0;
   if (__builtin_mul_overflow(stride, size, &span))

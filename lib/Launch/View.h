@@ -16,6 +16,8 @@ struct View {
   /// The least and the greatest distance of an element from the first, in
   /// elements. Both are 0 if there is none.
   std::pair<int64_t, int64_t> measure() const;
+  /// Whether two indices name one element, as in a sliding window.
+  bool overlapsItself() const;
 
   /// Of the first element.
   uint64_t address = 0;

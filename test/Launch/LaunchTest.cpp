@@ -43,6 +43,10 @@ TEST(Overlap, AgreesWithListingEachByte) {
     int64_t firstBytes = 1 << draw(0, 2), secondBytes = 1 << draw(0, 2);
     std::set<int64_t> both = listBytes(first, firstBytes),
                       common = listBytes(second, secondBytes);
+    int64_t bytes = firstBytes;
+    for (int64_t size : first.sizes)
+      bytes *= size;
+    ASSERT_EQ(first.overlapsItself(), int64_t(both.size()) < bytes);
     both.merge(common);
     ASSERT_EQ(overlap(first, firstBytes, second, secondBytes), !common.empty())
         << "in trial " << trial;
