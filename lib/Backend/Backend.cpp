@@ -284,6 +284,8 @@ Expected<Object> lane::generateObject(llvm::Module &module,
   configureSymbols(module, **machine);
   optimise(module, **machine);
 
+  if (nvidia)
+    keepLoadsInPlace(module);
   if (nvidia && request.format == CompilationTarget::Offload)
     return Object{writeBitcode(module), request.format};
   Spills spills;

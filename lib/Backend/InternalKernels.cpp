@@ -6,12 +6,14 @@
 
 #include "Backend/InternalKernels.h"
 
+#include "Stock/Decompose.h"
 #include "Tiles/Launches.h"
 #include "Tiles/Steps.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -25,6 +27,12 @@ static bool isMovable(gpu::GPUFuncOp kernel) {
       SymbolTable::getSymbolUses(kernel);
   return kernel.isKernel() && kernel->hasAttr(kInternalAttrName) && uses &&
          uses->empty();
+}
+
+/// The driver may wait for running kernels before it loads another module. So a
+/// kernel that polls must share its module with the one that it waits for.
+static bool mayPoll(Operation *op) {
+  return isa<scf::WhileOp>(op) || op->getNumSuccessors() != 0;
 }
 
 static void spread(gpu::GPUModuleOp module, SymbolTable &symbols,
@@ -55,7 +63,8 @@ void lane::spreadInternalKernels(ModuleOp root) {
   SymbolTable symbols(root);
   LaunchTable launches(root);
   for (auto module : llvm::to_vector(root.getOps<gpu::GPUModuleOp>()))
-    spread(module, symbols, launches);
+    if (!holds(module, mayPoll))
+      spread(module, symbols, launches);
 }
 
 /// The offset, the sizes and the strides, in the order of a descriptor.

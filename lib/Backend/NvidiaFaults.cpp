@@ -15,6 +15,17 @@
 
 using namespace llvm;
 
+void mlir::lane::keepLoadsInPlace(Module &module) {
+  constexpr uint64_t kLeastCopiedBytes = 128;
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (auto *store = dyn_cast<StoreInst>(&instruction))
+        if (auto *load = dyn_cast<LoadInst>(store->getValueOperand());
+            load && module.getDataLayout().getTypeStoreSize(load->getType()) >=
+                        kLeastCopiedBytes)
+          store->setOperand(0, new FreezeInst(load, "", store->getIterator()));
+}
+
 static bool hasSystemUpdate(const Function &function) {
   return any_of(instructions(function), [](const Instruction &instruction) {
     const auto *update = dyn_cast<AtomicRMWInst>(&instruction);
