@@ -46,10 +46,10 @@ Location ObjectRequest::locate(StringRef function) const {
 }
 
 void ObjectRequest::noteSpill(StringRef function, const Twine &amount) const {
-  findings.push_back({locate(function), "Spill",
-                      "this kernel spills " + amount.str() +
-                          " to memory, which is slow; smaller tiles, shorter "
-                          "vectors or fewer threads would need fewer"});
+  findings.push_back(
+      {locate(function), "Spill",
+       "this kernel spills " + amount.str() +
+           " to memory, which is slow; use smaller tiles, or shorter vectors"});
 }
 
 static Expected<std::unique_ptr<llvm::TargetMachine>>
