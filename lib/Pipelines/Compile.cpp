@@ -107,6 +107,7 @@ public:
       : root(root), options(options), lowering({}, options.explainSvg),
         launches(root) {
     lowering.options.explain = options.explain;
+    lowering.isForStock = false;
     if (options.forSimulator)
       lowering.onTilesSettled = insertTileChecks;
   }
@@ -428,6 +429,7 @@ struct CompilePass : lane::impl::LaneCompilePassBase<CompilePass> {
     options.lineTables = lineTables;
     options.runInPass = run;
     if (failed(outlineKernels(getOperation(), options)) ||
+        failed(legalizeOffloadedCode(getOperation())) ||
         failed(compileKernels(getOperation(), options)))
       signalPassFailure();
   }

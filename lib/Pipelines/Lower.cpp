@@ -83,9 +83,7 @@ static const Printer &getPrinter(const Target &target) {
                                            : getNVVMPrinter();
 }
 
-/// Gives the host code that `lane-offload` has made the form that stock
-/// pipelines take. Other functions stay as they were written.
-static LogicalResult legalizeOffloadedCode(Operation *root) {
+LogicalResult lane::legalizeOffloadedCode(Operation *root) {
   SymbolTableCollection symbols;
   auto isInternalLaunch = [&](Operation *op) {
     auto launch = dyn_cast<gpu::LaunchFuncOp>(op);
@@ -236,6 +234,9 @@ LogicalResult Lowering::runStep(Step step, Work &work, Operation *scope) {
         failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))
       return failure();
     if (failed(orderAtomics(kernel)))
+      return failure();
+    if (isForStock && op->hasAttr(kInternalAttrName) &&
+        failed(decompose(op, &kernel.getTarget())))
       return failure();
     raiseSuffix(scope, kernel);
   }

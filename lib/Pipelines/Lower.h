@@ -48,6 +48,9 @@ public:
   LoweringOptions options;
   /// Sees the tile ops of each kernel, once their types are final.
   function_ref<void(const Kernel &)> onTilesSettled;
+  /// Whether a stock pipeline comes next. It would not take all the ops that
+  /// offloading puts in its kernels, so those are broken down here.
+  bool isForStock = true;
 
 private:
   /// A kernel that is between its steps.
@@ -81,6 +84,10 @@ void addStepPasses(OpPassManager &passes, Lowering &lowering);
 /// Runs `lowering` on `root`, which holds the launches too, and reports.
 LogicalResult lowerAndReport(Operation *root, Lowering lowering,
                              PassRunner runPasses = nullptr);
+
+/// Gives the host code that `lane-offload` has made the form that stock
+/// pipelines take. Other functions stay as they were written.
+LogicalResult legalizeOffloadedCode(Operation *root);
 
 /// Whether `op` cannot be lowered without a target.
 bool needsTarget(Operation *op);
