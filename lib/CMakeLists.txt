@@ -194,52 +194,94 @@ lanewise_library(Backend
 set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
+add_subdirectory(Offload/IR)
 lanewise_library(Offload
-  Offload/Attention.cpp
-  Offload/AttentionKernel.cpp
-  Offload/AttentionLogit.cpp
-  Offload/AttentionPlan.cpp
-  Offload/Boundary.cpp
-  Offload/Bufferize.cpp
-  Offload/Buffers.cpp
-  Offload/Checks.cpp
-  Offload/Combiners.cpp
-  Offload/Contraction.cpp
-  Offload/Fusion.cpp
-  Offload/Generics.cpp
-  Offload/Globals.cpp
-  Offload/Groups.cpp
-  Offload/KernelBuilder.cpp
-  Offload/Launch.cpp
-  Offload/Maps.cpp
-  Offload/Memory.cpp
-  Offload/Offload.cpp
-  Offload/Online.cpp
-  Offload/Overrule.cpp
-  Offload/Point.cpp
-  Offload/ProductKernel.cpp
-  Offload/ProductModel.cpp
-  Offload/Products.cpp
-  Offload/Queue.cpp
-  Offload/Quotients.cpp
-  Offload/Refusals.cpp
-  Offload/Reshapes.cpp
-  Offload/RowKernel.cpp
-  Offload/Rows.cpp
-  Offload/Simplify.cpp
-  Offload/Sizes.cpp
-  Offload/Soundness.cpp
-  Offload/TileCode.cpp
-  Offload/WideSums.cpp
+  Offload/Analysis/Casts.cpp
+  Offload/Analysis/Contraction.cpp
+  Offload/Analysis/Fusion.cpp
+  Offload/Analysis/Memories.cpp
+  Offload/Analysis/Reductions.cpp
+  Offload/Analysis/Searches.cpp
+  Offload/Analysis/Sizes.cpp
+  Offload/Analysis/Softmax.cpp
+  Offload/Analysis/Subscripts.cpp
+  Offload/Analysis/Views.cpp
+  Offload/Buffers/AssignBuffers.cpp
+  Offload/Buffers/Destinations.cpp
+  Offload/Buffers/Isolation.cpp
+  Offload/Buffers/Models.cpp
+  Offload/Buffers/Strides.cpp
+  Offload/Canonicalize.cpp
+  Offload/Dialects.cpp
+  Offload/Emit/EmitKernels.cpp
+  Offload/Emit/HostBuilder.cpp
+  Offload/Emit/KernelBuilder.cpp
+  Offload/Emit/Point.cpp
+  Offload/Emit/TileCode.cpp
+  Offload/Fuse/Batches.cpp
+  Offload/Fuse/DeviceNumbers.cpp
+  Offload/Fuse/Editor.cpp
+  Offload/Fuse/FormFusions.cpp
+  Offload/Fuse/Formula.cpp
+  Offload/Fuse/Group.cpp
+  Offload/Fuse/Grouping.cpp
+  Offload/Fuse/Inline.cpp
+  Offload/Fuse/Inserts.cpp
+  Offload/Fuse/Layouts.cpp
+  Offload/Fuse/Loads.cpp
+  Offload/Fuse/Parts.cpp
+  Offload/Fuse/Siblings.cpp
+  Offload/Fuse/Stores.cpp
+  Offload/Fuse/WideSums.cpp
+  Offload/Host/Memory.cpp
+  Offload/Host/PlaceBuffers.cpp
+  Offload/Host/Queue.cpp
+  Offload/Host/Summary.cpp
+  Offload/HostCode.cpp
+  Offload/IR/FuseDialect.cpp
+  Offload/Prepare/Boundary.cpp
+  Offload/Prepare/Calls.cpp
+  Offload/Prepare/Checks.cpp
+  Offload/Prepare/Generics.cpp
+  Offload/Prepare/Globals.cpp
+  Offload/Prepare/PrepareTensors.cpp
+  Offload/Prepare/Refusals.cpp
+  Offload/Prepare/Reshapes.cpp
+  Offload/Prepare/Simplify.cpp
+  Offload/Prepare/Soundness.cpp
+  Offload/Schedules/Attention/Attention.cpp
+  Offload/Schedules/Attention/Kernel.cpp
+  Offload/Schedules/Attention/Logit.cpp
+  Offload/Schedules/Attention/Match.cpp
+  Offload/Schedules/Attention/Plan.cpp
+  Offload/Schedules/ChooseSchedules.cpp
+  Offload/Schedules/Fields.cpp
+  Offload/Schedules/Loops/Loops.cpp
+  Offload/Schedules/Map/Kernel.cpp
+  Offload/Schedules/Map/Map.cpp
+  Offload/Schedules/Product/Alignment.cpp
+  Offload/Schedules/Product/Kernel.cpp
+  Offload/Schedules/Product/Model.cpp
+  Offload/Schedules/Product/Plan.cpp
+  Offload/Schedules/Product/Product.cpp
+  Offload/Schedules/Product/Tiles.cpp
+  Offload/Schedules/Quotients.cpp
+  Offload/Schedules/Rows/Kernel.cpp
+  Offload/Schedules/Rows/Model.cpp
+  Offload/Schedules/Rows/Online.cpp
+  Offload/Schedules/Rows/Partials.cpp
+  Offload/Schedules/Rows/Rows.cpp
+  Offload/Schedules/Schedule.cpp
   PRECOMPILED Linalg
   LINK LanewiseMath)
+add_dependencies(LanewiseOffload lanewise-fuse-tablegen)
 
 lanewise_library(Pipelines
   Pipelines/Compile.cpp
   Pipelines/Distribution.cpp
   Pipelines/Lower.cpp
   Pipelines/LowerPasses.cpp
-  Pipelines/OffloadPass.cpp
+  Pipelines/OffloadPasses.cpp
   Pipelines/Outline.cpp
   Pipelines/Patterns.cpp
   Pipelines/Pipeline.cpp

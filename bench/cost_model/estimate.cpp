@@ -10,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Offload/ProductModel.h"
+#include "Offload/Schedules/Product/Model.h"
 #include "Target/Rates.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"

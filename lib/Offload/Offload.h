@@ -10,6 +10,10 @@
 #include "lanewise/Dialect/TargetLookup.h"
 #include "mlir/IR/BuiltinOps.h"
 
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
 namespace mlir::lane {
 
 struct OffloadOptions {
@@ -19,6 +23,8 @@ struct OffloadOptions {
   bool explain = false;
   /// Whether a product of f32 may keep only 10 bits of each operand's fraction.
   bool allowsTf32 = false;
+  /// The names of the functions to offload. Empty for all.
+  std::vector<std::string> functions;
 };
 
 /// Marks an argument that stands for a tensor, and one that stands for a
@@ -35,8 +41,20 @@ constexpr StringLiteral kSizesSuffix = "_sizes";
 
 void registerOffloadDialects(DialectRegistry &registry);
 
-/// Does what the pass `lane-offload` does. The dialects must be loaded.
-LogicalResult offloadLinalg(ModuleOp module, const OffloadOptions &options);
+/// Adds the passes that `lane-offload` runs, to a pass manager for modules.
+void addOffloadPasses(OpPassManager &passes, const OffloadOptions &options);
+
+/// What those passes do, in their order. The first marks the functions that the
+/// others work on.
+namespace offload {
+LogicalResult prepareTensors(ModuleOp module, ArrayRef<std::string> functions);
+LogicalResult formFusions(ModuleOp module);
+LogicalResult mergeSiblings(ModuleOp module);
+LogicalResult assignBuffers(ModuleOp module);
+LogicalResult chooseSchedules(ModuleOp module, const OffloadOptions &options);
+LogicalResult emitKernels(ModuleOp module);
+LogicalResult placeBuffers(ModuleOp module, bool explains);
+} // namespace offload
 
 } // namespace mlir::lane
 

@@ -16,7 +16,6 @@
 #include "Instrumentation/TileChecks.h"
 #include "Offload/Offload.h"
 #include "Pipelines/Lower.h"
-#include "Pipelines/Spelling.h"
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
 #include "Support/Remarks.h"
@@ -28,7 +27,6 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/IR/Threading.h"
-#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Module.h"
 
@@ -76,15 +74,10 @@ LogicalResult lane::offloadIfWanted(ModuleOp module,
                                     const CompileOptions &options) {
   if (!options.offloads)
     return success();
-  DialectRegistry registry;
-  registerOffloadDialects(registry);
-  for (StringRef name : registry.getDialectNames())
-    module.getContext()->getOrLoadDialect(name);
-  return failure(
-      failed(checkSpelling(module)) ||
-      failed(offloadLinalg(module, {options.request, options.defaultChip,
-                                    options.explain, options.allowsTf32})) ||
-      failed(verify(module)));
+  OpPassManager passes(ModuleOp::getOperationName());
+  addOffloadPasses(passes, {options.request, options.defaultChip,
+                            options.explain, options.allowsTf32});
+  return runPasses(passes, module, options, /*verifies=*/true);
 }
 
 namespace {

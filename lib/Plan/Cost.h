@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // All costs are in issue slots: the time in which a wave issues one simple
-// vector instruction. docs/planner.md gives the reasons for the numbers.
+// vector instruction. docs/contributing/planner.md gives the reasons for the
+// numbers.
 //
 //===----------------------------------------------------------------------===//
 

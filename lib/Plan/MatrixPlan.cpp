@@ -299,3 +299,39 @@ TileLayout plan::planScales(const MatrixInstruction &instruction,
   return layout.repeat(1, blocks / layout.getSize(1))
       .continueAs(0, result, operand);
 }
+
+bool plan::needsKMajor(Engine engine, Element element) {
+  return engine == Engine::Wgmma
+             ? getBytes(element) != 2
+             : engine == Engine::Tcgen05 && element == Element::E2M1Pair;
+}
+
+llvm::SmallVector<Element, 3> plan::listWider(Element element, Form form) {
+  if (element < Element::E4M3)
+    return {element};
+  // Scales would take an f16 out of its range.
+  if (form == Form::Scaled)
+    return {element, Element::BF16};
+  return {element, Element::BF16, Element::F16};
+}
+
+const MatrixInstruction *plan::findServingInstruction(const Target &target,
+                                                      Engine engine,
+                                                      Element element,
+                                                      Form form) {
+  // Only operands that pass through registers can be widened.
+  for (Element own : listWider(element, form))
+    if (const MatrixInstruction *found = findInstruction(
+            target, engine, own, own == element ? form : Form::Dense);
+        found && (own == element || !isAsynchronous(engine)))
+      return found;
+  return nullptr;
+}
+
+Engine plan::findEngine(const Target &target, Element element, bool isKMajor) {
+  return *llvm::find_if(kEngines, [&](Engine engine) {
+    return engine == Engine::Plain ||
+           (findServingInstruction(target, engine, element) &&
+            (isKMajor || !needsKMajor(engine, element)));
+  });
+}

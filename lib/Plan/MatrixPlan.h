@@ -87,6 +87,21 @@ const MatrixInstruction *findInstruction(const Target &target, Engine engine,
                                          Form form = Form::Dense);
 const MatrixInstruction *findInstruction(llvm::StringRef name, Element element);
 
+constexpr Engine kEngines[] = {Engine::Tcgen05, Engine::Wgmma, Engine::MmaSync,
+                               Engine::Mfma,    Engine::Wmma,  Engine::Plain};
+
+/// Whether `engine` takes operands of `element` only with K contiguous.
+bool needsKMajor(Engine engine, Element element);
+/// The instruction for `element`, or else for a wider one that it becomes in
+/// registers. Null if there is none.
+const MatrixInstruction *findServingInstruction(const Target &target,
+                                                Engine engine, Element element,
+                                                Form form = Form::Dense);
+/// `element`, and then those that hold all its values in a product of `form`.
+llvm::SmallVector<Element, 3> listWider(Element element, Form form);
+/// The engine of a dense product whose shape suits them all.
+Engine findEngine(const Target &target, Element element, bool isKMajor = false);
+
 /// tcgen05's instruction descriptor.
 uint32_t encodeInstructionDescriptor(const MatrixInstruction &instruction,
                                      unsigned m, unsigned n,

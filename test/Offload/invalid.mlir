@@ -43,7 +43,7 @@ func.func private @named_sizes()
 // -----
 
 func.func @schedule_of_map(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{this op runs as a map, which takes no lane.schedule}}
+  // expected-error @+1 {{it has 'threads'; the fields are repeats}}
   %y = linalg.exp {lane.schedule = {threads = 4}} ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }

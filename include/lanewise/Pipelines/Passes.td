@@ -22,6 +22,17 @@ defvar Lane_TargetOptions = Lane_ChipOptions # [
          "Draw the moves chosen for each op into this SVG file">
 ];
 
+defvar Lane_FunctionsOption = ListOption<"functions", "functions", "std::string",
+    "The functions to offload; the default is all">;
+defvar Lane_ScheduleOptions = Lane_ChipOptions # [
+  Option<"defaultTarget", "default-target", "std::string", "",
+         "Chip for a function whose target is named nowhere">,
+  Option<"explain", "explain", "bool", "false",
+         "Remark on the ops that each kernel fuses, and on its schedule">,
+  Option<"tf32", "tf32", "bool", "false",
+         "Let products of f32 keep only 10 bits of each operand's fraction">
+];
+
 def LaneOffloadPass : Pass<"lane-offload", "::mlir::ModuleOp"> {
   let summary = "Turn linalg into fused GPU kernels and their launches";
   let description = [{
@@ -33,14 +44,65 @@ def LaneOffloadPass : Pass<"lane-offload", "::mlir::ModuleOp"> {
     Tensor arguments become dense memrefs, and tensor results become further
     arguments. If a result of `f` has dynamic sizes, a new function `f_sizes`
     gives them. The page on `linalg` tells what is fused, and how.
+
+    It runs these passes, which can also be run one by one, in this order:
+    `lane-prepare-tensors`, `lane-form-fusions`, `lane-merge-siblings`,
+    `lane-assign-buffers`, `lane-choose-schedules`, `lane-emit-kernels` and
+    `lane-place-buffers`. The IR between them is for reading and debugging. It
+    has ops of the internal `lane_fuse` dialect, which any release may change.
   }];
-  let options = Lane_ChipOptions # [
-    Option<"explain", "explain", "bool", "false",
-           "Remark on the ops that each kernel fuses, and on its schedule">,
-    Option<"tf32", "tf32", "bool", "false",
-           "Let products of f32 keep only 10 bits of each operand's fraction">
-  ];
+  let options = Lane_ScheduleOptions # [Lane_FunctionsOption];
 }
+
+class Lane_OffloadStep<string name, string what, string details,
+                       list<Option> own = []> : Pass<name, "::mlir::ModuleOp"> {
+  let summary = what;
+  let description = details;
+  let options = own;
+}
+
+def LanePrepareTensorsPass : Lane_OffloadStep<"lane-prepare-tensors",
+    "Step 1 of lane-offload: spell tensor ops as generics", [{
+  Afterwards calls with tensors are inlined, signatures have memrefs, and equal
+  sizes are asserted at the entry. The later steps work on the functions that
+  this one has marked.
+}], [Lane_FunctionsOption]>;
+
+def LaneFormFusionsPass : Lane_OffloadStep<"lane-form-fusions",
+    "Step 2 of lane-offload: join ops with their users", [{
+  Afterwards the ops that share a kernel are one `lane_fuse.fusion` on tensors,
+  which also holds the slices, pads and concatenations around them. An op that is
+  no formula of its places stays a generic.
+}]>;
+
+def LaneMergeSiblingsPass : Lane_OffloadStep<"lane-merge-siblings",
+    "Step 3 of lane-offload: join fusions that do not need each other", [{
+  Fusions that walk the same input become one formula. Neighbouring maps of any
+  shapes become the parts of one fusion.
+}]>;
+
+def LaneAssignBuffersPass : Lane_OffloadStep<"lane-assign-buffers",
+    "Step 4 of lane-offload: decide what is written in place", [{
+  Upstream's one-shot bufferization decides. Afterwards each fusion works on
+  strided memrefs, with one dimension for each axis, and each copy is a fusion.
+}]>;
+
+def LaneChooseSchedulesPass : Lane_OffloadStep<"lane-choose-schedules",
+    "Step 5 of lane-offload: give each fusion a schedule", [{
+  Afterwards each fusion has its target and a complete schedule. Where the best
+  one depends on the sizes, the host branches among copies of the fusion.
+}], Lane_ScheduleOptions>;
+
+def LaneEmitKernelsPass : Lane_OffloadStep<"lane-emit-kernels",
+    "Step 6 of lane-offload: build the kernels and their launches", [{
+  Afterwards only public ops remain. Equal kernels are kept once.
+}]>;
+
+def LanePlaceBuffersPass : Lane_OffloadStep<"lane-place-buffers",
+    "Step 7 of lane-offload: share one workspace and one stream", [{
+  Afterwards buffers are views of a workspace, and launches are chained.
+}], [Option<"explain", "explain", "bool", "false",
+            "Remark on each function's launches, workspace, copies and waits">]>;
 
 def LaneLowerPass : Pass<"lane-lower"> {
   let summary = "Lower lane ops and stock cross-lane ops for a chip";

@@ -1,0 +1,238 @@
+//===- TileCode.cpp - A formula's values as tiles -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Emit/TileCode.h"
+
+#include "Dialect/PeerStride.h"
+#include "Support/Remarks.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+static SmallVector<int> getDimensions(const Access &access, Tiling tiling) {
+  SmallVector<int> axes = llvm::filter_to_vector(access.axes, [&](int axis) {
+    return !(getAxes(axis) & tiling.getAxes());
+  });
+  llvm::append_range(axes, tiling.axes);
+  return axes;
+}
+
+Value offload::describe(KernelBuilder &b, const Access &access, Tiling tiling,
+                        unsigned peers, unsigned peerStride) {
+  int inner = findContiguousAxis(access, tiling.getAxes());
+  if (inner == kNoAxis && access.view.strides[tiling.axes[1]].getConstant())
+    emitFallback(b.getLoc(), Stage::Offload, "SingleElements")
+        << "an operand of this product is contiguous along neither of "
+           "its matrix's dimensions, so it is moved one element at a time";
+  Value view = b.getView(access, getDimensions(access, tiling),
+                         /*hidesStrides=*/inner == kNoAxis);
+  auto op = DescriptorOp::create(
+      b,
+      DescriptorType::get(
+          b.getContext(), tiling.sizes, getElementTypeOrSelf(view),
+          inner == tiling.axes[0] ? Layout::ColMajor : Layout::RowMajor),
+      view, ValueRange(), peers == 1 ? Value() : b.index(peers),
+      TensorMapSwizzleKindAttr());
+  if (peers > 1 && peerStride > 1)
+    op->setDiscardableAttr(kPeerStrideAttrName,
+                           b.getI64IntegerAttr(peerStride));
+  return op;
+}
+
+Tuple offload::locate(const Access &access, Tiling tiling,
+                      ArrayRef<Value> place) {
+  return llvm::map_to_vector<2>(getDimensions(access, tiling),
+                                [&](int axis) { return place[axis]; });
+}
+
+Value offload::splat(KernelBuilder &b, Tiling tiling, TypedAttr element) {
+  return AccSplatOp::create(b, tiling.getType(element.getType()),
+                            arith::ConstantOp::create(b, element),
+                            ValueRange());
+}
+
+Value offload::mapElements(KernelBuilder &b, Tiling tiling, ValueRange operands,
+                           function_ref<Value(ArrayRef<Expression>)> body) {
+  auto op = AccMapOp::create(b, tiling.getType(b.getF32Type()), operands);
+  OpBuilder::InsertionGuard guard(b);
+  Block *block = b.createBlock(&op.getBody());
+  SmallVector<Expression> arguments;
+  for (Type type : operands.getTypes())
+    arguments.emplace_back(
+        b,
+        block->addArgument(cast<AccType>(type).getElementType(), b.getLoc()));
+  while (arguments.size() < operands.size() + 2)
+    arguments.push_back(b.of(block->addArgument(b.getIndexType(), b.getLoc())));
+  Value element = body(arguments);
+  YieldOp::create(b, element);
+  op.getResult().setType(tiling.getType(element.getType()));
+  return op;
+}
+
+TileFormula::TileFormula(const Fusion &fusion, ValueRange values, Tiling tiling,
+                         bool (*fits)(Type))
+    : tiling(tiling) {
+  // What starts a sum is added after it.
+  Tuple roots = values;
+  for (Value value : fusion.getSlice(values))
+    if (const Reduction *sum = fusion.findReduction(value.getDefiningOp()))
+      llvm::append_range(roots, sum->getInits());
+  for (Value value : fusion.getSlice(roots)) {
+    isSpeculatable &= fusion.isSpeculatable(value);
+    const Access *input = fusion.findInput(value);
+    if (input && contains(getAxes(input->axes), tiling.getAxes()) &&
+        fits(value.getType()))
+      spanning.push_back(input);
+  }
+}
+
+Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
+                           Binder bind, Finisher finish, Axes inside) const {
+  KernelBuilder &b = outer.b;
+  return mapElements(b, tiling, operands, [&](ArrayRef<Expression> arguments) {
+    // Past the edges, an element reads what the last one does.
+    Tuple place = outer.place;
+    Expression isInside = b.truth(true);
+    for (auto [axis, size, own] :
+         llvm::zip_equal(tiling.axes, tiling.sizes, arguments.take_back(2))) {
+      Expression index = own + place[axis],
+                 end = b.getSize(outer.fusion.sizes[axis]);
+      place[axis] = index;
+      if ((outer.fusion.sizes[axis].isMultipleOf(size) &&
+           !(getAxes(axis) & tiling.spare)) ||
+          (getAxes(axis) & inside))
+        continue;
+      isInside = (index < end) & isInside;
+      // Neighbours stay neighbours, and can be loaded together.
+      unsigned run = outer.fusion.sizes[axis].isMultipleOf(2) ? 2 : 1;
+      place[axis] =
+          (index / run).apply<arith::MinUIOp>(end / run - 1) * run + own % run;
+    }
+    auto computeInside = [&] {
+      Point point(outer, tiling.getAxes(), place);
+      for (auto [input, element] : llvm::zip_equal(
+               spanning, arguments.drop_back(2).take_back(spanning.size())))
+        point.bind(input->element, element);
+      if (bind)
+        bind(point, arguments);
+      return Tuple{point.get(value)};
+    };
+    Value result =
+        b.choose(isSpeculatable ? b.truth(true) : isInside, computeInside, [&] {
+           return Tuple{
+               arith::ConstantOp::create(b, b.getZeroAttr(value.getType()))};
+         }).front();
+    return finish ? finish(result, arguments.end()[-2], arguments.back())
+                  : result;
+  });
+}
+
+TileOperand::TileOperand(const Fusion &fusion, Value value, Tiling tiling)
+    : formula(fusion, value, tiling, fitsTile), value(value),
+      direct(fusion.findInput(value)) {}
+
+unsigned TileOperand::getBytes() const {
+  unsigned bytes = 0;
+  for (const Access *input : formula.spanning)
+    bytes += getElementBytes(*input) * llvm::product_of(formula.tiling.sizes);
+  return bytes;
+}
+
+Tuple TileOperand::describe(KernelBuilder &b, unsigned peers,
+                            unsigned peerStride) const {
+  return llvm::map_to_vector<2>(formula.spanning, [&](const Access *input) {
+    return offload::describe(b, *input, formula.tiling, peers, peerStride);
+  });
+}
+
+Tuple TileOperand::locate(ArrayRef<Value> place) const {
+  Tuple indices;
+  for (const Access *input : formula.spanning)
+    indices.append(offload::locate(*input, formula.tiling, place));
+  return indices;
+}
+
+Value TileOperand::get(Point &outer, ValueRange &tiles) const {
+  KernelBuilder &b = outer.b;
+  Tiling tiling = formula.tiling;
+  ValueRange own = tiles.take_front(formula.spanning.size());
+  tiles = tiles.drop_front(own.size());
+  if (direct)
+    return own.front();
+  Tuple operands = llvm::map_to_vector<2>(own, [&](Value tile) -> Value {
+    return TileToAccOp::create(
+        b, tiling.getType(cast<TileType>(tile.getType()).getElementType()),
+        tile);
+  });
+  if (operands.empty())
+    operands.push_back(splat(b, tiling, b.getF32FloatAttr(0)));
+  // Past the end of the sum, a function of the fill may not be zero.
+  const Size &depth = outer.fusion.sizes[tiling.axes[1]];
+  auto clear = [&](Value element, Expression, Expression k) -> Value {
+    if (depth.isMultipleOf(tiling.sizes[1]))
+      return element;
+    Expression left = b.getSize(depth) - outer.place[tiling.axes[1]];
+    return b.of(element).of(0).unless(k < left, element);
+  };
+  Value computed = formula.compute(outer, value, operands, nullptr, clear);
+  return AccToTileOp::create(
+      b, TileType::get(b.getContext(), tiling.sizes, value.getType(), {}),
+      computed);
+}
+
+TileResults::TileResults(KernelBuilder &b, const Fusion &fusion,
+                         ValueRange values, Tiling tiling)
+    : formula(fusion, values, tiling, fitsAccumulator) {
+  for (const Access *input : formula.spanning)
+    sources.push_back(describe(b, *input, tiling));
+}
+
+Tuple TileResults::load(Point &outer, ValueRange totals) const {
+  Tuple operands = totals;
+  for (auto [input, source] : llvm::zip_equal(formula.spanning, sources))
+    operands.push_back(AccLoadOp::create(
+        outer.b, formula.tiling.getType(input->getElementType()), source,
+        locate(*input, formula.tiling, outer.place)));
+  return operands;
+}
+
+Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling)
+    : results(b, fusion, fusion.getResults(), tiling) {
+  for (const Access &output : fusion.outputs)
+    targets.push_back(describe(b, output, tiling));
+}
+
+void Epilogue::store(Point &outer, ValueRange totals,
+                     TileFormula::Binder bind) const {
+  Tuple operands = results.load(outer, totals);
+  for (auto [output, target] : llvm::zip_equal(outer.fusion.outputs, targets)) {
+    Value tile = results.formula.compute(outer, output.element, operands, bind);
+    AccStoreOp::create(outer.b, tile, target,
+                       locate(output, results.formula.tiling, outer.place));
+  }
+}
+
+Value offload::createStream(KernelBuilder &b, Value ring, Value steps,
+                            function_ref<Tuple(Expression)> body) {
+  auto op = RingStreamOp::create(b, steps, ring);
+  OpBuilder::InsertionGuard guard(b);
+  Block *block = b.createBlock(&op.getBody(), {}, b.getIndexType(), b.getLoc());
+  YieldOp::create(b, body(b.of(block->getArgument(0))));
+  return op;
+}
+
+Value offload::multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum) {
+  auto op = MmaOp::create(b, lhs, rhs, sum);
+  op.setTf32(b.allowsTf32 && op.getA().getType().getElementType().isF32());
+  return op;
+}
+
+Expression offload::takeDigit(Expression &number, Expression base) {
+  Expression narrow = number.toI32(), divisor = base.toI32();
+  number = (narrow / divisor).toIndex();
+  return (narrow % divisor).toIndex();
+}

@@ -1,0 +1,195 @@
+//===- Inline.cpp - Computes maps where they are read ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Grouping joins ops that walk the same places. Here the subscripts of a read
+// are put in for the axes of the map that it reads, so those may be any.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Analysis/Fusion.h"
+#include "Offload/Fuse/Group.h"
+#include "Offload/Fuse/Steps.h"
+#include "Offload/Schedules/Schedule.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+/// How often each element may be computed, if that is cheap and if it is not.
+constexpr double kMostCheapRepeats = 8, kMostRepeats = 2;
+/// The ops of a formula that is repeated, and of one that takes another.
+constexpr size_t kMostRepeatedOps = 64, kMostOps = 1024;
+
+namespace {
+class Inliner {
+public:
+  Inliner(Editor &editor, FusionOp producer)
+      : editor(editor), producer(producer),
+        fusion(producer.getPart(), editor.sizes) {}
+
+  /// Empty also if no view or mask comes between, as grouping has then said
+  /// why.
+  Refusal run();
+
+private:
+  Refusal collectReads(Value tensor);
+  Refusal checkUser(ReadOp read);
+  Refusal checkCost();
+  void inlineAt(ReadOp read);
+
+  Editor &editor;
+  FusionOp producer;
+  Fusion fusion;
+  SmallVector<ReadOp> reads;
+  /// Each after its users.
+  SmallVector<Operation *> views;
+};
+} // namespace
+
+Refusal Inliner::collectReads(Value tensor) {
+  for (Operation *user : tensor.getUsers()) {
+    if (auto read = dyn_cast<ReadOp>(user)) {
+      reads.push_back(read);
+      continue;
+    }
+    if (!isView(user))
+      return "something needs it in memory";
+    if (Refusal refusal = collectReads(user->getResult(0)); !refusal.empty())
+      return refusal;
+    views.push_back(user);
+  }
+  return {};
+}
+
+Refusal Inliner::checkUser(ReadOp read) {
+  auto user = cast<FusionOp>(read->getParentOp());
+  Block &part = *read->getBlock();
+  if (!findSchedule(user).gathers())
+    return "a product would compute it again for each of its tiles";
+  if (user->getBlock() != producer->getBlock())
+    return "it is read in another block";
+  if (Spot::of(read).peelViews().tensor != producer.getResult(0))
+    return "it is read in a shape that merges its dimensions";
+  if (llvm::range_size(part.getOps<ReadOp>()) + fusion.inputs.size() +
+              fusion.gathers.size() >
+          kMostOperands ||
+      !llvm::hasNItemsOrLess(part, kMostOps))
+    return "the kernel that reads it is large enough";
+  if (read.getMask() && holds(producer, [&](Operation *op) {
+        if (auto own = dyn_cast<ReadOp>(op))
+          return !own.getType().isSignlessIntOrIndexOrFloat();
+        return isa<tensor::ExtractOp>(op) ||
+               !(isa<FusionOp, AxisOp, WriteOp>(op) || isPure(op));
+      }))
+    return "it could fail where a pad or a concatenation does not read it";
+  SetVector<Value> updated = editor.findUpdatedOrigins(user);
+  if (llvm::any_of(editor.findReadOrigins(producer),
+                   [&](Value origin) { return updated.contains(origin); }))
+    return "it reads the tensor that its user updates";
+  return {};
+}
+
+Refusal Inliner::checkCost() {
+  double elements = guess(fusion.getSize(fusion.getAllAxes())), repeats = 0,
+         loaded = 0, read = 0;
+  for (const Access &input :
+       llvm::concat<Access>(fusion.inputs, fusion.gathers))
+    loaded += getElementBits(input.element) *
+              guess(fusion.getSize(fusion.getAxes(input.element))) / elements;
+  for (ReadOp use : reads) {
+    Fusion user(*use->getBlock(), editor.sizes);
+    double share = guess(user.getSize(user.getAllAxes())) / elements;
+    repeats += share;
+    read += std::min(share, 1.0);
+  }
+  bool cheap = !holds(producer, [](Operation *op) {
+    return !isa<FusionOp, AxisOp, WriteOp>(op) && !isCheap(op);
+  });
+  if (repeats > (cheap ? kMostCheapRepeats : kMostRepeats) ||
+      (reads.size() > 1 &&
+       !llvm::hasNItemsOrLess(producer.getPart(), kMostRepeatedOps)))
+    return "its users would compute each element too often";
+  double stored = getElementBits(producer.getResult(0));
+  return loaded * read > loaded + stored * (1 + read)
+             ? "its users would load more than it saves"
+             : "";
+}
+
+void Inliner::inlineAt(ReadOp read) {
+  CodeBuilder b(read.getLoc(), read);
+  const Access &output = fusion.outputs.front();
+  DenseMap<Value, Subscript> known;
+  IRMapping mapping;
+  for (auto [own, given] : llvm::zip_equal(
+           getSubscripts(output.op), Spot::of(read).peelViews().subscripts))
+    if (Value axis = own.getValue()) {
+      known[axis] = given;
+      mapping.map(axis, given.build(b));
+    }
+  for (Operation &op : producer.getPart()) {
+    auto own = dyn_cast<ReadOp>(op);
+    if (!own) {
+      if (!isa<AxisOp, WriteOp>(op))
+        b.clone(op, mapping);
+      continue;
+    }
+    for (Value index : own.getIndices())
+      known.try_emplace(index, mapping.lookupOrDefault(index));
+    b.setLoc(own.getLoc());
+    Value mask =
+        own.getMask() ? mapping.lookupOrDefault(own.getMask()) : Value();
+    if (Value outer = read.getMask())
+      mask = mask ? b.truth(false).unless(b.of(outer), mask) : outer;
+    mapping.map(own.getElement(),
+                createRead(b, own.getSource(),
+                           substitute(getSubscripts(own), known), mask));
+  }
+  read.replaceAllUsesWith(mapping.lookupOrDefault(output.element));
+  read.erase();
+}
+
+Refusal Inliner::run() {
+  Refusal refusal = collectReads(producer.getResult(0));
+  if (!refusal.empty() || reads.empty())
+    return {};
+  bool isNews = !views.empty() || reads.size() > 1 || reads.front().getMask();
+  for (ReadOp read : reads)
+    if (refusal.empty())
+      refusal = checkUser(read);
+  if (refusal.empty())
+    refusal = checkCost();
+  if (!refusal.empty())
+    return isNews ? refusal : "";
+  SetVector<Block *> parts;
+  for (ReadOp read : reads) {
+    parts.insert(read->getBlock());
+    inlineAt(read);
+  }
+  for (Block *part : parts) {
+    shareReads(*part);
+    eraseUnused(*part);
+    addLines(cast<FusionOp>(part->getParentOp()), producer);
+  }
+  for (Operation *view : views)
+    editor.retire(view);
+  editor.retire(producer);
+  return {};
+}
+
+void offload::inlineMaps(Editor &editor) {
+  SmallVector<FusionOp> ops = collectHostOps<FusionOp>(editor.function);
+  for (FusionOp op : llvm::reverse(ops)) {
+    if (&findSchedule(op) != &getMapSchedule() || op.getNumResults() != 1 ||
+        !isWhole(op, 0) || op.getRequest() || holds(op, touchesMemory))
+      continue;
+    if (Refusal refusal = Inliner(editor, op).run(); !refusal.empty()) {
+      op.removeReasonsAttr();
+      op.addReason("It is stored, as " + refusal);
+    }
+  }
+}

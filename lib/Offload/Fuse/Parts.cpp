@@ -1,0 +1,125 @@
+//===- Parts.cpp - Makes and changes fusions ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Fuse/Parts.h"
+
+#include "Offload/Schedules/Schedule.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+FusionOp offload::createLike(OpBuilder &b, FusionOp like, ValueRange outputs,
+                             ArrayRef<Block *> parts) {
+  auto op =
+      FusionOp::create(b, like.getLoc(), like.getKind(), outputs, parts.size());
+  auto segments = op.getProperties().operandSegmentSizes;
+  op.getProperties() = like.getProperties();
+  op.getProperties().operandSegmentSizes = segments;
+  for (auto [region, part] : llvm::zip_equal(op.getParts(), parts))
+    if (part->getParent())
+      part->moveBefore(&region, region.end());
+    else
+      region.push_back(part);
+  return op;
+}
+
+SmallVector<Block *> offload::getParts(FusionOp op) {
+  return llvm::map_to_vector(op.getParts(),
+                             [](Region &part) { return &part.front(); });
+}
+
+std::unique_ptr<Block> offload::clonePart(Block &part) {
+  auto clone = std::make_unique<Block>();
+  IRMapping mapping;
+  for (Operation &op : part)
+    clone->push_back(op.clone(mapping));
+  return clone;
+}
+
+Value offload::createEmpty(CodeBuilder &b, Sizes &sizes, Value like) {
+  auto type = cast<RankedTensorType>(like.getType());
+  Tuple open;
+  for (unsigned dimension : llvm::seq(type.getRank()))
+    if (type.isDynamicDim(dimension))
+      open.push_back(sizes.build(b, sizes.of(like, dimension)));
+  return tensor::EmptyOp::create(b, type, open);
+}
+
+FusionOp offload::createFusion(CodeBuilder &b, Sizes &sizes, StringRef kind,
+                               const Shape &shape, ValueRange outputs,
+                               function_ref<void(ArrayRef<Subscript>)> body) {
+  Tuple counts = llvm::map_to_vector<2>(shape, [&](const Size &size) {
+    return size == 1 ? Value() : sizes.build(b, size);
+  });
+  auto op = FusionOp::create(b, kind, outputs);
+  OpBuilder::InsertionGuard guard(b);
+  b.createBlock(&op.getParts().front());
+  Subscripts place(shape.size());
+  for (auto [index, count] : llvm::zip_equal(place, counts))
+    if (count)
+      index = Subscript(Value(AxisOp::create(b, count.getType(), count)));
+  body(place);
+  return op;
+}
+
+FusionOp offload::createCopy(CodeBuilder &b, Sizes &sizes, Value from,
+                             Value to) {
+  bool isTensor = isa<TensorType>(to.getType());
+  FusionOp op = createFusion(
+      b, sizes, getMapSchedule().name, sizes.getShape(from),
+      ValueRange(to).take_front(isTensor), [&](ArrayRef<Subscript> place) {
+        Value element = createRead(b, from, place);
+        createWrite(b, element, isTensor ? Value() : to, place);
+      });
+  if (auto write = cast<WriteOp>(op.getPart().back()); isTensor) {
+    write.setOutput(0);
+    write.setWhole(true);
+  }
+  op.setCopies(!op.getPart().getOps<ReadOp>().empty());
+  return op;
+}
+
+void offload::eraseUnused(Block &part) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(part)))
+    if (op.getNumResults() != 0 && op.use_empty() && !isa<AxisOp>(op))
+      op.erase();
+}
+
+void offload::shareReads(Block &part) {
+  SmallVector<ReadOp> kept;
+  for (auto read : llvm::make_early_inc_range(part.getOps<ReadOp>())) {
+    const ReadOp *same = llvm::find_if(kept, [&](ReadOp other) {
+      return other.getMask() == read.getMask() &&
+             Spot::of(other).peelViews() == Spot::of(read).peelViews();
+    });
+    if (same == kept.end()) {
+      kept.push_back(read);
+      continue;
+    }
+    read->replaceAllUsesWith(*same);
+    read.erase();
+  }
+}
+
+bool offload::isWhole(FusionOp op, unsigned output) {
+  return llvm::any_of(op.findWrites(output),
+                      [](WriteOp write) { return write.getWhole(); });
+}
+
+int32_t offload::getLine(Operation *op) {
+  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  return place ? int32_t(place.getLine()) : 0;
+}
+
+void offload::addLines(FusionOp to, FusionOp from) {
+  auto lines = llvm::to_vector(from.getLines());
+  llvm::append_range(lines, to.getLines());
+  to.setLines(lines);
+  to.setCopies(to.getCopies() && from.getCopies());
+}

@@ -1,0 +1,46 @@
+//===- Parts.h - Makes and changes fusions ----------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_FUSE_PARTS_H
+#define LANEWISE_LIB_OFFLOAD_FUSE_PARTS_H
+
+#include "Offload/Analysis/Sizes.h"
+#include "Offload/Analysis/Subscripts.h"
+
+namespace mlir::lane::offload {
+
+/// A fusion with the attributes of `like`, which takes the blocks `parts`.
+FusionOp createLike(OpBuilder &b, FusionOp like, ValueRange outputs,
+                    ArrayRef<Block *> parts);
+SmallVector<Block *> getParts(FusionOp op);
+/// A block with clones of the ops of `part`, which is in no region.
+std::unique_ptr<Block> clonePart(Block &part);
+
+/// A tensor of the type and the sizes of `like`.
+Value createEmpty(CodeBuilder &b, Sizes &sizes, Value like);
+
+/// A fusion of one part, with an axis for each size of `shape` that is not 1.
+/// `body` gets the subscripts of a place in that shape.
+FusionOp createFusion(CodeBuilder &b, Sizes &sizes, StringRef kind,
+                      const Shape &shape, ValueRange outputs,
+                      function_ref<void(ArrayRef<Subscript>)> body);
+/// Between two tensors, or two memrefs.
+FusionOp createCopy(CodeBuilder &b, Sizes &sizes, Value from, Value to);
+
+/// Erases the ops of a formula that nothing needs. Its axes stay.
+void eraseUnused(Block &part);
+/// Lets one read of a formula serve all that are the same.
+void shareReads(Block &part);
+
+bool isWhole(FusionOp op, unsigned output);
+/// The line of the source at which `op` stands, or 0.
+int32_t getLine(Operation *op);
+/// Notes that `to` also stands for the ops of `from`.
+void addLines(FusionOp to, FusionOp from);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_FUSE_PARTS_H

@@ -1,0 +1,229 @@
+//===- Siblings.cpp - Merges fusions that walk the same input -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Analysis/Fusion.h"
+#include "Offload/Fuse/Group.h"
+#include "Offload/Fuse/Steps.h"
+#include "Offload/Offload.h"
+#include "Offload/Schedules/Schedule.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+/// The earlier readers of a tensor that a fusion tries, and the ops that may
+/// have to wait for it.
+constexpr size_t kMostTries = 4, kMostMoved = 64, kMostOps = 1024;
+
+namespace {
+class SiblingMerger {
+public:
+  explicit SiblingMerger(Editor &editor) : editor(editor) {}
+  void run(Block &block);
+
+private:
+  Refusal findDependents(FusionOp early, FusionOp late,
+                         SetVector<Operation *> &moved);
+  Refusal merge(ReadOp first, FusionOp &late, ReadOp second);
+  bool mergeWithEarlier(FusionOp &op);
+
+  Editor &editor;
+  /// The latest fusions that walk each tensor. Some may have been merged away.
+  DenseMap<Value, SmallVector<FusionOp, 2>> readers;
+  /// The last fusion so far that updates each origin.
+  DenseMap<Value, FusionOp> updaters;
+};
+} // namespace
+
+/// The reads of `op` whose loads are most of its work, or feed its tiles.
+static SmallVector<ReadOp> findMainReads(FusionOp op) {
+  if (op.getParts().size() != 1 || op.getNumResults() == 0 || op.getRequest() ||
+      holds(op, touchesMemory))
+    return {};
+  Fusion fusion(op.getPart());
+  Axes needed =
+      findSchedule(op).hasTiles() ? fusion.reduced : fusion.getAllAxes();
+  SmallVector<ReadOp> reads;
+  for (const Access &input : fusion.inputs)
+    if (needed != 0 && contains(getAxes(input.axes), needed))
+      reads.push_back(cast<ReadOp>(input.op));
+  return reads;
+}
+
+/// Maps the axes of `late` to those of `early`, so that the two reads agree.
+/// The others go by their order in the first write.
+static bool matchAxes(const Fusion &early, ReadOp first, const Fusion &late,
+                      ReadOp second, IRMapping &mapping) {
+  Axes taken = 0;
+  auto pair = [&](Value own, Value other) {
+    int from = late.findAxis(own), to = early.findAxis(other);
+    if (from == kNoAxis || to == kNoAxis || mapping.contains(own))
+      return mapping.lookupOrDefault(own) == other;
+    mapping.map(own, other);
+    return !(std::exchange(taken, taken | getAxes(to)) & getAxes(to)) &&
+           late.sizes[from] == early.sizes[to] &&
+           bool(late.reduced & getAxes(from)) ==
+               bool(early.reduced & getAxes(to));
+  };
+  auto agree = [&](const Subscript &own, const Subscript &other) {
+    return own.constant == other.constant &&
+           llvm::equal(own.terms, other.terms, [&](auto lhs, auto rhs) {
+             return lhs.second == rhs.second && pair(lhs.first, rhs.first);
+           });
+  };
+  // Results that lie in different orders would leave one with narrow stores.
+  auto pairAxes = [&](int own, int other) {
+    return pair(late.indices[own], early.indices[other]);
+  };
+  ArrayRef<int> own = late.outputs.front().axes,
+                other = early.outputs.front().axes;
+  return llvm::equal(Spot::of(second).peelViews().subscripts,
+                     Spot::of(first).peelViews().subscripts, agree) &&
+         ((taken == early.getAllAxes() && early.reduced != 0) ||
+          llvm::equal(own, other, pairAxes)) &&
+         taken == early.getAllAxes() && taken == late.getAllAxes();
+}
+
+/// `early`, and what needs it before `late`.
+Refusal SiblingMerger::findDependents(FusionOp early, FusionOp late,
+                                      SetVector<Operation *> &moved) {
+  moved.insert(early);
+  for (size_t next = 0; next < moved.size(); ++next) {
+    Operation *op = moved[next];
+    if (op == late.getOperation())
+      return "it needs that one's result";
+    if (moved.size() > kMostMoved || holds(op, touchesMemory) ||
+        !llvm::all_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
+        op->getNumResults() == 0)
+      return "that one's result is needed long before";
+    for (Value origin : editor.findReadOrigins(op))
+      if (FusionOp updater = updaters.lookup(origin);
+          updater && updater->getBlock() && editor.isBefore(op, updater))
+        return "a tensor that is read there is updated in between";
+    for (Operation *user : op->getUsers())
+      if (Operation *own = late->getBlock()->findAncestorOpInBlock(*user);
+          own && !editor.isBefore(late, own))
+        moved.insert(own);
+  }
+  SetVector<Value> read = editor.findReadOrigins(late);
+  if (llvm::any_of(editor.findUpdatedOrigins(early),
+                   [&](Value origin) { return read.contains(origin); }))
+    return "it reads a tensor that that one updates";
+  return {};
+}
+
+Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
+  auto early = cast<FusionOp>(first->getParentOp());
+  SetVector<Operation *> moved;
+  if (Refusal refusal = findDependents(early, late, moved); !refusal.empty())
+    return refusal;
+  IRMapping pairs, mapping;
+  Fusion ofEarly(early.getPart(), editor.sizes),
+      ofLate(late.getPart(), editor.sizes);
+  if (!matchAxes(ofEarly, first, ofLate, second, pairs))
+    return "their axes differ in size or in order";
+
+  auto part = std::make_unique<Block>();
+  for (Operation &op : early.getPart())
+    part->push_back(op.clone(mapping));
+  for (Value index : ofLate.indices)
+    mapping.map(index, mapping.lookup(pairs.lookup(index)));
+  for (Operation &op : late.getPart()) {
+    if (isa<AxisOp>(op))
+      continue;
+    part->push_back(op.clone(mapping));
+    if (auto write = dyn_cast<WriteOp>(part->back()))
+      write.setOutput(write.getOutput().value_or(0) + early.getNumResults());
+  }
+  shareReads(*part);
+  Fusion both(*part, editor.sizes);
+  if (both.inputs.size() + both.gathers.size() + both.outputs.size() >
+          kMostOperands ||
+      !llvm::hasNItemsOrLess(*part, kMostOps))
+    return "one kernel for both would be too large";
+  if (Refusal refusal = findSchedule(late).accepts(both); !refusal.empty())
+    return "together, " + refusal;
+
+  Tuple outputs = early.getOutputs();
+  llvm::append_range(outputs, late.getOutputs());
+  OpBuilder b(late);
+  FusionOp merged = createLike(b, late, outputs, part.release());
+  addLines(merged, early);
+  if (std::optional<StringRef> reasons = early.getReasons())
+    merged.addReason(*reasons);
+  SmallVector<Operation *> later(llvm::drop_begin(moved));
+  llvm::sort(later, [&](Operation *lhs, Operation *rhs) {
+    return editor.isBefore(lhs, rhs);
+  });
+  for (Operation *op : later)
+    editor.moveBefore(op, late);
+  Tuple olds = early.getResults();
+  llvm::append_range(olds, late.getResults());
+  for (auto [old, fresh] : llvm::zip_equal(olds, merged.getResults()))
+    editor.replace(old, fresh);
+  editor.retire(early);
+  editor.retire(std::exchange(late, merged));
+  return {};
+}
+
+bool SiblingMerger::mergeWithEarlier(FusionOp &op) {
+  std::string reason;
+  for (ReadOp second : findMainReads(op)) {
+    Value tensor = Spot::of(second).peelViews().tensor;
+    for (FusionOp early : llvm::reverse(readers[tensor])) {
+      if (!early->getBlock() || early.getKind() != op.getKind() ||
+          !editor.isBefore(early, op))
+        continue;
+      for (ReadOp first : findMainReads(early)) {
+        if (Spot::of(first).peelViews().tensor != tensor)
+          continue;
+        Refusal refusal = merge(first, op, second);
+        if (refusal.empty())
+          return true;
+        if (reason.empty())
+          reason = ("It shares an input with the kernel of line " +
+                    Twine(getLine(early)) + ", but " + refusal)
+                       .str();
+      }
+    }
+  }
+  if (!reason.empty())
+    op.addReason(reason);
+  return false;
+}
+
+void SiblingMerger::run(Block &block) {
+  for (FusionOp op : llvm::to_vector(block.getOps<FusionOp>())) {
+    if (!op->getBlock())
+      continue;
+    for (Value origin : editor.findUpdatedOrigins(op))
+      updaters[origin] = op;
+    if (mergeWithEarlier(op))
+      for (Value origin : editor.findUpdatedOrigins(op))
+        updaters[origin] = op;
+    for (ReadOp read : findMainReads(op)) {
+      auto &list = readers[Spot::of(read).peelViews().tensor];
+      llvm::erase_if(
+          list, [&](FusionOp own) { return !own->getBlock() || own == op; });
+      if (list.size() == kMostTries)
+        list.erase(list.begin());
+      list.push_back(op);
+    }
+  }
+}
+
+LogicalResult offload::mergeSiblings(ModuleOp module) {
+  return forEachFunction(module, [](func::FuncOp function) {
+    Editor editor(function);
+    for (Block *block : collectHostBlocks(function)) {
+      SiblingMerger(editor).run(*block);
+      batchMaps(editor, *block);
+    }
+    editor.retireUnused();
+    return success();
+  });
+}

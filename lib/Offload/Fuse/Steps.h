@@ -1,0 +1,67 @@
+//===- Steps.h - The steps that make and merge fusions------------*- C++
+//-*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_FUSE_STEPS_H
+#define LANEWISE_LIB_OFFLOAD_FUSE_STEPS_H
+
+#include "Offload/Fuse/Editor.h"
+#include "Offload/HostCode.h"
+
+namespace mlir::lane::offload {
+
+class Memories;
+
+/// Keeps sums of narrow floats in f32, where their schedule would not.
+void widenSums(func::FuncOp function, Sizes &sizes);
+
+/// Lets each store of a tensor wait for as long as nothing could tell. The ops
+/// that read the old elements then come before it, however they are fused.
+void sinkStores(Block &block, const Memories &memories);
+
+/// Turns the loads of a formula into reads, with masks for those in a branch.
+void liftLoads(Block &part);
+
+/// The numbers that the host could only compute once it has waited for an
+/// element of a tensor. Kernels compute them instead, where they can.
+class DeviceNumbers {
+public:
+  explicit DeviceNumbers(func::FuncOp function);
+
+  bool containsAny(ValueRange values) const {
+    return llvm::any_of(values,
+                        [&](Value own) { return numbers.contains(own); });
+  }
+  /// Spells the stores to and loads from a subview at such offsets as slices of
+  /// tensors.
+  void liftSubviews(func::FuncOp function) const;
+  /// Copies each slice at such offsets in a fusion, which may yet be inlined.
+  void copySlices(Editor &editor) const;
+  void sinkIntoKernels(func::FuncOp function) const;
+
+private:
+  void sinkInto(Block &body) const;
+
+  DenseSet<Value> numbers;
+};
+
+/// Lets fusions write the parts of each `tensor.insert_slice` and
+/// `tensor.concat` into their places.
+void writeInPlace(Editor &editor, const DeviceNumbers &onDevice);
+
+/// Computes maps where their elements are read, through slices and under masks.
+void inlineMaps(Editor &editor);
+
+/// Orders the dimensions of a tensor that only a product reads to suit that.
+void chooseLayouts(Editor &editor);
+
+/// Makes neighbouring maps that do not depend on each other parts of one
+/// fusion.
+void batchMaps(Editor &editor, Block &block);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_FUSE_STEPS_H

@@ -1,0 +1,11 @@
+set(from ${CMAKE_CURRENT_SOURCE_DIR}/FuseOps.td)
+set(to ${CMAKE_CURRENT_BINARY_DIR})
+foreach(pair "h;decls" "cpp;defs")
+  list(GET pair 0 ext)
+  list(GET pair 1 part)
+  lanewise_tablegen(${from} ${to}/FuseOpsDialect.${ext}.inc -gen-dialect-${part} -dialect=lane_fuse)
+  lanewise_tablegen(${from} ${to}/FuseOps.${ext}.inc -gen-op-${part})
+endforeach()
+
+get_property(generated DIRECTORY PROPERTY LANEWISE_GENERATED)
+add_custom_target(lanewise-fuse-tablegen DEPENDS ${generated})

@@ -1,0 +1,454 @@
+//===- Kernel.cpp - The kernel of attention -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The algorithm is FlashAttention's, and the schedule that of
+// examples/attention.mlir, which is the easier one to read.
+//
+// If skipping the tiles that a mask hides needs a check, there are two kernels.
+// The first skips them, except in the last block of queries of each head, whose
+// result thus shows any NaN or infinity along the keys. It notes for each block
+// whether it is in doubt. The second computes those again, and skips nothing.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Product/Kernel.h"
+#include "Offload/Schedules/Attention/Plan.h"
+
+#include <cfloat>
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+namespace {
+/// What a block of queries has gathered so far.
+struct State {
+  static State of(ValueRange all) { return {all[0], all[1], all[2], all[3]}; }
+  operator Tuple() const { return {weights, largest, sum, result}; }
+
+  /// The weights are still to be multiplied with their values.
+  Value weights, largest, sum, result;
+};
+
+class AttentionKernel : AttentionPlan {
+public:
+  AttentionKernel(KernelBuilder &b, const AttentionPlan &plan, bool repairs)
+      : AttentionPlan(plan), b(b), repairs(repairs) {
+    if (ValueRange extras = b.op.getExtras(); !extras.empty())
+      std::tie(doubts, magnitudes) =
+          std::pair(extras[0], Tuple(extras.drop_front()));
+  }
+
+  void launch();
+
+private:
+  Expression isLastBlock(Point &outer) const;
+  void findVisibleKeys(Point &outer);
+  Value computeLogits(Point &outer, Value scores);
+  State takeSoftmax(Value logits, const State &old, Value &fade);
+  Value wait(unsigned operand, Point &outer, Value stream);
+  Tuple startStreams(const Tuple &place);
+  State attend(Point &outer);
+  void noteDoubt(Point &outer, const State &state, ValueRange at);
+  void run(Point &root, Tuple place, ValueRange doubtAt);
+
+  KernelBuilder &b;
+  Tuple rings;
+  std::unique_ptr<TileResults> logits;
+  std::unique_ptr<Epilogue> epilogue;
+  /// For the block of queries: its first key, and its tiles of keys.
+  Expression start, steps;
+  Band band;
+  /// If the mask needs a check: a number for each head and block of queries,
+  /// which is zero unless that is in doubt, and a descriptor of those.
+  Value doubts, doubtTarget;
+  /// If the mask bounds the scores, the largest magnitudes of Q and of K.
+  Tuple magnitudes;
+  /// Whether the kernel is the second of two.
+  bool repairs;
+};
+} // namespace
+
+Expression AttentionKernel::isLastBlock(Point &outer) const {
+  return b.getSize(fusion.sizes[query]) - outer.place[query] <
+         schedule.queries + 1;
+}
+
+void AttentionKernel::findVisibleKeys(Point &outer) {
+  Expression first(b, outer.place[query]),
+      keys(b, b.getSize(fusion.sizes[key])), end = keys;
+  start = first.of(0);
+  if (logit.mask)
+    band = Band(outer, *logit.mask, query, key);
+  if (logit.mask && !repairs) {
+    for (auto [bound, limit] : llvm::zip_equal(logit.mask->bounds, band.limits))
+      if (bound.sign < 0)
+        start = start.apply<arith::MaxSIOp>(
+            keys.apply<arith::MinSIOp>(first - limit));
+      else
+        end = end.apply<arith::MinSIOp>(first + limit + schedule.queries);
+    if (needsCheck()) {
+      start = start.unless(isLastBlock(outer), 0);
+      end = end.unless(isLastBlock(outer), keys);
+    }
+  }
+  start = b.of(start) / schedule.keys * schedule.keys;
+  steps = divideUp(b.of((end - start).apply<arith::MaxSIOp>(1)), schedule.keys);
+}
+
+/// The logits of a tile, without their scale. Only a tile at the last key or at
+/// the edge of the mask pays for those.
+Value AttentionKernel::computeLogits(Point &outer, Value scores) {
+  /// What a tile does about the mask.
+  enum Way : uint8_t { IsWhole, HidesByBounds, HidesAsWritten };
+  const std::optional<Mask> &mask = logit.mask;
+  Expression first(b, outer.place[key]),
+      distance = first - outer.place[query],
+      left = Expression(b, b.getSize(fusion.sizes[key])) - first,
+      isCut = fusion.sizes[key].isMultipleOf(schedule.keys) && !mask
+                  ? b.truth(false)
+                  : left < schedule.keys;
+  if (mask) {
+    isCut = isCut | !band.isExact;
+    for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits))
+      isCut = isCut | ((bound.sign > 0
+                            ? distance + (schedule.keys - 1)
+                            : distance * -1 + (schedule.queries - 1)) > limit);
+  }
+  auto hide = [&](Way way, Value value, Expression i, Expression j) -> Value {
+    value = convertTo(b, value, b.getF32Type());
+    if (way == IsWhole)
+      return value;
+    Expression row(b, i), own(b, j), last = left - 1,
+                                     never = b.of(value).of(-INFINITY);
+    if (way == HidesByBounds)
+      for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits)) {
+        if (bound.sign > 0)
+          last = last.apply<arith::MinSIOp>(limit - distance + row);
+        else
+          value = b.of(value).unless(own < row - (limit + distance), never);
+      }
+    return b.of(value).unless(own > last, never);
+  };
+  Tuple inputs = logits->load(outer, scores);
+  // ptxas serializes all multiplies if a sum is rounded while others are in
+  // flight, but not once a zero has been added to it.
+  Value sum = attention.scores.reduction->getResult();
+  bool isRounded = !sum.getType().isF32() ||
+                   llvm::any_of(sum.getUsers(), llvm::IsaPred<arith::TruncFOp>);
+  auto compute = [&](Way way) -> Tuple {
+    if (way == IsWhole && hasPlainScores())
+      return {scores};
+    return {logits->formula.compute(
+        outer, attention.logit, inputs,
+        [&](Point &point, ArrayRef<Expression> arguments) {
+          point.finish(*attention.scores.reduction, arguments[0],
+                       /*startsAtZero=*/!isRounded);
+          if (logit.scaled != logit.unscaled)
+            point.bind(logit.scaled, point.get(logit.unscaled));
+          if (mask && way != HidesAsWritten)
+            point.bind(mask->masked, point.get(mask->visible));
+        },
+        [&](Value value, Expression i, Expression j) {
+          return hide(way, value, i, j);
+        },
+        way == IsWhole ? getAxes(key) : 0)};
+  };
+  auto computeCut = [&] {
+    return b.choose(
+        logit.hidesByBounds() ? band.isExact : b.truth(false),
+        [&] { return compute(HidesByBounds); },
+        [&] { return compute(HidesAsWritten); });
+  };
+  return b.choose(isCut, computeCut, [&] { return compute(IsWhole); }).front();
+}
+
+/// One step of the online softmax, in powers of 2. `fade` is the factor by
+/// which all that was added before must shrink.
+State AttentionKernel::takeSoftmax(Value given, const State &old, Value &fade) {
+  Tiling scores = getTiling(query, key), rows = getRows();
+  Type element = attention.values.element;
+  float scale = float(logit.scale * llvm::numbers::log2e);
+  auto reduce = [&](AllReduceOperation kind, Value value) -> Value {
+    return AccReduceOp::create(b, rows.getType(b.getF32Type()), kind, value,
+                               MatrixDim::N);
+  };
+  auto exp2 = [&](Value exponent) -> Value {
+    return math::Exp2Op::create(b, exponent, arith::FastMathFlags::afn);
+  };
+  using Elements = ArrayRef<Expression>;
+  State next = old;
+  next.largest = mapElements(
+      b, rows, {old.largest, reduce(AllReduceOperation::MAXNUMF, given)},
+      [&](Elements x) { return x[0].apply<arith::MaxNumFOp>(x[1]); });
+
+  // Values with the range of f32 could overflow their sum before its division,
+  // so their weights are lowered until they add up to less than 1.
+  Expression lowering =
+      b.getSize(fusion.sizes[key]).toI32().apply<math::CountLeadingZerosOp>();
+  lowering = (lowering - 32).cast<arith::SIToFPOp>(b.getF32Type());
+  if (element.isF32()) {
+    next.weights =
+        mapElements(b, scores, {given, next.largest}, [&](Elements x) {
+          // The exponential would flush a weight that the product keeps.
+          return b.of(exp2((x[0] - x[1]) * scale)) * exp2(lowering);
+        });
+    fade = mapElements(b, rows, {old.largest, next.largest},
+                       [&](Elements x) { return exp2((x[0] - x[1]) * scale); });
+  } else {
+    // An exponent is one fused multiply-add, which takes a rounded maximum from
+    // an exact product. Below 2^28, the rounding scales all weights of a row
+    // alike, by at most 2^8. Beyond, the next lower logit has under 2^-16 of
+    // the weight, also with a power of 2 as the factor, which rounds nothing.
+    float coarse = std::ldexp(1.0F, std::ilogb(scale));
+    Value factor = mapElements(b, rows, next.largest, [&](Elements x) {
+      return x[0].of(scale).unless(x[0].abs() > 0x1p27F / coarse, coarse);
+    });
+    auto negate = [&](Value largest) {
+      return mapElements(b, rows, {largest, factor}, [&](Elements x) {
+        Expression less = x[0].apply<arith::NegFOp>();
+        return element.isF16() ? less * x[1] : less.fma(x[1], lowering);
+      });
+    };
+    Value less = negate(next.largest);
+    next.weights =
+        mapElements(b, scores, {given, factor, less},
+                    [&](Elements x) { return exp2(x[0].fma(x[1], x[2])); });
+    fade = mapElements(b, rows, {less, negate(old.largest)},
+                       [&](Elements x) { return exp2(x[0] - x[1]); });
+  }
+  next.sum = mapElements(
+      b, rows, {old.sum, fade, reduce(AllReduceOperation::ADD, next.weights)},
+      [&](Elements x) { return x[0].fma(x[1], x[2]); });
+  return next;
+}
+
+Value AttentionKernel::wait(unsigned operand, Point &outer, Value stream) {
+  ValueRange tiles;
+  if (stream)
+    tiles = RingWaitOp::create(b, stream).getTiles();
+  return operands[operand].get(outer, tiles);
+}
+
+Tuple AttentionKernel::startStreams(const Tuple &place) {
+  Tuple streams;
+  for (auto [number, ring] : llvm::enumerate(rings))
+    streams.push_back(
+        !ring ? Value()
+              : createStream(b, ring, number ? steps : b.index(1),
+                             [&, number = number](Expression step) {
+                               Tuple at = place;
+                               at[key] = step * schedule.keys + start;
+                               return operands[number].locate(at);
+                             }));
+  return streams;
+}
+
+State AttentionKernel::attend(Point &outer) {
+  findVisibleKeys(outer);
+  Tuple streams = startStreams(outer.place);
+  Tiling scores = getTiling(query, key), results = getTiling(query, column);
+  Type element = attention.values.element;
+  auto fill = [&](Tiling tiling, float value) {
+    return splat(b, tiling, b.getF32FloatAttr(value));
+  };
+  auto narrow = [&](Value weights) {
+    return element.isF32() ? weights
+                           : mapElements(b, scores, weights, [&](auto x) {
+                               return convertTo(b, x[0], element);
+                             });
+  };
+  auto toTile = [&](Value weights) -> Value {
+    return AccToTileOp::create(
+        b, TileType::get(b.getContext(), scores.sizes, element, {}), weights);
+  };
+  auto moveTo = [&](Expression step) {
+    outer.place[key] = step * schedule.keys + start;
+  };
+  Value queries = wait(0, outer, streams[0]), none = fill(scores, 0), fade;
+  auto score = [&](Value keys) { return multiply(b, queries, keys, none); };
+
+  moveTo(b.index(0));
+  Value raw = MmaWaitOp::create(b, score(wait(1, outer, streams[1])), 0);
+  State state = takeSoftmax(
+      computeLogits(outer, raw),
+      {{}, fill(getRows(), -FLT_MAX), fill(getRows(), 0), fill(results, 0)},
+      fade);
+  state.weights = narrow(state.weights);
+
+  // Each step multiplies the values of the step before, while it takes its own
+  // softmax.
+  auto addStep = [&](Expression step, Tuple olds) -> Tuple {
+    State old = State::of(olds);
+    Value weights = toTile(old.weights);
+    moveTo(step);
+    Value keys = wait(1, outer, streams[1]), values;
+    moveTo(step - 1);
+    if (!operands[2].isDirect())
+      values = wait(2, outer, streams[2]);
+    auto turn = InTurnOp::create(b, {none.getType(), old.result.getType()});
+    {
+      OpBuilder::InsertionGuard guard(b);
+      b.createBlock(&turn.getBody());
+      Value first = score(keys);
+      values = values ? values : wait(2, outer, streams[2]);
+      YieldOp::create(b, {first, multiply(b, weights, values, old.result)});
+    }
+    moveTo(step);
+    State next = takeSoftmax(
+        computeLogits(outer, MmaWaitOp::create(b, turn.getResult(0), 1)), old,
+        fade);
+    next.result = mapElements(
+        b, results, {MmaWaitOp::create(b, turn.getResult(1), 0), fade},
+        [](auto x) { return x[0] * x[1]; });
+    next.weights = narrow(next.weights);
+    return next;
+  };
+  state = State::of(
+      b.iterate(b.index(1), steps, b.index(1), Tuple(state), addStep));
+  moveTo(steps - 1);
+  Value weights = toTile(state.weights), values = wait(2, outer, streams[2]);
+  state.result =
+      MmaWaitOp::create(b, multiply(b, weights, values, state.result), 0);
+  return state;
+}
+
+/// The last block of a head is in doubt if its result is not finite, and then
+/// all others are too. Another block is if a hidden key has weight in any row.
+void AttentionKernel::noteDoubt(Point &outer, const State &state,
+                                ValueRange at) {
+  // The exponential of this is zero in f32.
+  constexpr double kWeightless = -200;
+  Type f32 = b.getF32Type();
+  Tuple ofRows = b.choose(
+      isLastBlock(outer),
+      [&] {
+        Value zeros = mapElements(b, getTiling(query, column), state.result,
+                                  [](auto x) { return x[0] * 0; });
+        return Tuple{AccReduceOp::create(b, getRows().getType(f32),
+                                         AllReduceOperation::ADD, zeros,
+                                         MatrixDim::N)};
+      },
+      [&] {
+        return Tuple{mapElements(b, getRows(), state.largest, [&](auto x) {
+          return x[0].of(1).unless(
+              x[0].of(logit.mask->hidden) - x[0] < kWeightless, 0);
+        })};
+      });
+  Value doubt = AccReduceOp::create(
+      b, AccType::get(b.getContext(), {1, 1}, f32), AllReduceOperation::ADD,
+      ofRows.front(), MatrixDim::M);
+  AccStoreOp::create(b, doubt, doubtTarget, at);
+}
+
+void AttentionKernel::run(Point &root, Tuple place, ValueRange doubtAt) {
+  place[head] = place[column] = place[key] = b.index(0);
+  Point outer(root, getAxes(batch), place);
+  outer.place = place;
+  // With no keys at all, there is nothing to divide. Tiles are then filled, but
+  // a formula would have no element to read.
+  Expression isEmpty = b.getSize(fusion.sizes[key]) == 0;
+  bool mayOverrun =
+      !fusion.getSize(fusion.kept).divide(fusion.sizes[key]) &&
+      !(hasPlainScores() && operands[1].isDirect() && operands[2].isDirect());
+  Tuple totals = b.choose(
+      mayOverrun ? isEmpty : b.truth(false),
+      [&] {
+        TypedAttr zero = b.getF32FloatAttr(0);
+        return Tuple{splat(b, getTiling(query, column), zero),
+                     splat(b, getRows(), zero), splat(b, getRows(), zero)};
+      },
+      [&] {
+        State state = attend(outer);
+        return Tuple{state.result, state.largest, state.sum};
+      });
+  State state = {{}, totals[1], totals[2], totals[0]};
+  if (needsCheck() && !repairs)
+    noteDoubt(outer, state, doubtAt);
+  Value share = mapElements(b, getRows(), state.sum, [&](auto x) {
+    Value inverse =
+        arith::DivFOp::create(b, x[0].of(1), x[0], arith::FastMathFlags::afn);
+    return b.of(inverse).unless(isEmpty, 0);
+  });
+  epilogue->store(
+      outer, {state.result, share}, [&](Point &point, ArrayRef<Expression> x) {
+        point.finish(*attention.values.reduction, x[0] * x[1], true);
+      });
+}
+
+void AttentionKernel::launch() {
+  // A workgroup that stays takes blocks of queries in pairs, one from the end
+  // and one from the start. Under a causal mask, all pairs take equally long.
+  Expression blocks =
+                 divideUp(b.getSize(fusion.sizes[query]), schedule.queries),
+             heads = b.getSize(fusion.getSize(getAxes(batch))), each = blocks;
+  bool pairs =
+      schedule.persists && logit.mask && logit.mask->bounds.size() == 1;
+  if (pairs)
+    each = each.unless(heads * blocks > Value(MultiprocessorsOp::create(b)),
+                       divideUp(blocks, 2));
+  Expression tasks = heads * each;
+  Value grid = countWorkgroups(b, tasks, schedule.persists);
+  b.launch(repairs ? "repair" : "attention", {grid}, schedule.threads, [&] {
+    SmallVector<Tuple> descriptors;
+    for (const TileOperand &operand : operands)
+      descriptors.push_back(operand.describe(b));
+    logits = std::make_unique<TileResults>(b, fusion, attention.logit,
+                                           getTiling(query, key));
+    epilogue = std::make_unique<Epilogue>(b, fusion, getTiling(query, column));
+    if (needsCheck() && !repairs)
+      doubtTarget = DescriptorOp::create(
+          b,
+          DescriptorType::get(b.getContext(), {1, 1}, b.getF32Type(),
+                              Layout::RowMajor),
+          doubts, ValueRange(), Value(), TensorMapSwizzleKindAttr());
+    rings.clear();
+    for (auto [number, own] : llvm::enumerate(descriptors))
+      rings.push_back(
+          own.empty()
+              ? Value()
+              : RingOp::create(b, b.index(number ? schedule.stages : 1), own));
+    Expression areSmall = b.truth(true);
+    if (!magnitudes.empty()) {
+      Expression most = b.of(memref::LoadOp::create(b, magnitudes[0]));
+      areSmall = most * Value(memref::LoadOp::create(b, magnitudes[1])) <
+                 *logit.mask->largestScore / double(schedule.head);
+    }
+    Point root(b, fusion);
+    forEachTask(b, tasks, schedule.persists, [&](Expression task) {
+      Expression early = takeDigit(task, each), late = blocks - 1 - early;
+      Value own = task;
+      Tuple place(fusion.sizes.size());
+      for (int axis : llvm::reverse(batch))
+        place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
+      auto runBlock = [&](Expression block) {
+        place[query] = block * schedule.queries;
+        auto isInDoubt = [&](Value number) {
+          return b.of(memref::LoadOp::create(b, doubts, {own, number})) != 0;
+        };
+        Expression isWanted = b.truth(true);
+        if (repairs) {
+          isWanted = isInDoubt(block);
+          isWanted = isWanted | isInDoubt(blocks - 1) | !areSmall;
+          isWanted = isWanted & (block < blocks - 1);
+        }
+        b.when(isWanted, [&] { run(root, place, {own, block}); });
+      };
+      if (!pairs)
+        return runBlock(late);
+      b.iterate(b.index(0), b.index(2).unless(late < each, 1), b.index(1), {},
+                [&](Expression part, Tuple) {
+                  return runBlock(early.unless(part == 0, late)), Tuple();
+                });
+    });
+  });
+}
+
+void offload::launchAttention(KernelBuilder &b, const AttentionPlan &plan,
+                              bool repairs) {
+  AttentionKernel(b, plan, repairs).launch();
+}

@@ -1,0 +1,143 @@
+//===- Match.cpp - Attention in a formula ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Attention/Match.h"
+
+#include "Offload/Analysis/Softmax.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+namespace {
+/// The online softmax knows neither the maximum nor the sum when it takes a
+/// weight. It works in f32, and rounds each weight once, to the type of the
+/// values. So the source must compute just `exp(logit - max) / sum`, and each
+/// step after the logit must be in f32 or in that type. It may round only the
+/// weights, unless its exponential has just that type's precision anyway.
+class SoftmaxMatcher {
+public:
+  SoftmaxMatcher(const Fusion &fusion, int axis, Type element)
+      : fusion(fusion), axis(axis), element(element) {}
+
+  /// The logit of which `weight` is the softmax. Null if it is none.
+  Value match(Value weight);
+
+  /// Whether the softmax also meets the condition on its types.
+  bool hasTypes = true;
+
+private:
+  Value peel(Value value);
+  template <typename OpT>
+  OpT find(Value value) {
+    return value ? peel(value).getDefiningOp<OpT>() : nullptr;
+  }
+
+  const Fusion &fusion;
+  int axis;
+  Type element;
+};
+} // namespace
+
+/// Looks through all casts, and notes any that the kernel cannot stand in for.
+Value SoftmaxMatcher::peel(Value value) {
+  for (;;) {
+    value = peelFloatCasts(value);
+    hasTypes &= value.getType().isF32() || value.getType() == element;
+    auto rounding = value.getDefiningOp<arith::TruncFOp>();
+    if (!rounding)
+      return value;
+    hasTypes &= roundsToNearest(rounding);
+    value = rounding.getIn();
+  }
+}
+
+Value SoftmaxMatcher::match(Value weight) {
+  // A product takes the sum's reciprocal as its share.
+  Value power, sum, share;
+  if (auto quotient = find<arith::DivFOp>(weight))
+    std::tie(power, sum, share) =
+        std::tuple(quotient.getLhs(), quotient.getRhs(), quotient.getRhs());
+  if (auto product = find<arith::MulFOp>(weight))
+    for (unsigned side : {0, 1})
+      if (auto inverse = find<arith::DivFOp>(product->getOperand(side));
+          inverse && findNumber(inverse.getLhs()) == 1)
+        std::tie(power, sum, share) =
+            std::tuple(product->getOperand(1 - side), inverse.getRhs(),
+                       product->getOperand(side));
+  auto exponential = find<math::ExpOp>(power);
+  const Reduction *total =
+      exponential ? fusion.findReduction(peel(sum).getDefiningOp()) : nullptr;
+  std::optional<Softmax> softmax =
+      total ? Softmax::match(fusion, *total) : std::nullopt;
+  if (!softmax || softmax->power != exponential ||
+      !llvm::equal(total->loops, ArrayRef(axis)))
+    return {};
+  peel(total->term);
+  peel(exponential.getOperand());
+  if (exponential.getType() != element)
+    hasTypes &= !softmax->rounds && !isRounded(sum) && !isRounded(share);
+  return softmax->logit;
+}
+
+static SmallVector<const Reduction *> listReductions(const Fusion &fusion,
+                                                     ValueRange values) {
+  SmallVector<const Reduction *> found;
+  for (Value value : fusion.getSlice(values))
+    if (const Reduction *own = fusion.findReduction(value.getDefiningOp()))
+      found.push_back(own);
+  return found;
+}
+
+llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
+  constexpr int64_t kLargestHead = 256;
+  auto fail = [](StringRef why = "") {
+    return llvm::createStringError(
+        why.empty() ? "" : "this attention stores its scores, as " + why);
+  };
+  auto findOnly = [&](ValueRange values) -> std::optional<Contraction> {
+    SmallVector<const Reduction *> found = listReductions(fusion, values);
+    if (found.size() != 1 ||
+        !listReductions(fusion, found[0]->getInits()).empty())
+      return std::nullopt;
+    return Contraction::match(fusion, *found[0]);
+  };
+  std::optional<Contraction> values = findOnly(fusion.getResults());
+  if (!values || values->reduction->loops.size() != 1)
+    return fail();
+  int key = values->reduction->loops.front();
+  if (listReductions(fusion, values->sides[0]).empty())
+    values->swap();
+  SoftmaxMatcher softmax(fusion, key, values->element);
+  Value logit = softmax.match(values->sides[0]);
+  std::optional<Contraction> scores = logit ? findOnly(logit) : std::nullopt;
+  if (!scores)
+    return fail();
+  if (scores->own[0] & getAxes(key))
+    scores->swap();
+  if (!(scores->own[1] & getAxes(key)) || !(scores->own[0] & values->own[0]) ||
+      !listReductions(fusion,
+                      {scores->sides[0], scores->sides[1], values->sides[1]})
+           .empty() ||
+      (fusion.getAxes(logit) & values->own[1]))
+    return fail();
+  for (const Contraction &product : {*scores, *values})
+    if (!isa_and_present<Float16Type, BFloat16Type, Float32Type>(
+            product.element))
+      return fail("its products are not of f16, bf16 or f32");
+  if (!softmax.hasTypes)
+    return fail("its softmax rounds more than its weights, or not to the "
+                "nearest in the type of its values");
+  auto isSmall = [&](Axes axes) {
+    return fusion.getSize(axes).getConstant().value_or(INT64_MAX) <=
+           kLargestHead;
+  };
+  if (scores->reduction->loops.size() != 1 ||
+      !isSmall(getAxes(scores->reduction->loops)) || !isSmall(values->own[1]))
+    return fail("its head sizes are not static and at most 256");
+  return Attention{*scores, *values, logit, scores->reduction->loops[0], key};
+}

@@ -1,0 +1,29 @@
+//===- Match.h - Attention in a formula -------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_ATTENTION_MATCH_H
+#define LANEWISE_LIB_OFFLOAD_SCHEDULES_ATTENTION_MATCH_H
+
+#include "Offload/Analysis/Contraction.h"
+
+namespace mlir::lane::offload {
+
+/// A product whose first factor is the softmax of a function of another.
+struct Attention {
+  /// The error says what is amiss, or is empty if this is no softmax at all.
+  static llvm::Expected<Attention> match(const Fusion &fusion);
+
+  /// The first factors are the queries and the weights.
+  Contraction scores, values;
+  /// What the softmax is taken of.
+  Value logit;
+  /// The axis that each product sums over.
+  int head, key;
+};
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_ATTENTION_MATCH_H

@@ -1,0 +1,20 @@
+//===- Loops.h - Linalg ops that run as they stand --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_LOOPS_LOOPS_H
+#define LANEWISE_LIB_OFFLOAD_SCHEDULES_LOOPS_LOOPS_H
+
+#include "Offload/Analysis/Sizes.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace mlir::lane::offload {
+
+/// Replaces an op on memrefs by a fusion that loads and stores as its loops do.
+void replaceByLoops(Sizes &sizes, linalg::LinalgOp op);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_LOOPS_LOOPS_H

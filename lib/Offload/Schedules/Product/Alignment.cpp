@@ -1,0 +1,75 @@
+//===- Alignment.cpp - Copies operands into aligned rows ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Product/Alignment.h"
+
+#include "Offload/Fuse/Parts.h"
+#include "Offload/Schedules/Product/Plan.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+void offload::alignOperand(Chooser &b, Access &input, Axes axes, int depth,
+                           unsigned bytes) {
+  int inner = findContiguousAxis(input, axes);
+  unsigned elements = kLineBytes / getElementBytes(input);
+  Expression isAligned =
+      inner == kNoAxis
+          ? b.truth(false)
+          : b.isAligned(input, inner, bytes / getElementBytes(input));
+  if (matchPattern(Value(isAligned), m_One()))
+    return;
+  b.note("an operand whose rows do not start at multiples of " + Twine(bytes) +
+         " bytes is "
+         "first copied into rows that do");
+  inner = inner == kNoAxis ? depth : inner;
+  SmallVector<int> order = orderAxes(input, ~axes);
+  order.append(listAxes(axes & ~getAxes(inner)));
+  order.push_back(inner);
+  View padded = {{}, 0, {}, Shape(order.size())};
+  Size stride;
+  for (auto [axis, own] :
+       llvm::reverse(llvm::zip_equal(order, padded.strides))) {
+    Size size = input.view.sizes[axis];
+    padded.sizes.insert(padded.sizes.begin(), size);
+    if (axis == inner)
+      size = b.sizes.of(Value(divideUp(b.getSize(size), elements))) * elements;
+    own = std::exchange(stride, stride * size);
+  }
+  Size needed = b.sizes.of(Value(b.getSize(stride).unless(isAligned, 0)));
+  padded.memref = b.views.allocate({needed}, input.getElementType()).memref;
+  Value from = b.getView(input, order), to = b.views.toMemRef(padded);
+  b.when(!isAligned, [&] { b.enqueue(createCopy(b, b.sizes, from, to)); });
+
+  if (!matchPattern(Value(isAligned), m_Zero())) {
+    SmallVector<int64_t> strides(order.size(), ShapedType::kDynamic);
+    strides.back() = 1;
+    MemRefType either = MemRefType::Builder(cast<MemRefType>(from.getType()))
+                            .setLayout(b.getAttr<StridedLayoutAttr>(
+                                ShapedType::kDynamic, strides));
+    auto open = [&](Value view) {
+      return b.createOrFold<memref::CastOp>(either, view);
+    };
+    View chosen =
+        b.views.describe(b.of(open(to)).unless(isAligned, open(from)));
+    std::tie(padded.memref, padded.offset) =
+        std::tie(chosen.memref, chosen.offset);
+    // The schedule follows the strides, and must be known before there is
+    // memory.
+    for (auto [axis, own] : llvm::zip_equal(order, padded.strides))
+      if (own != input.view.strides[axis])
+        own = b.sizes.of(Value(b.getSize(own).unless(
+            isAligned, b.getSize(input.view.strides[axis]))));
+  }
+  input.view.memref = padded.memref;
+  input.view.offset = padded.offset;
+  for (auto [axis, own] : llvm::zip_equal(order, padded.strides))
+    input.view.strides[axis] = own;
+  input.op->setOperand(0, b.getView(input, input.axes));
+}

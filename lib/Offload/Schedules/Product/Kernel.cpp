@@ -1,0 +1,311 @@
+//===- Kernel.cpp - A kernel that multiplies matrices ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Product/Kernel.h"
+
+#include "Target/Rates.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+int offload::chooseTileAxis(const Fusion &fusion, Value value, Axes axes) {
+  // The input with the most axes decides, unless it would leave most of a tile
+  // empty, as the two halves of a byte would.
+  constexpr int64_t kShortest = 3;
+  int best = kNoAxis;
+  size_t most = 1;
+  for (Value source : fusion.getSlice(value))
+    if (const Access *input = fusion.findInput(source))
+      if (int axis = findContiguousAxis(*input, axes);
+          axis != kNoAxis && input->axes.size() > most &&
+          fusion.sizes[axis].getConstant().value_or(kShortest) >= kShortest)
+        std::tie(best, most) = std::pair(axis, input->axes.size());
+  if (best != kNoAxis)
+    return best;
+  SmallVector<int> all = listAxes(axes);
+  return *llvm::max_element(llvm::reverse(all), [&](int lhs, int rhs) {
+    return fusion.sizes[lhs].getConstant().value_or(INT64_MAX) <
+           fusion.sizes[rhs].getConstant().value_or(INT64_MAX);
+  });
+}
+
+Matrices::Matrices(const Fusion &fusion) : products(findProducts(fusion)) {
+  Contraction &first = products.front();
+  const Access &output = fusion.outputs.front();
+  if (products.size() == 1 &&
+      findContiguousAxis(output, first.own[0]) != kNoAxis)
+    first.swap();
+  rows = chooseTileAxis(fusion, first.sides[0], first.own[0]);
+  columns = chooseTileAxis(fusion, first.sides[1], first.own[1]);
+  auto isContiguous = [&](unsigned side, int axis) {
+    const Access *input = fusion.findInput(first.sides[side]);
+    return input && findContiguousAxis(*input, offload::getAxes(axis)) == axis;
+  };
+  if (int along = findContiguousAxis(output, first.own[1]);
+      along != kNoAxis && !isContiguous(1, columns))
+    columns = along;
+  Axes sum = offload::getAxes(first.reduction->loops);
+  depth = chooseTileAxis(fusion, first.sides[isContiguous(0, rows)], sum);
+  if (products.size() == 1)
+    first.takeScales(fusion, depth);
+  batch = orderAxes(output, fusion.kept & ~offload::getAxes({rows, columns}));
+  outer = listAxes(sum & ~offload::getAxes(depth));
+}
+
+Expression offload::countClusters(HostBuilder &b, unsigned size) {
+  if (size <= kSafeCluster)
+    return b.of(MultiprocessorsOp::create(b)) / size;
+  return b.of(ResidentClustersOp::create(b, Value(b.index(size))));
+}
+
+Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,
+                               bool persists, unsigned peers) {
+  if (!persists)
+    return tasks;
+  // The fewest that take no more rounds: each round is then a compact block.
+  Expression teams = tasks / peers,
+             slots = countClusters(b, peers).apply<arith::MaxUIOp>(1),
+             rounds = divideUp(teams, slots).apply<arith::MaxUIOp>(1);
+  return divideUp(teams, rounds) * peers;
+}
+
+void offload::forEachTask(KernelBuilder &b, Value tasks, bool persists,
+                          function_ref<void(Expression)> body) {
+  Expression first = b.getWorkgroup();
+  if (!persists)
+    return body(first);
+  b.iterate(first, tasks, gpu::GridDimOp::create(b, gpu::Dimension::x), {},
+            [&](Expression task, Tuple) { return body(task), Tuple(); });
+}
+
+namespace {
+class ProductKernel {
+public:
+  ProductKernel(KernelBuilder &b, const Fusion &fusion,
+                const Matrices &matrices, const ProductSchedule &schedule,
+                bool promotes, const Partials *partials)
+      : b(b), fusion(fusion), matrices(matrices), schedule(schedule),
+        promotes(promotes), partials(partials) {}
+
+  void launch();
+
+private:
+  void prepare();
+  Tuple placeTask(Expression task);
+  Tuple placeStep(Tuple place, Expression step);
+  Value computeScale(Point &point, Value scale);
+  Tuple addStep(Point &point, Value stream, Tuple sums);
+  void run(Point &root, Expression task);
+
+  KernelBuilder &b;
+  const Fusion &fusion;
+  const Matrices &matrices;
+  const ProductSchedule &schedule;
+  bool promotes;
+  const Partials *partials;
+
+  /// From the host: the tiles down, and the tiles or pairs across; and the
+  /// steps of the innermost sum, of all of it, and of one part.
+  Expression down, across, innerSteps, allSteps, partSteps;
+  Tiling result;
+  /// The shared factor, and then the other factor of each product.
+  SmallVector<TileOperand, 3> operands;
+  Value ring;
+  std::unique_ptr<Epilogue> epilogue;
+  Tuple partialTargets;
+};
+} // namespace
+
+void ProductKernel::prepare() {
+  Axes spare = 0;
+  for (auto [axis, size, peers] : llvm::zip_equal(
+           std::array{matrices.rows, matrices.columns},
+           std::array{schedule.rows, schedule.columns}, schedule.peers))
+    if (peers > 1 && !fusion.sizes[axis].isMultipleOf(int64_t(size) * peers))
+      spare |= getAxes(axis);
+  Tiling sides[] = {
+      {{matrices.rows, matrices.depth}, {schedule.rows, schedule.depth}, spare},
+      {{matrices.columns, matrices.depth},
+       {schedule.columns, schedule.depth},
+       spare}};
+  result = {{matrices.rows, matrices.columns},
+            {schedule.rows, schedule.columns},
+            spare};
+  if (schedule.swaps) {
+    std::swap(result.axes[0], result.axes[1]);
+    std::swap(result.sizes[0], result.sizes[1]);
+  }
+  operands.emplace_back(fusion, matrices.products[0].sides[0], sides[0]);
+  Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
+  for (const Contraction &product : matrices.products)
+    descriptors.append(operands.emplace_back(fusion, product.sides[1], sides[1])
+                           .describe(b, schedule.peers[0], schedule.peers[1]));
+  if (partials)
+    for (const Access &total : partials->totals)
+      partialTargets.push_back(describe(b, total, result));
+  else
+    epilogue = std::make_unique<Epilogue>(b, fusion, result);
+  if (!descriptors.empty())
+    ring = RingOp::create(b, b.index(schedule.stages), descriptors);
+}
+
+/// Tiles run down bands of rows, so that those in work at one time share their
+/// operands in the cache. The last index is that of the part of the sum.
+Tuple ProductKernel::placeTask(Expression task) {
+  constexpr int kBand = 8;
+  Expression peer = takeDigit(task, b.index(schedule.peers[1])), tile = task;
+  if (partials || !matrices.batch.empty())
+    tile = takeDigit(task, down * across);
+  Expression within = takeDigit(tile, across * kBand), top = tile * kBand,
+             height = (down - top).apply<arith::MinUIOp>(kBand),
+             row = takeDigit(within, height) + top;
+  Tuple place(fusion.sizes.size());
+  place[matrices.rows] = row * schedule.rows;
+  place[matrices.columns] =
+      (within * schedule.peers[1] + peer) * schedule.columns;
+  for (int axis : llvm::reverse(matrices.batch))
+    place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
+  place.push_back(partials ? task : b.index(0));
+  return place;
+}
+
+Tuple ProductKernel::placeStep(Tuple place, Expression step) {
+  Expression inner =
+      matrices.outer.empty() ? step : takeDigit(step, innerSteps);
+  place[matrices.depth] = inner * schedule.depth;
+  for (int axis : llvm::reverse(matrices.outer))
+    place[axis] = takeDigit(step, b.getSize(fusion.sizes[axis]));
+  return place;
+}
+
+/// One for each row or column of the result, or one for all of it.
+Value ProductKernel::computeScale(Point &point, Value scale) {
+  Tiling tiling = result;
+  for (auto [axis, size] : llvm::zip_equal(tiling.axes, tiling.sizes))
+    if (findBlock(fusion, scale, axis) % size == 0)
+      size = 1;
+  Point step(point, getAxes(matrices.depth), point.place);
+  step.place = point.place;
+  return TileFormula(fusion, scale, tiling, [](Type) { return false; })
+      .compute(step, scale, splat(b, tiling, b.getF32FloatAttr(0)), nullptr,
+               [&](Value own, Expression, Expression) -> Value {
+                 return own.getType().isF32()
+                            ? own
+                            : b.of(own).cast<arith::ExtFOp>(b.getF32Type());
+               });
+}
+
+Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
+  ValueRange tiles;
+  if (stream)
+    tiles = RingWaitOp::create(b, stream).getTiles();
+  Tuple factors = llvm::map_to_vector<2>(
+      operands, [&](const TileOperand &own) { return own.get(point, tiles); });
+  Tuple added;
+  for (auto [sum, other] : llvm::zip_equal(sums, llvm::drop_begin(factors))) {
+    Value start = promotes ? splat(b, result, b.getF32FloatAttr(0)) : sum;
+    added.push_back(schedule.swaps ? multiply(b, other, factors[0], start)
+                                   : multiply(b, factors[0], other, start));
+  }
+  // These multiplies stay in flight while the next are started, unless those
+  // need the place of an operand.
+  bool overlaps =
+      !promotes && llvm::all_of(operands, [](const TileOperand &own) {
+        return own.isDirect();
+      });
+  // The scales are loaded while the multiply runs.
+  Tuple scales;
+  for (Value scale : matrices.products.front().scales)
+    if (scale)
+      scales.push_back(computeScale(point, scale));
+  auto promote = [&](ArrayRef<Expression> own) -> Value {
+    if (scales.empty())
+      return own[0] + own[1];
+    return own[1].fma(scales.size() == 1 ? own[2] : own[2] * own[3], own[0]);
+  };
+  for (auto [sum, own] : llvm::zip_equal(sums, added)) {
+    Tuple parts = {sum, MmaWaitOp::create(b, own, overlaps ? sums.size() : 0)};
+    parts.append(scales);
+    sum = promotes ? mapElements(b, result, parts, promote) : parts[1];
+  }
+  return sums;
+}
+
+void ProductKernel::run(Point &root, Expression task) {
+  Tuple place = placeTask(task);
+  Expression first = partSteps * place.back(), steps = partSteps;
+  if (partials)
+    steps = (allSteps - first.apply<arith::MinUIOp>(allSteps))
+                .apply<arith::MinUIOp>(partSteps);
+  Value stream;
+  if (ring)
+    stream = createStream(b, ring, steps, [&](Expression step) {
+      Tuple at = placeStep(place, step + first), indices;
+      for (const TileOperand &operand : operands)
+        indices.append(operand.locate(at));
+      return indices;
+    });
+  Point outer(root, getAxes(matrices.batch), place);
+  outer.place = place;
+  Tuple empty;
+  for (const Contraction &product : matrices.products)
+    empty.push_back(
+        splat(b, result, b.getZeroAttr(getSumType(product.element))));
+  Tuple sums = b.iterate(b.index(0), steps, b.index(1), empty,
+                         [&](Expression step, Tuple olds) {
+                           Tuple at = placeStep(place, step + first);
+                           Point point(outer, getAxes(matrices.outer), at);
+                           point.place = at;
+                           return addStep(point, stream, olds);
+                         });
+  if (!promotes)
+    for (Value &sum : sums)
+      sum = MmaWaitOp::create(b, sum, 0);
+
+  if (partials) {
+    for (auto [sum, total, target] :
+         llvm::zip_equal(sums, partials->totals, partialTargets))
+      AccStoreOp::create(b, sum, target, locate(total, result, place));
+    return;
+  }
+  epilogue->store(outer, sums, [&](Point &point, ArrayRef<Expression> totals) {
+    for (auto [product, total] : llvm::zip(matrices.products, totals))
+      point.finish(*product.reduction, total, /*startsAtZero=*/true);
+  });
+}
+
+void ProductKernel::launch() {
+  auto getSize = [&](Axes axes) { return b.getSize(fusion.getSize(axes)); };
+  down = divideUp(getSize(getAxes(matrices.rows)),
+                  schedule.rows * schedule.peers[0]) *
+         schedule.peers[0];
+  across = divideUp(getSize(getAxes(matrices.columns)),
+                    schedule.columns * schedule.peers[1]);
+  innerSteps = divideUp(getSize(getAxes(matrices.depth)), schedule.depth);
+  partSteps = allSteps = innerSteps * getSize(getAxes(matrices.outer));
+  Expression tasks =
+      down * across * schedule.peers[1] * getSize(getAxes(matrices.batch));
+  if (partials) {
+    partSteps = divideUp(allSteps, partials->parts);
+    tasks = tasks * partials->parts;
+  }
+  Value grid =
+      countWorkgroups(b, tasks, schedule.persists, schedule.getCluster());
+  b.launch("product", {grid}, schedule.threads, [&] {
+    prepare();
+    Point root(b, fusion);
+    forEachTask(b, tasks, schedule.persists,
+                [&](Expression task) { run(root, task); });
+  });
+}
+
+void offload::launchProductKernel(KernelBuilder &b, const Fusion &fusion,
+                                  const Matrices &matrices,
+                                  const ProductSchedule &schedule,
+                                  bool promotes, const Partials *partials) {
+  ProductKernel(b, fusion, matrices, schedule, promotes, partials).launch();
+}

@@ -1,0 +1,52 @@
+//===- Kernel.h - A kernel that multiplies matrices -------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_PRODUCT_KERNEL_H
+#define LANEWISE_LIB_OFFLOAD_SCHEDULES_PRODUCT_KERNEL_H
+
+#include "Offload/Emit/TileCode.h"
+#include "Offload/Schedules/Product/Model.h"
+#include "Offload/Schedules/Rows/Partials.h"
+
+namespace mlir::lane::offload {
+
+/// The products of a fusion, as matrices. The first factor of each has the
+/// rows.
+struct Matrices {
+  explicit Matrices(const Fusion &fusion);
+
+  /// Those of the operands for the rows, or for the columns.
+  Axes getAxes(unsigned side) const {
+    return offload::getAxes({side ? columns : rows, depth});
+  }
+
+  SmallVector<Contraction, 2> products;
+  int rows, columns, depth;
+  /// The other axes of the result, and of the sum.
+  SmallVector<int> batch, outer;
+};
+
+/// Which of `axes` the tiles of `value` should run along.
+int chooseTileAxis(const Fusion &fusion, Value value, Axes axes);
+
+/// With `partials`, the kernel stores sums there, and no results.
+void launchProductKernel(KernelBuilder &b, const Fusion &fusion,
+                         const Matrices &matrices,
+                         const ProductSchedule &schedule, bool promotes,
+                         const Partials *partials);
+
+/// How many clusters of `size` the GPU runs at once, which the host finds out.
+Expression countClusters(HostBuilder &b, unsigned size);
+/// The workgroups for `tasks`, each of which stays for many if it `persists`.
+Value countWorkgroups(KernelBuilder &b, Expression tasks, bool persists,
+                      unsigned peers = 1);
+/// Calls `body` with each task of this workgroup.
+void forEachTask(KernelBuilder &b, Value tasks, bool persists,
+                 function_ref<void(Expression)> body);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_PRODUCT_KERNEL_H

@@ -1,0 +1,430 @@
+//===- Model.cpp - What a product's schedule costs ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Product/Model.h"
+
+#include "Dialect/PeerStride.h"
+#include "Target/Rates.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <cmath>
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+using plan::Engine;
+
+std::string ProductSchedule::describe() const {
+  return llvm::formatv(
+      "tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
+      "{5}{6}{7}",
+      rows, columns, depth, stages, threads,
+      getCluster() > 1
+          ? llvm::formatv(", in clusters of {0} x {1} that share their loads",
+                          peers[0], peers[1])
+                .str()
+          : "",
+      swaps ? ", with the operands swapped" : "",
+      splits ? ", with each sum split among workgroups" : "");
+}
+
+llvm::Expected<ProductSchedule>
+offload::makeSchedule(const ProductFacts &facts, unsigned rows,
+                      unsigned columns, unsigned depth, bool swaps) {
+  constexpr unsigned kTileAlignment = 1024;
+  const Target &target = facts.target;
+  bool isAsync = isAsynchronous(facts.engine),
+       hasMaps = target.has(Feature::Tma);
+  unsigned limit = target.getWorkgroupMemoryLimit(),
+           wave = target.getWaveSize(),
+           height = facts.engine == Engine::Tcgen05 ? 128 : 64;
+  ProductSchedule schedule = {rows, columns, depth};
+  schedule.swaps = swaps;
+  if (swaps && facts.products != 1)
+    return llvm::createStringError("several products cannot be swapped");
+  if (facts.block % depth != 0)
+    return llvm::createStringError("its depth must divide the " +
+                                   Twine(facts.block) +
+                                   " steps that share a scale");
+  schedule.persists = hasMaps && isAsync;
+  unsigned down = schedule.swaps ? columns : rows;
+  if (isAsync && down % height != 0)
+    return llvm::createStringError(
+        "%s takes a multiple of %u rows, or with swap = 1 of columns",
+        stringify(facts.engine).data(), height);
+
+  // With cp.async, registers need hold nothing but the sum and the operands.
+  unsigned sums = rows * columns * facts.products * (1 + facts.promotes) *
+                  (facts.elementBytes == 8 ? 2 : 1),
+           mostHeld = isAsync || (facts.engine == Engine::MmaSync &&
+                                  target.has(Feature::CpAsync) && !hasMaps)
+                          ? 128
+                          : 64;
+  if (facts.engine == Engine::Wgmma)
+    schedule.threads = down == 192 ? 384 : std::min(2 * down, 256U);
+  else
+    schedule.threads = sums > 4 * wave * mostHeld ? 8 * wave : 4 * wave;
+  if (schedule.threads == 384)
+    mostHeld = 96;
+  if (sums > std::min(schedule.threads, 384U) * mostHeld ||
+      (wave == 64 && schedule.threads > 256))
+    return llvm::createStringError("its sums do not fit in the registers");
+  if (!isAsync && rows * columns / 256 % (schedule.threads / wave) != 0)
+    return llvm::createStringError(
+        "%u subgroups cannot share it in squares of 16",
+        schedule.threads / wave);
+
+  unsigned stage = 0, reserved = hasMaps ? 4096 + 64 * schedule.threads : 0;
+  for (auto [number, side] : llvm::enumerate(facts.sides)) {
+    unsigned elements = (number == 0 ? rows : columns) * depth;
+    stage += llvm::alignTo(elements * side.bytes, kTileAlignment);
+    bool staysInRegisters =
+        number == schedule.swaps && facts.engine != Engine::Plain;
+    if (side.isComputed && !staysInRegisters)
+      reserved += elements * facts.elementBytes * (number ? facts.products : 1);
+    if (side.isComputed)
+      reserved += 8 * kTileAlignment;
+  }
+  unsigned most = schedule.persists              ? 12
+                  : target.has(Feature::CpAsync) ? 3
+                  : target.has(Feature::LoadToLds) || target.has(Feature::Tdm)
+                      ? 4
+                      : 2;
+  schedule.stages = std::min(most, (limit - std::min(limit, reserved)) /
+                                       std::max(stage, kTileAlignment));
+  if (schedule.stages < 2)
+    return llvm::createStringError(
+        "two stages do not fit in the workgroup memory");
+  return schedule;
+}
+
+static double roundUp(double x) { return std::ceil(x); }
+static double roundDown(double x) { return std::floor(x); }
+static double cubeRoot(double x) { return std::cbrt(x); }
+/// Stock pipelines cannot convert a `math.cbrt` in host code.
+static Expression cubeRoot(Expression x) {
+  return x.apply<math::PowFOp>(1.0 / 3);
+}
+static double atLeast(double x, double y) { return std::max(x, y); }
+static double atMost(double x, double y) { return std::min(x, y); }
+static Expression roundUp(Expression x) { return x.apply<math::CeilOp>(); }
+static Expression roundDown(Expression x) { return x.apply<math::FloorOp>(); }
+template <typename U>
+static Expression atLeast(Expression x, U y) {
+  return x.apply<arith::MaxNumFOp>(y);
+}
+template <typename U>
+static Expression atMost(Expression x, U y) {
+  return x.apply<arith::MinNumFOp>(y);
+}
+
+template <typename T>
+static T countTiles(const ProductSchedule &schedule,
+                    const ProductShape<T> &shape) {
+  return atLeast(
+      roundUp(shape.rows / (schedule.rows * schedule.peers[0])) *
+          roundUp(shape.columns / (schedule.columns * schedule.peers[1])) *
+          shape.batch * schedule.getCluster(),
+      1);
+}
+
+template <typename T>
+static T countSteps(const ProductSchedule &schedule,
+                    const ProductShape<T> &shape) {
+  return roundUp(shape.depth / schedule.depth) * shape.outer;
+}
+
+template <typename T>
+T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
+                      const ProductShape<T> &shape) {
+  constexpr double kFewestSteps = 4;
+  T slots = shape.usable[llvm::Log2_32(schedule.getCluster())] *
+            (schedule.persists ? 1 : 2);
+  return atLeast(roundDown(atMost(slots / countTiles(schedule, shape),
+                                  countSteps(schedule, shape) / kFewestSteps)),
+                 1);
+}
+
+template <typename T>
+T offload::rateAlignment(T bytes, const ProductFit &fit) {
+  auto misses = [&](double unit) {
+    return roundUp(bytes / unit) - roundDown(bytes / unit);
+  };
+  return misses(128) * fit.offLine + misses(32) * fit.offSector + 1;
+}
+
+/// Work that overlaps takes a little longer than its slowest part.
+template <typename T>
+static T overlap(T first, T second, double others = 0) {
+  return cubeRoot(first * first * first + second * second * second + others);
+}
+
+template <typename T>
+T offload::estimateTime(const ProductFacts &facts,
+                        const ProductSchedule &schedule,
+                        const ProductShape<T> &shape, const ProductFit &fit) {
+  unsigned cluster = schedule.getCluster();
+  const Rates &rates = getRates(facts.target);
+  double rows = schedule.rows, columns = schedule.columns,
+         depth = schedule.depth,
+         ofByte = rates.multiprocessors / rates.cacheBytes;
+  // A subgroup reads its operands from workgroup memory, which a narrow tile
+  // keeps busier than the matrix unit.
+  double rate = facts.engine == Engine::Plain ? rates.plainMultiplyAdds
+                : facts.elementBytes == 4 && facts.engine == Engine::Mfma
+                    ? rates.matrixMultiplyAdds / 8
+                    : rates.matrixMultiplyAdds * 2 / facts.elementBytes,
+         across = schedule.swaps ? rows : columns,
+         slowdown = isAsynchronous(facts.engine)
+                        ? fit.asyncMultiply + fit.asyncNarrowness / across
+                        : fit.multiply + fit.narrowness / rows +
+                              fit.narrowness / columns,
+         received = depth *
+                        (rows * facts.sides[0].bytes +
+                         columns * facts.sides[1].bytes) *
+                        ofByte * fit.receive +
+                    fit.step,
+         waited =
+             fit.latency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
+
+  T tasks = countTiles(schedule, shape), steps = countSteps(schedule, shape),
+    parts = countParts(facts, schedule, shape);
+  if (schedule.splits) {
+    tasks = tasks * parts;
+    steps = roundUp(steps / parts);
+  }
+  // Where no such cluster fits, this and the time are infinite.
+  T rounds = roundUp(tasks / shape.usable[llvm::Log2_32(cluster)]),
+    busy = tasks / rounds / shape.usable[0];
+  auto request = [&](unsigned side, unsigned size, T whole) {
+    const ProductFacts::Side &own = facts.sides[side];
+    double panel =
+        own.isKMajor ? 128 : std::gcd(size * facts.elementBytes, 128U);
+    // Busy multiprocessors compete for the cache, and TMA is slow to fill in
+    // the lines that do not exist.
+    double share = double(size) / schedule.peers[1 - side];
+    T lines = atMost(whole, share);
+    return (lines * shape.slowness[side] *
+                (1 + fit.furtherPanel * (128 / panel - 1)) *
+                (busy * fit.busyRequest + fit.request) +
+            (lines - share) * (-fit.fillIn * schedule.persists)) *
+           (depth * own.bytes * ofByte);
+  };
+  // TMA stores pieces of lines, which are as wide as divides a tile's.
+  unsigned stored = schedule.splits ? 4 * facts.products : facts.resultBytes,
+           piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
+  // Busy multiprocessors also lower the clock.
+  T step =
+        overlap((busy * fit.busyClock + 1) *
+                    (rows * columns * facts.products * depth / rate * slowdown),
+                request(0, schedule.rows, shape.rows) +
+                    request(1, schedule.columns, shape.columns),
+                std::pow(received, 3) + std::pow(waited, 3)),
+    storing = atMost(shape.rows, rows) *
+              (columns * stored * ofByte *
+               (schedule.swaps ? fit.swappedStore
+                               : fit.store + fit.storePiece * 128 / piece)),
+    results = shape.rows * shape.columns,
+    streaming = ((shape.rows * facts.sides[0].bytes +
+                  shape.columns * facts.sides[1].bytes) *
+                     shape.depth * shape.outer +
+                 results * facts.resultBytes) *
+                shape.batch / (fit.streaming * rates.memoryBytes),
+    // The peers of a cluster wait for each other.
+      time = overlap(rounds * (steps * step + storing) *
+                         (1 + fit.peerWait * std::log2(cluster)),
+                     streaming) -
+             busy * (fit.earlyStart * schedule.leavesRoom) +
+             (fit.launch + fit.cluster * (cluster > 1));
+  if (!schedule.splits)
+    return time;
+  return (results * shape.batch *
+              (4 * facts.products / (fit.mergeStreaming * rates.memoryBytes)) +
+          fit.part) *
+             parts +
+         time + fit.merge;
+}
+
+template double offload::rateAlignment(double, const ProductFit &);
+template Expression offload::rateAlignment(Expression, const ProductFit &);
+template double offload::estimateTime(const ProductFacts &,
+                                      const ProductSchedule &,
+                                      const ProductShape<double> &,
+                                      const ProductFit &);
+template double offload::countParts(const ProductFacts &,
+                                    const ProductSchedule &,
+                                    const ProductShape<double> &);
+template Expression offload::countParts(const ProductFacts &,
+                                        const ProductSchedule &,
+                                        const ProductShape<Expression> &);
+template Expression offload::estimateTime(const ProductFacts &,
+                                          const ProductSchedule &,
+                                          const ProductShape<Expression> &,
+                                          const ProductFit &);
+
+SmallVector<ProductSchedule>
+offload::listSchedules(const ProductFacts &facts,
+                       const ProductShape<double> &shape) {
+  constexpr unsigned kLargest = 256, kRoomyBytes = 128 << 10;
+  bool isAsync = isAsynchronous(facts.engine),
+       isRoomy = facts.target.getWorkgroupMemoryLimit() > kRoomyBytes &&
+                 facts.engine != Engine::Plain;
+  int64_t longest = llvm::PowerOf2Ceil(
+      std::max<int64_t>(facts.depth, std::max(16U, 32 / facts.elementBytes)));
+  SmallVector<ProductSchedule> schedules;
+  auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
+    std::optional<ProductSchedule> schedule =
+        llvm::expectedToOptional(makeSchedule(
+            facts, rows, columns,
+            std::gcd(facts.block, std::clamp<int64_t>(
+                                      bytes / facts.elementBytes, 16, longest)),
+            swaps));
+    if (!schedule)
+      return;
+    size_t first = schedules.size();
+    schedules.push_back(*schedule);
+    // Each of these adds a changed copy of all the schedules of this tile so
+    // far.
+    auto vary = [&](bool isPossible,
+                    function_ref<bool(ProductSchedule &)> change) {
+      for (size_t number :
+           llvm::seq(first, isPossible ? schedules.size() : first))
+        if (ProductSchedule copy = schedules[number]; change(copy))
+          schedules.push_back(copy);
+    };
+    vary(true, [](ProductSchedule &own) { return own.splits = true; });
+    std::array tiles = {roundUp(shape.rows / rows),
+                        roundUp(shape.columns / columns)};
+    for (unsigned side : {0, 1})
+      for (unsigned peers : {2, 4})
+        vary(schedule->persists && !facts.sides[1 - side].isComputed &&
+                 (side ? rows : columns) >= 32 &&
+                 ((side ? shape.columns : shape.rows) < 0 ||
+                  peers <= tiles[side]),
+             [&](ProductSchedule &own) {
+               return std::exchange(own.peers[side], peers) == 1 &&
+                      own.getCluster() <= kLargestCluster;
+             });
+    vary(facts.engine == Engine::Wgmma && schedule->threads == 128 &&
+             !facts.sides[0].isComputed && !facts.sides[1].isComputed,
+         [&](ProductSchedule &own) {
+           unsigned half = facts.target.getWorkgroupMemoryLimit() / 2 - 3584,
+                    staged =
+                        std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10);
+           own.stages =
+               (half - staged) / (own.depth * (rows * facts.sides[0].bytes +
+                                               columns * facts.sides[1].bytes));
+           return own.leavesRoom =
+                      own.stages > 2 && own.stages < schedule->stages;
+         });
+  };
+  for (unsigned rows = kLargest; rows != 0; rows -= 16) {
+    for (unsigned columns = kLargest; columns != 0; columns -= 16) {
+      if (!isAsync && llvm::isPowerOf2_32(rows * columns))
+        add(rows, columns, isRoomy ? 128 : 64, false);
+      for (bool swaps : {false, true})
+        for (unsigned bytes : {128, 256})
+          if (isAsync && (bytes == 128 || rows + columns <= 160))
+            add(rows, columns, bytes, swaps);
+    }
+  }
+  return schedules;
+}
+
+/// Shapes that cover what the open sizes of `shape` are likely to be.
+static SmallVector<ProductShape<double>, 0>
+sampleShapes(const ProductShape<double> &shape) {
+  using Field = double ProductShape<double>::*;
+  SmallVector<ProductShape<double>, 0> shapes = {shape};
+  SmallVector<Field> fields;
+  auto vary = [&](Field field, std::initializer_list<double> values) {
+    if (shape.*field >= 0)
+      return;
+    for (const ProductShape<double> &old : std::exchange(shapes, {}))
+      for (double value : values)
+        shapes.emplace_back(old).*field = value;
+    fields.push_back(field);
+  };
+  vary(&ProductShape<double>::batch, {1, 24});
+  vary(&ProductShape<double>::outer, {4});
+  vary(&ProductShape<double>::rows,
+       {8, 40, 120, 280, 600, 1100, 2500, 6000, 20000});
+  vary(&ProductShape<double>::columns, {120, 400, 1100, 2500, 6000, 20000});
+  vary(&ProductShape<double>::depth, {400, 2000, 8000, 50000});
+  if (fields.empty())
+    return shapes;
+  // Each value comes many times, and is spread over an octave, so that no tile
+  // wins by dividing it.
+  constexpr size_t kFewestShapes = 64;
+  do
+    shapes.append(SmallVector<ProductShape<double>, 0>(shapes));
+  while (shapes.size() < kFewestShapes);
+  double phase = 0;
+  for (ProductShape<double> &own : shapes)
+    for (Field field : fields)
+      own.*field =
+          std::round(own.*field *
+                     std::exp2(std::remainder(phase += llvm::numbers::phi, 1)));
+  return shapes;
+}
+
+double offload::estimateMean(const ProductFacts &facts,
+                             ArrayRef<ProductSchedule> schedules,
+                             const ProductShape<double> &shape) {
+  SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
+  double sum = 0;
+  for (const ProductShape<double> &own : shapes) {
+    double least = HUGE_VAL;
+    for (const ProductSchedule &schedule : schedules)
+      least = std::min(least, estimateTime(facts, schedule, own));
+    sum += std::log(least);
+  }
+  return std::exp(sum / double(shapes.size()));
+}
+
+SmallVector<ProductSchedule>
+offload::chooseSchedules(const ProductFacts &facts,
+                         const ProductShape<double> &shape) {
+  // Each further kernel must lower the mean cost by this much.
+  double leastGain = shape.columns < 0 ? 0.003 : 0.015;
+  constexpr size_t kMostKernels = 16;
+  SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
+  SmallVector<ProductSchedule> all = listSchedules(facts, shape), chosen;
+  auto costs = llvm::map_to_vector(all, [&](const ProductSchedule &schedule) {
+    return llvm::map_to_vector<0>(shapes, [&](const ProductShape<double> &own) {
+      return std::log(estimateTime(facts, schedule, own));
+    });
+  });
+  // The cost is the share of the time that is lost, and counts more if large.
+  for (size_t number : llvm::seq(shapes.size())) {
+    double least = HUGE_VAL;
+    for (ArrayRef<double> own : costs)
+      least = std::min(least, own[number]);
+    for (MutableArrayRef<double> own : costs) {
+      double lost = own[number] - least;
+      own[number] = lost * (1 + 8 * lost) / double(shapes.size());
+    }
+  }
+  SmallVector<double, 0> best(shapes.size(), HUGE_VAL);
+  auto getTotal = [&](ArrayRef<double> more) {
+    double total = 0;
+    for (auto [old, own] : llvm::zip_equal(best, more))
+      total += std::min(old, own);
+    return total;
+  };
+  while (!all.empty() && chosen.size() < kMostKernels) {
+    const auto *next = llvm::min_element(costs, [&](auto &lhs, auto &rhs) {
+      return getTotal(lhs) < getTotal(rhs);
+    });
+    if (getTotal(*next) + leastGain > getTotal(best))
+      break;
+    chosen.push_back(all[next - costs.begin()]);
+    for (auto [old, own] : llvm::zip_equal(best, *next))
+      old = std::min(old, own);
+  }
+  return chosen;
+}

@@ -1,0 +1,142 @@
+//===- Plan.cpp - What is known of a product beforehand -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Product/Plan.h"
+
+#include "Dialect/TileElements.h"
+#include "Target/Rates.h"
+#include "Tiles/IR/TileDialect.h"
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+using plan::Engine;
+
+/// Whether `engine` keeps only about 14 bits of a sum of `element`.
+static bool cutsSums(const Target &target, Engine engine, Type element) {
+  return getBytes(element) == 1 && !element.isInteger() &&
+         llvm::is_contained({Engine::Wgmma, Engine::MmaSync}, engine) &&
+         findInstruction(target, engine, getElement(element, false));
+}
+
+static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
+                                const Matrices &matrices) {
+  Type element = matrices.products.front().element;
+  ProductFacts facts = {b.target, Engine::Plain, getBytes(element)};
+  for (auto [number, side] : llvm::enumerate(facts.sides)) {
+    side = {0, false, true};
+    Tiling one = {{number ? matrices.columns : matrices.rows, matrices.depth},
+                  {1, 1}};
+    for (const Contraction &product :
+         ArrayRef(matrices.products).take_front(number ? SIZE_MAX : 1)) {
+      TileOperand operand(fusion, product.sides[number], one);
+      side.bytes += operand.getBytes();
+      side.isComputed |= !operand.isDirect();
+      if (const Access *input = fusion.findInput(product.sides[number]))
+        side.isKMajor &=
+            findContiguousAxis(*input, one.getAxes()) != one.axes[0];
+    }
+  }
+  facts.engine =
+      plan::findEngine(b.target, getElement(element, b.allowsTf32),
+                       facts.sides[0].isKMajor && facts.sides[1].isKMajor);
+  facts.products = matrices.products.size();
+  for (const Access &output : fusion.outputs)
+    facts.resultBytes += getElementBytes(output);
+  facts.promotes = matrices.products.front().isScaled() ||
+                   cutsSums(b.target, facts.engine, element);
+  for (Value scale : matrices.products.front().scales)
+    if (scale)
+      facts.block =
+          std::gcd(facts.block, findBlock(fusion, scale, matrices.depth));
+  facts.depth = fusion.sizes[matrices.depth].getConstant().value_or(INT32_MAX);
+  return facts;
+}
+
+static bool widenIfCut(HostBuilder &b, Fusion &fusion, Matrices &matrices) {
+  Type element = matrices.products.front().element;
+  if (getBytes(element) != 1 || b.allowsTf32 || fusion.isCoarse() ||
+      !cutsSums(b.target, gatherFacts(b, fusion, matrices).engine, element))
+    return false;
+  widenFactors(fusion, matrices.products, b.getF16Type());
+  return true;
+}
+
+ProductPlan::ProductPlan(HostBuilder &b, Fusion &fusion)
+    : b(b), fusion(fusion), matrices(fusion),
+      widens(widenIfCut(b, fusion, matrices)),
+      facts(gatherFacts(b, fusion, matrices)) {}
+
+SmallVector<Access *> ProductPlan::findOperands(unsigned side) const {
+  SmallVector<Access *> operands;
+  for (Access &input : fusion.inputs)
+    if (Axes both = matrices.getAxes(side);
+        contains(getAxes(input.axes), both) &&
+        fitsTile(input.getElementType()) &&
+        (findContiguousAxis(input, both) != kNoAxis ||
+         input.view.strides[matrices.depth].getConstant()))
+      operands.push_back(&input);
+  return operands;
+}
+
+/// `convert` gives a size as a number, or a second one if it is not known.
+template <typename T>
+static ProductShape<T> getShape(const ProductPlan &plan,
+                                function_ref<T(Size, double)> convert,
+                                function_ref<T(unsigned)> countUsable) {
+  constexpr double kUsualBytes = 32;
+  const Matrices &matrices = plan.matrices;
+  auto of = [&](ArrayRef<int> axes) {
+    return convert(plan.fusion.getSize(getAxes(axes)), -1);
+  };
+  auto rate = [&](unsigned side) {
+    Size bytes = 0;
+    for (const Access *input : plan.findOperands(side))
+      bytes = input->view
+                  .strides[orderAxes(*input, matrices.getAxes(side)).front()] *
+              getElementBytes(*input);
+    return rateAlignment(
+        convert(bytes.isMultipleOf(kLineBytes) ? 0 : bytes, kUsualBytes));
+  };
+  return {of(matrices.batch),
+          of(matrices.rows),
+          of(matrices.columns),
+          of(matrices.depth),
+          of(matrices.outer),
+          {countUsable(1), countUsable(2), countUsable(4), countUsable(8)},
+          {rate(0), rate(1)}};
+}
+
+static int64_t countUsuallyUsable(const HostBuilder &b, unsigned size) {
+  return int64_t(size) *
+         int64_t(getUsualClusters(getRates(b.target).multiprocessors, size));
+}
+
+ProductShape<double> ProductPlan::getKnownShape() const {
+  return getShape<double>(
+      *this,
+      [](Size size, double otherwise) {
+        return size.getConstant() ? double(size.factor) : otherwise;
+      },
+      [&](unsigned size) { return double(countUsuallyUsable(b, size)); });
+}
+
+ProductShape<Expression>
+ProductPlan::buildShape(ArrayRef<unsigned> clusters) const {
+  auto toFloat = [&](Expression number) {
+    return number.toI64().cast<arith::UIToFPOp>(b.getF64Type());
+  };
+  bool isStatic = fusion.getSize(fusion.getAllAxes()).getConstant().has_value();
+  return getShape<Expression>(
+      *this, [&](Size size, double) { return toFloat(b.getSize(size)); },
+      [&](unsigned size) {
+        bool asks =
+            !isStatic && (size == 1 || llvm::is_contained(clusters, size));
+        return toFloat(asks ? countClusters(b, size) * size
+                            : b.index(countUsuallyUsable(b, size)));
+      });
+}

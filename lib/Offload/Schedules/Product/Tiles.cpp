@@ -1,0 +1,68 @@
+//===- Tiles.cpp - The groups that tile ops can compute -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Offload/Schedules/Product/Tiles.h"
+
+#include "Dialect/TileElements.h"
+#include "Offload/Analysis/Fusion.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+
+using namespace mlir;
+using namespace mlir::lane;
+using namespace mlir::lane::offload;
+
+constexpr StringLiteral kOddResult = "tiles cannot store a result of its type";
+
+/// A map before the product is repeated for each tile of the result, so an
+/// earlier kernel is the better place.
+Refusal TileSchedule::admits(Joining &joining) const {
+  if (!joining.isMap())
+    return joining.admitReduction();
+  const Group &group = joining.group;
+  linalg::GenericOp op = joining.member.op;
+  if (llvm::none_of(op->getUses(), [&](OpOperand &use) {
+        const Member *user = group.find(use.getOwner());
+        return user && !contains(group.kept, getAxes(user->axes)) &&
+               linalg::GenericOp(user->op).isDpsInput(&use);
+      }))
+    return joining.admitMap();
+  if (joining.isStored)
+    return "it is needed later too, and a product stores none of its operands";
+  if (!isArithmetic(op))
+    return "it gathers or asserts, which a product's operand cannot";
+  if (joining.grouping.findEarlierReduction(op) ||
+      this != &getProductSchedule())
+    return "a product would compute it again for each of its tiles";
+  return {};
+}
+
+Refusal TileSchedule::review(const Group &group) const {
+  for (const Member &member : group.getMembers()) {
+    linalg::GenericOp op = member.op;
+    if (holds(op, llvm::IsaPred<cf::AssertOp>))
+      return "a product of tiles cannot assert";
+    for (OpOperand &init : op.getDpsInitsMutable())
+      if (!fitsAccumulator(getElementTypeOrSelf(init.get())) &&
+          (isa<MemRefType>(init.get().getType()) ||
+           group.stores(op.getTiedOpResult(&init))))
+        return ("with its first user, " + kOddResult).str();
+  }
+  return {};
+}
+
+Refusal TileSchedule::checkAccesses(const Fusion &fusion) {
+  if (fusion.storesReducedAxes())
+    return "it stores results along a reduced axis";
+  if (!fusion.gathers.empty() ||
+      llvm::any_of(fusion.outputs, [](const Access &output) {
+        return !output.lookups.empty();
+      }))
+    return "tiles take no masks or lookups";
+  return llvm::all_of(ValueRange(fusion.getResults()).getTypes(),
+                      fitsAccumulator)
+             ? ""
+             : kOddResult.str();
+}
