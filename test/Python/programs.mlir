@@ -91,3 +91,33 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// Writes one token into a cache, at a position that only the device knows.
+func.func @append(%cache: tensor<2x?x8xf32> {lane.donate = 0}, %token: tensor<2x1x8xf32>,
+                  %position: tensor<i64> {lane.donate = 1}) -> (tensor<2x?x8xf32>, tensor<i64>) {
+  %wide = tensor.extract %position[] : tensor<i64>
+  %at = arith.index_cast %wide : i64 to index
+  %longer = tensor.insert_slice %token into %cache[0, %at, 0][2, 1, 8][1, 1, 1]
+      : tensor<2x1x8xf32> into tensor<2x?x8xf32>
+  %one = arith.constant dense<1> : tensor<i64>
+  %next = arith.addi %position, %one : tensor<i64>
+  return %longer, %next : tensor<2x?x8xf32>, tensor<i64>
+}
+
+// A step of an optimizer with momentum, on any views. It also returns the old weights.
+func.func @descend(
+    %w: tensor<?xf32> {lane.donate = 2, bufferization.buffer_layout = strided<[?], offset: ?>},
+    %momentum: tensor<?xf32> {lane.donate = 0, bufferization.buffer_layout = strided<[?], offset: ?>},
+    %gradient: tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>, tensor<?xf32>) {
+  %faster = arith.addf %momentum, %gradient : tensor<?xf32>
+  %lower = arith.subf %w, %faster : tensor<?xf32>
+  return %faster, %w, %lower : tensor<?xf32>, tensor<?xf32>, tensor<?xf32>
+}
+
+// One result has a gap after each row, and the other is column-major.
+func.func @double(%x: tensor<?x3xf32> {bufferization.buffer_layout = strided<[?, ?], offset: ?>})
+    -> (tensor<?x3xf32> {bufferization.buffer_layout = strided<[4, 1], offset: 2>},
+        tensor<?x3xf32> {bufferization.buffer_layout = strided<[1, ?]>}) {
+  %y = arith.addf %x, %x : tensor<?x3xf32>
+  return %y, %y : tensor<?x3xf32>, tensor<?x3xf32>
+}

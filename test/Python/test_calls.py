@@ -152,6 +152,47 @@ def double(x):
     return programs().add(x, x)
 
 
+class StateTest(TestCase):
+    def test_a_cache_and_its_position_are_updated_in_place(self):
+        cache, tokens, position = draw(2, 5, 8), draw(2, 2, 1, 8), np.array(1)
+        expected = cache.copy()
+        expected[:, 1:3] = np.hstack(tokens)
+        for token in tokens:
+            longer, following = programs().append(cache, token, position)
+            self.assertTrue(longer is cache and following is position)
+        assert_array_equal(cache, expected)
+        self.assertEqual(position, 3)
+
+    def test_donated_views_may_interleave(self):
+        state, gradient = draw(37, 2), draw(37)
+        w, momentum = state[::-1, 0], state[:, 1]
+        expected = [momentum + gradient, w.copy(), w - momentum - gradient]
+        faster, old, lower = results = programs().descend(w, momentum, gradient)
+        self.assertTrue(faster is momentum and lower is w and not np.shares_memory(old, state))
+        assert_array_equal(results, expected)
+
+    def test_views_come_in_and_results_have_their_layouts(self):
+        x = draw(11, 13)
+        for view in (x[1:, 1:4], x.T[::-2, 2:5], np.broadcast_to(x[0, 1:4], (5, 3)), x[:0, :3]):
+            padded, columns = programs().double(view)
+            assert_array_equal([padded, columns], [2 * view, 2 * view])
+            if len(view):
+                self.assertEqual((padded.strides, columns.strides), ((16, 4), (4, 4 * len(view))))
+
+    def test_what_cannot_be_donated(self):
+        m, x, y, frozen = programs(), draw(12), draw(12), draw(12)
+        frozen.flags.writeable = False
+        for message, *arguments in [
+            ("argument 0 ... read-only ndarray, and lane.donate", frozen, x, y),
+            ("argument 1 ... shares memory with argument 0", x, x, y),
+            ("argument 0 ... shares memory with argument 2", x, y, x),
+            ("argument 1 ... shares memory with argument 2", y[:4], x[3::2][:4], x[:4]),
+        ]:
+            with self.subTest(message):
+                self.assert_refused(ValueError, message, m.descend, *arguments)
+        assert_array_equal([x, y], [frozen, frozen])
+
+
 class CheckTest(TestCase):
     def test_each_mismatch_names_the_argument_and_the_remedy(self):
         m, x, words = programs(), draw(4, 8), draw(32, dtype=np.int32)
@@ -168,7 +209,7 @@ class CheckTest(TestCase):
             (TypeError, "argument 0 ... got list; give an array", m.add, x.tolist(), x),
             (ValueError, "shape (32,); give one of (?, 8)", m.add, x, x.ravel()),
             (ValueError, "shape (8, 4); give one of (?, 8)", m.add, x.T, x),
-            (ValueError, "strides (16, 1), in elements; give (8, 1)", m.add, x[::2], x[:2]),
+            (ValueError, "strides (16, 1), in elements; give (8, 1) ... bufferization.buffer_layout = strided<[?, ?], offset: ?>", m.add, x[::2], x[:2]),
             (ValueError, "strides (1, 8) ... give (4, 1)", m.matmul, *[x.astype(np.float16).T] * 2),
             (ValueError, "strides (6, 1) ... give (4, 1)", m.matmul, *[draw(4, 6, dtype=np.float16)[:, :4]] * 2),
             (ValueError, "4 bytes past a multiple of 16", m.add, x.ravel()[1:9].reshape(1, 8), x[:1]),
@@ -206,6 +247,25 @@ class CheckTest(TestCase):
         x = draw(1025)[1:].reshape(1, 1024)
         cumsum = lanewise.compile(EXAMPLES / "cumsum.mlir", "gfx942").cumsum
         self.assert_refused(ValueError, "argument 0 ... multiple of 16", cumsum, x, x.copy())
+
+    def test_needs_are_found_through_the_views_of_offloaded_kernels(self):
+        source = """func.func @f(%x: memref<?xf32>, %at: index, %y: memref<8xf32>) {
+          %zero = arith.constant 0.0 : f32
+          %all = bufferization.to_tensor %x restrict : memref<?xf32> to tensor<?xf32>
+          %part = tensor.extract_slice %all[%at][4][1] : tensor<?xf32> to tensor<4xf32>
+          %padded = tensor.pad %part low[3] high[1] {
+          ^bb0(%i: index):
+            tensor.yield %zero : f32
+          } : tensor<4xf32> to tensor<8xf32>
+          bufferization.materialize_in_destination %padded in restrict writable %y
+              : (tensor<8xf32>, memref<8xf32>) -> ()
+          return
+        }"""
+        x, y, f = draw(7)[1:], draw(8), lanewise.compile(source, "gfx942", offload=True).f
+        x.flags.writeable = False
+        f(x, 1, y)
+        assert_array_equal(y, np.pad(x[1:5], (3, 1)))
+        self.assert_refused(ValueError, "argument 2 ... read-only", f, x, 1, np.broadcast_to(y, 8))
 
 
 class ErrorTest(TestCase):

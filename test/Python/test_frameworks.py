@@ -136,6 +136,41 @@ class TorchTest(TestCase):
             TypeError, "cannot be an op", lanewise.torch_op, "a::b", programs().sums
         )
 
+    def test_donated_tensors_are_returned_with_new_versions(self):
+        op = lanewise.torch_op("test::descend", programs().descend)
+        backend = "inductor" if HAS_GPU else "aot_eager"
+        for descend in (programs().descend, op, torch.compile(op, fullgraph=True, backend=backend)):
+            w, momentum, gradient = torch.nn.Parameter(draw(40)), draw(40, 2)[:, 1], draw(40)
+            loss, version = (w * w).sum(), gradient._version
+            with torch.no_grad():
+                expected = momentum + gradient, w.clone(), w - momentum - gradient
+                results = descend(w, momentum, gradient)
+            self.assertTrue(results[0] is momentum and results[2] is w)
+            torch.testing.assert_close(results, expected)
+            self.assertEqual(gradient._version, version)
+            self.assert_refused(RuntimeError, "modified by an inplace operation", loss.backward)
+        torch.library.opcheck(torch.ops.test.descend.default, (draw(4), draw(4), draw(4)))
+
+    def test_strided_tensors(self):
+        x, op = draw(9, 7), lanewise.torch_op("test::double", programs().double)
+        for view in (x[1:, 1:4], x.T[::2, 2:5], x[0, 1:4].expand(5, 3)):
+            padded, columns = programs().double(view)
+            torch.testing.assert_close((padded, columns), (2 * view, 2 * view))
+            self.assertEqual((padded.stride(), columns.stride()), ((4, 1), (1, len(view))))
+        torch.library.opcheck(op, (x[1:, 1:4],))
+
+    @needs_gpu
+    def test_a_graph_that_appends_to_a_cache(self):
+        cache, tokens, token = draw(2, 6, 8), draw(2, 4, 8), draw(2, 1, 8)
+        expected = torch.cat([cache[:, :1], tokens, cache[:, 5:]], 1)
+        position = torch.ones((), dtype=torch.int64, device="cuda")
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            programs().append(cache, token, position)
+        for own in tokens.split(1, 1):
+            token.copy_(own)
+            graph.replay()
+        torch.testing.assert_close((cache, position.item()), (expected, 5))
+
     @needs_gpu
     def test_the_current_stream(self):
         x = draw(4096, 8)
@@ -223,6 +258,12 @@ class JaxTest(TestCase):
         self.assert_refused(ValueError, "argument 2 ... read-only", programs().scale, x, 2.0, x)
         programs().scale(x, 2.0, y := draw(3, 8))
         assert_equal(y.cpu(), 2)
+        words = "argument 0 ... read-only jax ... lane.donate"
+        self.assert_refused(ValueError, words, programs().descend, x[0], x[1], x[2])
+
+    def test_its_arrays_have_no_strides(self):
+        words = "result 0 ... cannot have the strides (4, 1)"
+        self.assert_refused(TypeError, words, programs().double, jax.numpy.ones((2, 3)))
 
 
 @needs_gpu
@@ -244,6 +285,14 @@ class CupyTest(TestCase):
             assert_equal(y.get(), 3 * x.get())
             programs().scale(x * 2, 2.0, theirs := draw(4096, 8))
             assert_equal(theirs.cpu(), 4 * x.get())
+
+    def test_strided_results(self):
+        import cupy
+
+        x = cupy.arange(40, dtype="float32").reshape(5, 8)[:, 1::3]
+        padded, columns = programs().double(x)
+        assert_equal([padded.get(), columns.get()], [2 * x.get()] * 2)
+        self.assertEqual((padded.strides, columns.strides), ((16, 4), (4, 20)))
 
     def test_the_workspace_is_the_pools_unless_a_graph_keeps_it(self):
         import cupy

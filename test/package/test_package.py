@@ -127,6 +127,22 @@ class PackageTest(unittest.TestCase):
         )
         self.assertRegex(errors, "libcuda|cuInit")
 
+    def check_partial_offloading(self, source, *passes):
+        """`twice` of the consumer's programs is offloaded by stock mlir-opt, and `add_to` is not."""
+        plugin = f"--load-dialect-plugin={self.prefix}/lib/LanePlugin.so"
+        pipeline = f"--pass-pipeline=builtin.module({','.join(passes)})"
+        left = self.call(MLIR_OPT, plugin, pipeline, stdin=source.encode())
+        self.assertRegex(left, r"@twice\(%arg0: memref")
+        self.assertRegex(left, r"@add_to\(%arg0: tensor")
+        left = re.sub(r"  func.func @add_to.*?\n  }\n", "", left, flags=re.S)
+        run = [self.bin / "lane-run", "--target=sm90", "--entry=twice", "--arg=x.npy", "--arg=i8=1"]
+        np.save(self.folder / "x.npy", np.float32([1, 2]))
+        self.assertIn("[1, 2, 1, 2]", self.call(*run, stdin=left.encode()))
+
+    def test_the_plugin_offloads_named_functions(self):
+        passes = "lane-offload{target=sm90 functions=twice}"
+        self.check_partial_offloading(PROGRAMS.read_text(), passes)
+
     def test_c(self):
         self.assertEqual(self.call(self.build(HERE / "consumer", "capi"), PROGRAMS), "passed\n")
         lower = self.build(self.examples / "c", "lower")

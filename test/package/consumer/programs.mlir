@@ -6,10 +6,11 @@ func.func @twice(%x: tensor<?xf32>, %n: i8) -> (i8, tensor<?xf32>) {
   return %sum, %both : i8, tensor<?xf32>
 }
 
-!view = memref<?xf32, strided<[?], offset: ?>>
-func.func @add_to(%total: !view {lane.tensor, lane.donate = 0}, %x: memref<?xf32> {lane.tensor}) {
-  linalg.add ins(%total, %x : !view, memref<?xf32>) outs(%total : !view)
-  return
+func.func @add_to(
+    %total: tensor<?xf32> {lane.donate = 0, bufferization.buffer_layout = strided<[?], offset: ?>},
+    %x: tensor<?xf32>) -> tensor<?xf32> {
+  %sum = arith.addf %total, %x : tensor<?xf32>
+  return %sum : tensor<?xf32>
 }
 
 gpu.module @kernels {
