@@ -16,6 +16,7 @@
 #include "Offload/HostCode.h"
 #include "Support/Remarks.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -85,6 +86,12 @@ void Isolator::addEffects(Operation *op) {
     touches[getBucket(memory)].push_back(
         {op, periods[owner ? owner : op], memory, writes});
   };
+  if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op)) {
+    for (Value operand : launch.getKernelOperands())
+      if (isa<BaseMemRefType>(operand.getType()))
+        add(operand, /*writes=*/true);
+    return;
+  }
   auto interface = dyn_cast<MemoryEffectOpInterface>(op);
   if (!interface)
     return add({}, /*writes=*/true);

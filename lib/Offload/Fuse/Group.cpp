@@ -131,9 +131,10 @@ bool offload::holds(Operation *op, function_ref<bool(Operation *)> test) {
 bool offload::touchesMemory(Operation *op) {
   if (auto write = dyn_cast<WriteOp>(op))
     return bool(write.getMemory());
-  return !isa<cf::AssertOp, AxisOp>(op) &&
-         !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() &&
-         !isMemoryEffectFree(op);
+  if (auto interface = dyn_cast<MemoryEffectOpInterface>(op))
+    return !isa<cf::AssertOp>(op) && !interface.hasNoEffect();
+  return !isa<AxisOp>(op) &&
+         !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>();
 }
 
 bool offload::isCheap(Operation *op) {

@@ -291,6 +291,34 @@ static Value rewrite(CodeBuilder &b, tensor::BitcastOp op) {
   return forEachElement(b, empty, /*isOutput=*/true, convert).getResult(0);
 }
 
+/// The memref that the program has put `tensor` in, if it may be written.
+static Value findMemory(CodeBuilder &b, Value tensor) {
+  if (auto load = tensor.getDefiningOp<bufferization::ToTensorOp>())
+    return load.getWritable() ? load.getBuffer() : Value();
+  auto slice = tensor.getDefiningOp<tensor::ExtractSliceOp>();
+  Value whole = slice ? findMemory(b, slice.getSource()) : Value();
+  if (!whole)
+    return {};
+  return memref::SubViewOp::create(
+      b,
+      memref::SubViewOp::inferRankReducedResultType(
+          slice.getType().getShape(), cast<MemRefType>(whole.getType()),
+          slice.getMixedOffsets(), slice.getMixedSizes(),
+          slice.getMixedStrides()),
+      whole, slice.getMixedOffsets(), slice.getMixedSizes(),
+      slice.getMixedStrides());
+}
+
+/// Any other tensor has no memory yet that the program could look at.
+static Value rewrite(CodeBuilder &b,
+                     bufferization::MaterializeInDestinationOp op) {
+  if (op->getNumResults() == 0)
+    return {};
+  if (Value memory = findMemory(b, op.getDest()))
+    writeTensor(b, op.getSource(), memory);
+  return b.createOrFold<tensor::CastOp>(op.getDest().getType(), op.getSource());
+}
+
 /// Upstream decomposes a softmax only on tensors.
 static void decomposeSoftmax(linalg::SoftmaxOp op) {
   CodeBuilder b(op.getLoc(), op);
@@ -312,7 +340,8 @@ static Value rewriteComputation(CodeBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<tensor::PadOp, tensor::ConcatOp, tensor::GatherOp,
             tensor::ScatterOp, tensor::BitcastOp, tensor::InsertOp,
-            linalg::UnPackOp>([&](auto typed) { return rewrite(b, typed); })
+            linalg::UnPackOp, bufferization::MaterializeInDestinationOp>(
+          [&](auto typed) { return rewrite(b, typed); })
       .Case([&](tensor::GenerateOp typed) {
         return generate(b, op, [&](Indices at) {
           return cloneBody(b, typed.getBody(), at);

@@ -116,7 +116,7 @@ class ProductTest(OffloadTest):
 
     def test_odd_sizes_are_copied_into_aligned_rows(self):
         p, product, expected = einsum("mk,kn->mn", {"m": 130, "n": 131, "k": 133})
-        self.check(p.give(product), expected, kernels="map map product")
+        self.check(p.give(product), expected, kernels="copy copy product")
 
     def test_consumers_fuse(self):
         p, product, expected = einsum("mk,kn->mn", {"m": 100, "n": 72, "k": 40})
@@ -199,7 +199,7 @@ class ProductTest(OffloadTest):
         ]
         p.give(p.contract("mk,nk->mn", x, p.collapse(weights, [[0], [1, 2, 3]])))
         self.check(
-            p, a @ ((codes - 8) * scales.repeat(128, 1)).T, kernels="(map )?product( merge)?"
+            p, a @ ((codes - 8) * scales.repeat(128, 1)).T, kernels="(copy )?product( merge)?"
         )
         for target in self.targets:
             source, said = offload(p.source(), target)
