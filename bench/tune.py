@@ -1,127 +1,99 @@
 #!/usr/bin/env python3
-"""Times schedules for the products and reductions of a linalg program, and writes the best in.
+"""Times each distinct kernel of a linalg program under many schedules, and writes the best in.
 
     python3 bench/tune.py layer.mlir --entry layer --arg 96x512xf16 --arg 512x256xf16 \\
         --arg 256xf32 --arg 96x256xf32 -o tuned.mlir
 
-There is an --arg for each argument, and then for each result. `prepare` and `write` need
-the built tools, and `measure` a GPU with PyTorch, so the folder can be carried between
-machines. With no step named, all three run.
+There is an --arg for each argument, and then for each result; a program whose sizes are all
+static needs none. `prepare` and `write` need the built tools, and `measure` a GPU with PyTorch,
+so the folder can be carried between machines. With no step named, all three run.
 """
 
 import argparse
-import itertools
 import json
-import os
-import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from counts.assembly import BIN, ROOT, run
+from counts.assembly import BIN, ROOT
 
 STEPS = ("prepare", "measure", "write")
-TILES = [(128, 256), (128, 192), (128, 128), (128, 64), (64, 128), (64, 64), (64, 32)]
-SWAPPED = [(16, 64), (32, 64), (96, 128), (160, 128), (208, 128)]
-CLUSTERS = [(1, 1), (2, 1), (1, 2), (2, 4), (4, 2)]
-CANDIDATES = {
-    "product": [
-        f"tile = [{rows}, {columns}, {depth}], swap = {int((rows, columns) in SWAPPED)}, {more}"
-        for rows, columns in TILES + SWAPPED
-        for depth in ((64, 128) if rows + columns <= 128 else (64,))
-        for more in [f"row_peers = {down}, column_peers = {across}" for down, across in CLUSTERS]
-        + ["split = 4", "split = 16"]
-    ],
-    "reduction": [f"threads = {2**n}" for n in range(11)]
-    + [f"threads = {2**n}, rows = {rows}" for n in range(1, 6) for rows in (2, 4)]
-    + [f"threads = 256, {how} = {n}" for how in ("peers", "split") for n in (2, 4, 8, 16)],
-}
-# A schedule must save this share of the time to be written.
+# A schedule must save this share of its kernel's time to be written.
 LEAST_GAIN = 0.02
-DTYPES = {"f16": "half", "bf16": "bfloat16", "f32": "float", "f64": "double", "i1": "bool"}
+CALLS = 16
+DTYPES = {
+    "f16": "half", "bf16": "bfloat16", "f32": "float", "f64": "double", "i1": "bool",
+    "f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2", "i16": "int16", "i32": "int32",
+    "i64": "int64", "index": "int64", "complex<f32>": "complex64", "complex<f64>": "complex128",
+}  # fmt: skip
 
 
-def find_sites(text: str, target: str) -> dict[int, str]:
-    """The line of a reducing op in each fused group, and the group's kind."""
-    command = [str(BIN / "lane-opt"), f"--lane-offload=target={target} explain", "-o", os.devnull]
-    said = subprocess.run(command, input=text, text=True, capture_output=True, check=True).stderr
-    lines, sites = text.splitlines(), {}
-    pattern = (
-        r":(\d+):\d+: remark: offloaded to \S+ as a (product|reduction)(?:.*?\(lines (.*?)\))?"
+def run_in(folder: Path, tool: str, *arguments: str | Path) -> str:
+    """What the tool says is for the user."""
+    done = subprocess.run(
+        [BIN.resolve() / tool, *arguments], cwd=folder, stdout=subprocess.PIPE, text=True
     )
-    for last, kind, fused in re.findall(pattern, said):
-        numbers = [int(number) - 1 for number in (fused or last).split(", ")]
-        reducing = (n for n in numbers if re.search("reduc|matmul|contract|softmax", lines[n]))
-        sites[next(reducing, numbers[0])] = kind
-    return sites
+    if done.returncode != 0:
+        raise SystemExit(1)
+    return done.stdout
 
 
-def overrule(text: str, schedules: dict[int, str]) -> str:
-    """In the generic form, an op's attributes come last before its type."""
-    lines = text.splitlines()
-    for number, schedule in schedules.items():
-        if lines[number].endswith("({"):
-            end = re.match(" *", lines[number])[0] + "})"  # type: ignore[index]
-            number = next(n for n in itertools.count(number) if lines[n].startswith(end))
-        head, _, signature = lines[number].rpartition(" : (")
-        head = re.sub(r"lane\.schedule = \{.*?\}(, )?", "", head).replace(", }", "}")
-        head = head.removesuffix(" {}")
-        opening = f"{head[:-1]}, " if head.endswith("}") else f"{head} {{"
-        lines[number] = f"{opening}lane.schedule = {{{schedule}}}}} : ({signature}"
-    return "\n".join(lines)
+def prepare(options: argparse.Namespace, folder: Path) -> None:
+    # As it is printed, each op has a line of its own, which then names it.
+    run_in(folder, "lane-opt", options.program.resolve(), "-o", "program.mlir")
+    target = f"target={options.target}"
+    given = f"entry={options.entry} candidates={options.candidates} listing=trials.json"
+    given += f" arguments={','.join(options.arg)}" * bool(options.arg)
+    passes = [f"--lane-make-trials={target} {given}", "--symbol-dce"]
+    passes += [f"--lane-choose-schedules={target}", "--lane-emit-kernels", "--lane-place-buffers"]
+    quiet = "--mlir-print-op-on-diagnostic=false"
+    run_in(folder, "lane-opt", "program.mlir", *passes, quiet, "-o", "trials.mlir")
+    if json.loads((folder / "trials.json").read_text()):
+        run_in(folder, "lane-compile", "trials.mlir", "--emit=shared", "-o", "trials.so")
 
 
-def prepare(text: str, folder: Path, target: str) -> None:
-    trials: dict[str, dict[int, str]] = {"model": {}}
-    for line, kind in find_sites(text, target).items():
-        trials |= {f"{line}_{n}": {line: own} for n, own in enumerate(CANDIDATES[kind])}
-
-    def compiles(name: str) -> bool:
-        """A schedule that the chip cannot run is refused, and so left out."""
-        flags = ["--offload", "--target", target, "--emit=shared", "-o", f"{folder}/{name}.so"]
-        source, command = overrule(text, trials[name]), [str(BIN / "lane-compile"), *flags]
-        result = subprocess.run(command, input=source, text=True, capture_output=True)
-        if result.returncode != 0 and name == "model":
-            raise SystemExit(result.stderr)
-        return result.returncode == 0
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        kept = itertools.compress(trials.items(), pool.map(compiles, trials))
-        (folder / "trials.json").write_text(json.dumps(dict(kept)))
-
-
-def measure(folder: Path, entry: str, types: list[str]) -> None:
+def time_fusion(library: Path, fusion: dict[str, Any]) -> dict[str, float]:
+    """In microseconds, by the name of a trial."""
     import torch
     from measure.library import load
     from measure.timing import capture, race
 
-    def draw(spelling: str) -> torch.Tensor:
-        """Integers are 0, as they may be indices."""
-        *shape, element = spelling.split("x")
-        values = torch.randn([int(size) for size in shape], device="cuda") * ("f" in element)
-        return values.to(getattr(torch, DTYPES.get(element, f"int{element[1:]}")))
+    def draw(count: int, element: str) -> torch.Tensor:
+        """Integers are 0, as they may be indices, and truths hold, as they may be masks."""
+        values = torch.randn(count, device="cuda")
+        if element not in DTYPES or element[0] == "i":
+            values.fill_(element == "i1")
+        return values.to(getattr(torch, DTYPES.get(element, "int8")))
 
-    calls, tensors = 10, [draw(spelling) for spelling in types]
-    rivals = {
-        name: capture(partial(load(folder / f"{name}.so", entry), *tensors), calls)
-        for name in json.loads((folder / "trials.json").read_text())
-    }
-    times = {name: 1e3 * time / calls for name, time in race(rivals).items()}
+    arguments = [own if isinstance(own, int) else draw(**own) for own in fusion["arguments"]]
+    names = [trial["name"] for trial in fusion["trials"]]
+    rivals = {name: capture(partial(load(library, name), *arguments), CALLS) for name in names}
+    return {name: 1e3 * time / CALLS for name, time in race(rivals).items()}
+
+
+def measure(folder: Path) -> None:
+    times: dict[str, float] = {}
+    for fusion in json.loads((folder / "trials.json").read_text()):
+        times |= time_fusion(folder / "trials.so", fusion)
     (folder / "times.json").write_text(json.dumps(times))
 
 
-def write(text: str, folder: Path) -> str:
-    trials, times = (json.loads((folder / f"{n}.json").read_text()) for n in ("trials", "times"))
-    print(f"{times['model']:.1f} us by the compiler's own choices", file=sys.stderr)
-    best: dict[int, str] = {}
-    for name in sorted(times, key=times.get):
-        for line, schedule in trials[name].items():
-            if times[name] < (1 - LEAST_GAIN) * times["model"] and int(line) not in best:
-                best[int(line)] = schedule
-                print(f"{times[name]:.1f} us with {schedule}", file=sys.stderr)
-    return run([BIN / "lane-opt"], overrule(text, best))
+def write(folder: Path) -> str:
+    fusions, times = (json.loads((folder / f"{n}.json").read_text()) for n in ("trials", "times"))
+    schedules: dict[int, str] = {}
+    for fusion in fusions:
+        given, best = fusion["trials"][0], min(fusion["trials"], key=lambda own: times[own["name"]])
+        before, after = times[given["name"]], times[best["name"]]
+        said = f"{fusion['count']} x {fusion['kind']} at line {fusion['sites'][0]}: {before:.1f} us"
+        if after < (1 - LEAST_GAIN) * before:
+            said += f", and {after:.1f} us with {best['schedule']}"
+            schedules = dict.fromkeys(fusion["lines"], "") | schedules
+            schedules |= dict.fromkeys(fusion["sites"], best["schedule"])
+        print(said, file=sys.stderr)
+    (folder / "best.json").write_text(json.dumps(schedules))
+    return run_in(folder, "lane-opt", "program.mlir", "--lane-set-schedules=schedules=best.json")
 
 
 def main() -> None:
@@ -130,22 +102,21 @@ def main() -> None:
     )
     parser.add_argument("program", type=Path)
     parser.add_argument("--entry", default="main")
-    parser.add_argument("--arg", action="append", default=[], help="a type, as 96x512xf16")
+    parser.add_argument("--arg", action="append", default=[], help="as 96x512xf16, or index=7")
     parser.add_argument("--target", default="sm90")
+    parser.add_argument("--candidates", type=int, default=48, help="the most for one kernel")
     parser.add_argument("--step", action="append", choices=STEPS)
     parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-tune")
     parser.add_argument("-o", dest="output", type=Path, help="default: the standard output")
     options = parser.parse_args()
     steps, folder = options.step or STEPS, options.folder
-    generic = folder / "program.mlir"
     if "prepare" in steps:
         folder.mkdir(parents=True, exist_ok=True)
-        generic.write_text(run([BIN / "lane-opt", "--mlir-print-op-generic", options.program], ""))
-        prepare(generic.read_text(), folder, options.target)
+        prepare(options, folder)
     if "measure" in steps:
-        measure(folder, options.entry, options.arg)
+        measure(folder)
     if "write" in steps:
-        tuned = write(generic.read_text(), folder)
+        tuned = write(folder)
         if options.output:
             options.output.write_text(tuned)
         else:

@@ -272,6 +272,10 @@ lanewise_library(Offload
   Offload/Schedules/Rows/Partials.cpp
   Offload/Schedules/Rows/Rows.cpp
   Offload/Schedules/Schedule.cpp
+  Offload/Tuning/Call.cpp
+  Offload/Tuning/MakeTrials.cpp
+  Offload/Tuning/Sites.cpp
+  Offload/Tuning/Trial.cpp
   PRECOMPILED Linalg
   LINK LanewiseMath)
 add_dependencies(LanewiseOffload lanewise-fuse-tablegen)

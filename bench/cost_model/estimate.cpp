@@ -12,6 +12,7 @@
 
 #include "Offload/Schedules/Product/Model.h"
 #include "Target/Rates.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -68,10 +69,7 @@ static ProductFit readFit(const std::map<std::string, double> &values) {
 }
 
 static ProductFacts getFacts(const Target &target, const Product &product) {
-  auto engine = plan::Engine::Tcgen05;
-  while (engine != plan::Engine::Plain &&
-         !findInstruction(target, engine, plan::Element::BF16))
-    engine = plan::Engine(llvm::to_underlying(engine) + 1);
+  plan::Engine engine = plan::findEngine(target, plan::Element::BF16);
   ProductFacts facts = {target, engine, kBytes};
   facts.products = product.count;
   facts.sides[0] = {kBytes, false, true};
@@ -96,6 +94,14 @@ getShape(const Target &target, const Product &product, const ProductFit &fit) {
   return shape;
 }
 
+/// As a `lane.schedule`. The saved timings have these names.
+static std::string spell(const ProductSchedule &own, unsigned parts) {
+  return llvm::formatv("{{tile = [{0}, {1}, {2}], swap = {3}, stages = {4}, "
+                       "row_peers = {5}, column_peers = {6}, split = {7}}",
+                       own.rows, own.columns, own.depth, int(own.swaps),
+                       own.stages, own.peers[0], own.peers[1], parts);
+}
+
 static json::Object estimate(const Target &target, const Product &product,
                              ArrayRef<ProductFit> fits) {
   std::set<std::string> wanted(product.schedules.begin(),
@@ -108,7 +114,7 @@ static json::Object estimate(const Target &target, const Product &product,
     // No `lane.schedule` asks for a split into one part.
     if (schedule.splits && parts == 1)
       continue;
-    std::string name = schedule.spell(schedule.splits ? parts : 1);
+    std::string name = spell(schedule, schedule.splits ? parts : 1);
     if (wanted.empty() || wanted.count(name))
       times[name] =
           json::Array(llvm::map_range(fits, [&](const ProductFit &fit) {

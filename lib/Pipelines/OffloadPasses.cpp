@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Offload.h"
+#include "Offload/Tuning/Tuning.h"
 #include "Pipelines/Spelling.h"
 #include "Support/Statistics.h"
 #include "lanewise/Pipelines/Passes.h"
@@ -19,6 +20,8 @@ namespace mlir::lane {
 #define GEN_PASS_DEF_LANECHOOSESCHEDULESPASS
 #define GEN_PASS_DEF_LANEEMITKERNELSPASS
 #define GEN_PASS_DEF_LANEPLACEBUFFERSPASS
+#define GEN_PASS_DEF_LANEMAKETRIALSPASS
+#define GEN_PASS_DEF_LANESETSCHEDULESPASS
 #include "lanewise/Pipelines/Passes.h.inc"
 } // namespace mlir::lane
 
@@ -68,6 +71,11 @@ LANEWISE_PASS(ChooseSchedules,
                   module, {{target, wave}, defaultTarget, explain, tf32}))
 LANEWISE_PASS(EmitKernels, offload::emitKernels(module))
 LANEWISE_PASS(PlaceBuffers, offload::placeBuffers(module, explain))
+LANEWISE_PASS(MakeTrials,
+              offload::makeTrials(
+                  module,
+                  {{{target, wave}}, entry, *arguments, candidates, listing}))
+LANEWISE_PASS(SetSchedules, offload::setSchedules(module, schedules))
 #undef LANEWISE_PASS
 } // namespace
 

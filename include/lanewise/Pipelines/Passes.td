@@ -104,6 +104,37 @@ def LanePlaceBuffersPass : Lane_OffloadStep<"lane-place-buffers",
 }], [Option<"explain", "explain", "bool", "false",
             "Remark on each function's launches, workspace, copies and waits">]>;
 
+def LaneMakeTrialsPass : Pass<"lane-make-trials", "::mlir::ModuleOp"> {
+  let summary = "For tuning: turn a linalg program into trials of its kernels";
+  let description = [{
+    Runs the first four steps of `lane-offload`. For each distinct fusion of
+    `entry`, it then makes one function that runs the fusion as it is, and one
+    for each candidate of its schedule. `symbol-dce` and the last three steps
+    finish those. The listing names their arguments, and the lines of the ops
+    that are to carry the winner. `bench/tune.py` uses this pass.
+  }];
+  let options = Lane_ChipOptions # [
+    Option<"entry", "entry", "std::string", [{"main"}], "The function to tune">,
+    ListOption<"arguments", "arguments", "std::string",
+               "Its arguments and results, as 96x512xf16 or index=7">,
+    Option<"candidates", "candidates", "unsigned", "48",
+           "The most candidates for one fusion">,
+    Option<"listing", "listing", "std::string", [{"-"}],
+           "Describe the trials in this JSON file">
+  ];
+}
+
+def LaneSetSchedulesPass : Pass<"lane-set-schedules", "::mlir::ModuleOp"> {
+  let summary = "For tuning: set the lane.schedule of ops, by their lines";
+  let description = [{
+    The file has an object such as `{"12": "{threads = 128}", "14": ""}`. An
+    empty string removes the schedule of the op at that line.
+  }];
+  let options = [
+    Option<"schedules", "schedules", "std::string", "", "The JSON file to read">
+  ];
+}
+
 def LaneLowerPass : Pass<"lane-lower"> {
   let summary = "Lower lane ops and stock cross-lane ops for a chip";
   let description = [{

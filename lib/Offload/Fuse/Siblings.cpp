@@ -8,6 +8,7 @@
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Offload.h"
+#include "Offload/Schedules/Request.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -41,8 +42,8 @@ private:
 
 /// The reads of `op` whose loads are most of its work, or feed its tiles.
 static SmallVector<ReadOp> findMainReads(FusionOp op) {
-  if (op.getParts().size() != 1 || op.getNumResults() == 0 || op.getRequest() ||
-      holds(op, touchesMemory))
+  if (op.getParts().size() != 1 || op.getNumResults() == 0 ||
+      !admitsSiblings(op.getRequestAttr()) || holds(op, touchesMemory))
     return {};
   Fusion fusion(op.getPart());
   Axes needed =
@@ -118,6 +119,9 @@ Refusal SiblingMerger::findDependents(FusionOp early, FusionOp late,
 
 Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
   auto early = cast<FusionOp>(first->getParentOp());
+  Attribute request = early.getRequest().value_or(late.getRequestAttr());
+  if (late.getRequest().value_or(request) != request)
+    return "it has another lane.schedule";
   SetVector<Operation *> moved;
   if (Refusal refusal = findDependents(early, late, moved); !refusal.empty())
     return refusal;
@@ -152,6 +156,7 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
   llvm::append_range(outputs, late.getOutputs());
   OpBuilder b(late);
   FusionOp merged = createLike(b, late, outputs, part.release());
+  merged.setRequestAttr(request);
   addLines(merged, early);
   if (std::optional<StringRef> reasons = early.getReasons())
     merged.addReason(*reasons);

@@ -10,6 +10,7 @@
 #include "Offload/Offload.h"
 #include "Offload/Schedules/Chooser.h"
 #include "Offload/Schedules/Fields.h"
+#include "Offload/Schedules/Request.h"
 #include "Support/Remarks.h"
 #include "llvm/ADT/StringExtras.h"
 #include <deque>
@@ -88,6 +89,18 @@ static LogicalResult offerSchedules(Chooser &b, Fusion &fusion) {
   return error;
 }
 
+/// Checks the field that has served already, and takes it from `request`.
+static llvm::Error dropSiblingsField(Builder &b, Attribute &request) {
+  auto fields = dyn_cast_if_present<DictionaryAttr>(request);
+  if (!fields || !fields.contains(kSiblingsField))
+    return llvm::Error::success();
+  NamedAttrList rest(fields);
+  NamedAttribute own(kSiblingsField, rest.erase(kSiblingsField));
+  request = rest.getDictionary(b.getContext());
+  int64_t given = 0;
+  return readFields(b.getDictionaryAttr(own), {{kSiblingsField, &given, 0, 1}});
+}
+
 static LogicalResult choose(Chooser &b, bool explains) {
   const Schedule &schedule = findSchedule(b.op);
   if (failed(checkFusion(b.op, b.sizes)))
@@ -99,6 +112,8 @@ static LogicalResult choose(Chooser &b, bool explains) {
   if (b.op.getParts().size() == 1 && fusion.getSize(fusion.kept) == 0)
     return success();
   Attribute request = b.op.getRequestAttr();
+  if (llvm::Error error = dropSiblingsField(b, request))
+    return refuseSchedule(b, std::move(error));
   if (explains && request == b.getDictionaryAttr({}))
     return offerSchedules(b, fusion);
   if (llvm::Error error = schedule.choose(b, fusion, request))
