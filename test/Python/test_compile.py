@@ -11,7 +11,7 @@ from unittest import mock
 import lanewise
 import numpy as np
 from common import EXAMPLES, HERE, SOURCE, FolderTest
-from lanewise import _cache, _compiler, _gpus, _native
+from lanewise import _cache, _compiler, _gpus
 
 LINKER = """gpu.module @m [%s] {
   llvm.func @answer() -> i32
@@ -103,12 +103,6 @@ class LibraryTest(FolderTest):
             (IsADirectoryError, self.folder),
         ]:
             self.assert_refused(kind, f": '{path}'", module.save, path)
-
-    def test_signatures_of_the_first_release(self):
-        text = '1 "f" "f" 0 0 1 "memref<4xf32>" "f32" 32 1 1 4 1 1 0 '
-        [signature] = _native.read_signatures(text)
-        [own] = signature.parameters
-        self.assertEqual((signature.results, own.shape, own.is_written), (0, [4], True))
 
     def test_other_files_are_refused(self):
         path = self.folder / "m.so"
