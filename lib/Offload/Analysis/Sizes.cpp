@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -287,8 +288,16 @@ Size Sizes::of(Value shaped, unsigned dimension) {
       return type.getDimSize(dimension);
   }
   std::optional<Size> size;
-  if (Operation *op = shaped.getDefiningOp())
+  if (auto loop = shaped.getDefiningOp<scf::ForOp>()) {
+    OpOperand *init = loop.getTiedLoopInit(cast<OpResult>(shaped));
+    BlockArgument old = loop.getTiedLoopRegionIterArg(init);
+    Size first = of(init->get(), dimension),
+         next = of(loop.getTiedLoopYieldedValue(old)->get(), dimension);
+    if (next == first || next == of(old, dimension))
+      size = first;
+  } else if (Operation *op = shaped.getDefiningOp()) {
     size = findDimension(op, dimension);
+  }
   return size ? *size : get({shaped, dimension});
 }
 

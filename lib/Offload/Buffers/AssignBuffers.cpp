@@ -74,9 +74,11 @@ static void storeConstant(arith::ConstantOp op, ElementsAttr elements,
       b.getI64IntegerAttr(kVectorBytes));
   symbols.insert(global);
   Sizes sizes;
-  Value memory = Views(b, sizes).toMemRef(
-      View::getDense(memref::GetGlobalOp::create(b, type, global.getName()),
-                     sizes.getShape(op)));
+  Value memory = Views(b, sizes).toMemRef(View::getDense(
+      memref::AssumeAlignmentOp::create(
+          b, memref::GetGlobalOp::create(b, type, global.getName()),
+          kVectorBytes),
+      sizes.getShape(op)));
   op.replaceAllUsesWith(
       wrap(b, b.createOrFold<memref::CastOp>(toMemRef(op.getType()), memory),
            op.getType(), /*isWritable=*/false));

@@ -12,6 +12,7 @@
 #include "Offload/Prepare/Steps.h"
 #include "Support/Remarks.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include <map>
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -170,6 +171,26 @@ static void storeFills(Editor &editor) {
   }
 }
 
+/// Each fusion has built its sizes afresh. Upstream's CSE would also give two
+/// fusions one `tensor.empty`.
+static void shareNumbers(Editor &editor, Block &block) {
+  std::map<std::vector<const void *>, Operation *> known;
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (op.getNumResults() != 1 || !op.getResult(0).getType().isIndex() ||
+        op.getNumRegions() != 0 || !isMemoryEffectFree(&op))
+      continue;
+    std::vector<const void *> key = {
+        op.getName().getAsOpaquePointer(),
+        op.getAttrDictionary().getAsOpaquePointer()};
+    for (Value operand : op.getOperands())
+      key.push_back(operand.getAsOpaquePointer());
+    if (auto [first, isNew] = known.try_emplace(key, &op); !isNew) {
+      op.replaceAllUsesWith(first->second);
+      editor.retire(&op);
+    }
+  }
+}
+
 static LogicalResult formFusions(func::FuncOp function) {
   {
     Sizes sizes(function);
@@ -198,6 +219,8 @@ static LogicalResult formFusions(func::FuncOp function) {
   storeFills(editor);
   chooseLayouts(editor);
   editor.retireUnused();
+  for (Block *block : blocks)
+    shareNumbers(editor, *block);
   return success();
 }
 

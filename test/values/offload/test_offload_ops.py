@@ -196,7 +196,7 @@ class OpTest(unittest.TestCase):
         }"""
         x = np.array([1.5, 2, 3, 4], np.float32).view(np.int32)
         expected = {0: x, 2: [0, 1, 4], 3: [x[1], 7], 4: [x[0], 7, *x[2:]], 5: [1.5, 2, 3, 4]}
-        self.check(source, [x, "index=3"], expected, "the host waits for the GPU")
+        self.check(source, [x, "index=3"], expected)
 
     def test_complex_numbers(self):
         source = """

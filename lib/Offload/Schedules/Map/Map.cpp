@@ -87,10 +87,14 @@ static unsigned countArgumentBytes(const Fusion &fusion) {
       if (fusion.body->getParent()->isAncestor(value.getParentRegion()) ||
           matchPattern(value, m_Constant()) || !seen.insert(value).second)
         continue;
+      ++words;
       auto type = dyn_cast<MemRefType>(value.getType());
-      bool isStatic =
-          !type || (type.hasStaticShape() && type.getLayout().isIdentity());
-      words += isStatic ? 1 : 2 + 2 * type.getRank();
+      if (!type || !type.isStrided())
+        continue;
+      auto [numbers, offset] = type.getStridesAndOffset();
+      numbers.push_back(offset);
+      llvm::append_range(numbers, type.getShape());
+      words += llvm::count_if(numbers, ShapedType::isDynamic);
     }
   });
   return kWord * words;
