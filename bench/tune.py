@@ -41,6 +41,7 @@ def run_in(folder: Path, tool: str, *arguments: str | Path) -> str:
 
 
 def prepare(options: argparse.Namespace, folder: Path) -> None:
+    (folder / "times.json").unlink(missing_ok=True)
     # As it is printed, each op has a line of its own, which then names it.
     run_in(folder, "lane-opt", options.program.resolve(), "-o", "program.mlir")
     target = f"target={options.target}"

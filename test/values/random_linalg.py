@@ -34,15 +34,13 @@ KINDS = {
     "rows": RandomRows,
     "product": RandomProduct,
     "attention": RandomAttention,
-}
-# Seeds take these in turn, and batches of seeds take the chips in turn.
-TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]
-KINDS |= {
     "updates": RandomUpdates,
     "memory": RandomMemory,
     "joins": RandomJoins,
     "siblings": RandomSiblings,
 }
+# Seeds take these in turn, and batches of seeds take the chips in turn.
+TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]
 BATCH = 10
 VERDICTS = PASSED, UNJUDGED, REFUSED, FAILED = "passed", "had no reference", "refused", "failed"
 

@@ -39,6 +39,18 @@ class FormatTest(unittest.TestCase):
                     [c] = run(bytecode, target, "rectangle", arguments, [1], ["--grid=4"])
                     np.testing.assert_array_equal(c, m @ m.T)
 
+    def test_samples_on_tensors_open_and_run(self):
+        total, x = draw(4).astype(np.float32), draw(4, 64).astype(np.float32)
+        for folder in VERSIONS[2:]:
+            text, bytecode = (
+                tool("lane-opt", folder / name).stdout
+                for name in ("tensors.mlir", "tensors.mlirbc")
+            )
+            self.assertEqual(text, bytecode)
+            for target in map(Target.parse, ("gfx942", "sm90")):
+                [after] = run(bytecode, target, "step", [total, x], [0], flags=["--offload"])
+                np.testing.assert_array_equal(after, total + x.sum(1))
+
     def test_the_newest_sample_has_every_op_type_and_attribute(self):
         sample = (VERSIONS[-1] / "all.mlir").read_text()
         headers = BIN.parent / "include/lanewise/Dialect"
