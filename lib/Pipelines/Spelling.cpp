@@ -83,6 +83,19 @@ LogicalResult lane::checkSpelling(Operation *root) {
                               << given << "'; did you mean '" << meant << "'?";
       anyFailed = true;
     }
+    auto function = dyn_cast<FunctionOpInterface>(op);
+    for (unsigned number : llvm::seq(function ? function.getNumArguments() : 0))
+      for (NamedAttribute attribute : function.getArgAttrs(number)) {
+        StringRef given = attribute.getName();
+        if (given == kDonateAttrName ||
+            countSlips(given, kDonateAttrName) >
+                getMostSlips(given, kDonateAttrName))
+          continue;
+        emitError(op->getLoc())
+            << "argument " << number << " has no attribute '" << given
+            << "'; did you mean '" << kDonateAttrName << "'?";
+        anyFailed = true;
+      }
   });
   return failure(anyFailed);
 }

@@ -35,20 +35,13 @@ plan::Element lane::getElement(MmaOp op) {
   return getElement(getElementType(op.getA()), op.getTf32());
 }
 
-SmallVector<plan::Element, 3> lane::listElements(MmaOp op) {
-  if (getElement(op) < plan::Element::E4M3)
-    return {getElement(op)};
-  // Scales would take an f16 out of its range.
-  if (op.isScaled())
-    return {getElement(op), plan::Element::BF16};
-  return {getElement(op), plan::Element::BF16, plan::Element::F16};
-}
-
 const plan::MatrixInstruction *lane::getInstruction(MmaOp op) {
   auto name = op->getAttrOfType<StringAttr>(kInstruction);
   if (!name)
     return nullptr;
-  for (plan::Element element : listElements(op))
+  for (plan::Element element :
+       listWider(getElement(op),
+                 op.isScaled() ? plan::Form::Scaled : plan::Form::Dense))
     if (const plan::MatrixInstruction *found = findInstruction(name, element))
       return found;
   return nullptr;

@@ -117,8 +117,6 @@ struct RingPlan {
 plan::Place getShape(Value value);
 Type getElementType(Value value);
 plan::Element getElement(MmaOp op);
-/// That element, and then those to which an 8-bit float can be widened.
-SmallVector<plan::Element, 3> listElements(MmaOp op);
 
 /// No tensor map can stand for such a descriptor.
 bool isMadeInLoop(Value descriptor);

@@ -11,6 +11,7 @@
 
 #include "Plan/AccessPlan.h"
 #include "Plan/ConversionPlan.h"
+#include "Plan/Footprint.h"
 #include "Tiles/InFlight.h"
 #include "Tiles/Scratch.h"
 #include "Tiles/Steps.h"
@@ -25,13 +26,6 @@ using namespace mlir::lane::plan;
 /// What NVIDIA's chips before sm90 let a kernel declare. Its launch must ask
 /// for any more.
 constexpr unsigned kMostStaticBytes = 48 * 1024;
-/// The period of the widest swizzle.
-constexpr unsigned kSwizzleAlignment = 1024;
-/// The most that the `workgroup` ops of a kernel, which are lowered later, take
-/// as a rule.
-constexpr unsigned kCollectiveBytes = 2048;
-/// Scratch up to this size is not shared, which saves barriers.
-constexpr unsigned kSmallBytes = 2048;
 
 std::optional<Exchange> Exchange::find(const Target &target, const Flow &flow,
                                        Operation *op) {
@@ -64,7 +58,8 @@ std::optional<Exchange> Exchange::find(const Target &target, const Flow &flow,
 
 unsigned Exchange::getBandBytes() const {
   unsigned rows = to.getSize(0);
-  return rows % 16 == 0 ? panels.getBytes() / rows * 16 : panels.getBytes();
+  return rows % kBandRows == 0 ? panels.getBytes() / rows * kBandRows
+                               : panels.getBytes();
 }
 
 std::optional<Panels> lane::findStoreChunk(const Target &target,
@@ -82,7 +77,8 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
               .kind != AccessPlan::Kind::Matrix)
     return std::nullopt;
   unsigned own = shape[1] / layout.count(Source::Subgroup, 1);
-  return Panels::getSwizzled({16, std::gcd(own, 64U)}, inner, kBytes);
+  return Panels::getSwizzled({kBandRows, std::gcd(own, kStagedColumns)}, inner,
+                             kBytes);
 }
 
 static unsigned getCollectiveBytes(const Kernel &kernel) {
@@ -217,7 +213,7 @@ void MemoryPlan::claimExchanges() {
              bytes = std::clamp(spare / 8 * 7 / band * band, band,
                                 exchange->panels.getBytes());
     Buffer buffer = {bytes, kChunkBytes};
-    if (bytes <= kSmallBytes && apart + bytes + kChunkBytes <= spare / 8)
+    if (bytes <= kSmallScratchBytes && apart + bytes + kChunkBytes <= spare / 8)
       apart += bytes + kChunkBytes;
     else
       buffer = timeline.start(op, bytes, kChunkBytes);

@@ -37,16 +37,8 @@ static const MatrixInstruction *chooseInstruction(const Target &target,
        llvm::all_of(chain.multiplies,
                     [](MmaOp other) { return bool(other.getMeta()); })))
     return sparse;
-  // Only operands that pass through registers can be widened.
-  for (Element element : listElements(op)) {
-    bool isOwn = element == getElement(op);
-    if (const MatrixInstruction *found = findInstruction(
-            target, engine, element,
-            isOwn && op.isScaled() ? Form::Scaled : Form::Dense);
-        found && (isOwn || !isAsynchronous(engine)))
-      return found;
-  }
-  return nullptr;
+  return findServingInstruction(target, engine, getElement(op),
+                                op.isScaled() ? Form::Scaled : Form::Dense);
 }
 
 /// Why `engine` cannot run `op`; empty if it can.
@@ -70,9 +62,8 @@ static std::string findObstacle(const Target &target, Engine engine, MmaOp op,
   for (unsigned operand : {0, 1}) {
     std::optional<Layout> layout =
         cast<TileType>(op.getOperand(operand).getType()).getLayout();
-    if ((engine == Engine::Wgmma ? getBytes(type) != 2
-                                 : engine == Engine::Tcgen05 && op.getFp4()) &&
-        layout && op.getKDimension(operand) != (layout == Layout::RowMajor))
+    if (needsKMajor(engine, getElement(op)) && layout &&
+        op.getKDimension(operand) != (layout == Layout::RowMajor))
       return llvm::formatv("takes {0} only K-major, but operand {1}-major",
                            type, operand == 0 ? "A is M" : "B is N");
   }
@@ -108,8 +99,7 @@ static std::string chooseEngine(const Kernel &kernel, const Chain &chain,
                                 bool fitsTensorMemory) {
   const Target &target = kernel.getTarget();
   std::string reason;
-  for (Engine engine : {Engine::Tcgen05, Engine::Wgmma, Engine::MmaSync,
-                        Engine::Mfma, Engine::Wmma, Engine::Plain}) {
+  for (Engine engine : kEngines) {
     if (engine != Engine::Plain &&
         !findInstruction(target, engine, Element::F16))
       continue;

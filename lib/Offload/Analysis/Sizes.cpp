@@ -230,12 +230,13 @@ Size Sizes::of(OpFoldResult number) {
   if (std::optional<int64_t> constant = getConstantIntValue(number))
     return *constant;
   auto value = cast<Value>(number);
-  if (auto found = known.find(value); found != known.end())
+  if (auto found = known.find({value, -1}); found != known.end())
     return found->second;
   std::optional<Size> size;
   if (Operation *op = value.getDefiningOp(); op && isWide(value.getType()))
     size = analyse(op);
-  return known[value] = size ? *size : get({value, -1});
+  Size result = size ? *size : get({value, -1});
+  return known[{value, -1}] = result;
 }
 
 std::optional<Size> Sizes::findDimension(Operation *op, unsigned dimension) {
@@ -281,11 +282,21 @@ static Value findLike(Value shaped) {
 }
 
 Size Sizes::of(Value shaped, unsigned dimension) {
+  // A chain of ops in destination style may be as long as the program.
+  Tuple alike;
+  auto remember = [&](Size size) {
+    for (Value own : alike)
+      known[{own, dimension}] = size;
+    return size;
+  };
   for (Value next = shaped; next; next = findLike(shaped)) {
     shaped = next;
     if (auto type = cast<ShapedType>(shaped.getType());
         !type.isDynamicDim(dimension))
-      return type.getDimSize(dimension);
+      return remember(type.getDimSize(dimension));
+    if (auto found = known.find({shaped, dimension}); found != known.end())
+      return remember(found->second);
+    alike.push_back(shaped);
   }
   std::optional<Size> size;
   if (auto loop = shaped.getDefiningOp<scf::ForOp>()) {
@@ -298,7 +309,7 @@ Size Sizes::of(Value shaped, unsigned dimension) {
   } else if (Operation *op = shaped.getDefiningOp()) {
     size = findDimension(op, dimension);
   }
-  return size ? *size : get({shaped, dimension});
+  return remember(size ? *size : get({shaped, dimension}));
 }
 
 Shape Sizes::getShape(Value shaped) {

@@ -101,7 +101,7 @@ private:
   SmallVector<Symbol> symbols;
   DenseMap<Symbol, unsigned> numbers;
   DenseMap<unsigned, Size> facts;
-  DenseMap<Value, Size> known;
+  DenseMap<Symbol, Size> known;
 };
 
 } // namespace mlir::lane::offload

@@ -210,7 +210,9 @@ static LogicalResult formFusions(func::FuncOp function) {
     if (failed(formFusions(editor, *block, memories)))
       return failure();
   editor.retireUnused();
+  // An insertion must see which elements of its own tensor it is computed from.
   onDevice.copySlices(editor);
+  inlineMaps(editor);
   writeInPlace(editor, onDevice);
   editor.retireUnused();
   inlineMaps(editor);

@@ -46,6 +46,7 @@ static void permute(Editor &editor, ReadOp read, ArrayRef<int64_t> order) {
       read.getType());
   producer.getOutputsMutable()[number].set(empty);
   result.setType(empty.getType());
+  editor.sizes.forget();
   for (Operation *access : {read.getOperation(),
                             producer.findWrites(number).front().getOperation()})
     setSubscripts(access, applyPermutation(getSubscripts(access), order));

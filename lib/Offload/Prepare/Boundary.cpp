@@ -44,7 +44,7 @@ static FailureOr<Donations> findDonations(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments()) {
     Attribute given =
         function.getArgAttr(argument.getArgNumber(), kDonateAttrName);
-    if (!given)
+    if (!given || function.getArgAttr(argument.getArgNumber(), kTensorAttrName))
       continue;
     auto refuse = [&] {
       return emitError(argument.getLoc())

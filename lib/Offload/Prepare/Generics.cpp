@@ -340,8 +340,7 @@ static Value rewriteComputation(CodeBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<tensor::PadOp, tensor::ConcatOp, tensor::GatherOp,
             tensor::ScatterOp, tensor::BitcastOp, tensor::InsertOp,
-            linalg::UnPackOp, bufferization::MaterializeInDestinationOp>(
-          [&](auto typed) { return rewrite(b, typed); })
+            linalg::UnPackOp>([&](auto typed) { return rewrite(b, typed); })
       .Case([&](tensor::GenerateOp typed) {
         return generate(b, op, [&](Indices at) {
           return cloneBody(b, typed.getBody(), at);
@@ -403,10 +402,13 @@ linalg::GenericOp offload::generalize(linalg::LinalgOp op) {
 }
 
 LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
-  // Upstream's folder forgets a padding value that is no constant.
+  // Upstream's folder forgets a padding value that is no constant, and erases a
+  // materialization whose result is unused.
   replaceEach(function, [](CodeBuilder &b, Operation *op) {
-    auto pack = dyn_cast<linalg::PackOp>(op);
-    return pack ? rewrite(b, pack) : Value();
+    return TypeSwitch<Operation *, Value>(op)
+        .Case<linalg::PackOp, bufferization::MaterializeInDestinationOp>(
+            [&](auto typed) { return rewrite(b, typed); })
+        .Default(Value());
   });
   RewritePatternSet patterns(function.getContext());
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);

@@ -8,6 +8,7 @@
 
 #include "Offload/Schedules/Fields.h"
 #include "Offload/Schedules/Product/Kernel.h"
+#include "Plan/Footprint.h"
 #include "Tiles/IR/TileDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -48,24 +49,25 @@ void AttentionPlan::tile() {
 
 /// An upper bound on the workgroup memory.
 unsigned AttentionPlan::countBytes() const {
-  unsigned bytes = target.has(Feature::Tma) ? 4096 : 0,
+  unsigned bytes = plan::boundFixedBytes(target),
            element = attention.values.element.getIntOrFloatBitWidth() / 8;
   const int64_t elements[] = {schedule.queries * schedule.head,
                               schedule.keys * schedule.head,
                               schedule.keys * schedule.width};
   for (auto [number, operand] : llvm::enumerate(operands)) {
-    bytes += llvm::alignTo(operand.getBytes() + target.has(Feature::Tdm) *
-                                                    operand.getBytes() / 2,
-                           1024) *
-             (number ? schedule.stages : 1);
+    bytes +=
+        plan::boundTileBytes(operand.getBytes() + target.has(Feature::Tdm) *
+                                                      operand.getBytes() / 2) *
+        (number ? schedule.stages : 1);
     if (!operand.isDirect())
-      bytes += 4 * elements[number] + 4096;
+      bytes += 4 * elements[number] + plan::boundExchangeBytes(64);
   }
   if (needsCheck())
     bytes += 256;
   // The weights pass through it, unless the matrix unit takes them as they are.
   if (element == 4 || getEngine() == plan::Engine::Plain)
-    bytes += schedule.queries * (schedule.keys + 8) * element + 2048;
+    bytes += schedule.queries * (schedule.keys + 8) * element +
+             plan::kSmallScratchBytes;
   return bytes;
 }
 

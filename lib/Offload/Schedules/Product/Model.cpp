@@ -7,6 +7,7 @@
 #include "Offload/Schedules/Product/Model.h"
 
 #include "Dialect/PeerStride.h"
+#include "Plan/Footprint.h"
 #include "Target/Rates.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -35,7 +36,6 @@ std::string ProductSchedule::describe() const {
 llvm::Expected<ProductSchedule>
 offload::makeSchedule(const ProductFacts &facts, unsigned rows,
                       unsigned columns, unsigned depth, bool swaps) {
-  constexpr unsigned kTileAlignment = 1024;
   const Target &target = facts.target;
   bool isAsync = isAsynchronous(facts.engine),
        hasMaps = target.has(Feature::Tma);
@@ -78,24 +78,27 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
         "%u subgroups cannot share it in squares of 16",
         schedule.threads / wave);
 
-  unsigned stage = 0, reserved = hasMaps ? 4096 + 64 * schedule.threads : 0;
+  unsigned stage = 0,
+           reserved = plan::boundFixedBytes(target) +
+                      plan::boundStagingBytes(target, schedule.threads);
   for (auto [number, side] : llvm::enumerate(facts.sides)) {
     unsigned elements = (number == 0 ? rows : columns) * depth;
-    stage += llvm::alignTo(elements * side.bytes, kTileAlignment);
+    stage += plan::boundTileBytes(elements * side.bytes);
     bool staysInRegisters =
         number == schedule.swaps && facts.engine != Engine::Plain;
     if (side.isComputed && !staysInRegisters)
       reserved += elements * facts.elementBytes * (number ? facts.products : 1);
     if (side.isComputed)
-      reserved += 8 * kTileAlignment;
+      reserved += plan::boundExchangeBytes(128);
   }
   unsigned most = schedule.persists              ? 12
                   : target.has(Feature::CpAsync) ? 3
                   : target.has(Feature::LoadToLds) || target.has(Feature::Tdm)
                       ? 4
                       : 2;
-  schedule.stages = std::min(most, (limit - std::min(limit, reserved)) /
-                                       std::max(stage, kTileAlignment));
+  schedule.stages =
+      std::min(most, (limit - std::min(limit, reserved)) /
+                         std::max(stage, plan::kSwizzleAlignment));
   if (schedule.stages < 2)
     return llvm::createStringError(
         "two stages do not fit in the workgroup memory");
