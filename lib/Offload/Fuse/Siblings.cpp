@@ -19,6 +19,8 @@ using namespace mlir::lane::offload;
 /// The earlier readers of a tensor that a fusion tries, and the ops that may
 /// have to wait for it.
 constexpr size_t kMostTries = 4, kMostMoved = 64, kMostOps = 1024;
+/// Such a pair are no siblings, so this is not worth a remark.
+constexpr StringLiteral kDepends = "it needs that one's result";
 
 namespace {
 class SiblingMerger {
@@ -96,7 +98,7 @@ Refusal SiblingMerger::findDependents(FusionOp early, FusionOp late,
   for (size_t next = 0; next < moved.size(); ++next) {
     Operation *op = moved[next];
     if (op == late.getOperation())
-      return "it needs that one's result";
+      return kDepends.str();
     if (moved.size() > kMostMoved || holds(op, touchesMemory) ||
         !llvm::all_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
         op->getNumResults() == 0)
@@ -189,7 +191,7 @@ bool SiblingMerger::mergeWithEarlier(FusionOp &op) {
         Refusal refusal = merge(first, op, second);
         if (refusal.empty())
           return true;
-        if (reason.empty())
+        if (reason.empty() && refusal != kDepends)
           reason = ("It shares an input with the kernel of line " +
                     Twine(getLine(early)) + ", but " + refusal)
                        .str();
