@@ -171,8 +171,8 @@ static void storeFills(Editor &editor) {
   }
 }
 
-/// Each fusion has built its sizes afresh. Upstream's CSE would also give two
-/// fusions one `tensor.empty`.
+/// Each step builds its sizes and positions afresh. Upstream's CSE would also
+/// give two fusions one `tensor.empty`.
 static void shareNumbers(Editor &editor, Block &block) {
   std::map<std::vector<const void *>, Operation *> known;
   for (Operation &op : llvm::make_early_inc_range(block)) {
@@ -199,13 +199,15 @@ static LogicalResult formFusions(func::FuncOp function) {
   for (auto op : collectHostOps<linalg::LinalgOp>(function))
     if (!findFiller(op))
       generalize(op);
+  Editor editor(function);
+  SetVector<Block *> blocks = collectHostBlocks(function);
+  for (Block *block : blocks)
+    shareNumbers(editor, *block);
   DeviceNumbers onDevice(function);
   onDevice.liftSubviews(function);
   Memories memories(function);
-  SetVector<Block *> blocks = collectHostBlocks(function);
   for (Block *block : blocks)
     sinkStores(*block, memories);
-  Editor editor(function);
   for (Block *block : blocks)
     if (failed(formFusions(editor, *block, memories)))
       return failure();
