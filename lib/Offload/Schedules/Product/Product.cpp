@@ -140,6 +140,8 @@ findBest(Chooser &b, const ProductFacts &facts,
 /// Products that only share an operand have narrow tiles. This gives each a
 /// kernel of its own, if the model finds that faster.
 static bool splitSiblings(Chooser &b, const ProductPlan &plan) {
+  // The model overrates launches, as each overlaps with the one before.
+  constexpr double kLeastGain = 1.12;
   const Fusion &fusion = plan.fusion;
   size_t count = fusion.reductions.size();
   SmallVector<const Reduction *> owners;
@@ -156,7 +158,8 @@ static bool splitSiblings(Chooser &b, const ProductPlan &plan) {
   alone.resultBytes = llvm::divideCeil(alone.resultBytes, count);
   ProductShape<double> shape = plan.getKnownShape();
   if (count == 1 || llvm::is_contained(owners, nullptr) ||
-      estimateMean(plan.facts, findBest(b, plan.facts, shape), shape) <=
+      kLeastGain *
+              estimateMean(plan.facts, findBest(b, plan.facts, shape), shape) <=
           double(count) * estimateMean(alone, findBest(b, alone, shape), shape))
     return false;
   b.op.addReason(
