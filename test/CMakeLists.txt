@@ -26,6 +26,7 @@ endif()
 lanewise_executable(lane-unit-tests
   Dialect/EnumsTest.cpp
   Dialect/LayoutTest.cpp
+  Offload/SizesTest.cpp
   Pipelines/LoweringTest.cpp
   PRECOMPILED Mlir
   LINK LanewisePipelines GTest::gtest_main)

@@ -22,7 +22,8 @@ def draw_products(rng: random.Random, each: int) -> list[Case]:
     cases: list[Case] = []
     for work, kind in kinds:
         case = draw_product(rng, work, kind)
-        while case.m * case.n * case.k > MOST_MULTIPLIES or case in cases:
+        # A single row is a reduction, and no product of tiles.
+        while case.m * case.n * case.k > MOST_MULTIPLIES or case.m == 1 or case in cases:
             case = draw_product(rng, work, kind)
         cases.append(case)
     return cases

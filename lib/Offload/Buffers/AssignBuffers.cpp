@@ -128,6 +128,30 @@ static void cutChains(func::FuncOp function,
   }
 }
 
+/// It also takes the square of a tensor's uses. Where nothing can write the
+/// memory, each read gets a tensor of its own.
+static void spreadReads(Value tensor) {
+  constexpr unsigned kMostUses = 16;
+  if (!isa<TensorType>(tensor.getType()) || !tensor.hasNUsesOrMore(kMostUses) ||
+      !llvm::all_of(tensor.getUsers(), llvm::IsaPred<ReadOp>))
+    return;
+  Operation *source = tensor.getDefiningOp();
+  CodeBuilder b(tensor.getLoc(), source->getNextNode());
+  SmallVector<Operation *> reads(tensor.getUsers());
+  Value memory;
+  if (auto load = dyn_cast<bufferization::ToTensorOp>(source))
+    memory = load.getWritable() ? Value() : load.getBuffer();
+  else if (auto fusion = dyn_cast<FusionOp>(source))
+    if (Value output = fusion.getTiedOpOperand(cast<OpResult>(tensor))->get();
+        output.getDefiningOp<tensor::EmptyOp>() && output.hasOneUse())
+      memory = bufferization::ToBufferOp::create(b, toMemRef(tensor.getType()),
+                                                 tensor, /*read_only=*/true);
+  if (memory)
+    for (Operation *read : reads)
+      read->setOperand(0,
+                       wrap(b, memory, tensor.getType(), /*isWritable=*/false));
+}
+
 static LogicalResult bufferize(func::FuncOp function) {
   bufferization::OneShotBufferizationOptions options;
   options.allowReturnAllocsFromLoops = true;
@@ -137,6 +161,8 @@ static LogicalResult bufferize(func::FuncOp function) {
     else if (auto exposure = dyn_cast<fuse::ExposeOp>(op))
       restoreExposure(exposure);
   cutChains(function, options);
+  for (Operation *op : collectHostOps(function))
+    llvm::for_each(op->getResults(), spreadReads);
   pinOldElements(function);
   bufferization::BufferizationState state;
   if (failed(runOneShotBufferize(function, options, state)))

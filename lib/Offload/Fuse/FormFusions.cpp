@@ -218,9 +218,9 @@ static LogicalResult formFusions(func::FuncOp function) {
   writeInPlace(editor, onDevice);
   editor.retireUnused();
   inlineMaps(editor);
-  onDevice.sinkIntoKernels(function);
   editor.retireUnused();
   storeFills(editor);
+  onDevice.sinkIntoKernels(function);
   chooseLayouts(editor);
   editor.retireUnused();
   for (Block *block : blocks)

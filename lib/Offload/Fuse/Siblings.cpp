@@ -91,6 +91,19 @@ static bool matchAxes(const Fusion &early, ReadOp first, const Fusion &late,
          taken == early.getAllAxes() && taken == late.getAllAxes();
 }
 
+/// Whether `use` only lets `late` write further parts of a concatenation.
+static bool appends(FusionOp late, OpOperand &use) {
+  auto isApart = [](FusionOp op, unsigned output) {
+    return llvm::all_of(op.findWrites(output),
+                        [](WriteOp write) { return write.getApart(); });
+  };
+  auto result = dyn_cast<OpResult>(use.get());
+  auto early = result ? dyn_cast<FusionOp>(result.getOwner()) : nullptr;
+  return early && use.getOwner() == late && result.hasOneUse() &&
+         isApart(late, use.getOperandNumber()) &&
+         isApart(early, result.getResultNumber());
+}
+
 /// `early`, and what needs it before `late`.
 Refusal SiblingMerger::findDependents(FusionOp early, FusionOp late,
                                       SetVector<Operation *> &moved) {
@@ -107,9 +120,11 @@ Refusal SiblingMerger::findDependents(FusionOp early, FusionOp late,
       if (FusionOp updater = updaters.lookup(origin);
           updater && updater->getBlock() && editor.isBefore(op, updater))
         return "a tensor that is read there is updated in between";
-    for (Operation *user : op->getUsers())
-      if (Operation *own = late->getBlock()->findAncestorOpInBlock(*user);
-          own && !editor.isBefore(late, own))
+    for (OpOperand &use : op->getUses())
+      if (Operation *own =
+              late->getBlock()->findAncestorOpInBlock(*use.getOwner());
+          own && !editor.isBefore(late, own) &&
+          !(next == 0 && appends(late, use)))
         moved.insert(own);
   }
   SetVector<Value> read = editor.findReadOrigins(late);
@@ -133,6 +148,16 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
   if (!matchAxes(ofEarly, first, ofLate, second, pairs))
     return "their axes differ in size or in order";
 
+  // The number that each result of either gets.
+  Tuple outputs = early.getOutputs();
+  auto numbers = llvm::to_vector(llvm::seq<unsigned>(outputs.size()));
+  for (Value output : late.getOutputs())
+    if (output.getDefiningOp() == early) {
+      numbers.push_back(cast<OpResult>(output).getResultNumber());
+    } else {
+      numbers.push_back(outputs.size());
+      outputs.push_back(output);
+    }
   auto part = std::make_unique<Block>();
   for (Operation &op : early.getPart())
     part->push_back(op.clone(mapping));
@@ -143,7 +168,8 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
       continue;
     part->push_back(op.clone(mapping));
     if (auto write = dyn_cast<WriteOp>(part->back()))
-      write.setOutput(write.getOutput().value_or(0) + early.getNumResults());
+      write.setOutput(
+          numbers[write.getOutput().value_or(0) + early.getNumResults()]);
   }
   shareReads(*part);
   Fusion both(*part, editor.sizes);
@@ -154,8 +180,6 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
   if (Refusal refusal = findSchedule(late).accepts(both); !refusal.empty())
     return "together, " + refusal;
 
-  Tuple outputs = early.getOutputs();
-  llvm::append_range(outputs, late.getOutputs());
   OpBuilder b(late);
   FusionOp merged = createLike(b, late, outputs, part.release());
   merged.setRequestAttr(request);
@@ -170,10 +194,10 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
     editor.moveBefore(op, late);
   Tuple olds = early.getResults();
   llvm::append_range(olds, late.getResults());
-  for (auto [old, fresh] : llvm::zip_equal(olds, merged.getResults()))
-    editor.replace(old, fresh);
-  editor.retire(early);
+  for (auto [old, number] : llvm::zip_equal(olds, numbers))
+    editor.replace(old, merged.getResult(number));
   editor.retire(std::exchange(late, merged));
+  editor.retire(early);
   return {};
 }
 

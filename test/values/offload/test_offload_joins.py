@@ -78,6 +78,8 @@ class JoinTest(OffloadTest):
         a = p.argument(x)
         p.give(p.reduce("arith.addf", a, "ab->a"), p.reduce("arith.maximumf", a, "ab->a", -np.inf))
         self.check(p, x.sum(1), x.max(1), kernels="rows")
+        p.give(p.concat(list(p.results), 0))
+        self.check(p, np.hstack([x.sum(1), x.max(1)]), kernels="rows")
 
 
 @split_by_target

@@ -172,6 +172,16 @@ class StateTest(CostTest):
             costs = count_costs(source.replace("FROM", start), SM90)
             self.assertEqual(costs, (1 if start == "%at" else 2, 0, 0))
 
+    def test_an_element_reaches_a_result_with_no_wait(self):
+        source = """
+        func.func @f(%p: tensor<i64>) -> tensor<3xi64> {
+          %e = tensor.extract %p[] : tensor<i64>
+          %square = arith.muli %e, %e : i64
+          %r = tensor.splat %square : tensor<3xi64>
+          return %r : tensor<3xi64>
+        }"""
+        self.check(source, [np.array(5)], {1: [25] * 3}, (1, 0, 0))
+
     def test_what_cannot_be_in_place_says_so(self):
         source = """
         !t = tensor<20x20xf32>
