@@ -195,6 +195,7 @@ set_source_files_properties(Backend/ExternalTools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 
 add_subdirectory(Offload/IR)
+add_subdirectory(Offload/Transform)
 lanewise_library(Offload
   Offload/Analysis/Casts.cpp
   Offload/Analysis/Contraction.cpp
@@ -229,6 +230,7 @@ lanewise_library(Offload
   Offload/Fuse/Inserts.cpp
   Offload/Fuse/Layouts.cpp
   Offload/Fuse/Loads.cpp
+  Offload/Fuse/Marks.cpp
   Offload/Fuse/Parts.cpp
   Offload/Fuse/Siblings.cpp
   Offload/Fuse/Stores.cpp
@@ -240,13 +242,16 @@ lanewise_library(Offload
   Offload/HostCode.cpp
   Offload/IR/FuseDialect.cpp
   Offload/Prepare/Boundary.cpp
+  Offload/Prepare/CallSites.cpp
   Offload/Prepare/Calls.cpp
   Offload/Prepare/Checks.cpp
+  Offload/Prepare/Foreign.cpp
   Offload/Prepare/Generics.cpp
   Offload/Prepare/Globals.cpp
   Offload/Prepare/PrepareTensors.cpp
   Offload/Prepare/Refusals.cpp
   Offload/Prepare/Reshapes.cpp
+  Offload/Prepare/Selection.cpp
   Offload/Prepare/Simplify.cpp
   Offload/Prepare/Soundness.cpp
   Offload/Schedules/Attention/Attention.cpp
@@ -272,6 +277,7 @@ lanewise_library(Offload
   Offload/Schedules/Rows/Partials.cpp
   Offload/Schedules/Rows/Rows.cpp
   Offload/Schedules/Schedule.cpp
+  Offload/Transform/Draft.cpp
   Offload/Tuning/Call.cpp
   Offload/Tuning/MakeTrials.cpp
   Offload/Tuning/Sites.cpp
@@ -281,6 +287,7 @@ lanewise_library(Offload
 add_dependencies(LanewiseOffload lanewise-fuse-tablegen)
 
 lanewise_library(Pipelines
+  Offload/Transform/TransformOps.cpp
   Pipelines/Compile.cpp
   Pipelines/Distribution.cpp
   Pipelines/Lower.cpp
@@ -292,6 +299,7 @@ lanewise_library(Pipelines
   Pipelines/Spelling.cpp
   PRECOMPILED Mlir
   LINK LanewiseBackend LanewiseConversion LanewiseLaunch LanewiseOffload)
+add_dependencies(LanewisePipelines lanewise-transform-tablegen)
 
 lanewise_library(Program
   Program/ArgumentUses.cpp

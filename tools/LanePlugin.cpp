@@ -6,6 +6,7 @@
 
 #include "lanewise/Pipelines/Lowering.h"
 #include "lanewise/Pipelines/Passes.h"
+#include "lanewise/Pipelines/TransformOps.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 #include "llvm/Config/llvm-config.h"
@@ -39,6 +40,7 @@ extern "C" DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Lanewise", LANEWISE_VERSION,
           [](DialectRegistry *registry) {
             lane::registerLoweringDialects(*registry);
+            lane::registerTransformOps(*registry);
             lane::registerLanePasses();
           }};
 }

@@ -6,10 +6,10 @@
 
 #include "Backend/ExternalTools.h"
 #include "Launch/Files.h"
-#include "Offload/Offload.h"
 #include "Tool.h"
 #include "lanewise/Pipelines/Lowering.h"
 #include "lanewise/Pipelines/Passes.h"
+#include "lanewise/Pipelines/TransformOps.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
@@ -69,7 +69,7 @@ int main(int argc, char **argv) {
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
   mlir::lane::registerLoweringDialects(registry);
-  mlir::lane::registerOffloadDialects(registry);
+  mlir::lane::registerTransformOps(registry);
   mlir::lane::registerLanePasses();
   std::string input, output;
   std::tie(input, output) = mlir::registerAndParseCLIOptions(

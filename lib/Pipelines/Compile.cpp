@@ -15,6 +15,8 @@
 #include "Instrumentation/SimulatorChecks.h"
 #include "Instrumentation/TileChecks.h"
 #include "Offload/Offload.h"
+#include "Offload/Prepare/Foreign.h"
+#include "Offload/Prepare/Selection.h"
 #include "Pipelines/Lower.h"
 #include "Simulator/Markers.h"
 #include "Stock/Decompose.h"
@@ -23,6 +25,7 @@
 #include "Tiles/Launches.h"
 #include "Tiles/Scratch.h"
 #include "lanewise/Pipelines/Passes.h"
+#include "lanewise/Pipelines/TransformOps.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -42,7 +45,7 @@ using namespace mlir::lane;
 
 void lane::registerCompilerDialects(DialectRegistry &registry) {
   registerLoweringDialects(registry);
-  registerOffloadDialects(registry);
+  registerTransformOps(registry);
   registerTranslationDialects(registry);
   createGpuKernelOutliningPass()->getDependentDialects(registry);
 }
@@ -72,12 +75,15 @@ TimingScope lane::startTimer(const CompileOptions &options, StringRef name) {
 
 LogicalResult lane::offloadIfWanted(ModuleOp module,
                                     const CompileOptions &options) {
+  offload::eraseScripts(module);
   if (!options.offloads)
     return success();
   OpPassManager passes(ModuleOp::getOperationName());
   addOffloadPasses(passes, {options.request, options.defaultChip,
                             options.explain, options.allowsTf32});
-  return runPasses(passes, module, options, /*verifies=*/true);
+  return failure(
+      failed(runPasses(passes, module, options, /*verifies=*/true)) ||
+      failed(offload::refuseForeignOps(module)));
 }
 
 namespace {

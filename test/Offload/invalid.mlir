@@ -7,28 +7,11 @@ func.func @unranked(%x: tensor<*xf32>) -> tensor<*xf32> {
 
 // -----
 
-func.func private @elsewhere() -> tensor<4xf32>
-func.func @external() -> tensor<4xf32> {
-  // expected-error @+1 {{takes a tensor from a function with no body}}
-  %x = call @elsewhere() : () -> tensor<4xf32>
-  return %x : tensor<4xf32>
-}
-
-// -----
-
 func.func @recursive(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = arith.addf %x, %x : tensor<4xf32>
   // expected-error @+1 {{is recursive, and so cannot be inlined}}
   %z = call @recursive(%y) : (tensor<4xf32>) -> tensor<4xf32>
   return %z : tensor<4xf32>
-}
-
-// -----
-
-func.func @foreign(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{first lower 'tosa' to linalg}}
-  %y = tosa.exp %x : (tensor<4xf32>) -> tensor<4xf32>
-  return %y : tensor<4xf32>
 }
 
 // -----

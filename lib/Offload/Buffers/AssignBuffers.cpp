@@ -9,6 +9,7 @@
 #include "Offload/Buffers/Steps.h"
 #include "Offload/Fuse/Parts.h"
 #include "Offload/Offload.h"
+#include "Offload/Prepare/Foreign.h"
 #include "Offload/Prepare/Soundness.h"
 #include "Offload/Prepare/Steps.h"
 #include "Offload/Schedules/Loops/Loops.h"
@@ -160,6 +161,7 @@ static LogicalResult bufferize(func::FuncOp function) {
       fetchElement(read);
     else if (auto exposure = dyn_cast<fuse::ExposeOp>(op))
       restoreExposure(exposure);
+  joinHeldOps(function, options);
   cutChains(function, options);
   for (Operation *op : collectHostOps(function))
     llvm::for_each(op->getResults(), spreadReads);

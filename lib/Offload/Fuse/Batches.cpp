@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Fuse/Group.h"
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -92,6 +93,7 @@ bool Batch::isNeededBy(Operation *op) const {
 bool Batch::mayAdd(FusionOp op) {
   if (&findSchedule(op) != &getMapSchedule() || op.getNumResults() == 0 ||
       op.getParts().size() != 1 || op.getRequest() ||
+      (!members.empty() && !mayShareKernel(members.front(), op)) ||
       members.size() == kMostParts || holds(op, touchesMemory) ||
       llvm::any_of(op.getPart(),
                    [&](Operation &inner) { return isNeededBy(&inner); }) ||

@@ -14,6 +14,7 @@
 #include "Offload/Fuse/Grouping.h"
 
 #include "Offload/Fuse/Formula.h"
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -139,6 +140,7 @@ linalg::GenericOp Grouping::findNarrowedProduct(linalg::GenericOp op) {
     for (Value input : chain[next].getDpsInputs()) {
       linalg::GenericOp producer = findProducer(input);
       if (!producer || !producer->hasOneUse() ||
+          !mayShareKernel(producer, op) ||
           getElementBits(input) <= getElementBits(op.getResult(0)))
         continue;
       if (getAlone(producer).schedule->hasTiles())
@@ -252,7 +254,7 @@ Refusal Grouping::join(Group &joined, linalg::GenericOp op) {
   if (joined.getMembers().size() == kMostMembers)
     return llvm::formatv("its first user's kernel has {0} ops already",
                          kMostMembers);
-  if (isWorthRepeating(op))
+  if (!findMark(op) && isWorthRepeating(op))
     return "several kernels need it";
   std::optional<Member> member = joined.mapLoops(own);
   if (!member)
@@ -309,7 +311,9 @@ void Grouping::place(linalg::GenericOp op) {
   std::optional<size_t> number = findGroup(user);
   Refusal refusal;
   if (number)
-    refusal = checkClaims(groups[*number], op, product);
+    refusal = mayShareKernel(op, groups[*number].getRoot())
+                  ? checkClaims(groups[*number], op, product)
+                  : "it and its first user were not chosen for one fusion";
   if (number && refusal.empty())
     refusal = join(groups[*number], op);
   if (!number || !refusal.empty()) {

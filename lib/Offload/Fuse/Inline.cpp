@@ -11,6 +11,7 @@
 
 #include "Offload/Analysis/Fusion.h"
 #include "Offload/Fuse/Group.h"
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -69,6 +70,8 @@ Refusal Inliner::collectReads(Value tensor) {
 Refusal Inliner::checkUser(ReadOp read) {
   auto user = cast<FusionOp>(read->getParentOp());
   Block &part = *read->getBlock();
+  if (!mayShareKernel(producer, user))
+    return "it and a user were not chosen for one fusion";
   if (!findSchedule(user).gathers())
     return "a product would compute it again for each of its tiles";
   if (user->getBlock() != producer->getBlock())
@@ -161,7 +164,7 @@ Refusal Inliner::run() {
   for (ReadOp read : reads)
     if (refusal.empty())
       refusal = checkUser(read);
-  if (refusal.empty())
+  if (refusal.empty() && !findMark(producer))
     refusal = checkCost();
   if (!refusal.empty())
     return isNews ? refusal : "";

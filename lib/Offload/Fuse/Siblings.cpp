@@ -6,6 +6,7 @@
 
 #include "Offload/Analysis/Fusion.h"
 #include "Offload/Fuse/Group.h"
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Offload.h"
 #include "Offload/Schedules/Request.h"
@@ -207,7 +208,7 @@ bool SiblingMerger::mergeWithEarlier(FusionOp &op) {
     Value tensor = Spot::of(second).peelViews().tensor;
     for (FusionOp early : llvm::reverse(readers[tensor])) {
       if (!early->getBlock() || early.getKind() != op.getKind() ||
-          !editor.isBefore(early, op))
+          !editor.isBefore(early, op) || !mayShareKernel(early, op))
         continue;
       for (ReadOp first : findMainReads(early)) {
         if (Spot::of(first).peelViews().tensor != tensor)
@@ -255,6 +256,6 @@ LogicalResult offload::mergeSiblings(ModuleOp module) {
       batchMaps(editor, *block);
     }
     editor.retireUnused();
-    return success();
+    return checkMarks(function);
   });
 }

@@ -24,6 +24,8 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
+#include "Offload/Prepare/Foreign.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include <set>
 
 using namespace mlir;
@@ -108,6 +110,8 @@ Uses Placement::findUses(Value buffer) {
       if (isa<memref::DeallocOp>(user))
         uses.frees.push_back(user);
       else if (isa<gpu::LaunchFuncOp>(user) ||
+               (isa<bufferization::ToTensorOp>(user) &&
+                llvm::all_of(user->getUsers(), isHeld)) ||
                user->getParentOfType<gpu::LaunchOp>())
         uses.byKernel = true;
       else if (isa<func::ReturnOp>(user))

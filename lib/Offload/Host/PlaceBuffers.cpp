@@ -6,6 +6,8 @@
 
 #include "Offload/Host/Steps.h"
 #include "Offload/Offload.h"
+#include "Offload/Prepare/Foreign.h"
+#include "Offload/Prepare/Selection.h"
 #include "Support/Remarks.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
@@ -17,16 +19,7 @@ using namespace mlir::lane::offload;
 LogicalResult offload::placeBuffers(ModuleOp module, bool explains) {
   return forEachModule(module, [&](ModuleOp own) {
     SmallVector<func::FuncOp> pending = findPendingFunctions(own);
-    if (pending.empty())
-      return success();
-    // Any other function may allocate what it passes to one of those.
-    DenseSet<Operation *> onDevice = findDeviceCode(own);
-    if (failed(placeMemory(
-            own, llvm::filter_to_vector(own.getOps<func::FuncOp>(),
-                                        [&](func::FuncOp function) {
-                                          return !function.isExternal() &&
-                                                 !onDevice.contains(function);
-                                        }))))
+    if (!pending.empty() && failed(placeMemory(own, findBufferOwners(own))))
       return failure();
     for (func::FuncOp function : pending) {
       function->removeAttr(kPendingAttrName);
@@ -38,6 +31,9 @@ LogicalResult offload::placeBuffers(ModuleOp module, bool explains) {
           << summarize(function);
       queueLaunches(function);
     }
+    releaseHeldOps(own);
+    for (Operation &op : own)
+      op.removeAttr(kLeftAttrName);
     return success();
   });
 }

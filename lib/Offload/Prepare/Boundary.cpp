@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Offload.h"
+#include "Offload/Prepare/Foreign.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -91,6 +92,42 @@ static FailureOr<Type> findMemRef(func::FuncOp function, Type tensor,
       StridedLayoutAttr::get(function.getContext(), offset, strides)));
 }
 
+/// A tensor, and the number of one of its dimensions.
+using Side = std::pair<Value, int64_t>;
+
+/// For the dimensions of foreign ops' results, those of arguments that a linalg
+/// op needs them to equal.
+static DenseMap<Side, Side> findEqualSizes(func::FuncOp function) {
+  DenseMap<Side, Side> equal;
+  for (auto op : function.front().getOps<linalg::LinalgOp>())
+    for (unsigned loop : llvm::seq(op.getNumLoops())) {
+      SmallVector<std::pair<Value, unsigned>> all;
+      op.mapIterationSpaceDimToAllOperandDims(loop, all);
+      auto *known = llvm::find_if(
+          all, [](auto own) { return isa<BlockArgument>(own.first); });
+      for (Side own : all)
+        if (known != all.end() && isHeld(own.first.getDefiningOp()))
+          equal[own] = *known;
+    }
+  return equal;
+}
+
+/// Erases the foreign ops that no size needs.
+static void dropHeldOps(func::FuncOp function,
+                        const DenseMap<Side, Side> &equal) {
+  for (auto op : collectHostOps<tensor::DimOp>(function))
+    if (auto [tensor, number] =
+            equal.lookup({op.getSource(), op.getConstantIndex().value_or(-1)});
+        tensor) {
+      CodeBuilder b(op.getLoc(), op);
+      op->setOperands({tensor, Value(b.index(number))});
+    }
+  SmallVector<Operation *> ops = collectHostOps(function);
+  for (Operation *op : llvm::reverse(ops))
+    if (isHeld(op) ? op->use_empty() : isOpTriviallyDead(op))
+      op->erase();
+}
+
 /// Keeps only the ops that the dynamic sizes of the results depend on.
 static FailureOr<func::FuncOp>
 extractSizes(func::FuncOp source, const Donations &donations, int64_t count) {
@@ -141,11 +178,17 @@ extractSizes(func::FuncOp source, const Donations &donations, int64_t count) {
       op->erase();
     }
   });
+  DenseMap<Side, Side> equal = findEqualSizes(function);
   simplify(function);
+  dropHeldOps(function, equal);
   function.getBody().walk([&](Operation *op) {
-    if (isa<func::CallOp>(op) ||
-        (writer && isa<memref::LoadOp, bufferization::ToTensorOp>(op)))
+    if (isHeld(op)) {
+      if (Operation *own = findHeld(op, source); !isPure(own))
+        reader = own;
+    } else if (isa<func::CallOp>(op) ||
+               (writer && isa<memref::LoadOp, bufferization::ToTensorOp>(op))) {
       reader = op;
+    }
   });
   if (!reader)
     return function;

@@ -4,6 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Fuse/Marks.h"
+#include "Offload/Prepare/Foreign.h"
+#include "Offload/Prepare/Selection.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -25,10 +28,7 @@ static bool hasTensors(FunctionType type) {
          llvm::any_of(type.getResults(), kIsTensor);
 }
 
-static LogicalResult passHostCopies(func::CallOp call) {
-  if (llvm::any_of(call.getResultTypes(), kIsTensor))
-    return call.emitOpError("takes a tensor from a function with no body; "
-                            "pass that function a memref to fill");
+static void passHostCopies(func::CallOp call) {
   CodeBuilder b(call.getLoc(), call);
   for (OpOperand &use : call->getOpOperands()) {
     Value tensor = use.get();
@@ -48,7 +48,6 @@ static LogicalResult passHostCopies(func::CallOp call) {
     OpBuilder after(call->getBlock(), std::next(call->getIterator()));
     memref::DeallocOp::create(after, b.getLoc(), copy);
   }
-  return success();
 }
 
 namespace {
@@ -59,10 +58,14 @@ public:
   /// Callees are done before their callers, so each is inlined whole.
   LogicalResult run(func::FuncOp function, bool inlinesAll);
 
+  SymbolTable symbols;
+  SetVector<Operation *> inlined;
+
 private:
   LogicalResult remove(func::CallOp call, func::FuncOp callee, bool isInBody);
 
-  SymbolTable symbols;
+  /// What is inlined in place of a function that must stay as it is.
+  DenseMap<Operation *, OwningOpRef<func::FuncOp>> copies;
   DenseSet<Operation *> active;
   size_t inlinedOps = 0;
 };
@@ -73,7 +76,11 @@ LogicalResult CallRemover::remove(func::CallOp call, func::FuncOp callee,
   if (callee.isExternal())
     return isInBody ? call.emitOpError("is in a linalg op, but its function "
                                        "has no body that a kernel could run")
-                    : passHostCopies(call);
+                    : success();
+  if (inlined.insert(callee) && isLeft(callee))
+    copies[callee] = callee.clone();
+  if (isLeft(callee))
+    callee = *copies[callee];
   if (active.contains(callee))
     return call.emitOpError("is recursive, and so cannot be inlined for "
                             "offloading; write the recursion as an scf loop");
@@ -94,17 +101,37 @@ LogicalResult CallRemover::remove(func::CallOp call, func::FuncOp callee,
 
 LogicalResult CallRemover::run(func::FuncOp function, bool inlinesAll) {
   active.insert(function);
+  moveMarksToLocations(function);
+  if (!inlinesAll)
+    holdForeignOps(function, symbols);
   SmallVector<func::CallOp> calls;
   function.walk([&](func::CallOp call) { calls.push_back(call); });
   for (func::CallOp call : calls) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
     bool isInBody = inlinesAll || findBodyOwner(call);
-    if ((isInBody || hasTensors(call.getCalleeType())) &&
+    if (!isHeld(call) && (isInBody || hasTensors(call.getCalleeType())) &&
         failed(remove(call, callee, isInBody)))
       return failure();
   }
   active.erase(function);
   return success();
+}
+
+/// One that only reads tensors, and only for offloaded code, gets memrefs.
+static void settleExternal(func::FuncOp function, ArrayRef<Operation *> users,
+                           SymbolTable &symbols) {
+  FunctionType type = function.getFunctionType();
+  bool keepsTensors = users.empty()
+                          ? isLeft(function)
+                          : llvm::any_of(type.getResults(), kIsTensor) ||
+                                llvm::any_of(users, isLeft);
+  if (!keepsTensors)
+    function.setType(
+        type.clone(llvm::map_to_vector(type.getInputs(), toMemRef),
+                   llvm::map_to_vector(type.getResults(), toMemRef)));
+  for (Operation *user : users)
+    if (auto call = dyn_cast<func::CallOp>(user); call && !isLeft(call))
+      keepsTensors ? hold(call, symbols) : passHostCopies(call);
 }
 
 LogicalResult
@@ -116,21 +143,36 @@ offload::removeTensorCalls(ModuleOp module,
       return failure();
   SymbolTableCollection tables;
   SymbolUserMap users(tables, module);
-  for (func::FuncOp &function : functions) {
-    FunctionType type = function.getFunctionType();
-    if (!hasTensors(type))
+  SetVector<Operation *> unused;
+  auto findUsers = [&](Operation *function) {
+    return llvm::filter_to_vector(users.getUsers(function), [&](Operation *op) {
+      return !unused.contains(op->getParentOfType<func::FuncOp>());
+    });
+  };
+  for (size_t known = SIZE_MAX;
+       std::exchange(known, unused.size()) != unused.size();)
+    for (auto function : module.getOps<func::FuncOp>())
+      if (function.isPrivate() && !function.isExternal() &&
+          !function->hasAttr(kPendingAttrName) &&
+          (isLeft(function) ? remover.inlined.contains(function)
+                            : hasTensors(function.getFunctionType())) &&
+          findUsers(function).empty())
+        unused.insert(function);
+  for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+    if (!hasTensors(function.getFunctionType()))
       continue;
     if (function.isExternal())
-      function.setType(
-          type.clone(llvm::map_to_vector(type.getInputs(), toMemRef),
-                     llvm::map_to_vector(type.getResults(), toMemRef)));
-    else if (!users.useEmpty(function))
-      return users.getUsers(function).front()->emitOpError()
-             << "names '" << function.getName()
-             << "', which has tensors; call that with func.call";
-    else if (function.isPrivate())
-      std::exchange(function, {}).erase();
+      settleExternal(function, findUsers(function), remover.symbols);
+    else if (!isLeft(function))
+      for (Operation *user : findUsers(function))
+        if (!isa<func::CallOp>(user))
+          return user->emitOpError()
+                 << "names '" << function.getName()
+                 << "', which has tensors; call that with func.call";
   }
-  llvm::erase(functions, func::FuncOp());
+  llvm::erase_if(functions,
+                 [&](func::FuncOp own) { return unused.contains(own); });
+  for (Operation *function : unused)
+    function->erase();
   return success();
 }

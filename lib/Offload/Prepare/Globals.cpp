@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Analysis/Views.h"
+#include "Offload/Prepare/Foreign.h"
+#include "Offload/Prepare/Selection.h"
 #include "Offload/Prepare/Steps.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -79,11 +81,20 @@ LogicalResult offload::convertGlobals(ModuleOp module) {
   SymbolTableCollection tables;
   SymbolUserMap users(tables, module);
   for (ml_program::GlobalOp global : globals) {
-    if (!users.useEmpty(global)) {
+    auto own =
+        llvm::filter_to_vector(users.getUsers(global), std::not_fn(isLeft));
+    bool stays = users.useEmpty(global)
+                     ? isLeft(global)
+                     : own.size() != users.getUsers(global).size();
+    if (stays && global.getIsMutable()) {
+      // There is one state, so it stays where the other functions have it.
+      for (Operation *user : own)
+        hold(user, tables.getSymbolTable(module));
+    } else if (!own.empty()) {
       std::optional<ElementsAttr> first = findElements(global);
       if (!first)
         return failure();
-      for (Operation *user : users.getUsers(global))
+      for (Operation *user : own)
         if (failed(convertUse(user, global, *first)))
           return failure();
       CodeBuilder b(global.getLoc(), global);
@@ -94,7 +105,8 @@ LogicalResult offload::convertGlobals(ModuleOp module) {
             MemRefType::get(type.getShape(), type.getElementType()), *first,
             /*constant=*/false, b.getI64IntegerAttr(kVectorBytes));
     }
-    global.erase();
+    if (!stays)
+      global.erase();
   }
   return success();
 }

@@ -6,10 +6,12 @@
 
 #include "Offload/IR/FuseDialect.h"
 #include "Offload/Offload.h"
+#include "Offload/Prepare/Selection.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -51,7 +53,8 @@ static void hideExposures(func::FuncOp function) {
 
 /// The steps are verified, as an op that a pattern has broken would otherwise
 /// become a wrong kernel.
-static LogicalResult prepare(func::FuncOp function, SymbolTable &symbols) {
+static LogicalResult prepare(func::FuncOp function, SymbolTable &symbols,
+                             ArrayRef<func::CallOp> calls = {}) {
   Sizes early, sizes;
   if (failed(checkOps(function)))
     return failure();
@@ -73,16 +76,23 @@ static LogicalResult prepare(func::FuncOp function, SymbolTable &symbols) {
     if (countWork(*companion) != 0 && failed(prepare(*companion, symbols)))
       return failure();
   }
+  for (func::CallOp call : calls)
+    if (call.getCalleeType() != function.getFunctionType() &&
+        failed(adaptCall(call, function, *companion)))
+      return failure();
   function->setAttr(kPendingAttrName, UnitAttr::get(function.getContext()));
   checkSizes(function, sizes);
   simplifyGenerics(function, sizes);
   return success();
 }
 
-/// Those of `module` itself.
+/// Those of `module` itself that `isWanted` picks.
 static LogicalResult expandInKernels(ModuleOp module,
+                                     function_ref<bool(Operation *)> isWanted,
                                      const DenseSet<Operation *> &onDevice) {
   WalkResult result = module.walk([&](linalg::LinalgOp op) -> WalkResult {
+    if (!isWanted(op))
+      return success();
     Operation *parent = op->getParentOp();
     while (parent && !onDevice.contains(parent) &&
            !isa<gpu::GPUModuleOp, linalg::LinalgOp>(parent))
@@ -104,11 +114,25 @@ static LogicalResult prepare(ModuleOp module, ArrayRef<std::string> names,
         missing.erase(function.getName());
         return names.empty() || llvm::is_contained(names, function.getName());
       });
-  if (failed(convertGlobals(module)) ||
-      failed(removeTensorCalls(module, functions)))
+  // A function that is asked for is kept, even if it is private and unused.
+  if (!names.empty())
+    for (Operation &op : module)
+      if (isa<func::FuncOp, ml_program::GlobalOp>(op))
+        op.setAttr(llvm::is_contained(functions, dyn_cast<func::FuncOp>(op))
+                       ? kPendingAttrName
+                       : kLeftAttrName,
+                   UnitAttr::get(module.getContext()));
+  if (failed(removeTensorCalls(module, functions)) ||
+      failed(convertGlobals(module)))
     return failure();
   DenseSet<Operation *> onDevice = findDeviceCode(module);
-  if (failed(expandInKernels(module, onDevice)))
+  DenseSet<Operation *> reached = findReached(functions);
+  auto isWanted = [&](Operation *op) {
+    return names.empty()
+               ? !isLeft(op)
+               : reached.contains(op->getParentOfType<FunctionOpInterface>());
+  };
+  if (failed(expandInKernels(module, isWanted, onDevice)))
     return failure();
   size_t ops = 0;
   llvm::erase_if(functions, [&](func::FuncOp function) {
@@ -116,6 +140,7 @@ static LogicalResult prepare(ModuleOp module, ArrayRef<std::string> names,
                      ? 0
                      : countWork(function);
     ops += own;
+    function->removeAttr(kPendingAttrName);
     return own == 0;
   });
   if (ops > kMostOps)
@@ -123,8 +148,13 @@ static LogicalResult prepare(ModuleOp module, ArrayRef<std::string> names,
            << "this module has " << ops << " ops to offload, but the limit is "
            << kMostOps << "; put repeated layers in an scf.for";
   SymbolTable symbols(module);
+  llvm::StringMap<SmallVector<func::CallOp>> calls;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (isLeft(function))
+      function.walk(
+          [&](func::CallOp call) { calls[call.getCallee()].push_back(call); });
   return success(llvm::all_of(functions, [&](func::FuncOp function) {
-    return succeeded(prepare(function, symbols));
+    return succeeded(prepare(function, symbols, calls[function.getName()]));
   }));
 }
 

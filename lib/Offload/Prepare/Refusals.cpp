@@ -4,7 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Offload.h"
+#include "Offload/Prepare/Foreign.h"
 #include "Offload/Prepare/Steps.h"
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
@@ -18,9 +20,11 @@ static LogicalResult checkTensors(Operation *op) {
   bool isCompound = isa<linalg::PackOp, linalg::UnPackOp>(op);
   if (isCompound && op->getNumResults() == 0)
     return op->emitOpError("is offloaded only on tensors; write it on those");
-  for (Type type : op->getResultTypes()) {
+  for (Value result : op->getResults()) {
+    Type type = result.getType();
     auto tensor = dyn_cast<TensorType>(type);
-    if (!tensor || (op->use_empty() && isPure(op)))
+    if (!tensor || (op->use_empty() && isPure(op)) ||
+        (isHeld(op) && llvm::all_of(result.getUsers(), isHeld)))
       continue;
     if (isa_and_present<linalg::LinalgOp>(findBodyOwner(op)) &&
         !op->hasTrait<OpTrait::ConstantLike>())
@@ -28,10 +32,12 @@ static LogicalResult checkTensors(Operation *op) {
                              "it before, and read it with tensor.extract");
     if (!tensor.hasRank() || cast<RankedTensorType>(type).getEncoding() ||
         !MemRefType::isValidElementType(tensor.getElementType()))
-      return op->emitOpError() << "gives " << type
-                               << "; offloading needs ranked, dense tensors "
-                                  "of numbers";
-    if (!isa<bufferization::BufferizableOpInterface, tensor::ConcatOp,
+      return findHeld(op, op)->emitOpError()
+             << "gives " << type
+             << "; offloading needs ranked, dense tensors "
+                "of numbers";
+    if (!isHeld(op) &&
+        !isa<bufferization::BufferizableOpInterface, tensor::ConcatOp,
              tensor::GatherOp, tensor::ScatterOp, tensor::BitcastOp>(op) &&
         !isa_and_present<linalg::LinalgDialect>(op->getDialect()) &&
         !OpTrait::hasElementwiseMappableTraits(op))
@@ -59,15 +65,9 @@ static LogicalResult checkElementwise(Operation *op) {
             "linalg's own reductions and linalg.index, or in a gpu.func";
 }
 
-/// A schedule travels on the ops that compute its op's elements.
 static LogicalResult checkSchedule(Operation *op) {
-  if (!op->getDiscardableAttr(kScheduleAttrName) ||
-      isa<linalg::SoftmaxOp>(op) || findBodyOwner(op) ||
-      (OpTrait::hasElementwiseMappableTraits(op) &&
-       llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)))
-    return success();
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op);
-      structured && !llvm::hasSingleElement(*structured.getBlock()))
+  if (!op->getDiscardableAttr(kScheduleAttrName) || findBodyOwner(op) ||
+      computesElements(op))
     return success();
   return op->emitOpError() << "computes no elements, and so takes no "
                            << kScheduleAttrName

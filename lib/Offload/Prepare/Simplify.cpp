@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Math/Powers.h"
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Prepare/Reshapes.h"
 #include "Offload/Prepare/Soundness.h"
 #include "Offload/Prepare/Steps.h"
@@ -48,6 +49,8 @@ static bool isRepeatable(OpOperand *use) {
   if (!op)
     return true;
   auto body = op.getBody()->without_terminator();
+  if (!mayShareKernel(op, use->getOwner()) && (findMark(op) || !body.empty()))
+    return false;
   if (op.getNumResults() != 1 ||
       op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)) ||
       !op.hasPureTensorSemantics())

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Fuse/Formula.h"
+#include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Parts.h"
 #include "Offload/Schedules/Attention/Plan.h"
 #include "Offload/Schedules/Chooser.h"
@@ -78,7 +79,8 @@ void AttentionSchedule::absorb(Grouping &grouping, Group &product,
          isRows = own.schedule == &getRowsSchedule(),
          isProduct = own.schedule == &getProductSchedule();
     if ((!isMap && !isRows && !isProduct) || !op.hasPureTensorSemantics() ||
-        !isArithmetic(op) || group.storesAny(op))
+        !isArithmetic(op) || group.storesAny(op) ||
+        !mayShareKernel(op, group.getRoot()))
       continue;
     std::optional<Member> member = group.mapLoops(own);
     if (!member)
