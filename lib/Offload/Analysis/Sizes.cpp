@@ -306,6 +306,11 @@ Size Sizes::of(Value shaped, unsigned dimension) {
          next = of(loop.getTiedLoopYieldedValue(old)->get(), dimension);
     if (next == first || next == of(old, dimension))
       size = first;
+  } else if (auto branch = shaped.getDefiningOp<scf::IfOp>()) {
+    unsigned number = cast<OpResult>(shaped).getResultNumber();
+    if (Size own = of(branch.thenYield().getOperand(number), dimension);
+        own == of(branch.elseYield().getOperand(number), dimension))
+      size = own;
   } else if (Operation *op = shaped.getDefiningOp()) {
     size = findDimension(op, dimension);
   }

@@ -28,6 +28,10 @@ void offload::sinkStores(Block &block, const Memories &memories) {
       loads.emplace_back(load, memories.find(load.getBuffer()));
     } else if (store && op.getNumResults() == 0) {
       Memory memory = memories.find(store.getDest());
+      // Upstream asks for `restrict` on each load, so programs also say it of
+      // arguments that they only take turns at.
+      if (memory.reach == Memory::Reach::Restricted)
+        memory.reach = Memory::Reach::Shared;
       auto reader = llvm::find_if(llvm::reverse(loads), [&](const auto &load) {
         return load.second.mayOverlap(memory);
       });

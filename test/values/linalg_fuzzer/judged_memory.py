@@ -178,7 +178,8 @@ class JudgedMemory(JudgedProgram):
         self.write(view, value, indices)
 
     def to_tensor(self, view, is_writable):
-        text = f"bufferization.to_tensor {view.name} restrict{' writable' * is_writable}"
+        flags = " restrict" * (not self.twins) + " writable" * is_writable
+        text = f"bufferization.to_tensor {view.name}{flags}"
         return self.same(f"{text} : {view.type} to {{}}", self.read(view), view.sizes)
 
     def to_buffer(self, x, is_writable):
