@@ -118,3 +118,24 @@ func.func @decides(%a: tensor<?xf32>) -> tensor<?xf32> {
   %y = "my.unique"(%a) : (tensor<?xf32>) -> tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+// -----
+
+// Upstream takes an unregistered op with one region for a table of symbols.
+// CHECK-LABEL: func.func @scope
+// CHECK: gpu.launch_func
+// CHECK: "my.scope"
+// CHECK-NEXT: linalg.exp
+// CHECK-NEXT: "my.send"
+ml_program.global private @scale(dense<2.0> : tensor<4xf32>) : tensor<4xf32>
+func.func @scope(%a: tensor<4xf32>) {
+  %scale = ml_program.global_load_const @scale : tensor<4xf32>
+  %x = arith.mulf %a, %scale : tensor<4xf32>
+  // expected-remark @+1 {{the linalg ops within 'my.scope' are not offloaded}}
+  "my.scope"() ({
+    %y = linalg.exp ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
+    "my.send"(%y) : (tensor<4xf32>) -> ()
+    "my.end"() : () -> ()
+  }) : () -> ()
+  return
+}

@@ -141,11 +141,10 @@ offload::removeTensorCalls(ModuleOp module,
   for (func::FuncOp function : functions)
     if (failed(remover.run(function, /*inlinesAll=*/false)))
       return failure();
-  SymbolTableCollection tables;
-  SymbolUserMap users(tables, module);
+  SymbolUsers users(module);
   SetVector<Operation *> unused;
   auto findUsers = [&](Operation *function) {
-    return llvm::filter_to_vector(users.getUsers(function), [&](Operation *op) {
+    return llvm::filter_to_vector(users.of(function), [&](Operation *op) {
       return !unused.contains(op->getParentOfType<func::FuncOp>());
     });
   };

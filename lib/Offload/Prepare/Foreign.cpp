@@ -26,6 +26,10 @@ static bool hasTensors(TypeRange types) {
 bool offload::isForeign(Operation *op) {
   constexpr StringLiteral kKnown[] = {
       "bufferization", "lane", "lane_fuse", "linalg", "ml_program", "tensor"};
+  // Nothing says how such regions run, and no symbol can be named in them.
+  if (!op->isRegistered() && op->getNumRegions() != 0 &&
+      op->getNumSuccessors() == 0 && op->getNextNode())
+    return true;
   bool isOnTensors =
       hasTensors(op->getOperandTypes()) || hasTensors(op->getResultTypes());
   for (Region &region : op->getRegions())

@@ -78,18 +78,17 @@ LogicalResult offload::convertGlobals(ModuleOp module) {
   auto globals = llvm::to_vector(module.getOps<ml_program::GlobalOp>());
   if (globals.empty())
     return success();
-  SymbolTableCollection tables;
-  SymbolUserMap users(tables, module);
+  SymbolTable symbols(module);
+  SymbolUsers users(module);
   for (ml_program::GlobalOp global : globals) {
-    auto own =
-        llvm::filter_to_vector(users.getUsers(global), std::not_fn(isLeft));
-    bool stays = users.useEmpty(global)
+    auto own = llvm::filter_to_vector(users.of(global), std::not_fn(isLeft));
+    bool stays = users.of(global).empty()
                      ? isLeft(global)
-                     : own.size() != users.getUsers(global).size();
+                     : own.size() != users.of(global).size();
     if (stays && global.getIsMutable()) {
       // There is one state, so it stays where the other functions have it.
       for (Operation *user : own)
-        hold(user, tables.getSymbolTable(module));
+        hold(user, symbols);
     } else if (!own.empty()) {
       std::optional<ElementsAttr> first = findElements(global);
       if (!first)

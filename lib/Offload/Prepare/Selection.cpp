@@ -22,6 +22,17 @@ bool offload::isLeft(Operation *op) {
   return op;
 }
 
+SymbolUsers::SymbolUsers(ModuleOp module) {
+  module.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    op->getAttrDictionary().walk<WalkOrder::PreOrder>([&](SymbolRefAttr name) {
+      users[name.getRootReference()].insert(op);
+      return WalkResult::skip();
+    });
+    return op->hasTrait<OpTrait::SymbolTable>() ? WalkResult::skip()
+                                                : WalkResult::advance();
+  });
+}
+
 DenseSet<Operation *> offload::findReached(ArrayRef<func::FuncOp> functions) {
   SymbolTableCollection tables;
   SetVector<Operation *> reached(functions.begin(), functions.end());

@@ -19,6 +19,19 @@ constexpr StringLiteral kLeftAttrName = "lane_fuse.left";
 /// Whether `op` has that mark, or is in something that has.
 bool isLeft(Operation *op);
 
+/// The ops that name each symbol of a module. Upstream's map cannot look into
+/// an unregistered op that has a region.
+class SymbolUsers {
+public:
+  explicit SymbolUsers(ModuleOp module);
+  ArrayRef<Operation *> of(Operation *symbol) {
+    return users[SymbolTable::getSymbolName(symbol)].getArrayRef();
+  }
+
+private:
+  DenseMap<StringAttr, SetVector<Operation *>> users;
+};
+
 /// `functions`, and the functions and kernels that those may run.
 DenseSet<Operation *> findReached(ArrayRef<func::FuncOp> functions);
 
