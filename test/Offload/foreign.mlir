@@ -139,3 +139,20 @@ func.func @scope(%a: tensor<4xf32>) {
   }) : () -> ()
   return
 }
+
+// -----
+
+// The first result may be a view of the workspace, which a kernel then reuses.
+// CHECK-LABEL: func.func @later
+// CHECK: %[[Y:.*]] = "my.view"
+// CHECK: %[[M:.*]] = bufferization.to_buffer %[[Y]] :
+// CHECK: gpu.launch_func
+// CHECK: %[[T:.*]] = bufferization.to_tensor %[[M]]
+// CHECK: "my.send"(%[[T]],
+func.func @later(%a: tensor<4xf32>) {
+  %x = arith.mulf %a, %a : tensor<4xf32>
+  %y = "my.view"(%x) : (tensor<4xf32>) -> tensor<2x2xf32>
+  %z = arith.negf %a : tensor<4xf32>
+  "my.send"(%y, %z) : (tensor<2x2xf32>, tensor<4xf32>) -> ()
+  return
+}

@@ -133,6 +133,21 @@ void offload::holdForeignOps(func::FuncOp function, SymbolTable &symbols) {
   }
 }
 
+/// Whether only other such calls use `result`. It may be a view of one of our
+/// buffers, so no kernel may run before they do, if it could have its own.
+static bool passesStraightOn(Value result) {
+  auto type = dyn_cast<RankedTensorType>(result.getType());
+  if (!type || type.getEncoding() ||
+      !MemRefType::isValidElementType(type.getElementType()))
+    return true;
+  return llvm::all_of(result.getUsers(), [&](Operation *user) {
+    Operation *op = user;
+    while (op && op != result.getDefiningOp() && op->getNumRegions() == 0)
+      op = op->getPrevNode();
+    return isHeld(user) && op == result.getDefiningOp();
+  });
+}
+
 /// The operands are not `writable`, and the results are not `read_only`. So
 /// whoever bufferizes the op must keep the two apart, as later steps assume.
 static void join(Operation *call) {
@@ -151,7 +166,7 @@ static void join(Operation *call) {
   b.setInsertionPointAfter(call);
   for (Value result : call->getResults()) {
     Type type = result.getType();
-    if (!isa<TensorType>(type) || llvm::all_of(result.getUsers(), isHeld))
+    if (passesStraightOn(result))
       continue;
     auto memory =
         fuse::ExposeOp::create(b, toMemRef(type), result, /*read_only=*/false);
