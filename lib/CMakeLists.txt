@@ -211,6 +211,7 @@ lanewise_library(Offload
   Offload/Buffers/Destinations.cpp
   Offload/Buffers/Isolation.cpp
   Offload/Buffers/Models.cpp
+  Offload/Buffers/OwnKernels.cpp
   Offload/Buffers/Strides.cpp
   Offload/Canonicalize.cpp
   Offload/Dialects.cpp
@@ -219,6 +220,10 @@ lanewise_library(Offload
   Offload/Emit/KernelBuilder.cpp
   Offload/Emit/Point.cpp
   Offload/Emit/TileCode.cpp
+  Offload/Forall/Forall.cpp
+  Offload/Forall/Launch.cpp
+  Offload/Forall/Tiling.cpp
+  Offload/Forall/Untile.cpp
   Offload/Fuse/Batches.cpp
   Offload/Fuse/DeviceNumbers.cpp
   Offload/Fuse/Editor.cpp

@@ -56,6 +56,27 @@ class ExampleTest(unittest.TestCase):
             np.testing.assert_array_equal(experts, order)
             np.testing.assert_array_equal(top, np.take_along_axis(scores, order, 1))
 
+    def test_linalg_router(self):
+        # Small integers make the scores exact, and so their order.
+        x, w = (RNG.integers(-2, 3, shape).astype(np.float16) for shape in [(21, 256), (256, 64)])
+        scores = x.astype(np.float64) @ (w / 16)
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :8]
+        powers = np.exp(np.take_along_axis(scores, order, 1))
+        source = (ROOT / "examples/linalg_router.mlir").read_text()
+        for target in TARGETS:
+            with self.subTest(target=target):
+                weights, experts = run(
+                    source,
+                    target,
+                    "gate",
+                    [x, w / 16],
+                    [2, 3],
+                    compare="close",
+                    flags=["--offload"],
+                )
+                np.testing.assert_array_equal(experts, order)
+                np.testing.assert_allclose(weights, powers / powers.sum(1)[:, None], rtol=1e-5)
+
     def test_compaction(self):
         x = floats(1000)
         for kept, [count] in self.results(

@@ -6,6 +6,7 @@
 
 #include "Offload/Analysis/Memories.h"
 #include "Offload/Analysis/Views.h"
+#include "Offload/Buffers/OwnKernels.h"
 #include "Offload/Buffers/Steps.h"
 #include "Offload/Fuse/Parts.h"
 #include "Offload/Offload.h"
@@ -223,6 +224,7 @@ static LogicalResult assignBuffers(func::FuncOp function, SymbolTable &symbols,
   });
   if (failed(bufferize(function)))
     return failure();
+  allocateInResults(function);
   Sizes sizes(function);
   for (Operation *op : collectHostOps(function)) {
     CodeBuilder b(op->getLoc(), op);

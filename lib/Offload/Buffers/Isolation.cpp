@@ -19,6 +19,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -86,22 +87,34 @@ void Isolator::addEffects(Operation *op) {
     touches[getBucket(memory)].push_back(
         {op, periods[owner ? owner : op], memory, writes});
   };
-  if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op)) {
-    for (Value operand : launch.getKernelOperands())
-      if (isa<BaseMemRefType>(operand.getType()))
-        add(operand, /*writes=*/true);
-    return;
-  }
+  // A kernel reaches only the memrefs that it is given.
+  auto addAll = [&](bool writes) {
+    SetVector<Value> given;
+    if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op))
+      given.insert_range(launch.getKernelOperands());
+    else if (auto around = op->getParentOfType<gpu::LaunchOp>();
+             around && !isa<CallOpInterface>(op))
+      getUsedValuesDefinedAbove(around.getBody(), given);
+    else
+      add({}, writes);
+    for (Value value : given)
+      if (isa<BaseMemRefType>(value.getType()))
+        add(value, writes);
+  };
   auto interface = dyn_cast<MemoryEffectOpInterface>(op);
   if (!interface)
-    return add({}, /*writes=*/true);
+    return addAll(/*writes=*/true);
   SmallVector<MemoryEffects::EffectInstance> effects;
   interface.getEffects(effects);
-  for (const MemoryEffects::EffectInstance &effect : effects)
-    if (Value value = effect.getValue();
-        !isa<MemoryEffects::Allocate>(effect.getEffect()) &&
-        (!value || isa<BaseMemRefType>(value.getType())))
-      add(value, !isa<MemoryEffects::Read>(effect.getEffect()));
+  for (const MemoryEffects::EffectInstance &effect : effects) {
+    if (isa<MemoryEffects::Allocate>(effect.getEffect()))
+      continue;
+    bool writes = !isa<MemoryEffects::Read>(effect.getEffect());
+    if (!effect.getValue())
+      addAll(writes);
+    else if (isa<BaseMemRefType>(effect.getValue().getType()))
+      add(effect.getValue(), writes);
+  }
 }
 
 /// For as long as any tensor that could share the memory of `load` is needed.
@@ -121,13 +134,16 @@ Period Isolator::findLife(ToTensorOp load) {
         shifted.insert(load);
       if (user->hasTrait<OpTrait::IsTerminator>())
         giver = user->getParentOp();
-      if (giver->isAncestor(load) || isa<fuse::ExposeOp>(user))
+      auto exposure = dyn_cast<fuse::ExposeOp>(user);
+      if (giver->isAncestor(load) || (exposure && !exposure.getReadOnly()))
         return always;
       ValueRange results = giver->getResults();
       if (auto tied = dyn_cast<FusionOp>(user))
         results = tied->getResults().slice(use.getOperandNumber(), 1);
       for (Value result : results)
-        if (isa<TensorType>(result.getType()))
+        if (isa<TensorType>(result.getType()) ||
+            (isa<BaseMemRefType>(result.getType()) &&
+             (exposure || !isa<TensorType>(tensor.getType()))))
           sharers.insert(
               {result, isPart || isa<tensor::ExtractSliceOp>(user) ||
                            (giver->getNumRegions() != 0 &&

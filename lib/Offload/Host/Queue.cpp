@@ -14,10 +14,13 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
+constexpr auto kIsLaunch = llvm::IsaPred<gpu::LaunchFuncOp, gpu::LaunchOp>;
+
 static bool isWaitedLaunch(Operation *op) {
-  auto launch = dyn_cast<gpu::LaunchFuncOp>(op);
-  return launch && !launch.getAsyncToken() && !launch.getAsyncObject() &&
-         launch.getAsyncDependencies().empty();
+  auto named = dyn_cast<gpu::LaunchFuncOp>(op);
+  return op->getNumResults() == 0 &&
+         cast<gpu::AsyncOpInterface>(op).getAsyncDependencies().empty() &&
+         !(named && named.getAsyncObject());
 }
 
 /// Whether `op` may run while earlier kernels still do.
@@ -26,12 +29,17 @@ static bool mayQueue(Operation *op) {
     return llvm::all_of(op->getRegions(), [](Region &region) {
       return llvm::all_of(llvm::make_pointer_range(region.getOps()), mayQueue);
     });
-  return isWaitedLaunch(op) || isa<cf::AssertOp, DeviceConstantOp>(op) ||
+  if (kIsLaunch(op))
+    return isWaitedLaunch(op);
+  return isa<cf::AssertOp, DeviceConstantOp, WorkspaceOp>(op) ||
          isMemoryEffectFree(op);
 }
 
 static bool launches(Operation *op) {
-  return op->walk([](gpu::LaunchFuncOp) { return WalkResult::interrupt(); })
+  return op
+      ->walk<WalkOrder::PreOrder>([](Operation *inner) {
+        return WalkResult(failure(kIsLaunch(inner)));
+      })
       .wasInterrupted();
 }
 
@@ -50,6 +58,8 @@ static void chain(Block &block, Value token) {
 static Value chain(Operation *op, Value token) {
   OpBuilder b(op);
   if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op))
+    launch.getAsyncDependenciesMutable().assign(token);
+  if (auto launch = dyn_cast<gpu::LaunchOp>(op))
     launch.getAsyncDependenciesMutable().assign(token);
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
     loop.getInitArgsMutable().append(token);

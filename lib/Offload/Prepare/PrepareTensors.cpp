@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Buffers/OwnKernels.h"
+#include "Offload/Forall/Forall.h"
 #include "Offload/IR/FuseDialect.h"
 #include "Offload/Offload.h"
 #include "Offload/Prepare/Selection.h"
@@ -59,7 +61,11 @@ static LogicalResult prepare(func::FuncOp function, SymbolTable &symbols,
   if (failed(checkOps(function)))
     return failure();
   hideExposures(function);
-  if (failed(rewriteAsGenerics(function, early)) || failed(verify(function)))
+  allocateExposedEmpties(function);
+  if (failed(rewriteAsGenerics(function, early)))
+    return failure();
+  convertForalls(function);
+  if (failed(verify(function)))
     return failure();
   std::optional<func::FuncOp> companion = convertSignature(function, sizes);
   if (!companion)

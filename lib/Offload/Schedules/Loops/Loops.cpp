@@ -17,15 +17,32 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
+bool offload::writesApart(linalg::LinalgOp op, unsigned loop) {
+  return linalg::isParallelIterator(op.getIteratorTypesArray()[loop]) &&
+         llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+           return op.getMatchingIndexingMap(&init).getResultPosition(
+               getAffineDimExpr(loop, op.getContext()));
+         });
+}
+
+void offload::buildSteps(CodeBuilder &b, linalg::LinalgOp op,
+                         ArrayRef<Value> indices) {
+  auto own = cast<linalg::LinalgOp>(b.clone(*op));
+  IRRewriter rewriter(own);
+  linalg::LinalgLoops loops =
+      linalg::linalgOpToLoops(rewriter, own).value_or(linalg::LinalgLoops());
+  own.erase();
+  for (auto [loop, index] : llvm::zip(loops, indices)) {
+    if (!index)
+      continue;
+    Block *body = cast<scf::ForOp>(loop).getBody();
+    rewriter.eraseOp(body->getTerminator());
+    rewriter.inlineBlockBefore(body, loop, index);
+    rewriter.eraseOp(loop);
+  }
+}
+
 void offload::replaceByLoops(Sizes &sizes, linalg::LinalgOp op) {
-  // Steps may run together only if they write different elements.
-  auto isShared = [&](unsigned loop) {
-    return linalg::isParallelIterator(op.getIteratorTypesArray()[loop]) &&
-           llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
-             return op.getMatchingIndexingMap(&init).getResultPosition(
-                 getAffineDimExpr(loop, op.getContext()));
-           });
-  };
   CodeBuilder b(op.getLoc(), op);
   FusionOp fusion = createFusion(
       b, sizes, getLoopsSchedule().name, getLoopSizes(op, sizes), {},
@@ -34,18 +51,8 @@ void offload::replaceByLoops(Sizes &sizes, linalg::LinalgOp op) {
         for (auto [loop, index] : llvm::enumerate(place))
           if (auto axis =
                   indices.emplace_back(index.build(b)).getDefiningOp<AxisOp>())
-            axis.setReduced(!isShared(loop));
-        auto own = cast<linalg::LinalgOp>(b.clone(*op));
-        IRRewriter rewriter(own);
-        linalg::LinalgLoops loops = linalg::linalgOpToLoops(rewriter, own)
-                                        .value_or(linalg::LinalgLoops());
-        own.erase();
-        for (auto [loop, index] : llvm::zip(loops, indices)) {
-          Block *body = cast<scf::ForOp>(loop).getBody();
-          rewriter.eraseOp(body->getTerminator());
-          rewriter.inlineBlockBefore(body, loop, index);
-          rewriter.eraseOp(loop);
-        }
+            axis.setReduced(!writesApart(op, loop));
+        buildSteps(b, op, indices);
       });
   fusion.setLines({getLine(op)});
   fusion.walk([&](Operation *inner) {

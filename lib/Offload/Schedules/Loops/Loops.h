@@ -12,6 +12,13 @@
 
 namespace mlir::lane::offload {
 
+/// Whether the steps of `loop` write different elements, and so may run
+/// together.
+bool writesApart(linalg::LinalgOp op, unsigned loop);
+/// Builds the steps of an op on memrefs at `indices`, with a loop for each that
+/// is null.
+void buildSteps(CodeBuilder &b, linalg::LinalgOp op, ArrayRef<Value> indices);
+
 /// Replaces an op on memrefs by a fusion that loads and stores as its loops do.
 void replaceByLoops(Sizes &sizes, linalg::LinalgOp op);
 
