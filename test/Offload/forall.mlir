@@ -39,9 +39,10 @@ func.func @repeats(%x: tensor<8xf32>) -> tensor<32xf32> {
 
 func.func private @log(index)
 
+// The host picks one of two kernels, by the alignment of the row.
 // CHECK-LABEL: func.func @calls
 // CHECK: scf.forall
-// CHECK: gpu.launch_func
+// CHECK-COUNT-2: gpu.launch_func
 // CHECK: call @log
 func.func @calls(%x: memref<4x8xf32>, %value: f32) {
   // expected-remark-re @below {{this loop stays on the host, {{.*}} 'func.call' at line {{.*}} cannot move into a kernel}}
@@ -57,7 +58,7 @@ func.func @calls(%x: memref<4x8xf32>, %value: f32) {
 
 // CHECK-LABEL: func.func @in_turn
 // CHECK: scf.for
-// CHECK: gpu.launch_func
+// CHECK-COUNT-2: gpu.launch_func
 func.func @in_turn(%x: memref<4x8xf32>, %value: f32) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

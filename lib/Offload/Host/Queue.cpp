@@ -31,8 +31,7 @@ static bool mayQueue(Operation *op) {
     });
   if (kIsLaunch(op))
     return isWaitedLaunch(op);
-  return isa<cf::AssertOp, DeviceConstantOp, WorkspaceOp>(op) ||
-         isMemoryEffectFree(op);
+  return isa<cf::AssertOp, DeviceConstantOp>(op) || isMemoryEffectFree(op);
 }
 
 static bool launches(Operation *op) {

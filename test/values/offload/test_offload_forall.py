@@ -206,6 +206,17 @@ class ForallTest(unittest.TestCase):
         source = tile(SUM, 5, "by num_threads = [0, 4] mapping = [#gpu.block<x>]")
         self.check(source, [x], x.sum(1), "[234]", ["in one workgroup"])
 
+    def test_nested_loops_in_one_workgroup(self):
+        # Steps along K of 16 bits must each be rounded, so the product stays in tiles.
+        x, w = (np.sign(draw(*shape)).astype(np.float16) for shape in [(21, 48), (48, 40)])
+        b = draw(40).astype(np.float16)
+        steps = "tile_using_for %t0 tile_sizes [0, 0, 32]"
+        half = LAYER.replace("f32", "f16")
+        source = tile(half, "?", f"tile_sizes [16, 16] {BLOCKS}", ["product", "fill"], steps)
+        for rows in 21, 0:
+            expected = np.triu(x[:rows] @ w + b)
+            self.check(source, [x[:rows], w, b], expected, 1, ["in one workgroup"])
+
     def test_stores_beside_linalg(self):
         x = draw(6, 8).astype(np.float32)
         expected = 2 * x

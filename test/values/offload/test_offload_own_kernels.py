@@ -97,6 +97,20 @@ class OwnKernelTest(unittest.TestCase):
             with self.subTest(rows=rows, is_inline=is_inline, is_empty=is_empty):
                 self.check(source, [2 * SWAPPED**2 + X**2, SWAPPED**2], 5)
 
+    def test_an_output_with_first_values(self):
+        # Only the first two rows are written.
+        partly = swap("%a", "%x", is_empty=True).replace("(%rows,", "(%c2,")
+        for first, rest, launches, copies in [("%square", X**2, 2, 0), ("%x", X, 2, 1)]:
+            source = build(
+                "?",
+                ["%a"],
+                "%c2 = arith.constant 2 : index",
+                f"%square = arith.mulf %x, %x : {T}",
+                partly.replace("%empty", first),
+            )
+            with self.subTest(first=first):
+                self.check(source, [np.vstack([SWAPPED[:2], rest[2:]])], launches, copies)
+
     def test_one_output_as_two_results(self):
         self.check(build("?", ["%a", "%a"], swap("%a", "%x")), [SWAPPED] * 2, 2, copies=1)
 
