@@ -18,7 +18,6 @@ TIMINGS = ROOT / "bench/cost_model/timings.json"
 
 
 class CostModelTest(unittest.TestCase):
-    @unittest.skipUnless(TIMINGS.exists(), "bench/fit_model.py has measured no timings")
     def test_its_choices_lose_little_time(self):
         timings = Timings.read(TIMINGS)
         cases = list(timings.times)
@@ -26,8 +25,8 @@ class CostModelTest(unittest.TestCase):
         measured = sum(map(len, timings.times.values()))
         self.assertGreater(listed, 0.9 * measured, "the schedules have changed; measure again")
         losses = find_losses(timings, cases, {})
-        self.assertLess(mean(losses), 0.04)
-        self.assertLess(max(losses), 0.25)
+        self.assertLess(mean(losses), 0.035)
+        self.assertLess(max(losses), 0.2)
 
     def test_the_script_weighs_what_the_compiler_does(self):
         cases = [
