@@ -127,10 +127,10 @@ class PackageTest(unittest.TestCase):
         )
         self.assertRegex(errors, "libcuda|cuInit")
 
-    def check_partial_offloading(self, source, *passes):
+    def check_partial_offloading(self, source, passes):
         """`twice` of the consumer's programs is offloaded by stock mlir-opt, and `add_to` is not."""
         plugin = f"--load-dialect-plugin={self.prefix}/lib/LanePlugin.so"
-        pipeline = f"--pass-pipeline=builtin.module({','.join(passes)})"
+        pipeline = f"--pass-pipeline=builtin.module({passes})"
         left = self.call(MLIR_OPT, plugin, pipeline, stdin=source.encode())
         self.assertRegex(left, r"@twice\(%arg0: memref")
         self.assertRegex(left, r"@add_to\(%arg0: tensor")
@@ -142,6 +142,18 @@ class PackageTest(unittest.TestCase):
     def test_the_plugin_offloads_named_functions(self):
         passes = "lane-offload{target=sm90 functions=twice}"
         self.check_partial_offloading(PROGRAMS.read_text(), passes)
+
+    def test_the_plugin_offloads_from_a_transform_script(self):
+        source = f"""!op = !transform.any_op
+        module attributes {{transform.with_named_sequence}} {{
+          {PROGRAMS.read_text()}
+          transform.named_sequence @__transform_main(%root: !op {{transform.readonly}}) {{
+            %f = transform.structured.match attributes {{sym_name = "twice"}} in %root : (!op) -> !op
+            %offloaded = transform.lane.offload %f target "sm90" : (!op) -> !op
+            transform.yield
+          }}
+        }}"""
+        self.check_partial_offloading(source, "transform-interpreter")
 
     def test_c(self):
         self.assertEqual(self.call(self.build(HERE / "consumer", "capi"), PROGRAMS), "passed\n")
