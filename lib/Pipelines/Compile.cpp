@@ -95,7 +95,7 @@ struct Job {
   Attribute upstream;
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> code;
-  Object object = {};
+  Object object = {"", CompilationTarget::Binary};
   std::vector<Finding> findings = {};
   std::optional<std::string> error = {};
 };
@@ -336,8 +336,8 @@ LogicalResult Compiler::embedObjects() {
         emitWarning(location, text);
       else
         emitFallback(location, Stage::Compile, name) << text;
-    if (job.error)
-      return emitError(job.source.getLoc(), *job.error);
+    if (const std::optional<std::string> &error = job.error)
+      return emitError(job.source.getLoc(), *error);
     binaries[job.source].push_back(gpu::ObjectAttr::get(
         job.upstream, gpu::CompilationTarget(job.object.format),
         StringAttr::get(root.getContext(), job.object.bytes), nullptr,

@@ -23,8 +23,10 @@ Subscript Subscript::operator+(const Subscript &other) const {
         sum.terms, [&](const auto &own) { return own.first == term.first; });
     if (same == sum.terms.end())
       sum.terms.push_back(term);
-    else if ((same->second += term.second) == 0)
+    else if (same->second == -term.second)
       sum.terms.erase(same);
+    else
+      same->second += term.second;
   }
   return sum;
 }

@@ -15,6 +15,8 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 using namespace mlir::bufferization;
 
+// A model hides the interface's defaults by design.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
 namespace {
 struct ReadModel : BufferizableOpInterface::ExternalModel<ReadModel, ReadOp> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
@@ -94,6 +96,7 @@ struct FusionModel
   }
 };
 } // namespace
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 void offload::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, fuse::FuseDialect *) {

@@ -42,8 +42,8 @@ static bool holdsLinalg(Operation *loop) {
 }
 
 static bool isMapped(scf::ForallOp loop) {
-  return loop.getMapping() &&
-         llvm::any_of(*loop.getMapping(), [](Attribute mapping) {
+  return loop.getMappingAttr() &&
+         llvm::any_of(loop.getMappingAttr(), [](Attribute mapping) {
            return isa<gpu::GPUDialect>(mapping.getDialect());
          });
 }

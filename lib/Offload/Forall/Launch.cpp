@@ -156,17 +156,18 @@ bool Launcher::placeTemporary(Operation *alloc) {
   bool isKnown = true;
   Expression most = b.index(1), count = space.count(b);
   if (!type.hasStaticShape())
-    most = b.of(
-        b.iterate(b.index(0), count, b.index(1), Value(most),
-                  [&](Expression number, Tuple old) {
-                    IRMapping mapping;
-                    mapping.map(launch.getBlockIds().x, Value(number));
-                    Expression own = b.index(1);
-                    for (Value size : alloc->getOperands())
-                      if ((isKnown = isKnown && repeatOnHost(size, mapping)))
-                        own = own * mapping.lookupOrDefault(size);
-                    return Tuple{own.apply<arith::MaxSIOp>(old[0])};
-                  })[0]);
+    most = b.of(b.iterate(b.index(0), count, b.index(1), Value(most),
+                          [&](Expression number, Tuple old) {
+                            IRMapping mapping;
+                            mapping.map(launch.getBlockIds().x, Value(number));
+                            Expression own = b.index(1);
+                            for (Value size : alloc->getOperands()) {
+                              isKnown = isKnown && repeatOnHost(size, mapping);
+                              if (isKnown)
+                                own = own * mapping.lookupOrDefault(size);
+                            }
+                            return Tuple{own.apply<arith::MaxSIOp>(old[0])};
+                          })[0]);
   if (!isKnown)
     return false;
   for (int64_t size :

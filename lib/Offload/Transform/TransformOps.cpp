@@ -118,6 +118,7 @@ namespace {
 struct Extension : transform::TransformDialectExtension<Extension> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Extension)
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it must.
   void init() {
     registerTransformOps<
 #define GET_OP_LIST
