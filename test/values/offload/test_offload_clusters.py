@@ -10,7 +10,7 @@ from tile_ops.matmul import draw
 
 SM90 = Target.parse("sm90")
 CHIPS = [target for target in TARGETS if target.chip in ("sm90", "sm100")]
-LISTED = r"the model lists \{(tile = \[(\d+), (\d+),.*row_peers = (\d), column_peers = (\d).*)\}"
+LISTED = r"the model lists \{(column_peers = (\d).*row_peers = (\d).*tile = \[(\d+), (\d+),.*)\}"
 
 
 def biased(m, n, k):
@@ -64,7 +64,7 @@ class SpareWorkgroupTest(unittest.TestCase):
         listed = re.findall(LISTED, offload(biased(48, 192, 64)[0].overrule(""), "explain").stderr)
         overhanging = []
         for schedule, *numbers in listed:
-            rows, columns, down, across = map(int, numbers)
+            across, down, rows, columns = map(int, numbers)
             self.assertLess(rows * (down - 1), 48)
             self.assertLess(columns * (across - 1), 192)
             if 192 % columns == 0 and 192 % (columns * across) != 0:
