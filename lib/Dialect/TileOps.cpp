@@ -39,7 +39,7 @@ static LogicalResult verifySizes(Operation *op, ValueRange sizes,
 
 static LogicalResult verifyIndices(Operation *op, Value descriptor,
                                    ValueRange indices) {
-  auto source = descriptor.getDefiningOp<DescriptorOp>();
+  auto source = descriptor.getDefiningOp<DescriptorOpInterface>();
   int64_t rank = source ? source.getSource().getType().getRank() : 0;
   if (!source || int64_t(indices.size()) == rank)
     return success();
@@ -58,36 +58,88 @@ bool lane::isGlobalSpace(Attribute space) {
   return !number || number.getValue().ule(1);
 }
 
+static LogicalResult verifyIsGlobal(Operation *op, MemRefType type) {
+  if (isGlobalSpace(type.getMemorySpace()))
+    return success();
+  return op->emitOpError() << "needs a memref in global memory, but has one in "
+                           << type.getMemorySpace();
+}
+
+/// What holds for descriptors of every kind.
+static LogicalResult verifyDescriptor(DescriptorOpInterface op) {
+  MemRefType source = op.getSource().getType();
+  Type element = op.getType().getElementType();
+  if (failed(verifySizes(op, op.getSizes(), op.getType().getShape())) ||
+      failed(verifyIsGlobal(op, source)))
+    return failure();
+  if (source.getElementType() != element)
+    return op.emitOpError() << "has tiles of " << element << ", but " << source
+                            << " has other elements; make them the same";
+  if (Attribute given = op->getAttr(kPeerStrideAttrName)) {
+    auto stride = dyn_cast<IntegerAttr>(given);
+    if (!op.getPeers() || !stride ||
+        !llvm::is_contained({1U, 2U, 4U}, stride.getValue().getLimitedValue()))
+      return op.emitOpError()
+             << "has '" << kPeerStrideAttrName << "' = " << given
+             << "; it must be 1, 2 or 4, and needs 'peers'";
+  }
+  if (op.getOob() == TensorMapOOBKind::OOB_NAN &&
+      !isa<Float16Type, BFloat16Type>(element))
+    return op.emitOpError()
+           << "cannot fill " << element << " with NaN; that needs f16 or bf16";
+  return success();
+}
+
+LogicalResult WindowDescriptorOp::verify() {
+  constexpr int64_t kLimit = 1 << 20;
+  MemRefType source = getSource().getType();
+  if (source.getRank() < 3 || source.getRank() > 5)
+    return emitOpError() << "needs a memref of images, 1 to 3 spatial "
+                            "dimensions and channels, but "
+                         << source << " has rank " << source.getRank();
+  size_t spatial = source.getRank() - 2;
+  for (auto [name, count] : {std::pair("places", getPlaces().size()),
+                             std::pair("strides", getStrides().size()),
+                             std::pair("before", getBefore().size())})
+    if (count != spatial)
+      return emitOpError() << "has " << count << " numbers for '" << name
+                           << "'; it needs one for each spatial dimension of "
+                           << source << ", which has " << spatial;
+  for (auto [stride, before] : llvm::zip_equal(getStrides(), getBefore())) {
+    if (stride < 1 || stride > kLimit)
+      return emitOpError() << "has a stride of " << stride
+                           << "; it must be from 1 to " << kLimit;
+    if (before < -kLimit || before > kLimit)
+      return emitOpError() << "has " << before << " for 'before'; it must be "
+                           << "from " << -kLimit << " to " << kLimit;
+  }
+  return verifyDescriptor(*this);
+}
+
+LogicalResult GatherDescriptorOp::verify() {
+  MemRefType source = getSource().getType();
+  if (source.getRank() < 2)
+    return emitOpError() << "needs a memref of rank 2 or more, but " << source
+                         << " has rank " << source.getRank();
+  if (!getTable().getType().isStrided())
+    return emitOpError() << "needs a strided table, but has "
+                         << getTable().getType();
+  return failure(failed(verifyIsGlobal(*this, getTable().getType())) ||
+                 failed(verifyDescriptor(*this)));
+}
+
 LogicalResult DescriptorOp::verify() {
   MemRefType source = getSource().getType();
   DescriptorType type = getType();
-  Type element = type.getElementType();
-  if (failed(verifySizes(*this, getSizes(), type.getShape())) ||
-      failed(verifyHasLayout([&] { return emitOpError(); }, source)))
+  if (failed(verifyHasLayout([&] { return emitOpError(); }, source)) ||
+      failed(verifyDescriptor(*this)))
     return failure();
-  if (!isGlobalSpace(source.getMemorySpace()))
-    return emitOpError() << "needs a memref in global memory, but has one in "
-                         << source.getMemorySpace();
-  if (source.getElementType() != element)
-    return emitOpError() << "has tiles of " << element << ", but " << source
-                         << " has other elements; make them the same";
-  if (Attribute given = (*this)->getAttr(kPeerStrideAttrName)) {
-    auto stride = dyn_cast<IntegerAttr>(given);
-    if (!getPeers() || !stride ||
-        !llvm::is_contained({1U, 2U, 4U}, stride.getValue().getLimitedValue()))
-      return emitOpError() << "has '" << kPeerStrideAttrName << "' = " << given
-                           << "; it must be 1, 2 or 4, and needs 'peers'";
-  }
   // Along a dimension of size 1, any stride is as good as 1.
   if (std::optional<Layout> given = type.getLayout();
       given && hasLayout(source, *given) == false &&
       source.getShape().take_back(2)[*given == Layout::RowMajor] != 1)
     return emitOpError() << "says " << stringifyEnum(*given) << ", but "
                          << source << " is not; drop the word, or correct it";
-  if (getOob() == TensorMapOOBKind::OOB_NAN &&
-      !isa<Float16Type, BFloat16Type>(element))
-    return emitOpError() << "cannot fill " << element
-                         << " with NaN; that needs f16 or bf16";
   if (getInterleave() != TensorMapInterleaveKind::INTERLEAVE_NONE)
     return emitOpError() << "has " << stringifyEnum(getInterleave())
                          << ", but a tile is cut from a plain strided memref; "
@@ -165,7 +217,7 @@ LogicalResult RingStreamOp::verifyRegions() {
     return verifyIsPerThread(*this);
   int64_t needed = 0;
   for (Value descriptor : ring.getDescriptors()) {
-    auto source = descriptor.getDefiningOp<DescriptorOp>();
+    auto source = descriptor.getDefiningOp<DescriptorOpInterface>();
     if (!source)
       return verifyIsPerThread(*this);
     needed += source.getSource().getType().getRank();

@@ -37,7 +37,7 @@ private:
 
   DenseSet<Operation *> findStreamInputs() const;
   void markSites();
-  void markDescriptor(DescriptorOp op);
+  void markDescriptor(DescriptorOpInterface op);
   void markStream(RingStreamOp op);
   void markSplat(AccSplatOp op);
   void markRead(ValueRange values);
@@ -129,7 +129,7 @@ void TileMarking::markSites() {
   }
 }
 
-void TileMarking::markDescriptor(DescriptorOp op) {
+void TileMarking::markDescriptor(DescriptorOpInterface op) {
   DescriptorType type = op.getType();
   bool sharesLoads =
       op.getPeers() && !llvm::all_of(op->getUsers(), llvm::IsaPred<AccStoreOp>);
@@ -191,7 +191,8 @@ void TileMarking::mark(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
   TypeSwitch<Operation *>(op)
-      .Case([&](DescriptorOp descriptor) { markDescriptor(descriptor); })
+      .Case(
+          [&](DescriptorOpInterface descriptor) { markDescriptor(descriptor); })
       .Case([&](RingOp ring) {
         Operands operands = {getId(ring), ring.getStages()};
         for (Value descriptor : ring.getDescriptors())

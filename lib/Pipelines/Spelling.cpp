@@ -65,7 +65,7 @@ static StringRef findMeantName(Operation *op, StringRef given) {
     return meant;
   for (StringRef right : op->getName().getAttributeNames())
     consider(right, countSlips(bare, right));
-  if (isa<DescriptorOp>(op))
+  if (isa<DescriptorOpInterface>(op))
     consider(kPeerStrideAttrName,
              countSlips(bare, kPeerStrideAttrName.substr(kPrefix.size())));
   return meant;

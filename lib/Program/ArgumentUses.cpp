@@ -98,7 +98,7 @@ void UseFinder::visit(OpOperand &use, bool isInKernel) {
   if (auto call = dyn_cast<CallOpInterface>(op))
     return enter(call.resolveCallableInTable(&symbols), call.getArgOperands(),
                  isInKernel);
-  if (isa<TileOpInterface>(op) && !isa<DescriptorOp>(op)) {
+  if (isa<TileOpInterface>(op) && !isa<DescriptorOpInterface>(op)) {
     found.isUsedByKernels = true;
     found.isWritten |= isa<AccStoreOp>(op);
     return;

@@ -27,8 +27,8 @@ static Type getMapType(Builder &b) {
   return LLVM::LLVMArrayType::get(b.getI64Type(), kWords);
 }
 
-Value lane::askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
-                          unsigned lines) {
+Value lane::askHostForMap(const Kernel &kernel, DescriptorOpInterface op,
+                          unsigned width, unsigned lines) {
   auto function = dyn_cast<gpu::GPUFuncOp>(kernel.getOp());
   auto source = dyn_cast<BlockArgument>(op.getSource());
   if (!notes::kInternal.isOn(kernel.getOp()) || !source ||

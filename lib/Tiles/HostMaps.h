@@ -17,8 +17,8 @@ namespace mlir::lane {
 
 /// A new argument, which points to a map of boxes of that size. Null unless the
 /// kernel is internal, and `op` describes one of its arguments.
-Value askHostForMap(const Kernel &kernel, DescriptorOp op, unsigned width,
-                    unsigned lines);
+Value askHostForMap(const Kernel &kernel, DescriptorOpInterface op,
+                    unsigned width, unsigned lines);
 
 /// They are its last arguments.
 unsigned countHostMaps(gpu::GPUFuncOp kernel);

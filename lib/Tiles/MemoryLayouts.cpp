@@ -38,7 +38,7 @@ static bool takesHints(const Target &target) {
   return target.has(Feature::CpAsync);
 }
 
-static void remarkOnHints(const Target &target, DescriptorOp op) {
+static void remarkOnHints(const Target &target, DescriptorOpInterface op) {
   auto ignore = [&](StringRef hint, const Twine &why) {
     emitNotice(op.getLoc(), Stage::Lower, "IgnoredHint")
         << hint << " is ignored on " << target.getName() << ", " << why;
@@ -55,16 +55,16 @@ static void remarkOnHints(const Target &target, DescriptorOp op) {
 }
 
 static unsigned getPeers(Value descriptor) {
-  Value peers = descriptor.getDefiningOp<DescriptorOp>().getPeers();
+  Value peers = descriptor.getDefiningOp<DescriptorOpInterface>().getPeers();
   return peers ? getConstantIntValue(peers).value_or(1) : 1;
 }
 
 /// The peers of a kernel form one rectangle, whose rows are neighbours. Gives
 /// its size.
 static FailureOr<unsigned> checkPeers(const Kernel &kernel, RingOp ring,
-                                      DescriptorOp op) {
+                                      DescriptorOpInterface op) {
   unsigned peers = getPeers(op), stride = getPeerStride(op), size = 1;
-  for (auto other : kernel.collect<DescriptorOp>()) {
+  for (auto other : kernel.collect<DescriptorOpInterface>()) {
     if (getPeers(other) == 1)
       continue;
     if (getPeerStride(other) == stride && getPeers(other) != peers)
@@ -87,9 +87,16 @@ static FailureOr<unsigned> checkPeers(const Kernel &kernel, RingOp ring,
   return size;
 }
 
+/// Whether tensor maps can load all the tiles of `ring`.
+static bool takesMaps(const Kernel &kernel, RingOp ring) {
+  return kernel.getTarget().has(Feature::Tma) &&
+         llvm::none_of(ring.getDescriptors(), hasScatteredLines);
+}
+
 /// The workgroups that will share each load of a tile.
 static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
-                                       DescriptorOp op, const Panels &panels) {
+                                       DescriptorOpInterface op,
+                                       const Panels &panels) {
   constexpr unsigned kBoxAlignment = 128;
   unsigned peers = getPeers(op);
   if (peers == 1)
@@ -97,7 +104,7 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
   std::optional<unsigned> size = checkPeers(kernel, ring, op);
   if (!size)
     return failure();
-  if (!kernel.getTarget().has(Feature::Multicast))
+  if (!kernel.getTarget().has(Feature::Multicast) || !takesMaps(kernel, ring))
     return 1U;
   auto cluster =
       kernel.getOp()->getAttrOfType<DenseI32ArrayAttr>("nvvm.cluster_dim");
@@ -119,7 +126,8 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
   return 1U;
 }
 
-static FailureOr<Panels> planPanels(const Target &target, DescriptorOp op,
+static FailureOr<Panels> planPanels(const Target &target,
+                                    DescriptorOpInterface op,
                                     ArrayRef<OpOperand *> readers) {
   Place shape = getShape(op);
   unsigned bytes = getBytes(getElementType(op)),
@@ -166,12 +174,15 @@ static FailureOr<Panels> planPanels(const Target &target, DescriptorOp op,
   return Panels::getSwizzled(shape, innerDim, bytes, width);
 }
 
-static Transport chooseTransport(const Target &target, bool turnsTiles) {
-  if (target.has(Feature::Tma))
+static Transport chooseTransport(const Kernel &kernel, RingOp ring,
+                                 bool turnsTiles) {
+  const Target &target = kernel.getTarget();
+  if (takesMaps(kernel, ring))
     return Transport::Maps;
   if (target.has(Feature::CpAsync))
     return Transport::Chunks;
-  if (target.has(Feature::Tdm))
+  if (target.has(Feature::Tdm) &&
+      llvm::none_of(ring.getDescriptors(), hasScatteredLines))
     return Transport::Windows;
   if (target.has(Feature::LoadToLds) && !turnsTiles)
     return Transport::Buffers;
@@ -179,7 +190,7 @@ static Transport chooseTransport(const Target &target, bool turnsTiles) {
                                                : Transport::Registers;
 }
 
-static void remarkOnReads(const Target &target, DescriptorOp op,
+static void remarkOnReads(const Target &target, DescriptorOpInterface op,
                           const Panels &panels, ArrayRef<OpOperand *> readers) {
   bool transposes =
       panels.elementBytes == 2 &&
@@ -200,7 +211,7 @@ LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
   RingPlan plan = {};
   bool turnsTiles = false;
   for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
-    auto op = descriptor.getDefiningOp<DescriptorOp>();
+    auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
     remarkOnHints(target, op);
     SmallVector<OpOperand *> readers = findReaders(ring, number);
     std::optional<Panels> panels = planPanels(target, op, readers);
@@ -214,7 +225,7 @@ LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
         panels->innerDim != (op.getType().getLayout() == Layout::RowMajor);
     plan.tiles.push_back({*panels, *peers});
   }
-  plan.transport = chooseTransport(target, turnsTiles);
+  plan.transport = chooseTransport(kernel, ring, turnsTiles);
   plan.set(ring);
   return success();
 }

@@ -118,6 +118,12 @@ plan::Place getShape(Value value);
 Type getElementType(Value value);
 plan::Element getElement(MmaOp op);
 
+/// Whether each line of a tile has an address of its own, as with a window or a
+/// table.
+inline bool hasScatteredLines(Value descriptor) {
+  return !descriptor.getDefiningOp<DescriptorOp>();
+}
+
 /// No tensor map can stand for such a descriptor.
 bool isMadeInLoop(Value descriptor);
 

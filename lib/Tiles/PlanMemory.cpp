@@ -71,6 +71,7 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
   unsigned inner = type.getLayout() == Layout::RowMajor;
   if (!target.has(Feature::Tma) || getBytes(type.getElementType()) != kBytes ||
       op.getIndices().size() > kMostDimensions ||
+      hasScatteredLines(op.getDescriptor()) ||
       isMadeInLoop(op.getDescriptor()) || llvm::is_contained(shape, 1) ||
       planAccess(target, layout, Panels::getSwizzled(shape, 1, kBytes),
                  /*writes=*/true)

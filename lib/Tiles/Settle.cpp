@@ -76,7 +76,7 @@ fillShape(Operation *op, ArrayRef<int64_t> open, ValueRange sizes) {
   return shape;
 }
 
-static Type settleDescriptor(DescriptorOp op) {
+static Type settleDescriptor(DescriptorOpInterface op) {
   // A cast may have hidden the strides, to let one function take any layout.
   std::optional<Layout> layout = op.getType().getLayout();
   while (auto cast = op.getSource().getDefiningOp<memref::CastOp>()) {
@@ -84,7 +84,9 @@ static Type settleDescriptor(DescriptorOp op) {
       break;
     op.getSourceMutable().set(cast.getSource());
   }
-  layout = layout ? layout : getLayout(op.getSource().getType());
+  if (!layout)
+    layout = hasScatteredLines(op) ? Layout::RowMajor
+                                   : getLayout(op.getSource().getType());
   if (!layout) {
     op.emitOpError()
         << "cannot tell the layout of " << op.getSource().getType()
@@ -162,7 +164,7 @@ static LogicalResult settleResults(Operation *op) {
       return ring.emitOpError()
              << "needs a constant number of stages, from 1 to " << kMostStages;
   SmallVector<Type> types;
-  if (auto descriptor = dyn_cast<DescriptorOp>(op))
+  if (auto descriptor = dyn_cast<DescriptorOpInterface>(op))
     types = {settleDescriptor(descriptor)};
   else if (auto stream = dyn_cast<RingStreamOp>(op))
     types = {stream.getRing().getType()};
@@ -239,7 +241,7 @@ static bool hoist(Operation *op, Operation *loop) {
   return true;
 }
 
-static void leaveLoops(DescriptorOp op) {
+static void leaveLoops(DescriptorOpInterface op) {
   while (auto loop = op->getParentOfType<scf::ForOp>())
     if (loop->getParentOfType<gpu::LaunchOp>() !=
             op->getParentOfType<gpu::LaunchOp>() ||
@@ -310,7 +312,7 @@ static void simplify(AccToTileOp op) {
 }
 
 LogicalResult lane::settleTiles(const Kernel &kernel) {
-  llvm::for_each(kernel.collect<DescriptorOp>(), leaveLoops);
+  llvm::for_each(kernel.collect<DescriptorOpInterface>(), leaveLoops);
   if (failed(checkTilePlaces(kernel)))
     return failure();
   kernel.getBody().walk(inlineIfDecided);

@@ -56,7 +56,8 @@ bool Slice::canRepeat(Operation *root) const {
         scopes.push_back(callee);
       return success(callee && !callee.isExternal());
     }
-    if (isa<DescriptorOp, RingOp, RingStreamOp, FunctionOpInterface>(op) ||
+    if (isa<DescriptorOpInterface, RingOp, RingStreamOp, FunctionOpInterface>(
+            op) ||
         op->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
       return success();
     if (isa<TileOpInterface, CrossLaneOpInterface, gpu::ThreadIdOp>(op))

@@ -258,7 +258,8 @@ LogicalResult lane::splitRoles(const Kernel &kernel,
         << "no subgroups are set aside to load this kernel's streams, as "
         << obstacle;
 
-  bool splits = !slices.empty() && obstacle.empty();
+  bool splits =
+      !slices.empty() && slices.size() == rings.size() && obstacle.empty();
   if (splits) {
     for (RingOp ring : rings)
       placeReleases(kernel, ring);

@@ -28,7 +28,7 @@ void lane::createLoad(ImplicitLocOpBuilder &b, RingStreamOp stream,
   SmallVector<ValueRange> lists;
   ValueRange rest = indices;
   for (Value descriptor : findRing(stream).getDescriptors()) {
-    size_t rank = descriptor.getDefiningOp<DescriptorOp>()
+    size_t rank = descriptor.getDefiningOp<DescriptorOpInterface>()
                       .getSource()
                       .getType()
                       .getRank();

@@ -35,4 +35,42 @@ def Lane_TileOpInterface : OpInterface<"TileOpInterface"> {
   }];
 }
 
+def Lane_DescriptorOpInterface : OpInterface<"DescriptorOpInterface"> {
+  let cppNamespace = "::mlir::lane";
+  let description = [{
+    An op that makes a `!lane.descriptor`. A load or a store through it takes one
+    index for each dimension of its source.
+  }];
+  let methods = [
+    InterfaceMethod<"The memref that tiles are cut from.",
+      "::mlir::TypedValue<::mlir::MemRefType>", "getSource">,
+    InterfaceMethod<"The same, to change.", "::mlir::OpOperand &", "getSourceMutable">,
+    InterfaceMethod<"A size for each `?` of the result.",
+      "::mlir::OperandRange", "getSizes">,
+    InterfaceMethod<"The same, to change.",
+      "::mlir::MutableOperandRange", "getSizesMutable">,
+    InterfaceMethod<"The workgroups that load the same tile; null for one.",
+      "::mlir::Value", "getPeers">,
+    InterfaceMethod<"The same, to change.",
+      "::mlir::MutableOperandRange", "getPeersMutable">,
+    InterfaceMethod<"The hint for the tile in workgroup memory.",
+      "std::optional<::mlir::lane::TensorMapSwizzleKind>", "getSwizzle">,
+    InterfaceMethod<"The hint for the L2 cache.",
+      "::mlir::lane::TensorMapL2PromoKind", "getL2promo">,
+    InterfaceMethod<"What a load gives past the edges.",
+      "::mlir::lane::TensorMapOOBKind", "getOob">,
+    InterfaceMethod<"How the channels of the source are interleaved.",
+      "::mlir::lane::TensorMapInterleaveKind", "getInterleave", (ins), "",
+      "return ::mlir::lane::TensorMapInterleaveKind::INTERLEAVE_NONE;">
+  ];
+  let extraClassDeclaration = [{
+    /// The descriptor.
+    operator ::mlir::Value() { return getOperation()->getResult(0); }
+    ::mlir::lane::DescriptorType getType() {
+      return ::llvm::cast<::mlir::lane::DescriptorType>(
+          getOperation()->getResult(0).getType());
+    }
+  }];
+}
+
 #endif // LANEWISE_DIALECT_LANEINTERFACES_TD

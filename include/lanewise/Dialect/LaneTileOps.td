@@ -24,8 +24,19 @@ class Lane_Spelled<EnumAttr attr, string example> : ConfinedAttr<attr, []> {
 class Lane_Option<EnumAttr attr, string value, string example>
     : DefaultValuedAttr<Lane_Spelled<attr, example>, "::mlir::lane::" # value>;
 
-def Lane_DescriptorOp : Lane_TileOp<"descriptor",
-    [AttrSizedOperandSegments, Lane_ReadsActiveLanes]> {
+class Lane_DescribingOp<string mnemonic> : Lane_TileOp<mnemonic,
+    [AttrSizedOperandSegments, Lane_ReadsActiveLanes, Lane_DescriptorOpInterface]> {
+  dag options = (ins Variadic<Index>:$sizes, Optional<Index>:$peers,
+      OptionalAttr<Lane_Spelled<Lane_TensorMapSwizzleKindAttr, "swizzle_64b">>:$swizzle,
+      Lane_Option<Lane_TensorMapL2PromoKindAttr,
+                  "TensorMapL2PromoKind::L2PROMO_NONE", "l2promo_128b">:$l2promo,
+      Lane_Option<Lane_TensorMapOOBKindAttr, "TensorMapOOBKind::OOB_ZERO", "nan">:$oob);
+  string optionsFormat = "(`tile` `[` $sizes^ `]`)? (`peers` $peers^)? attr-dict";
+  let results = (outs Lane_DescriptorType:$result);
+  let hasVerifier = 1;
+}
+
+def Lane_DescriptorOp : Lane_DescribingOp<"descriptor"> {
   let summary = "Describes a memref to tile loads and stores";
   let description = [{
     The memref is any strided view; dimensions before the last two are batch.
@@ -41,7 +52,7 @@ def Lane_DescriptorOp : Lane_TileOp<"descriptor",
     | `swizzle` | Of the tile in workgroup memory; by default the widest that fits. A hint |
     | `l2promo` | The size of fills of the L2 cache. A hint |
     | `oob` | What a load gives past the edges: `zero`, or `nan` for 16-bit floats |
-    | `interleave` | Only `none`: write interleaved data as batch dimensions |
+    | `interleave` | `interleave_16b` or `interleave_32b`: the memref is [..., channel blocks, spatial dimensions, 16 or 32 bytes of channels], and a tile's channels run on from block to block. See [Tiles](../kernels/tiles.md) |
     | `peers` | A promise that this many neighbouring workgroups along x (1, 2 or 4, which divides the grid) always load the same tile, so that they can share the load |
     | `lane.peer_stride` | The peers are this many workgroups apart, and not neighbours. Another descriptor of the ring must have that many neighbours as its peers, and the two numbers of peers multiply to at most 8. So workgroups in a rectangle can share both operands |
 
@@ -54,20 +65,83 @@ def Lane_DescriptorOp : Lane_TileOp<"descriptor",
     }
     ```
   }];
-  let arguments = (ins AnyStridedMemRef:$source, Variadic<Index>:$sizes,
-      Optional<Index>:$peers,
-      OptionalAttr<Lane_Spelled<Lane_TensorMapSwizzleKindAttr, "swizzle_64b">>:$swizzle,
-      Lane_Option<Lane_TensorMapL2PromoKindAttr,
-                  "TensorMapL2PromoKind::L2PROMO_NONE", "l2promo_128b">:$l2promo,
-      Lane_Option<Lane_TensorMapOOBKindAttr, "TensorMapOOBKind::OOB_ZERO", "nan">:$oob,
-      Lane_Option<Lane_TensorMapInterleaveKindAttr,
-                  "TensorMapInterleaveKind::INTERLEAVE_NONE", "none">:$interleave);
-  let results = (outs Lane_DescriptorType:$result);
-  let assemblyFormat = [{
-    $source (`tile` `[` $sizes^ `]`)? (`peers` $peers^)? attr-dict
+  let arguments = !con((ins AnyStridedMemRef:$source), options,
+      (ins Lane_Option<Lane_TensorMapInterleaveKindAttr,
+                       "TensorMapInterleaveKind::INTERLEAVE_NONE", "none">:$interleave));
+  let assemblyFormat = "$source " # optionsFormat # [{
     `:` type($source) `->` qualified(type($result))
   }];
-  let hasVerifier = 1;
+}
+
+def Lane_WindowDescriptorOp : Lane_DescribingOp<"window_descriptor"> {
+  let summary = "Describes images as the rows that a sliding window reads";
+  let description = [{
+    The memref is any strided view of [images, 1 to 3 spatial dimensions,
+    channels]. Along each spatial dimension the window stops at `places` places,
+    which are `strides` apart. The first lies `before` elements before the image,
+    or inside it if that is negative. Place number `m` counts through
+    [image, p, q, ...] in row-major order, across rows and images.
+
+    A load or a store takes the indices `(m, offsets..., c)`, with an offset of 0
+    or more within the window for each spatial dimension. If place `m + i` is
+    `(image, p, ...)`, then
+
+    `tile[i, j] = source[image, p * stride - before + offset, ..., c + j]`.
+
+    What lies outside the memref loads as the fill, and is not stored. With
+    `col_major` in the result, the indices are the same, and the tile is the
+    transposed one. The default is `row_major`. Loads are fast only where the
+    channels have a stride of 1. All else is as for `lane.descriptor`.
+
+    ```mlir
+    gpu.module @m {
+      gpu.func @k(%x: memref<?x56x56x64xf16>) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+        %c28 = arith.constant 28 : index
+        %d = lane.window_descriptor %x places [%c28, %c28] strides [2, 2] before [1, 1]
+            : memref<?x56x56x64xf16> -> !lane.descriptor<128x64xf16>
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = !con((ins AnyStridedMemRef:$source, Variadic<Index>:$places,
+      DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$before), options);
+  let assemblyFormat = [{
+    $source `places` ` ` `[` $places `]` `strides` $strides `before` $before
+  }] # optionsFormat # " `:` type($source) `->` qualified(type($result))";
+}
+
+def Lane_GatherDescriptorOp : Lane_DescribingOp<"gather_descriptor"> {
+  let summary = "Describes the rows of a memref that a table names";
+  let description = [{
+    The memref is any strided view; dimensions before the last two are batch. The
+    table lists row numbers, as i32, i64 or index. A load or a store takes the
+    indices `(batch..., m, c)`, and
+
+    `tile[i, j] = source[batch..., table[m + i], c + j]`.
+
+    What lies outside the table or the memref loads as the fill, and is not
+    stored; so -1 marks a row that is absent. The kernel must not write the
+    table, and a store must not name a row twice. With `col_major` in the result,
+    the indices are the same, and the tile is the transposed one. The default is
+    `row_major`. Loads are fast only where the columns have a stride of 1. All
+    else is as for `lane.descriptor`.
+
+    ```mlir
+    gpu.module @m {
+      gpu.func @k(%m: memref<?x64xf16>, %rows: memref<?xi32>) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+        %d = lane.gather_descriptor %m rows %rows
+            : memref<?x64xf16>, memref<?xi32> -> !lane.descriptor<64x64xf16>
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = !con((ins AnyStridedMemRef:$source,
+      StridedMemRefRankOf<[I32, I64, Index], [1]>:$table), options);
+  let assemblyFormat = "$source `rows` $table " # optionsFormat # [{
+    `:` type($source) `,` type($table) `->` qualified(type($result))
+  }];
 }
 
 def Lane_RingOp : Lane_TileOp<"ring", [InferTypeOpAdaptor]> {

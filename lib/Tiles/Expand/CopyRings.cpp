@@ -42,8 +42,9 @@ private:
   }
   void copyChunk(const GlobalMatrix &matrix, Value offset, Value address,
                  Value bytes) {
-    tile::CopyChunkOp::create(b, b.arena, offset, address, bytes,
-                              unsigned(DescriptorOp(matrix.op).getL2promo()));
+    tile::CopyChunkOp::create(
+        b, b.arena, offset, address, bytes,
+        unsigned(DescriptorOpInterface(matrix.op).getL2promo()));
   }
 
   void copyFrom(unsigned firstRound, const Window &window,

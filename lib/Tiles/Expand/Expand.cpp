@@ -301,7 +301,7 @@ void Expander::prepareTurns() {
 void Expander::expand(Operation *op) {
   auto findExchange = [&] { return Exchange::find(b.getTarget(), flow, op); };
   TypeSwitch<Operation *>(op)
-      .Case([&](DescriptorOp typed) {
+      .Case([&](DescriptorOpInterface typed) {
         matrices[typed] = std::make_unique<GlobalMatrix>(b, typed);
       })
       .Case([&](RingOp typed) { expandRing(typed); })

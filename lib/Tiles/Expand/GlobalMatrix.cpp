@@ -29,10 +29,10 @@ constexpr int64_t kNaNBits = 0x7FF7;
 
 /// Puts a list in memref order into that of a `GlobalMatrix`, or back.
 template <typename List>
-static List reorder(List list, unsigned innerDim, bool back = false) {
+static List reorder(List list, const GlobalMatrix &matrix, bool back = false) {
   if (!back)
     std::reverse(list.begin(), list.end());
-  if (innerDim == 0)
+  if (matrix.innerDim == 0 && !matrix.hasScatteredLines())
     std::swap(list[0], list[1]);
   if (back)
     std::reverse(list.begin(), list.end());
@@ -43,7 +43,7 @@ static Expression isAligned(Expression elements, unsigned elementBytes) {
   return elements % (kChunkBytes / elementBytes) == 0;
 }
 
-GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOp op)
+GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOpInterface op)
     : op(op), element(getElementType(op)), elementBytes(getBytes(element)),
       innerDim(op.getType().getLayout() == Layout::RowMajor),
       lines(getShape(op)[1 - innerDim]), length(getShape(op)[innerDim]) {
@@ -52,8 +52,8 @@ GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOp op)
     return b.of(getValueOrCreateConstantIndexOp(b, b.getLoc(), value));
   };
   for (auto [size, stride] :
-       llvm::zip_equal(reorder(parts.getConstifiedMixedSizes(), innerDim),
-                       reorder(parts.getConstifiedMixedStrides(), innerDim))) {
+       llvm::zip_equal(reorder(parts.getConstifiedMixedSizes(), *this),
+                       reorder(parts.getConstifiedMixedStrides(), *this))) {
     sizes.push_back(materialise(size).toI64());
     strides.push_back(materialise(stride).toI64());
   }
@@ -76,6 +76,15 @@ GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOp op)
     isRegular = isRegular & isAligned(stride, elementBytes) &
                 (stride - 1 < limit / elementBytes - 1);
   }
+  if (auto gather = dyn_cast<GatherDescriptorOp>(*op))
+    table = gather.getTable();
+  if (auto window = dyn_cast<WindowDescriptorOp>(*op))
+    for (auto [stride, before, places] : llvm::reverse(llvm::zip_equal(
+             window.getStrides(), window.getBefore(), window.getPlaces()))) {
+      slides.push_back({stride, before, b.of(places).toI64()});
+      isRegular = isRegular & (slides.back().places - 1 <
+                               (kSizeLimit / 2 - std::abs(before)) / stride);
+    }
   // A single row or column has only a few elements for each thread.
   if ((b.has(Feature::Tma) && sizes.size() > kMostMapDimensions) || isLine())
     isRegular = b.truth(false);
@@ -89,7 +98,7 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
     : matrix(matrix), first(b.number(0).toI64()) {
   Expression bits = first, hasBatch = b.truth(true);
   for (auto [dimension, index] :
-       llvm::enumerate(reorder(Tuple(indices), matrix.innerDim))) {
+       llvm::enumerate(reorder(Tuple(indices), matrix))) {
     Expression coordinate = coordinates.emplace_back(
         b.of(b.resize(index, b.getI64Type(), /*isSigned=*/true)));
     bits = coordinate | bits;
@@ -127,6 +136,23 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
            "TMA";
 }
 
+Corner Window::findCorner(Expression line) const {
+  Corner corner = {{coordinates.front().toI32()}};
+  Expression rest = coordinates.back().toI32() + line;
+  for (auto [slide, offset] :
+       llvm::zip(matrix.slides, llvm::drop_begin(coordinates))) {
+    // This may be computed for a tile that is not regular.
+    Expression places = slide.places.toI32().apply<arith::MaxUIOp>(1),
+               next = rest / places;
+    corner.coordinates.push_back((rest - next * places) * slide.stride -
+                                 slide.before);
+    corner.offsets.push_back(offset.toI32());
+    rest = next;
+  }
+  corner.coordinates.push_back(rest);
+  return corner;
+}
+
 Expression Window::hasWholeChunks() const {
   return isAligned(length, matrix.elementBytes);
 }
@@ -136,6 +162,8 @@ Expression Window::hasWholeChunks() const {
 Expression Window::isInside() const {
   Expression inside =
       matrix.isRegular & isAligned(coordinates[0], matrix.elementBytes);
+  if (matrix.hasScatteredLines())
+    return inside.of(0);
   unsigned extents[] = {matrix.length, matrix.lines};
   for (auto [dimension, coordinate, size] :
        llvm::enumerate(coordinates, matrix.sizes))
@@ -150,14 +178,34 @@ Expression Window::isInside() const {
 std::pair<Tuple, Expression> Window::find(TileBuilder &b, Spot spot) const {
   SmallVector<Expression> place = coordinates;
   place[0] = place[0] + spot[matrix.innerDim].toI64();
-  place[1] = place[1] + spot[1 - matrix.innerDim].toI64();
-  Expression exists = b.truth(true);
+  Expression &line = matrix.slides.empty() ? place[1] : place.back(),
+             exists = b.truth(true);
+  line = line + spot[1 - matrix.innerDim].toI64();
+  for (auto [slide, offset] :
+       llvm::zip(matrix.slides, llvm::drop_begin(place))) {
+    Expression places = slide.places.apply<arith::MaxSIOp>(1);
+    exists = exists & (places == slide.places) & (line < INT64_MAX);
+    offset = offset + line % places * slide.stride - slide.before;
+    line = line / places;
+  }
+  if (matrix.table)
+    line = b.of(
+        b.choose(
+             line < b.of(memref::DimOp::create(b, matrix.table, 0)).toI64(),
+             [&] {
+               return Tuple{
+                   b.resize(memref::LoadOp::create(b, matrix.table,
+                                                   Value(line.toIndex())),
+                            b.getI64Type(), true)};
+             },
+             [&] { return Tuple{line.of(-1)}; })
+            .front());
   Tuple indices;
   for (auto [coordinate, size] : llvm::zip_equal(place, matrix.sizes)) {
     exists = exists & (coordinate < size);
     indices.push_back(coordinate.toIndex());
   }
-  return {reorder(indices, matrix.innerDim, /*back=*/true), exists};
+  return {reorder(indices, matrix, /*back=*/true), exists};
 }
 
 Value Window::loadBits(TileBuilder &b, Spot spot) const {
@@ -167,7 +215,7 @@ Value Window::loadBits(TileBuilder &b, Spot spot) const {
           found.second,
           [&] {
             return Tuple{b.toBits(memref::LoadOp::create(
-                b, DescriptorOp(matrix.op).getSource(), found.first))};
+                b, DescriptorOpInterface(matrix.op).getSource(), found.first))};
           },
           [&] { return Tuple{matrix.getFill(b)}; })
       .front();
@@ -177,7 +225,8 @@ void Window::store(TileBuilder &b, Spot spot, Value element) const {
   std::pair<Tuple, Expression> found = find(b, spot);
   b.when(found.second, [&] {
     memref::StoreOp::create(b, b.toElement(element, matrix.element),
-                            DescriptorOp(matrix.op).getSource(), found.first);
+                            DescriptorOpInterface(matrix.op).getSource(),
+                            found.first);
   });
 }
 
@@ -271,7 +320,8 @@ void lane::storeShare(TileBuilder &b, const Window &window,
   const GlobalMatrix &matrix = window.matrix;
   // A descriptor is made in a loop to cut lines off, so its tiles are seldom
   // whole.
-  bool cutsLines = isMadeInLoop(DescriptorOp(matrix.op));
+  bool cutsLines = !matrix.hasScatteredLines() &&
+                   isMadeInLoop(DescriptorOpInterface(matrix.op));
   auto storeVectors = [&] {
     Value flat = window.flatten(b);
     forEachVector(

@@ -11,18 +11,29 @@
 
 namespace mlir::lane {
 
+/// How the window of a `lane.window_descriptor` moves along one dimension.
+struct Slide {
+  int64_t stride, before;
+  /// An `i64`.
+  Expression places;
+};
+
 /// Here dimensions count from the contiguous one, along which the *lines* run.
+/// With a window or a table, that is the memref's last, whatever its stride.
 struct GlobalMatrix {
-  GlobalMatrix(TileBuilder &b, DescriptorOp op);
+  GlobalMatrix(TileBuilder &b, DescriptorOpInterface op);
 
   bool fillsWithNaN() const {
-    return DescriptorOp(op).getOob() == TensorMapOOBKind::OOB_NAN;
+    return DescriptorOpInterface(op).getOob() == TensorMapOOBKind::OOB_NAN;
   }
   bool isLine() const { return lines == 1 || length == 1; }
+  bool hasScatteredLines() const {
+    return lane::hasScatteredLines(DescriptorOpInterface(op));
+  }
   /// The bits of an element that lies past the edges.
   Value getFill(TileBuilder &b) const;
 
-  DescriptorOp op;
+  DescriptorOpInterface op;
   Type element;
   unsigned elementBytes;
   /// The contiguous dimension of a tile, and its size along the other and that.
@@ -33,8 +44,21 @@ struct GlobalMatrix {
   /// These are `i64`. Strides count elements.
   Expression address;
   SmallVector<Expression> sizes, strides;
+  /// For dimensions 1 and up, if a window slides along them.
+  SmallVector<Slide, 3> slides;
+  /// The numbers of the lines, if they are gathered.
+  Value table;
   /// Whether the chip's copies can take the address, sizes and strides.
   Expression isRegular;
+};
+
+/// Where a sliding window stands, as `i32` in the order of a `GlobalMatrix`.
+struct Corner {
+  /// The channel, the window's first element along each spatial dimension
+  /// (negative within the padding), and the image.
+  SmallVector<Expression> coordinates;
+  /// The tap's place within the window, for each spatial dimension.
+  SmallVector<Expression, 3> offsets;
 };
 
 /// One tile of a matrix.
@@ -50,6 +74,9 @@ struct Window {
     return (line < lines) & (inner < length);
   }
 
+  /// That of a line, an `i32`, of a regular tile of a matrix that has slides.
+  Corner findCorner(Expression line) const;
+
   /// These take any window. They give the fill, or do nothing, past the edges.
   Value loadBits(TileBuilder &b, Spot spot) const;
   void store(TileBuilder &b, Spot spot, Value element) const;
@@ -58,6 +85,7 @@ struct Window {
   Value flatten(TileBuilder &b) const;
 
   const GlobalMatrix &matrix;
+  /// With slides, these are the channel, the offsets and the first place.
   /// These are `i64`. `first` counts elements from the matrix's address.
   SmallVector<Expression> coordinates;
   Expression first, address;

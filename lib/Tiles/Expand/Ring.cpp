@@ -118,6 +118,9 @@ void CountedRing::barrier() {
 }
 
 void CountedRing::publish(RingWaitOp wait) {
+  // Matrix units that read workgroup memory do so as tensor maps write it.
+  if (b.has(Feature::Tma))
+    tile::FenceOp::create(b, tile::Fence::WorkgroupMemory);
   // One barrier serves the waits for two rings that follow each other.
   auto next = dyn_cast<RingWaitOp>(wait->getNextNode());
   RingOp other = next ? findRing(next.getRing()) : op;
@@ -179,7 +182,7 @@ Expression CountedRing::canCopyAll(ArrayRef<Window> windows) const {
 }
 
 Expression CountedRing::canCopyChunks(const Window &window) {
-  return window.matrix.fillsWithNaN()
+  return window.matrix.fillsWithNaN() || window.matrix.hasScatteredLines()
              ? window.isInside()
              : window.isRegular & window.hasWholeChunks();
 }
