@@ -236,6 +236,7 @@ lanewise_library(Offload
   Offload/Fuse/Layouts.cpp
   Offload/Fuse/Loads.cpp
   Offload/Fuse/Marks.cpp
+  Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
   Offload/Fuse/Siblings.cpp
   Offload/Fuse/Stores.cpp

@@ -19,6 +19,13 @@ ValueRange Reduction::getInits() const {
   return op->getOperands().slice(1, 1);
 }
 
+Axes Access::getWindowAxes() const {
+  Axes all = 0;
+  for (const WindowAxis &window : windows)
+    all |= getAxes({window.place, window.tap});
+  return all;
+}
+
 Fusion::Fusion(Block &body) : body(&body) {
   for (Operation &op : body)
     add(&op);
@@ -47,6 +54,20 @@ Access Fusion::analyse(Operation *op, Value element, ValueRange subscripts,
   return access;
 }
 
+void Fusion::addWindows(Access &access, ReadOp read) const {
+  access.fill = read.getFillAttr();
+  for (int32_t dimension : read.getWindows()) {
+    Subscript subscript = getSubscripts(read)[dimension];
+    WindowAxis &window = access.windows.emplace_back();
+    window.before = -subscript.constant;
+    for (auto [index, factor] : subscript.terms)
+      (index.getDefiningOp<AxisOp>().getReduced()
+           ? std::tie(window.tap, window.dilation)
+           : std::tie(window.place, window.stride)) =
+          std::pair(findAxis(index), factor);
+  }
+}
+
 void Fusion::addReduction(Reduction reduction, ValueRange over, ValueRange at) {
   for (Value index : over)
     reduction.loops.push_back(findAxis(index));
@@ -72,6 +93,7 @@ void Fusion::add(Operation *op) {
       })
       .Case([&](ReadOp read) {
         Access access = analyse(op, read, read.getIndices(), read.getMask());
+        addWindows(access, read);
         depend(offload::getAxes(access.axes));
         (access.mask || !access.lookups.empty() ? gathers : inputs)
             .push_back(access);
@@ -160,6 +182,13 @@ bool Fusion::storesReducedAxes() const {
   });
 }
 
+Axes Fusion::getWindowAxes() const {
+  Axes all = 0;
+  for (const Access &input : llvm::concat<const Access>(inputs, gathers))
+    all |= input.getWindowAxes();
+  return all;
+}
+
 bool Fusion::isCoarse() const {
   return llvm::all_of(outputs, [](const Access &output) {
     auto type = dyn_cast<FloatType>(output.getElementType());
@@ -177,8 +206,18 @@ void Fusion::describe(CodeBuilder &b, Sizes &known) {
     View &view = access.view = {given.memref, given.offset, sizes};
     view.sizes.resize(first + access.lookups.size());
     view.strides.assign(view.sizes.size(), 0);
-    for (auto [subscript, size, stride] : llvm::zip_equal(
+    ArrayRef<int32_t> windows = read ? read.getWindows() : ArrayRef<int32_t>();
+    for (auto [window, dimension] : llvm::zip_equal(access.windows, windows)) {
+      window.axis = int(view.sizes.size());
+      view.sizes.push_back(given.sizes[dimension]);
+      view.strides.push_back(given.strides[dimension]);
+      llvm::erase(access.axes, window.place);
+      llvm::erase(access.axes, window.tap);
+    }
+    for (auto [dimension, subscript, size, stride] : llvm::enumerate(
              getSubscripts(access.op), given.sizes, given.strides)) {
+      if (llvm::is_contained(windows, int32_t(dimension)))
+        continue;
       Size rest = subscript.constant;
       SmallVector<std::pair<Value, int64_t>, 2> own;
       for (auto [value, factor] : subscript.terms)

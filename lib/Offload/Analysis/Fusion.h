@@ -15,13 +15,26 @@
 
 namespace mlir::lane::offload {
 
+/// A dimension of a read whose subscript is
+/// `place * stride + tap * dilation - before`.
+struct WindowAxis {
+  /// An axis that is kept, and one that is reduced. Either may be missing.
+  int place = kNoAxis, tap = kNoAxis;
+  int64_t stride = 1, dilation = 1, before = 0;
+  /// Once it is described: the further axis that stands for the dimension.
+  int axis = kNoAxis;
+};
+
 /// A read or a write.
 struct Access {
   Type getElementType() const { return element.getType(); }
+  /// The places and the taps of its windows.
+  Axes getWindowAxes() const;
 
   Operation *op = nullptr;
-  /// The axes in its subscripts. Once it is described, each of `lookups` comes
-  /// first as a further axis, which no other access has.
+  /// The axes in its subscripts. Once it is described, each of `lookups` and
+  /// `windows` comes first as a further axis, which no other access has, and
+  /// the axes of the windows are left out.
   SmallVector<int> axes;
   /// What is loaded, or is to be stored.
   Value element;
@@ -33,6 +46,9 @@ struct Access {
   /// What is added to the index along some axes. A masked read may start before
   /// its memory, where no view can.
   llvm::SmallDenseMap<int, Size, 2> shifts;
+  SmallVector<WindowAxis, 0> windows;
+  /// The element where a window lies outside the memory. Null if none does.
+  TypedAttr fill;
 };
 
 /// Some values that are carried through all steps of some axes.
@@ -79,6 +95,8 @@ public:
   bool isSpeculatable(Value value) const;
   Tuple getResults() const;
   bool storesReducedAxes() const;
+  /// The places and the taps of all its windows.
+  Axes getWindowAxes() const;
   /// Whether each result is a float of at most 16 bits, whose rounding hides a
   /// smaller error.
   bool isCoarse() const;
@@ -103,6 +121,7 @@ public:
 private:
   Access analyse(Operation *op, Value element, ValueRange subscripts,
                  Value mask) const;
+  void addWindows(Access &access, ReadOp read) const;
   void addReduction(Reduction reduction, ValueRange over, ValueRange at);
 
   DenseMap<Value, Axes> dependences;

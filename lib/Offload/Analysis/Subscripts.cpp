@@ -135,6 +135,20 @@ Subscript Subscript::of(OpFoldResult number) {
   return expand(cast<Value>(number), kDepth);
 }
 
+std::optional<Subscripts> offload::expandRising(AffineMap map,
+                                                ArrayRef<Subscript> loops) {
+  Subscripts results;
+  for (AffineExpr index : map.getResults()) {
+    std::optional<Subscript> own = expand(
+        index, map.getNumDims(), [&](unsigned loop) { return loops[loop]; });
+    if (!own || !isSmall(*own) ||
+        llvm::any_of(own->terms, [](auto term) { return term.second < 0; }))
+      return std::nullopt;
+    results.push_back(*own);
+  }
+  return results;
+}
+
 Subscripts offload::getSubscripts(Operation *access) {
   return TypeSwitch<Operation *, Subscripts>(access).Case<ReadOp, WriteOp>(
       [](auto op) {
@@ -190,7 +204,8 @@ Value offload::createRead(CodeBuilder &b, Value source,
   if (Value element = findSplat(source))
     return element;
   auto op = ReadOp::create(b, getElementTypeOrSelf(source.getType()), source,
-                           b.getEmptyAffineMap(), ValueRange(), mask);
+                           b.getEmptyAffineMap(), ValueRange(), mask,
+                           ArrayRef<int32_t>(), TypedAttr());
   setSubscripts(op, subscripts);
   return op;
 }
@@ -279,6 +294,46 @@ Spot Spot::peelViews(Value limit) const {
     spot = {view->getOperand(0), *inner};
   }
   return spot;
+}
+
+std::optional<SmallVector<int32_t>> offload::findWindows(ReadOp read,
+                                                         const Spot &spot) {
+  // A slice has edges of its own.
+  for (Value tensor = read.getSource(); read.getFill() && tensor != spot.tensor;
+       tensor = tensor.getDefiningOp()->getOperand(0))
+    if (!isReshape(tensor.getDefiningOp()))
+      return std::nullopt;
+  Subscripts olds = getSubscripts(read);
+  SmallVector<int32_t> windows;
+  for (int32_t dimension : read.getWindows()) {
+    const Subscript &old = olds[dimension];
+    const Subscript *found =
+        llvm::find_if(spot.subscripts, [&](const Subscript &own) {
+          return read.getFill() ? own == old
+                                : llvm::equal(own.terms, old.terms,
+                                              [](auto lhs, auto rhs) {
+                                                return lhs.first == rhs.first;
+                                              });
+        });
+    if (found == spot.subscripts.end())
+      return std::nullopt;
+    windows.push_back(int32_t(found - spot.subscripts.begin()));
+    auto getSize = [](Value shaped, int32_t own) {
+      return cast<ShapedType>(shaped.getType()).getDimSize(own);
+    };
+    if (read.getFill() && getSize(spot.tensor, windows.back()) !=
+                              getSize(read.getSource(), dimension))
+      return std::nullopt;
+  }
+  return windows;
+}
+
+void offload::moveRead(ReadOp read, const Spot &spot) {
+  if (std::optional<SmallVector<int32_t>> windows = findWindows(read, spot);
+      windows && !windows->empty())
+    read.setWindows(*windows);
+  read.getSourceMutable().assign(spot.tensor);
+  setSubscripts(read, spot.subscripts);
 }
 
 std::optional<Subscripts> offload::followForward(Operation *op,

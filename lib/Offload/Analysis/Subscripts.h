@@ -35,6 +35,9 @@ struct Subscript {
 /// One for each dimension.
 using Subscripts = SmallVector<Subscript, 4>;
 
+/// The results of `map` at `loops`, if they are linear and never fall.
+std::optional<Subscripts> expandRising(AffineMap map,
+                                       ArrayRef<Subscript> loops);
 /// Of a read or a write.
 Subscripts getSubscripts(Operation *access);
 void setSubscripts(Operation *access, ArrayRef<Subscript> subscripts);
@@ -65,6 +68,13 @@ struct Spot {
   Value tensor;
   Subscripts subscripts;
 };
+
+/// The dimensions of `spot` that the windows of `read` slide along, if `spot`
+/// is its element in another tensor, and those are still windows with their
+/// edges.
+std::optional<SmallVector<int32_t>> findWindows(ReadOp read, const Spot &spot);
+/// Lets `read` take its element from such a spot.
+void moveRead(ReadOp read, const Spot &spot);
 
 /// Where a reshape or a `tensor.insert_slice` puts the element `from` of its
 /// source, if linear subscripts can say.

@@ -10,7 +10,6 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -84,24 +83,14 @@ static void settleLookups(CodeBuilder &b, Sizes &sizes, const Fusion &fusion,
   setSubscripts(access.op, subscripts);
 }
 
-static bool isComputedWith(Value index) {
-  return llvm::any_of(index.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (auto reduce = dyn_cast<fuse::ReduceOp>(user))
-      return use.get() == reduce.getTerm() || use.get() == reduce.getInit();
-    if (auto fold = dyn_cast<fuse::FoldOp>(user))
-      return llvm::is_contained(fold.getInits(), use.get());
-    return isa<WriteOp>(user) ? use.getOperandNumber() == 0
-                              : !isa<ReadOp>(user);
-  });
-}
-
 static bool mayMerge(const Fusion &fusion, int outer, int inner) {
   auto treatsAlike = [&](Axes set) {
     return bool(set & getAxes(outer)) == bool(set & getAxes(inner));
   };
-  if (!treatsAlike(fusion.kept) || isComputedWith(fusion.indices[outer]) ||
-      isComputedWith(fusion.indices[inner]))
+  if (!treatsAlike(fusion.kept) ||
+      (fusion.getWindowAxes() & getAxes({outer, inner})) ||
+      llvm::any_of(fusion.indices[outer].getUses(), isComputedWith) ||
+      llvm::any_of(fusion.indices[inner].getUses(), isComputedWith))
     return false;
   for (const Reduction &reduction : fusion.reductions) {
     const int *found = llvm::find(reduction.loops, outer);
@@ -144,10 +133,19 @@ static void replaceAccess(CodeBuilder &b, Sizes &sizes, const Fusion &fusion,
                           const Access &access, Axes gone) {
   View view = {access.view.memref, access.view.offset};
   Subscripts subscripts;
+  SmallVector<int32_t> windows;
   for (auto [number, axis] : llvm::enumerate(access.axes)) {
     bool isLookup = number < access.lookups.size();
     if (getAxes(axis) & gone)
       continue;
+    if (!isLookup && windows.size() < access.windows.size()) {
+      view.sizes.push_back(access.view.sizes[axis]);
+      view.strides.push_back(access.view.strides[axis]);
+      subscripts.push_back(getSubscripts(
+          access.op)[cast<ReadOp>(access.op).getWindows()[windows.size()]]);
+      windows.push_back(int32_t(number));
+      continue;
+    }
     view.sizes.push_back(isLookup || access.shifts.contains(axis)
                              ? access.view.sizes[axis]
                              : fusion.sizes[axis]);
@@ -161,21 +159,8 @@ static void replaceAccess(CodeBuilder &b, Sizes &sizes, const Fusion &fusion,
   access.op->setOperand(isa<WriteOp>(access.op),
                         Views(b, sizes).toMemRef(view));
   setSubscripts(access.op, subscripts);
-}
-
-static void eraseAxis(Value index) {
-  auto remove = [&](MutableOperandRange list) {
-    for (unsigned number : llvm::reverse(llvm::seq(list.size())))
-      if (list[number].get() == index)
-        list.erase(number);
-  };
-  for (Operation *user : llvm::to_vector(index.getUsers()))
-    TypeSwitch<Operation *>(user).Case<fuse::ReduceOp, fuse::FoldOp>(
-        [&](auto op) {
-          remove(op.getOverMutable());
-          remove(op.getAtMutable());
-        });
-  index.getDefiningOp()->erase();
+  if (!windows.empty())
+    cast<ReadOp>(access.op).setWindows(windows);
 }
 
 static void assignStrides(CodeBuilder &b, Sizes &sizes, Block &part) {

@@ -63,24 +63,6 @@ static void sinkViews(Editor &editor, Block &block) {
   }
 }
 
-/// Without its reductions, a fusion may be no more than a map.
-static void settleKind(FusionOp op) {
-  Fusion fusion(op.getPart());
-  const Schedule &map = getMapSchedule();
-  if (op.getKind() == map.name || !fusion.reductions.empty() ||
-      !llvm::all_equal(
-          llvm::map_range(fusion.outputs, [](const Access &output) {
-            return getAxes(output.axes);
-          })))
-    return;
-  op.setKind(map.name);
-  for (Value index : fusion.indices)
-    if (auto axis = index.getDefiningOp<AxisOp>(); index.use_empty())
-      axis.erase();
-    else
-      axis.setReduced(false);
-}
-
 static LogicalResult setRequest(FusionOp op, const Formula &formula) {
   for (auto [member, request] : formula.requests) {
     if (request == formula.requests.front().second) {
@@ -119,6 +101,9 @@ static LogicalResult replace(Editor &editor, const Group &group,
   if (!group.reason.empty())
     op.addReason("It is stored, as " + group.reason);
   settleKind(op);
+  if (!findSchedule(op).takesWindows())
+    for (auto read : op.getPart().getOps<ReadOp>())
+      read.setWindows({});
   if (findSchedule(op).gathers())
     liftLoads(op.getPart());
   for (auto [old, fresh] : llvm::zip_equal(formula.results, op.getResults()))
@@ -211,6 +196,8 @@ static LogicalResult formFusions(func::FuncOp function) {
   for (Block *block : blocks)
     if (failed(formFusions(editor, *block, memories)))
       return failure();
+  editor.retireUnused();
+  foldPadding(editor);
   editor.retireUnused();
   // An insertion must see which elements of its own tensor it is computed from.
   onDevice.copySlices(editor);

@@ -37,6 +37,8 @@ public:
 
 private:
   Subscripts getSubscripts(ArrayRef<int> axes) const;
+  SmallVector<int32_t> findWindows(const Member &member, OpOperand &use,
+                                   ArrayRef<Subscript> subscripts) const;
   Value gather(const Member &member, OpOperand &use);
   Value read(const Member &member, OpOperand &use);
   Tuple cloneBody(const Member &member, IRMapping &mapping);
@@ -59,11 +61,54 @@ Subscripts FormulaBuilder::getSubscripts(ArrayRef<int> axes) const {
   });
 }
 
+/// The dimensions of `use` along which an axis that is reduced slides past one
+/// that no other input has. In a product of images, a stride makes a window
+/// too.
+SmallVector<int32_t>
+FormulaBuilder::findWindows(const Member &member, OpOperand &use,
+                            ArrayRef<Subscript> subscripts) const {
+  constexpr int kFewestAxesOfImages = 4;
+  linalg::GenericOp op = member.op;
+  Axes shared = 0, once = 0, twice = 0;
+  for (OpOperand *other : op.getDpsInputOperands())
+    for (auto [loop, axis] : llvm::enumerate(member.axes))
+      if (other != &use &&
+          op.getMatchingIndexingMap(other).isFunctionOfDim(loop))
+        shared |= getAxes(axis);
+  auto sets = llvm::map_to_vector(subscripts, [&](const Subscript &subscript) {
+    Axes own = 0;
+    for (Value index : llvm::make_first_range(subscript.terms))
+      own |= getAxes(int(llvm::find(indices, index) - indices.begin()));
+    twice |= std::exchange(once, once | own) & own;
+    return own;
+  });
+  bool isOfImages = shared != 0 &&
+                    llvm::popcount(getAxes(member.axes)) >= kFewestAxesOfImages;
+  SmallVector<int32_t> windows;
+  for (auto [dimension, own, subscript] : llvm::enumerate(sets, subscripts)) {
+    Axes taps = own & group.reduced, places = own & ~taps;
+    if (own != 0 && (once & group.reduced) && llvm::popcount(taps) <= 1 &&
+        llvm::popcount(places) <= 1 && !(places & shared) && !(own & twice) &&
+        ((taps && places) || (isOfImages && subscript.terms[0].second > 1)))
+      windows.push_back(int32_t(dimension));
+  }
+  return windows;
+}
+
 Value FormulaBuilder::gather(const Member &member, OpOperand &use) {
+  AffineMap map = linalg::GenericOp(member.op).getMatchingIndexingMap(&use);
+  if (std::optional<Subscripts> linear =
+          expandRising(map, getSubscripts(member.axes));
+      linear && linalg::GenericOp(member.op).getNumReductionLoops() != 0) {
+    auto op = createRead(b, use.get(), *linear).getDefiningOp<ReadOp>();
+    if (SmallVector<int32_t> windows = findWindows(member, use, *linear);
+        !windows.empty())
+      op.setWindows(windows);
+    return op;
+  }
   Tuple loops;
   for (const Subscript &index : getSubscripts(member.axes))
     loops.push_back(index.build(b));
-  AffineMap map = linalg::GenericOp(member.op).getMatchingIndexingMap(&use);
   Tuple place =
       llvm::map_to_vector<2>(map.getResults(), [&](AffineExpr expr) -> Value {
         // Upstream would allow for a negative index, and so hide the division.

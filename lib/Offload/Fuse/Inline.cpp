@@ -74,6 +74,8 @@ Refusal Inliner::checkUser(ReadOp read) {
     return "it and a user were not chosen for one fusion";
   if (!findSchedule(user).gathers())
     return "a product would compute it again for each of its tiles";
+  if (!read.getWindows().empty())
+    return "it is read through a window";
   if (user->getBlock() != producer->getBlock())
     return "it is read in another block";
   if (Spot::of(read).peelViews().tensor != producer.getResult(0))

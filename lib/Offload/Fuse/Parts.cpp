@@ -6,9 +6,11 @@
 
 #include "Offload/Fuse/Parts.h"
 
+#include "Offload/Analysis/Fusion.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -91,10 +93,37 @@ void offload::eraseUnused(Block &part) {
       op.erase();
 }
 
+bool offload::isComputedWith(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto reduce = dyn_cast<fuse::ReduceOp>(user))
+    return use.get() == reduce.getTerm() || use.get() == reduce.getInit();
+  if (auto fold = dyn_cast<fuse::FoldOp>(user))
+    return llvm::is_contained(fold.getInits(), use.get());
+  return isa<WriteOp>(user) ? use.getOperandNumber() == 0 : !isa<ReadOp>(user);
+}
+
+void offload::eraseAxis(Value index) {
+  auto remove = [&](MutableOperandRange list) {
+    for (unsigned number : llvm::reverse(llvm::seq(list.size())))
+      if (list[number].get() == index)
+        list.erase(number);
+  };
+  for (Operation *user : llvm::to_vector(index.getUsers()))
+    TypeSwitch<Operation *>(user).Case<fuse::ReduceOp, fuse::FoldOp>(
+        [&](auto op) {
+          remove(op.getOverMutable());
+          remove(op.getAtMutable());
+        });
+  index.getDefiningOp()->erase();
+}
+
 void offload::shareReads(Block &part) {
   SmallVector<ReadOp> kept;
   for (auto read : llvm::make_early_inc_range(part.getOps<ReadOp>())) {
     const ReadOp *same = llvm::find_if(kept, [&](ReadOp other) {
+      if (read.getFill() || other.getFill())
+        return other.getFill() == read.getFill() &&
+               Spot::of(other) == Spot::of(read);
       return other.getMask() == read.getMask() &&
              Spot::of(other).peelViews() == Spot::of(read).peelViews();
     });
@@ -105,6 +134,23 @@ void offload::shareReads(Block &part) {
     read->replaceAllUsesWith(*same);
     read.erase();
   }
+}
+
+void offload::settleKind(FusionOp op) {
+  Fusion fusion(op.getPart());
+  const Schedule &map = getMapSchedule();
+  if (op.getKind() == map.name || !fusion.reductions.empty() ||
+      !llvm::all_equal(
+          llvm::map_range(fusion.outputs, [](const Access &output) {
+            return getAxes(output.axes);
+          })))
+    return;
+  op.setKind(map.name);
+  for (Value index : fusion.indices)
+    if (auto axis = index.getDefiningOp<AxisOp>(); index.use_empty())
+      axis.erase();
+    else
+      axis.setReduced(false);
 }
 
 bool offload::isWhole(FusionOp op, unsigned output) {

@@ -32,8 +32,16 @@ FusionOp createCopy(CodeBuilder &b, Sizes &sizes, Value from, Value to);
 
 /// Erases the ops of a formula that nothing needs. Its axes stay.
 void eraseUnused(Block &part);
+/// Whether `use` takes the index of an axis as a number, and not as a subscript
+/// or as the name of the axis.
+bool isComputedWith(OpOperand &use);
+/// Erases an axis that only reductions still name.
+void eraseAxis(Value index);
 /// Lets one read of a formula serve all that are the same.
 void shareReads(Block &part);
+
+/// Without its reductions, a fusion may be no more than a map.
+void settleKind(FusionOp op);
 
 bool isWhole(FusionOp op, unsigned output);
 /// The line of the source at which `op` stands, or 0.

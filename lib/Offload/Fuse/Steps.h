@@ -52,11 +52,25 @@ private:
 /// `tensor.concat` into their places.
 void writeInPlace(Editor &editor, const DeviceNumbers &onDevice);
 
+/// Lets windows read past the edges of a tensor, in place of a padded copy. If
+/// that copy is also stuffed with zeros, each phase of the result gets a fusion
+/// that sums only the real terms.
+void foldPadding(Editor &editor);
+
+/// Gives a convolution with few channels copies of its operands, in which some
+/// taps and the channels are one axis.
+void packChannels(Editor &editor);
+
 /// Computes maps where their elements are read, through slices and under masks.
 void inlineMaps(Editor &editor);
 
-/// Orders the dimensions of a tensor that only a product reads to suit that.
+/// Orders the dimensions of intermediate tensors to suit the products, and
+/// copies those operands of convolutions that are given in another order.
 void chooseLayouts(Editor &editor);
+
+/// Moves the maps that prepare the weights of convolutions to the start of
+/// their block, where they can share a launch.
+void hoistPreparations(Editor &editor);
 
 /// Makes neighbouring maps that do not depend on each other parts of one
 /// fusion.

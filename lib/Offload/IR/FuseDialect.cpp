@@ -121,7 +121,29 @@ static LogicalResult verifyPlace(Operation *op, Value shaped, AffineMap map,
 }
 
 LogicalResult ReadOp::verify() {
-  return verifyPlace(*this, getSource(), getMap(), getIndices());
+  AffineMap map = getMap();
+  if (failed(verifyPlace(*this, getSource(), map, getIndices())))
+    return failure();
+  if (getFill() &&
+      (getWindows().empty() || getFillAttr().getType() != getType()))
+    return emitOpError("takes a fill of its own type, and only with windows");
+  for (unsigned dimension : getWindows()) {
+    bool isWindow = dimension < map.getNumResults() && !getMask();
+    std::array<unsigned, 2> counts = {};
+    for (auto [number, index] : llvm::enumerate(getIndices())) {
+      if (!isWindow || !(number < map.getNumDims()
+                             ? map.getResult(dimension).isFunctionOfDim(number)
+                             : map.getResult(dimension).isFunctionOfSymbol(
+                                   number - map.getNumDims())))
+        continue;
+      auto axis = index.getDefiningOp<AxisOp>();
+      isWindow = axis && ++counts[axis.getReduced()] == 1;
+    }
+    if (!isWindow)
+      return emitOpError("needs windows with no mask, each a dimension whose "
+                         "subscript has up to one kept and one reduced axis");
+  }
+  return success();
 }
 
 void ReadOp::getEffects(

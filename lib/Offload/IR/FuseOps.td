@@ -9,6 +9,7 @@
 
 include "lanewise/Dialect/LaneAttributes.td"
 include "mlir/Dialect/Arith/IR/ArithBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -97,10 +98,16 @@ def Fuse_ReadOp : Fuse_Op<"read", "An element, at an affine map of the axes",
   let description = [{
     The map is linear. Its dimensions are axes, and its symbols any other
     values. Where `mask` is false, nothing is read and the element is any.
+
+    A window slides along each dimension in `windows`. Its subscript has up to
+    one axis that is kept and one that is reduced, with positive factors. With
+    `fill`, it may lie outside the source, and the element is then the fill.
   }];
   let arguments = (ins AnyTypeOf<[AnyRankedTensor, AnyMemRef]>:$source,
                        AffineMapAttr:$map, Variadic<Index>:$indices,
-                       Optional<I1>:$mask);
+                       Optional<I1>:$mask,
+                       DefaultValuedAttr<DenseI32ArrayAttr, "{}">:$windows,
+                       OptionalAttr<TypedAttrInterface>:$fill);
   let results = (outs AnyType:$element);
   let assemblyFormat = [{
     $source `` custom<Place>($map, $indices) (`if` $mask^)? attr-dict

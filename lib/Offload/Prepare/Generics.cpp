@@ -125,6 +125,44 @@ static Value rewrite(CodeBuilder &b, tensor::PadOp op) {
   });
 }
 
+/// Whether each op that reads `tensor`, through any views, slides a window.
+static bool feedsWindows(Value tensor) {
+  return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isView(user))
+      return feedsWindows(user->getResult(0));
+    auto op = dyn_cast<linalg::LinalgOp>(user);
+    return op ? op.getNumReductionLoops() != 0 &&
+                    !op.getMatchingIndexingMap(&use).isProjectedPermutation(
+                        true)
+              : isa<tensor::DimOp>(user);
+  });
+}
+
+/// An insertion into a fill is what a window can later read through.
+static Value rewriteForWindows(CodeBuilder &b, tensor::PadOp op) {
+  Attribute element;
+  ReifiedRankedShapedTypeDims shapes;
+  auto isKnown = [](OpFoldResult size) {
+    return getConstantIntValue(size).value_or(-1) >= 0;
+  };
+  if (!op.getConstantPaddingValue() ||
+      !matchPattern(op.getConstantPaddingValue(), m_Constant(&element)) ||
+      !llvm::all_of(op.getMixedLowPad(), isKnown) ||
+      !llvm::all_of(op.getMixedHighPad(), isKnown) || !feedsWindows(op) ||
+      failed(reifyResultShapes(b, op, shapes)))
+    return {};
+  Value constant = b.clone(*op.getConstantPaddingValue().getDefiningOp())
+                       ->getResult(0),
+        whole =
+            linalg::FillOp::create(b, constant, createEmpty(b, shapes[0], op))
+                .getResult(0);
+  return tensor::InsertSliceOp::create(
+      b, op.getSource(), whole, op.getMixedLowPad(),
+      tensor::getMixedSizes(b, b.getLoc(), op.getSource()),
+      SmallVector<OpFoldResult>(shapes[0].size(), b.getIndexAttr(1)));
+}
+
 static Value concatenate(CodeBuilder &b, ValueRange parts, uint64_t dimension,
                          Indices at) {
   if (parts.size() == 1)
@@ -408,6 +446,7 @@ LogicalResult offload::rewriteAsGenerics(func::FuncOp function, Sizes &sizes) {
     return TypeSwitch<Operation *, Value>(op)
         .Case<linalg::PackOp, bufferization::MaterializeInDestinationOp>(
             [&](auto typed) { return rewrite(b, typed); })
+        .Case([&](tensor::PadOp pad) { return rewriteForWindows(b, pad); })
         .Default(Value());
   });
   RewritePatternSet patterns(function.getContext());

@@ -46,6 +46,11 @@ LogicalResult offload::checkFusion(FusionOp op, Sizes &sizes) {
     Refusal refusal = schedule.accepts(fusion);
     if (fusion.outputs.empty() && &schedule != &getLoopsSchedule())
       refusal = "it writes nothing";
+    for (auto read : part.getOps<ReadOp>())
+      if (!read.getWindows().empty() &&
+          !(read.getFill() ? schedule.takesFill(read.getFillAttr())
+                           : schedule.takesWindows()))
+        refusal = "it cannot read through these windows";
     if (!refusal.empty())
       return op.emitOpError()
              << "cannot run as " << schedule.noun << ", as " << refusal;
@@ -54,7 +59,7 @@ LogicalResult offload::checkFusion(FusionOp op, Sizes &sizes) {
 }
 
 bool offload::mayOverwrite(WriteOp write, ReadOp read) {
-  if (write->getBlock() != read->getBlock())
+  if (write->getBlock() != read->getBlock() || !read.getWindows().empty())
     return false;
   // A thread past the end repeats another's loads, and drops what it computes.
   // It may see the new element, which must not lead it astray.

@@ -55,6 +55,10 @@ public:
   virtual bool hasTiles() const { return false; }
   /// Whether it takes reads with masks, and accesses with lookups.
   virtual bool gathers() const { return !hasTiles(); }
+  /// Whether it takes reads with windows. Others get those as plain reads.
+  virtual bool takesWindows() const { return false; }
+  /// Whether it takes them also if they give `fill` past the edges.
+  virtual bool takesFill(TypedAttr fill) const { return takesWindows(); }
   /// Whether it can store results along the axes that it reduces.
   virtual bool storesRows() const { return false; }
   /// Whether it keeps a sum of narrow floats in f32 by itself, and leaves the
@@ -96,6 +100,7 @@ LogicalResult checkFusion(FusionOp op, Sizes &sizes);
 bool mayOverwrite(WriteOp write, ReadOp read);
 
 const Schedule &getMapSchedule();
+const Schedule &getWindowSchedule();
 const Schedule &getProductSchedule();
 const Schedule &getAttentionSchedule();
 const Schedule &getRowsSchedule();
