@@ -16,6 +16,7 @@ import numpy as np
 from harness import Target, tool
 from linalg_fuzzer.bounds import NoReference
 from linalg_fuzzer.random_attention import RandomAttention
+from linalg_fuzzer.random_convolutions import RandomConvolution
 from linalg_fuzzer.random_fusions import RandomJoins, RandomSiblings
 from linalg_fuzzer.random_graphs import RandomGraph
 from linalg_fuzzer.random_memory import RandomMemory
@@ -38,6 +39,7 @@ KINDS = {
     "memory": RandomMemory,
     "joins": RandomJoins,
     "siblings": RandomSiblings,
+    "convolution": RandomConvolution,
 }
 # Seeds take these in turn, and batches of seeds take the chips in turn.
 TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]
