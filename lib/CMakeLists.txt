@@ -95,6 +95,7 @@ lanewise_library(Tiles
   Tiles/Expand/Extras.cpp
   Tiles/Expand/Extremes.cpp
   Tiles/Expand/GlobalMatrix.cpp
+  Tiles/Expand/Lines.cpp
   Tiles/Expand/MapRing.cpp
   Tiles/Expand/MapStore.cpp
   Tiles/Expand/Multiplies.cpp

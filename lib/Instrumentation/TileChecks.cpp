@@ -133,15 +133,34 @@ void TileMarking::markDescriptor(DescriptorOpInterface op) {
   DescriptorType type = op.getType();
   bool sharesLoads =
       op.getPeers() && !llvm::all_of(op->getUsers(), llvm::IsaPred<AccStoreOp>);
-  auto parts = memref::ExtractStridedMetadataOp::create(b, op.getSource());
-  Value pointer =
-      memref::ExtractAlignedPointerAsIndexOp::create(b, op.getSource());
-  emit(TileEvent::Descriptor,
-       {getId(op), sharesLoads ? op.getPeers() : number(1),
-        number(getPeerStride(op)), number(type.getShape()[0]),
-        number(type.getShape()[1]),
-        number(type.getElementType().getIntOrFloatBitWidth() / 8), pointer},
-       parts->getResults().drop_front());
+  auto describe = [&](TileEvent event, Operands operands,
+                      TypedValue<MemRefType> memory) {
+    auto parts = memref::ExtractStridedMetadataOp::create(b, memory);
+    Type element = memory.getType().getElementType();
+    operands.push_back(
+        number((element.isIndex() ? IndexType::kInternalStorageBitWidth
+                                  : element.getIntOrFloatBitWidth()) /
+               8));
+    operands.push_back(
+        Value(memref::ExtractAlignedPointerAsIndexOp::create(b, memory)));
+    emit(event, operands, parts->getResults().drop_front());
+  };
+  bool isTransposed =
+      !isa<DescriptorOp>(op) && type.getLayout() == Layout::ColMajor;
+  describe(TileEvent::Descriptor,
+           {getId(op), sharesLoads ? op.getPeers() : number(1),
+            number(getPeerStride(op)), number(type.getShape()[isTransposed]),
+            number(type.getShape()[!isTransposed])},
+           op.getSource());
+  if (auto gather = dyn_cast<GatherDescriptorOp>(*op))
+    describe(TileEvent::Table, {getId(op)}, gather.getTable());
+  if (auto window = dyn_cast<WindowDescriptorOp>(*op)) {
+    Operands operands = {getId(op)};
+    for (auto [places, stride, before] : llvm::zip_equal(
+             window.getPlaces(), window.getStrides(), window.getBefore()))
+      operands.append({places, number(stride), number(before)});
+    emit(TileEvent::Window, operands);
+  }
 }
 
 /// Other subgroups may run the region, so a copy of it tells the indices.

@@ -98,7 +98,9 @@ void UseFinder::visit(OpOperand &use, bool isInKernel) {
   if (auto call = dyn_cast<CallOpInterface>(op))
     return enter(call.resolveCallableInTable(&symbols), call.getArgOperands(),
                  isInKernel);
-  if (isa<TileOpInterface>(op) && !isa<DescriptorOpInterface>(op)) {
+  // A descriptor stands for its source, and only reads its table.
+  if (isa<TileOpInterface>(op) &&
+      (!isa<DescriptorOpInterface>(op) || number != 0)) {
     found.isUsedByKernels = true;
     found.isWritten |= isa<AccStoreOp>(op);
     return;

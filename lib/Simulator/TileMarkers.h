@@ -26,6 +26,12 @@ enum class TileEvent : uint8_t {
   /// the bytes of an element, and the memref's pointer, offset, sizes and
   /// strides.
   Descriptor,
+  /// One of these may follow, with the same id. The tile's shape was then that
+  /// of `row_major`. They have the places, stride and padding of each spatial
+  /// dimension; or the bytes of an entry, and the table's pointer, offset, size
+  /// and stride.
+  Window,
+  Table,
   /// Its id, its stages, and its descriptors.
   Ring,
   /// The ring, and the indices of all its descriptors.

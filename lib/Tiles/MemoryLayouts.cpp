@@ -38,7 +38,8 @@ static bool takesHints(const Target &target) {
   return target.has(Feature::CpAsync);
 }
 
-static void remarkOnHints(const Target &target, DescriptorOpInterface op) {
+static void remarkOnHints(const Target &target, DescriptorOpInterface op,
+                          bool hasMap) {
   auto ignore = [&](StringRef hint, const Twine &why) {
     emitNotice(op.getLoc(), Stage::Lower, "IgnoredHint")
         << hint << " is ignored on " << target.getName() << ", " << why;
@@ -47,11 +48,10 @@ static void remarkOnHints(const Target &target, DescriptorOpInterface op) {
       swizzle && !takesHints(target))
     ignore(stringifyEnum(*swizzle), "which lays tiles out in its own way");
   if (op.getL2promo() != TensorMapL2PromoKind::L2PROMO_NONE &&
-      (!takesHints(target) || target.has(Feature::Tma)))
+      (!takesHints(target) || hasMap))
     ignore(stringifyEnum(op.getL2promo()),
-           target.has(Feature::Tma)
-               ? "as a kernel cannot set it in a tensor map"
-               : "which has no such setting");
+           hasMap ? "as a kernel cannot set it in a tensor map"
+                  : "which has no such setting");
 }
 
 static unsigned getPeers(Value descriptor) {
@@ -128,7 +128,8 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
 
 static FailureOr<Panels> planPanels(const Target &target,
                                     DescriptorOpInterface op,
-                                    ArrayRef<OpOperand *> readers) {
+                                    ArrayRef<OpOperand *> readers,
+                                    bool isPadded) {
   Place shape = getShape(op);
   unsigned bytes = getBytes(getElementType(op)),
            innerDim = op.getType().getLayout() == Layout::RowMajor,
@@ -147,7 +148,7 @@ static FailureOr<Panels> planPanels(const Target &target,
       !readers.empty() && llvm::all_of(readers, [&](OpOperand *use) {
         return isMNMajor(use, innerDim);
       });
-  if (target.has(Feature::Tdm))
+  if (isPadded)
     return Panels::getPadded(shape, innerDim, bytes,
                              kChunkBytes * (isAlwaysMNMajor ? 2 : 1),
                              std::gcd(shape[innerDim], 256U));
@@ -209,12 +210,15 @@ static void remarkOnReads(const Target &target, DescriptorOpInterface op,
 LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
   const Target &target = kernel.getTarget();
   RingPlan plan = {};
+  // Only the transports without a copy engine depend on how tiles are laid out.
   bool turnsTiles = false;
+  Transport engine = chooseTransport(kernel, ring, turnsTiles);
   for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
     auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
-    remarkOnHints(target, op);
+    remarkOnHints(target, op, engine == Transport::Maps);
     SmallVector<OpOperand *> readers = findReaders(ring, number);
-    std::optional<Panels> panels = planPanels(target, op, readers);
+    std::optional<Panels> panels = planPanels(
+        target, op, readers, /*isPadded=*/engine == Transport::Windows);
     std::optional<unsigned> peers;
     if (panels)
       peers = choosePeers(kernel, ring, op, *panels);

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -199,11 +200,34 @@ static LogicalResult checkSize(const Kernel &kernel, Operation *op) {
                            << " fit; use more threads or a smaller tile";
 }
 
+/// What is not known yet is checked when the kernel runs.
+static LogicalResult checkWindow(WindowDescriptorOp op) {
+  ArrayRef<int64_t> shape = op.getSource().getType().getShape();
+  int64_t all = std::clamp<int64_t>(shape.front(), 0, kMostPlaces + 1);
+  for (auto [size, given, stride, before] :
+       llvm::zip(shape.drop_front(), op.getPlaces(), op.getStrides(),
+                 op.getBefore())) {
+    int64_t places =
+                std::max<int64_t>(getConstantIntValue(given).value_or(0), 0),
+            room = kLongestSlide - std::abs(before);
+    if (size > room || places > room / stride)
+      return op.emitOpError()
+             << "spans more than " << kLongestSlide
+             << " elements of one dimension; describe it in parts";
+    all = std::min(all * places, kMostPlaces + 1);
+  }
+  if (all <= kMostPlaces)
+    return success();
+  return op.emitOpError() << "has more than " << kMostPlaces
+                          << " places; describe fewer images at a time";
+}
+
 LogicalResult lane::checkTileUses(const Kernel &kernel) {
   for (Operation *op : kernel.collect<TileOpInterface>())
     if (failed(checkSize(kernel, op)) ||
         failed(TypeSwitch<Operation *, LogicalResult>(op)
                    .Case<AccMapOp>(checkOnlyReads)
+                   .Case<WindowDescriptorOp>(checkWindow)
                    .Case<RingOp>(checkRing)
                    .Case<RingStreamOp>(checkStream)
                    .Case<MmaWaitOp>(checkWait)

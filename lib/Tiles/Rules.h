@@ -11,6 +11,11 @@
 
 namespace mlir::lane {
 
+/// A window has at most this many places, in all its images. Along a dimension,
+/// its padding and its image, or the way that it slides, take at most this many
+/// elements. So both are numbered in 32 bits.
+constexpr int64_t kMostPlaces = INT32_MAX, kLongestSlide = 1 << 30;
+
 /// Reports a kernel that cannot hold tile ops, and each that stands where it
 /// cannot be lowered.
 LogicalResult checkTilePlaces(const Kernel &kernel);

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tiles/Flow.h"
+#include "Tiles/Hoist.h"
 #include "Tiles/Rules.h"
 #include "Tiles/Steps.h"
 #include "lanewise/Dialect/Layout.h"
@@ -226,27 +227,15 @@ static void inlineIfDecided(scf::IfOp op) {
   rewriter.eraseOp(yield);
 }
 
-/// Moves `op` before `loop`, with the arithmetic that it needs, if all of that
-/// is the same in each iteration and cannot fail.
-static bool hoist(Operation *op, Operation *loop) {
-  for (Value operand : op->getOperands()) {
-    if (!loop->isAncestor(operand.getParentRegion()->getParentOp()))
-      continue;
-    Operation *source = operand.getDefiningOp();
-    if (!source || source->getNumRegions() != 0 || !isPure(source) ||
-        !hoist(source, loop))
-      return false;
-  }
-  op->moveBefore(loop);
-  return true;
-}
-
 static void leaveLoops(DescriptorOpInterface op) {
-  while (auto loop = op->getParentOfType<scf::ForOp>())
+  while (auto loop = op->getParentOfType<scf::ForOp>()) {
     if (loop->getParentOfType<gpu::LaunchOp>() !=
             op->getParentOfType<gpu::LaunchOp>() ||
-        !hoist(op, loop))
+        !llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return hoist(operand, loop); }))
       return;
+    op->moveBefore(loop);
+  }
 }
 
 static void inlineTurn(InTurnOp op) {

@@ -149,7 +149,8 @@ static void createRoles(const Kernel &kernel, ArrayRef<RingOp> rings,
   workers.getOperations().splice(workers.end(), body.getOperations(),
                                  body.begin(), roles->getIterator());
   workers.walk([&](Operation *op) {
-    if (auto stream = dyn_cast<RingStreamOp>(op)) {
+    if (auto stream = dyn_cast<RingStreamOp>(op);
+        stream && notes::kLoaded.isOn(findRing(stream))) {
       stream.replaceAllUsesWith(stream.getRing());
       op->erase();
     } else if (isa<gpu::BarrierOp>(op)) {
@@ -246,28 +247,27 @@ LogicalResult lane::splitRoles(const Kernel &kernel,
         return llvm::any_of(ring->getUsers(), llvm::IsaPred<RingStreamOp>);
       });
   serializeMultiplies(kernel);
+  SmallVector<RingOp> mapped;
   SmallVector<Slice, 0> slices;
   for (RingOp ring : rings) {
     makeRoom(kernel, ring);
     if (RingPlan::get(ring).transport == tile::Transport::Maps)
-      slices.emplace_back(kernel, ring);
+      slices.emplace_back(kernel, mapped.emplace_back(ring));
   }
   std::string obstacle = slices.empty() ? "" : findObstacle(kernel, slices);
   if (!obstacle.empty())
-    emitFallback(rings.front().getLoc(), Stage::Lower, "NoLoaders")
+    emitFallback(mapped.front().getLoc(), Stage::Lower, "NoLoaders")
         << "no subgroups are set aside to load this kernel's streams, as "
         << obstacle;
 
-  bool splits =
-      !slices.empty() && slices.size() == rings.size() && obstacle.empty();
-  if (splits) {
-    for (RingOp ring : rings)
+  if (!slices.empty() && obstacle.empty()) {
+    for (RingOp ring : mapped)
       placeReleases(kernel, ring);
-    createRoles(kernel, rings, slices, traces);
+    createRoles(kernel, mapped, slices, traces);
   }
   dropUselessTurns(kernel);
-  if (!splits)
-    for (RingOp ring : rings)
+  for (RingOp ring : rings)
+    if (!notes::kLoaded.isOn(ring))
       pipelineStreams(kernel, ring);
   return success();
 }

@@ -82,3 +82,22 @@ func.func private @unused(%v: f32) {
   %c = lane.acc_splat %v : !lane.acc<64x64xf32>
   return
 }
+
+// -----
+
+!images = memref<65536x256x256x8xf16>
+gpu.module @m {
+  gpu.func @many_places(%m: !images) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+    %c256 = arith.constant 256 : index
+    // expected-error @+1 {{has more than 2147483647 places; describe fewer images at a time}}
+    %d = lane.window_descriptor %m places [%c256, %c256] strides [1, 1] before [0, 0] : !images -> !lane.descriptor<64x16xf16>
+    gpu.return
+  }
+
+  gpu.func @long_slide(%m: !images) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+    %c2048 = arith.constant 2048 : index
+    // expected-error @+1 {{spans more than 1073741824 elements of one dimension}}
+    %d = lane.window_descriptor %m places [%c2048, %c2048] strides [1000000, 1] before [0, 0] : !images -> !lane.descriptor<64x16xf16>
+    gpu.return
+  }
+}

@@ -23,7 +23,7 @@ from tile_ops.attention import widen
 
 SUITES = (
     "moves tables reduce scan sort presence control_flow stock math examples "
-    "tiles tile_layouts attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers "
+    "tiles tile_layouts scattered attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers "
     "offload_meaning offload_clusters sparse microscaled modern_products small_floats convergent "
     "sim_floats sim_atomics random_linalg offload_memory offload_joins offload_forall "
     "offload_own_kernels offload_parts"

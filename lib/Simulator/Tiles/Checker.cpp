@@ -30,6 +30,7 @@ struct Event {
 /// The first subgroup to reach a marker acts for its workgroup. Those that
 /// follow must pass the same markers, with the same operands.
 struct WorkgroupRun {
+  const Memory *memory = nullptr;
   TileProtocol protocol;
   std::vector<Event> events;
   /// How many of `events` each subgroup has passed.
@@ -44,7 +45,7 @@ struct WorkgroupRun {
 /// A load that peers share, or with no tile the end of a workgroup.
 struct SharedLoad {
   Place place;
-  std::optional<Footprint> tile;
+  std::optional<std::vector<Footprint>> tile;
 };
 } // namespace
 
@@ -64,7 +65,7 @@ private:
   void claim(WorkgroupRun &run, Kind kind, Word descriptor,
              ArrayRef<Word> &indices);
   void compareWithPeers(WorkgroupRun &run, Word descriptor,
-                        std::optional<Footprint> tile);
+                        std::optional<std::vector<Footprint>> tile);
 
   const Function &kernel;
   /// The source's loads and stores.
@@ -118,12 +119,13 @@ WorkgroupRun &TileChecker::getRun(const Wave &wave) {
     run = WorkgroupRun();
     run.protocol.here.workgroup = wave.dispatch.workgroup;
   }
+  run.memory = &wave.dispatch.memory;
   return run;
 }
 
 void TileChecker::compareWithPeers(WorkgroupRun &run, Word descriptor,
-                                   std::optional<Footprint> tile) {
-  SharedLoad own = {run.protocol.here, tile};
+                                   std::optional<std::vector<Footprint>> tile) {
+  SharedLoad own = {run.protocol.here, std::move(tile)};
   Dim3 firstPeer = own.place.workgroup;
   auto [count, stride] = peers.at(descriptor);
   firstPeer[0] -= firstPeer[0] / stride % count * stride;
@@ -150,12 +152,33 @@ void TileChecker::compareWithPeers(WorkgroupRun &run, Word descriptor,
 void TileChecker::claim(WorkgroupRun &run, Kind kind, Word descriptor,
                         ArrayRef<Word> &indices) {
   const TiledMemref &memref = run.descriptors.at(descriptor);
-  Footprint tile = memref.cut(indices.take_front(memref.sizes.size()));
+  Claims::Use use = {kind, run.protocol.here, run.events.size(),
+                     run.hasRunAtomic};
+  DenseSet<Word> stored;
+  auto readEntry = [&, bytes = memref.table ? memref.table->entryBytes
+                                            : 0](Word address) -> int64_t {
+    // The load itself will report an entry that lies in no buffer.
+    if (!run.memory->find(address, bytes))
+      return -1;
+    claims.add({Kind::TableRead, use.place, use.time, use.mayFollowOthers},
+               address, bytes);
+    int64_t row = bytes == sizeof(int32_t) ? *toPointer<int32_t>(address)
+                                           : *toPointer<int64_t>(address);
+    if (kind == Kind::AccStore && Word(row) < memref.sizes.end()[-2] &&
+        !stored.insert(row).second)
+      Misuse{use.place, formatv("the table names row {0} twice in this store; "
+                                "give each row one entry, and the others -1",
+                                row)}
+          .report();
+    return row;
+  };
+  std::vector<Footprint> tile =
+      memref.cut(indices.take_front(memref.sizes.size()), readEntry);
   indices = indices.drop_front(memref.sizes.size());
   if (kind != Kind::AccStore && peers.count(descriptor))
     compareWithPeers(run, descriptor, tile);
-  claims.add({kind, run.protocol.here, run.events.size(), run.hasRunAtomic},
-             tile);
+  for (const Footprint &part : tile)
+    claims.add(use, part);
 }
 
 void TileChecker::act(WorkgroupRun &run, const Event &event) {
@@ -176,6 +199,21 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
                               to_vector<3>(shape.take_back(shape.size() / 2))};
     return;
   }
+  case TileEvent::Window: {
+    TiledMemref &memref = run.descriptors[in[0]];
+    for (; !rest.empty(); rest = rest.drop_front(3))
+      memref.slides.push_back(
+          {int64_t(rest[0]), int64_t(rest[1]), int64_t(rest[2])});
+    if (!memref.canSlide())
+      Misuse{protocol.here,
+             "this window has 2^31 places or more, or spans more than 2^30 "
+             "elements of one dimension; describe it in parts"}
+          .report();
+    return;
+  }
+  case TileEvent::Table:
+    run.descriptors[in[0]].table = {in[1], in[2] + in[3] * in[1], in[4], in[5]};
+    return;
   case TileEvent::Ring:
     run.descriptorsOfRing[in[0]] = to_vector(in.drop_front(2));
     return protocol.makeRing(in[0], in[1]);

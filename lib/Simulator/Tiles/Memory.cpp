@@ -26,13 +26,14 @@ void Misuse::report() const {
   throw Fault(text);
 }
 
-Footprint TiledMemref::cut(ArrayRef<Word> indices) const {
+Footprint TiledMemref::cutRows(ArrayRef<Word> indices, Word rows) const {
+  const std::array<Word, 2> shape = {rows, tile[1]};
   Footprint part = {address};
   part.elementBytes = elementBytes;
   size_t batch = sizes.size() - 2;
   for (auto [dimension, index, size, stride] :
        enumerate(indices, sizes, strides)) {
-    Word extent = dimension < batch ? 1 : tile[dimension - batch];
+    Word extent = dimension < batch ? 1 : shape[dimension - batch];
     Word skipped = int64_t(index) < 0 ? -index : 0, start = index + skipped;
     if (skipped >= extent || start >= size)
       return {};
@@ -46,11 +47,56 @@ Footprint TiledMemref::cut(ArrayRef<Word> indices) const {
   return part;
 }
 
+std::vector<Footprint>
+TiledMemref::cut(ArrayRef<Word> indices,
+                 function_ref<int64_t(Word)> read) const {
+  if (slides.empty() && !table)
+    return {cutRows(indices, tile[0])};
+  std::vector<Footprint> rows(tile[0]);
+  for (auto [number, row] : enumerate(rows)) {
+    SmallVector<Word> own(indices);
+    Word &line = own[table ? own.size() - 2 : 0];
+    line += number;
+    if (int64_t(line) < 0 || (table && line >= table->size) ||
+        any_of(slides, [](const Slide &slide) { return slide.places <= 0; }))
+      continue;
+    if (table)
+      line = read(table->address + line * table->stride * table->entryBytes);
+    for (size_t dimension = slides.size(); dimension != 0; --dimension) {
+      const Slide &slide = slides[dimension - 1];
+      own[dimension] += line % slide.places * slide.stride - slide.before;
+      line /= slide.places;
+    }
+    row = cutRows(own, 1);
+  }
+  return rows;
+}
+
+bool TiledMemref::canSlide() const {
+  constexpr double kLongest = 1 << 30;
+  auto all = double(sizes.front());
+  for (auto [slide, size] : zip(slides, drop_begin(sizes))) {
+    double places = std::max(double(slide.places), 0.0);
+    if (std::max(double(size), places * double(slide.stride)) +
+            double(std::abs(slide.before)) >
+        kLongest)
+      return false;
+    all *= places;
+  }
+  return all <= INT32_MAX;
+}
+
 static bool writes(const Claims::Use &use) {
   return use.kind == Kind::Write || use.kind == Kind::AccStore;
 }
 
-static void checkStream(const Claims::Use &read, const Claims::Use &other) {
+static void checkEarlyRead(const Claims::Use &read, const Claims::Use &other) {
+  if (read.kind == Kind::TableRead && writes(other))
+    Misuse{other.place,
+           "this op writes the table of a lane.gather_descriptor, which may be "
+           "read at any time; write it in an earlier launch",
+           read.place.op, "it is read here"}
+        .report();
   if (read.kind == Kind::StreamRead && writes(other))
     Misuse{other.place,
            "this op writes memory that a stream loads, or takes its count or "
@@ -75,8 +121,8 @@ static void checkStream(const Claims::Use &read, const Claims::Use &other) {
 /// `earlier` came first in the simulation, but a subgroup that lags can still
 /// be before a store in the program.
 static void checkPair(const Claims::Use &earlier, const Claims::Use &later) {
-  checkStream(earlier, later);
-  checkStream(later, earlier);
+  checkEarlyRead(earlier, later);
+  checkEarlyRead(later, earlier);
   bool together = earlier.place.workgroup == later.place.workgroup;
   if (earlier.kind == Kind::AccStore &&
       (!together || later.time > earlier.time))

@@ -51,16 +51,34 @@ struct Footprint {
 
 /// A descriptor: a memref, and the shape of its tiles.
 struct TiledMemref {
-  Footprint cut(llvm::ArrayRef<Word> indices) const;
+  /// How a window moves along one dimension.
+  struct Slide {
+    int64_t places, stride, before;
+  };
+  struct Table {
+    Word entryBytes, address, size, stride;
+  };
+
+  /// One part for a plain tile, and else one for each row. `read` gets the
+  /// address of an entry of the table.
+  std::vector<Footprint> cut(llvm::ArrayRef<Word> indices,
+                             llvm::function_ref<int64_t(Word)> read) const;
+  /// Whether the window is within the limits of `lane.window_descriptor`.
+  bool canSlide() const;
 
   std::array<Word, 2> tile;
   Word elementBytes, address;
   llvm::SmallVector<Word, 3> sizes, strides;
+  llvm::SmallVector<Slide, 3> slides = {};
+  std::optional<Table> table = std::nullopt;
+
+private:
+  Footprint cutRows(llvm::ArrayRef<Word> indices, Word rows) const;
 };
 
 class Claims {
 public:
-  enum class Kind : uint8_t { Read, Write, StreamRead, AccStore };
+  enum class Kind : uint8_t { Read, Write, StreamRead, TableRead, AccStore };
 
   struct Use {
     Kind kind;

@@ -63,7 +63,30 @@ private:
     });
   }
 
+  void copyScattered(const Window &window, const SharedTile &tile) {
+    Lines lines(b, window);
+    Expression address = lines.getAddress();
+    unsigned count = tile.panels.getNumChunks(), threads = b.getNumThreads();
+    for (unsigned round : llvm::seq(llvm::divideCeil(count, threads))) {
+      Chunk chunk = Chunk::get(b, tile.panels, count, round);
+      Lines::Line line = lines.find(chunk.line, chunk.step);
+      // Two copies in flight must not have one target.
+      b.when((round + 1) * threads <= count ? b.truth(true)
+                                            : b.getThread() < count % threads,
+             [&] {
+               copyChunk(window.matrix, tile.start + chunk.offset,
+                         address + (line.start + chunk.inner.toI64()) *
+                                       window.matrix.elementBytes,
+                         b.number(0).unless(line.exists &
+                                                lines.hasChannel(chunk.inner),
+                                            kChunkBytes));
+             });
+    }
+  }
+
   void copy(const Window &window, const SharedTile &tile) override {
+    if (window.matrix.hasScatteredLines())
+      return copyScattered(window, tile);
     copyFrom(0, window, tile);
   }
 
@@ -72,6 +95,8 @@ private:
   /// An address is the thread's first, plus a distance that all threads share.
   void copyInside(const Window &window, const SharedTile &tile) override {
     const GlobalMatrix &matrix = window.matrix;
+    if (matrix.hasScatteredLines())
+      return copyScattered(window, tile);
     unsigned threads = b.getNumThreads(), count = tile.panels.getNumChunks(),
              round = 0;
     Chunk first = Chunk::get(tile.panels, b.getThread());
@@ -117,16 +142,16 @@ private:
     // The lanes write side by side, so the swizzle is applied to what they
     // read.
     unsigned count = countChunks(tile.panels), threads = b.getNumThreads();
+    BufferSource source(b, window);
     for (unsigned round : llvm::seq(countRounds(tile.panels))) {
       Chunk chunk = Chunk::get(b, tile.panels, count, round);
       Expression first = b.getSubgroup() * b.getWaveSize();
       if (unsigned left = count - round * threads; left < threads)
         first = first % left;
       first = first + round * threads;
-      tile::CopyBufferOp::create(
-          b, b.arena, tile.start + first * kChunkBytes, window.address,
-          b.i32(kBufferBytes),
-          getBufferPosition(window, chunk.line, chunk.inner));
+      tile::CopyBufferOp::create(b, b.arena, tile.start + first * kChunkBytes,
+                                 source.address, b.i32(kBufferBytes),
+                                 source.getPosition(chunk));
     }
   }
   unsigned getWeight() const override {

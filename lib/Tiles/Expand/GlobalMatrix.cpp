@@ -7,7 +7,11 @@
 #include "Tiles/Expand/GlobalMatrix.h"
 
 #include "Support/Remarks.h"
+#include "Tiles/Expand/Lines.h"
+#include "Tiles/Rules.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
@@ -41,6 +45,51 @@ static List reorder(List list, const GlobalMatrix &matrix, bool back = false) {
 
 static Expression isAligned(Expression elements, unsigned elementBytes) {
   return elements % (kChunkBytes / elementBytes) == 0;
+}
+
+Expression Slide::divide(Expression number) const {
+  if (APInt known;
+      matchPattern(Value(places), m_ConstantInt(&known)) && known.isPowerOf2())
+    return number >> known.logBase2();
+  return ((number * 2).toI64() * reciprocal.toI64() >> 32).toI32() >> shift;
+}
+
+/// The message of an assertion takes a call, at which ptxas would stop
+/// overlapping `wgmma`. The simulator gives one anyway.
+static void stopUnless(TileBuilder &b, Expression condition) {
+  b.when(!b.likely(condition), [&] {
+    if (b.getTarget().getVendor() == Vendor::Generic)
+      cf::AssertOp::create(b, condition, "this window has too many places");
+    else
+      LLVM::Trap::create(b);
+  });
+}
+
+static void addSlides(TileBuilder &b, GlobalMatrix &matrix,
+                      WindowDescriptorOp op) {
+  auto limit = [](Expression value) {
+    return value.apply<arith::MinUIOp>(kMostPlaces + 1);
+  };
+  Expression all = limit(matrix.sizes.back()), fits = b.truth(true);
+  for (auto [stride, before, given] : llvm::reverse(
+           llvm::zip_equal(op.getStrides(), op.getBefore(), op.getPlaces()))) {
+    Expression places = b.of(b.resize(given, b.getI64Type(), /*isSigned=*/true))
+                            .apply<arith::MaxSIOp>(0),
+               divisor = limit(places).apply<arith::MaxUIOp>(1),
+               shift = b.of(
+                   b.highestBit(b.resize(divisor * 2 - 1, b.getMaskType()))),
+               reciprocal =
+                   (divisor.of(kMostPlaces + 1) << shift.toI64()) / divisor + 1;
+    int64_t room = kLongestSlide - std::abs(before);
+    fits = fits & (matrix.sizes[matrix.slides.size() + 1] < room + 1) &
+           (places < room / stride + 1);
+    all = limit(all * limit(places));
+    matrix.isRegular = matrix.isRegular & (places != 0);
+    matrix.slides.push_back(
+        {stride, before, places, reciprocal.toI32(), shift});
+  }
+  stopUnless(b, fits & (all < kMostPlaces + 1));
+  matrix.numPlaces = all.toI32();
 }
 
 GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOpInterface op)
@@ -79,14 +128,10 @@ GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOpInterface op)
   if (auto gather = dyn_cast<GatherDescriptorOp>(*op))
     table = gather.getTable();
   if (auto window = dyn_cast<WindowDescriptorOp>(*op))
-    for (auto [stride, before, places] : llvm::reverse(llvm::zip_equal(
-             window.getStrides(), window.getBefore(), window.getPlaces()))) {
-      slides.push_back({stride, before, b.of(places).toI64()});
-      isRegular = isRegular & (slides.back().places - 1 <
-                               (kSizeLimit / 2 - std::abs(before)) / stride);
-    }
+    addSlides(b, *this, window);
   // A single row or column has only a few elements for each thread.
-  if ((b.has(Feature::Tma) && sizes.size() > kMostMapDimensions) || isLine())
+  if ((b.has(Feature::Tma) && !table && sizes.size() > kMostMapDimensions) ||
+      isLine())
     isRegular = b.truth(false);
 }
 
@@ -126,7 +171,8 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
   length = countInside(0, matrix.length);
   lines = b.number(0).unless(hasBatch, countInside(1, matrix.lines));
 
-  if (!matrix.isLine() && b.getTarget().getVendor() != Vendor::Generic &&
+  if (!matrix.isLine() && !matrix.hasScatteredLines() &&
+      b.getTarget().getVendor() != Vendor::Generic &&
       matchPattern(Value(isRegular), m_Zero()))
     emitFallback(b.getLoc(), Stage::Lower, "ElementCopies")
         << "this tile is copied one element at a time; on "
@@ -141,11 +187,9 @@ Corner Window::findCorner(Expression line) const {
   Expression rest = coordinates.back().toI32() + line;
   for (auto [slide, offset] :
        llvm::zip(matrix.slides, llvm::drop_begin(coordinates))) {
-    // This may be computed for a tile that is not regular.
-    Expression places = slide.places.toI32().apply<arith::MaxUIOp>(1),
-               next = rest / places;
-    corner.coordinates.push_back((rest - next * places) * slide.stride -
-                                 slide.before);
+    Expression next = slide.divide(rest);
+    corner.coordinates.push_back(
+        (rest - next * slide.places.toI32()) * slide.stride - slide.before);
     corner.offsets.push_back(offset.toI32());
     rest = next;
   }
@@ -178,28 +222,8 @@ Expression Window::isInside() const {
 std::pair<Tuple, Expression> Window::find(TileBuilder &b, Spot spot) const {
   SmallVector<Expression> place = coordinates;
   place[0] = place[0] + spot[matrix.innerDim].toI64();
-  Expression &line = matrix.slides.empty() ? place[1] : place.back(),
-             exists = b.truth(true);
-  line = line + spot[1 - matrix.innerDim].toI64();
-  for (auto [slide, offset] :
-       llvm::zip(matrix.slides, llvm::drop_begin(place))) {
-    Expression places = slide.places.apply<arith::MaxSIOp>(1);
-    exists = exists & (places == slide.places) & (line < INT64_MAX);
-    offset = offset + line % places * slide.stride - slide.before;
-    line = line / places;
-  }
-  if (matrix.table)
-    line = b.of(
-        b.choose(
-             line < b.of(memref::DimOp::create(b, matrix.table, 0)).toI64(),
-             [&] {
-               return Tuple{
-                   b.resize(memref::LoadOp::create(b, matrix.table,
-                                                   Value(line.toIndex())),
-                            b.getI64Type(), true)};
-             },
-             [&] { return Tuple{line.of(-1)}; })
-            .front());
+  place[1] = place[1] + spot[1 - matrix.innerDim].toI64();
+  Expression exists = b.truth(true);
   Tuple indices;
   for (auto [coordinate, size] : llvm::zip_equal(place, matrix.sizes)) {
     exists = exists & (coordinate < size);
@@ -294,8 +318,10 @@ Share lane::loadShare(TileBuilder &b, const Window &window,
     });
     return values;
   };
-  Share share = {
-      layout, b.choose(b.likely(window.isInside()), loadVectors, loadElements)};
+  Share share = {layout, matrix.hasScatteredLines()
+                             ? loadLines(b, window, layout)
+                             : b.choose(b.likely(window.isInside()),
+                                        loadVectors, loadElements)};
   for (Value &value : share.values)
     value = b.toElement(value, element);
   return share;
@@ -309,6 +335,10 @@ static Expression holdsOriginal(TileBuilder &b, const TileLayout &layout) {
 void lane::storeElements(TileBuilder &b, const Window &window,
                          const Share &share) {
   b.when(holdsOriginal(b, share.layout), [&] {
+    if (window.matrix.hasScatteredLines())
+      return storeLines(
+          b, window, share,
+          /*isRare=*/!matchPattern(Value(window.isRegular), m_Zero()));
     forEachRun(b, share.layout, 1, [&](unsigned number, Spot spot) {
       window.store(b, spot, share.values[number]);
     });
@@ -318,10 +348,12 @@ void lane::storeElements(TileBuilder &b, const Window &window,
 void lane::storeShare(TileBuilder &b, const Window &window,
                       const Share &share) {
   const GlobalMatrix &matrix = window.matrix;
+  if (matrix.hasScatteredLines())
+    return b.when(holdsOriginal(b, share.layout),
+                  [&] { storeLines(b, window, share); });
   // A descriptor is made in a loop to cut lines off, so its tiles are seldom
   // whole.
-  bool cutsLines = !matrix.hasScatteredLines() &&
-                   isMadeInLoop(DescriptorOpInterface(matrix.op));
+  bool cutsLines = isMadeInLoop(DescriptorOpInterface(matrix.op));
   auto storeVectors = [&] {
     Value flat = window.flatten(b);
     forEachVector(

@@ -13,9 +13,14 @@ namespace mlir::lane {
 
 /// How the window of a `lane.window_descriptor` moves along one dimension.
 struct Slide {
+  /// Divides an `i32` that is not negative by `places`.
+  Expression divide(Expression number) const;
+
   int64_t stride, before;
   /// An `i64`.
   Expression places;
+  /// The `i32` that `divide` multiplies and shifts by.
+  Expression reciprocal, shift;
 };
 
 /// Here dimensions count from the contiguous one, along which the *lines* run.
@@ -46,6 +51,8 @@ struct GlobalMatrix {
   SmallVector<Expression> sizes, strides;
   /// For dimensions 1 and up, if a window slides along them.
   SmallVector<Slide, 3> slides;
+  /// The places of that window in all images, an `i32`.
+  Expression numPlaces;
   /// The numbers of the lines, if they are gathered.
   Value table;
   /// Whether the chip's copies can take the address, sizes and strides.
@@ -67,9 +74,11 @@ struct Window {
 
   /// Whether no 16 bytes of the tile lie across the matrix's edge.
   Expression hasWholeChunks() const;
-  /// Whether the window is regular, and all of it lies in the matrix.
+  /// Whether the window is regular, and all of it lies in the matrix. That is
+  /// never assumed of scattered lines.
   Expression isInside() const;
-  /// Whether an element of a regular window lies in the matrix.
+  /// Whether an element of a regular window lies in the matrix. For scattered
+  /// lines, `Lines` takes the place of this and of the accesses below.
   Expression contains(Expression line, Expression inner) const {
     return (line < lines) & (inner < length);
   }

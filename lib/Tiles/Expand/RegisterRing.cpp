@@ -50,8 +50,8 @@ private:
     return canCopyChunks(window);
   }
   bool isTurned(unsigned number) const;
-  Value loadChunk(const Window &window, Expression isFast, Expression line,
-                  Expression inner);
+  Chunk findChunk(unsigned number, unsigned round);
+  void loadTile(unsigned number, const Window &window, Expression isFast);
   void writeTurned(const SharedTile &tile, ArrayRef<Value> chunks);
   void flush();
 
@@ -137,29 +137,63 @@ void RegisterRing::flush() {
   }
 }
 
-Value RegisterRing::loadChunk(const Window &window, Expression isFast,
-                              Expression line, Expression inner) {
+Chunk RegisterRing::findChunk(unsigned number, unsigned round) {
+  const Panels &panels = plan.tiles[number].panels;
+  if (!isTurned(number))
+    return Chunk::get(b, panels, panels.getNumChunks(), round);
+  Squares squares(panels, b.getNumThreads());
+  auto [line, inner, position] = squares.locate(b, round);
+  return {Expression(), line + position * squares.lines + round % squares.lines,
+          inner};
+}
+
+void RegisterRing::loadTile(unsigned number, const Window &window,
+                            Expression isFast) {
   auto words = VectorType::get(4, b.getI32Type());
   // A buffer's load is in no branch, whose end would wait for it.
-  if (b.has(Feature::Mfma))
-    return tile::LoadBufferOp::create(b, words, window.address,
-                                      b.number(0).unless(isFast, kBufferBytes),
-                                      getBufferPosition(window, line, inner));
+  if (b.has(Feature::Mfma)) {
+    BufferSource source(b, window);
+    Value bytes = b.number(0).unless(isFast, kBufferBytes);
+    for (auto [round, variable] : llvm::enumerate(held[number]))
+      variable.set(tile::LoadBufferOp::create(
+          b, words, source.address, bytes,
+          source.getPosition(findChunk(number, round))));
+    return;
+  }
   const GlobalMatrix &matrix = window.matrix;
-  auto load = [&] {
-    Value index = (line.toI64() * matrix.strides[1] + inner.toI64()).toIndex(),
-          chunk = vector::LoadOp::create(
-              b,
-              VectorType::get(kChunkBytes / matrix.elementBytes,
-                              matrix.element),
-              window.flatten(b), index, /*nontemporal=*/false,
-              llvm::Align(kChunkBytes));
-    return Tuple{vector::BitCastOp::create(b, words, chunk)};
-  };
-  return b
-      .choose(isFast & window.contains(line, inner), load,
-              [&] { return Tuple{b.zero(words)}; })
-      .front();
+  auto type =
+      VectorType::get(kChunkBytes / matrix.elementBytes, matrix.element);
+  std::optional<Lines> lines;
+  if (matrix.hasScatteredLines())
+    lines.emplace(b, window);
+  for (unsigned round : llvm::seq(held[number].size())) {
+    Chunk chunk = findChunk(number, round);
+    auto loadIf = [&](Expression exists, function_ref<Value()> load) {
+      held[number][round].set(
+          b.choose(
+               isFast & exists,
+               [&] {
+                 return Tuple{vector::BitCastOp::create(b, words, load())};
+               },
+               [&] { return Tuple{b.zero(words)}; })
+              .front());
+    };
+    if (lines) {
+      Lines::Line line = lines->find(chunk.line, chunk.step);
+      loadIf(line.exists & lines->hasChannel(chunk.inner), [&] {
+        return lines->load(type, line.start + chunk.inner.toI64());
+      });
+      continue;
+    }
+    loadIf(window.contains(chunk.line, chunk.inner), [&] {
+      Value index =
+          (chunk.line.toI64() * matrix.strides[1] + chunk.inner.toI64())
+              .toIndex();
+      return vector::LoadOp::create(b, type, window.flatten(b), index,
+                                    /*nontemporal=*/false,
+                                    llvm::Align(kChunkBytes));
+    });
+  }
 }
 
 void RegisterRing::load(ArrayRef<Window> windows) {
@@ -174,21 +208,8 @@ void RegisterRing::load(ArrayRef<Window> windows) {
       copyElements(window, tile);
   });
 
-  for (auto [number, window, own] : llvm::enumerate(windows, held)) {
-    const Panels &panels = plan.tiles[number].panels;
-    for (auto [round, variable] : llvm::enumerate(own)) {
-      Chunk chunk;
-      if (isTurned(number)) {
-        Squares squares(panels, b.getNumThreads());
-        auto [line, inner, position] = squares.locate(b, round);
-        chunk.line = line + position * squares.lines + round % squares.lines;
-        chunk.inner = inner;
-      } else {
-        chunk = Chunk::get(b, panels, panels.getNumChunks(), round);
-      }
-      variable.set(loadChunk(window, isFast, chunk.line, chunk.inner));
-    }
-  }
+  for (auto [number, window] : llvm::enumerate(windows))
+    loadTile(number, window, isFast);
 }
 
 Expression RegisterRing::waitForStage(RingWaitOp wait) {

@@ -28,6 +28,8 @@ SmallVector<SharedTile, 2> Ring::getTiles(Expression step) const {
 
 void Ring::copyElements(const Window &window, const SharedTile &tile) const {
   const GlobalMatrix &matrix = window.matrix;
+  if (matrix.hasScatteredLines())
+    return copyLines(b, window, tile);
   auto copy = [&](Expression number) {
     Spot spot = {number / matrix.length, number % matrix.length};
     if (matrix.innerDim == 0)
@@ -86,15 +88,36 @@ Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
   // The thread then keeps only what it needs for the first round.
   Chunk first = get(panels, b.getThread());
   return {first.offset + round * threads * kChunkBytes,
-          first.line + (*distance)[0], first.inner + (*distance)[1]};
+          first.line + (*distance)[0], first.inner + (*distance)[1],
+          (*distance)[0]};
 }
 
-Expression lane::getBufferPosition(const Window &window, Expression line,
-                                   Expression inner) {
+BufferSource::BufferSource(TileBuilder &b, const Window &window)
+    : address(window.address), window(window) {
+  if (window.matrix.hasScatteredLines())
+    address = lines.emplace(b, window, /*areNear=*/true).getAddress();
+}
+
+Expression BufferSource::getPosition(const Chunk &chunk) {
   const GlobalMatrix &matrix = window.matrix;
-  return line.of(kBufferBytes + 1)
-      .unless(window.contains(line, inner),
-              (line * matrix.strides[1].toI32() + inner) * matrix.elementBytes);
+  Expression exists, start;
+  if (lines) {
+    Lines::Line line = lines->find(chunk.line, chunk.step);
+    exists = line.exists & lines->hasChannel(chunk.inner);
+    start = line.start;
+  } else {
+    exists = window.contains(chunk.line, chunk.inner);
+    start = chunk.line * matrix.strides[1].toI32();
+  }
+  return start.of(kBufferBytes + 1)
+      .unless(exists, (start + chunk.inner) * matrix.elementBytes);
+}
+
+CountedRing::CountedRing(TileBuilder &b, RingOp op) : Ring(b, op), foreign(b) {
+  for (unsigned number : llvm::seq(plan.tiles.size()))
+    for (OpOperand *use : findReaders(op, number))
+      if (auto multiply = dyn_cast<MmaOp>(use->getOwner()))
+        feedsEngine |= isAsynchronous(getEngine(multiply));
 }
 
 void CountedRing::link(ArrayRef<CountedRing *> rings) {
@@ -118,8 +141,8 @@ void CountedRing::barrier() {
 }
 
 void CountedRing::publish(RingWaitOp wait) {
-  // Matrix units that read workgroup memory do so as tensor maps write it.
-  if (b.has(Feature::Tma))
+  // An engine sees what threads have copied only after a fence.
+  if (feedsEngine)
     tile::FenceOp::create(b, tile::Fence::WorkgroupMemory);
   // One barrier serves the waits for two rings that follow each other.
   auto next = dyn_cast<RingWaitOp>(wait->getNextNode());
@@ -137,12 +160,14 @@ static bool readsInOrder(RingOp ring) {
 }
 
 void CountedRing::protect(Expression step) {
-  // The barrier of the last wait shows that all older stages have been read.
+  // The barrier of the last wait shows that all older stages have been read,
+  // but not by an engine.
   Expression isSafe = step < plan.stages;
-  if (readsInOrder(op))
+  if (readsInOrder(op) && !feedsEngine)
     isSafe = (step + 1 < waits.get() + plan.stages) | isSafe;
-  // A stream keeps that distance by itself.
-  if (!notes::kStreamed.isOn(op) || plan.stages == 1)
+  // A stream that runs ahead keeps its distance by itself.
+  if (!notes::kStreamed.isOn(op) || plan.stages == 1 ||
+      (feedsEngine && notes::kStreamed.get(op) == 0))
     b.when(!isSafe, [&] { barrier(); });
 }
 
@@ -165,7 +190,9 @@ void CountedRing::load(ArrayRef<Window> windows) {
   };
   Expression areInside = b.truth(favoursInside());
   for (const Window &window : windows)
-    areInside = areInside & window.isInside();
+    areInside =
+        areInside & (window.matrix.hasScatteredLines() ? canCopy(window)
+                                                       : window.isInside());
   b.when(
       b.likely(areInside), [&] { copyAll(&CountedRing::copyInside); }, copyAny);
   commit();
@@ -181,10 +208,16 @@ Expression CountedRing::canCopyAll(ArrayRef<Window> windows) const {
   return b.likely(all);
 }
 
-Expression CountedRing::canCopyChunks(const Window &window) {
-  return window.matrix.fillsWithNaN() || window.matrix.hasScatteredLines()
-             ? window.isInside()
-             : window.isRegular & window.hasWholeChunks();
+Expression CountedRing::canCopyChunks(const Window &window) const {
+  const GlobalMatrix &matrix = window.matrix;
+  if (!matrix.hasScatteredLines())
+    return matrix.fillsWithNaN() ? window.isInside()
+                                 : window.isRegular & window.hasWholeChunks();
+  Lines lines(b, window);
+  Expression can = window.isRegular & window.hasWholeChunks();
+  if (matrix.fillsWithNaN())
+    can = can & (matrix.table ? b.truth(false) : lines.areWhole());
+  return b.has(Feature::Mfma) ? can & lines.fitInBuffer() : can;
 }
 
 Expression CountedRing::waitForStage(RingWaitOp wait) {

@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_TILES_EXPAND_RING_H
 #define LANEWISE_LIB_TILES_EXPAND_RING_H
 
+#include "Tiles/Expand/Lines.h"
 #include "Tiles/Expand/TensorMaps.h"
 
 namespace mlir::lane {
@@ -60,13 +61,35 @@ struct Chunk {
   /// Within the tile in workgroup memory.
   Expression offset;
   Expression line, inner;
+  /// How far the line is from that of the thread's first round, if all threads
+  /// agree on that.
+  std::optional<unsigned> step = std::nullopt;
+};
+
+/// The size of the buffers that tiles are copied from.
+constexpr int64_t kBufferBytes = INT32_MAX;
+
+/// Where the chunks of a regular tile are, in a buffer that starts at
+/// `address`.
+class BufferSource {
+public:
+  BufferSource(TileBuilder &b, const Window &window);
+
+  /// Past the edges this is outside the buffer, which gives zeros.
+  Expression getPosition(const Chunk &chunk);
+
+  Expression address;
+
+private:
+  const Window &window;
+  std::optional<Lines> lines;
 };
 
 /// A ring whose copies finish in order, and are waited for by their number.
 /// Barriers tell the other threads. On its own, it copies with plain loads.
 class CountedRing : public Ring {
 public:
-  CountedRing(TileBuilder &b, RingOp op) : Ring(b, op), foreign(b) {}
+  CountedRing(TileBuilder &b, RingOp op);
 
   void load(ArrayRef<Window> windows) override;
 
@@ -93,23 +116,19 @@ protected:
   /// A stage is copied in one way, so that the fast way has a single branch.
   Expression canCopyAll(ArrayRef<Window> windows) const;
   /// Whether `window` can be copied in 16-byte chunks, zero past the edges.
-  static Expression canCopyChunks(const Window &window);
+  Expression canCopyChunks(const Window &window) const;
   /// Holds back the write of `step` until its stage has been read.
   void protect(Expression step);
 
 private:
+  /// Whether multiplies read its tiles in the background.
+  bool feedsEngine = false;
   SmallVector<CountedRing *> others;
   /// The rings with which this one shares the barrier of a wait.
   DenseSet<Operation *> shared;
   /// What other rings have added to the count since this one's last load.
   Variable foreign;
 };
-
-/// The size of the buffers that tiles are copied from, and the position of an
-/// element in one. Past the edges that is outside it, which gives zeros.
-constexpr int64_t kBufferBytes = INT32_MAX;
-Expression getBufferPosition(const Window &window, Expression line,
-                             Expression inner);
 
 /// For each transport but tensor maps.
 std::unique_ptr<CountedRing> createCountedRing(TileBuilder &b, RingOp op);

@@ -221,6 +221,22 @@ module attributes {
     }
   }
 
+  gpu.module @scattered {
+    gpu.func @windows(%x: memref<4x4x4x16xf16>, %rows: memref<16xi32>, %out: memref<16x16xf16>) kernel
+        attributes {known_block_size = array<i32: 64, 1, 1>} {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %source = lane.window_descriptor %x places [%c2, %c2] strides [2, 1] before [1, -1]
+          : memref<4x4x4x16xf16> -> !lane.descriptor<16x16xf16>
+      %target = lane.gather_descriptor %out rows %rows
+          : memref<16x16xf16>, memref<16xi32> -> !lane.descriptor<16x16xf16>
+      %0 = lane.acc_load %source(%c0, %c2, %c1, %c0) : !lane.descriptor<16x16xf16> -> !lane.acc<16x16xf16>
+      lane.acc_store %0, %target(%c0, %c0) : !lane.acc<16x16xf16>, !lane.descriptor<16x16xf16>
+      gpu.return
+    }
+  }
+
   memref.global "private" constant @weights : memref<2xf32> = dense<[1.0, 2.0]>
   memref.global "private" @state : memref<2xf32> = dense<0.0>
 

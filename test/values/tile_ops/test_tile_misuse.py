@@ -246,3 +246,29 @@ class MisuseTest(unittest.TestCase):
         load = "%v = lane.acc_load %out(%c64, %c0) : !out -> !acc"
         self.accepts(load, store("%v", "%c64"))
         self.refuses("reads memory that a lane.acc_store", note(store()), error(load))
+
+    def test_a_window(self):
+        def window(places):
+            return f"""%images = memref.expand_shape %C [[0, 1], [2]] output_shape [2, 128, 16]
+                    : !C into memref<2x128x16xf32>
+                %window = lane.window_descriptor %images places [{places}] strides [2] before [0]"""
+
+        def put(tap):
+            return f"lane.acc_store %empty, %window(%c0, {tap}, %c0) : !acc, !out"
+
+        of = ": memref<2x128x16xf32> -> !out"
+        self.accepts(window("%c64"), of, put("%c0"), put("%c1"))
+        message = "writes memory that a lane.acc_store writes"
+        self.refuses(message, window("%c64"), of, note(put("%c0")), error(put("%c2")))
+        many = "%many = affine.apply affine_map<(x) -> (x + 1073741824)>(%x)"
+        self.refuses("spans more than 2^30", many, error(window("%many")), of)
+
+    def test_a_table(self):
+        rows = "%rows = lane.gather_descriptor %C rows %table : !C, !table -> !out"
+        load = "%v = lane.acc_load %rows(%c0, %c0) : !out -> !acc"
+        write = "memref.store %c0, %table[%c1] : !table"
+        self.refuses("writes the table", rows, note(load), error(write))
+        # All four entries are zero.
+        put = "lane.acc_store %v, %rows({}, %c0) : !acc, !out".format
+        self.accepts(rows, load, "%c3 = arith.constant 3 : index", put("%c3"))
+        self.refuses("names row 0 twice", rows, load, error(put("%c2")))

@@ -38,6 +38,11 @@ class FormatTest(unittest.TestCase):
                     arguments = [m.astype(np.float16), "64x64xf32"]
                     [c] = run(bytecode, target, "rectangle", arguments, [1], ["--grid=4"])
                     np.testing.assert_array_equal(c, m @ m.T)
+                if folder in VERSIONS[2:]:
+                    x, rows = m.reshape(-1, 4, 4, 16)[:4], np.arange(15, -1, -1, np.int32)
+                    arguments = [x.astype(np.float16), rows, "16x16xf16"]
+                    [c] = run(bytecode, target, "windows", arguments, [2])
+                    np.testing.assert_array_equal(c[rows], x[:, 1::2, 2:].reshape(16, 16))
 
     def test_samples_on_tensors_open_and_run(self):
         total, x = draw(4).astype(np.float32), draw(4, 64).astype(np.float32)
