@@ -97,8 +97,9 @@ static void setFields(ValueBuilder &b, MakeMapOp op, Value draft) {
     callIntrinsic(b, "llvm.nvvm.tensormap.replace." + field, operands);
   };
   ValueRange measures = op.getSizesThenStrides();
-  unsigned rank = measures.size() / 2 + 1, bytes = getBytes(op.getElement()),
-           box[] = {op.getWidth(), op.getLines()};
+  unsigned rank = measures.size() / 2 + 1, bytes = getBytes(op.getElement());
+  std::array<unsigned, 2> box =
+      getMapBox(op.getWidth(), op.getLines(), op.getInterleave());
   set("global.address", op.getAddress());
   set("rank", b.i32(rank - 1));
   for (unsigned number : llvm::seq(rank)) {
@@ -112,7 +113,7 @@ static void setFields(ValueBuilder &b, MakeMapOp op, Value draft) {
   set("elemtype",
       b.i32(getMapElementCode(op.getElement(), bytes, op.getFillsWithNan(),
                               MapMaker::Kernel)));
-  set("interleave.layout", b.i32(0));
+  set("interleave.layout", b.i32(op.getInterleave()));
   set("swizzle.mode", b.i32(getMapSwizzleCode(op.getWidth() * bytes)));
   set("fill.mode", b.i32(op.getFillsWithNan()));
 }
@@ -161,17 +162,20 @@ static void convert(ValueBuilder &b, LoadBoxOp op) {
   // A chip without multicast is slow to write to a cluster's address.
   bool isOwn = !b.getTarget().has(Feature::Multicast);
   Value to = getSharedPointer(b, op);
+  auto offsets = llvm::map_to_vector(op.getOffsets(), [&](Value offset) {
+    return b.createOrFold<arith::TruncIOp>(b.getI16Type(), offset);
+  });
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
       b, isOwn ? to : toCluster(b, to),
       getPointer(b, op.getMap(), Space::Generic), op.getCoordinates(),
-      getSharedPointer(b, op, op.getSignal()), ValueRange(), mask, Value(),
-      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/isOwn, nullptr, Value());
+      getSharedPointer(b, op, op.getSignal()), offsets, mask, Value(),
+      offsets.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL, /*isCTAOnly=*/isOwn, nullptr, Value());
 }
 
 static void convert(ValueBuilder &b, StoreBoxOp op) {
   NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
       b, getPointer(b, op.getMap(), Space::Generic), getSharedPointer(b, op),
-      op.getCoordinates(), Value(), NVVM::TMAStoreMode::TILE, Value());
+      op.getCoordinates(), Value(), op.getIsWindow() ? NVVM::TMAStoreMode::IM2COL : NVVM::TMAStoreMode::TILE, Value());
 }
 
 //===----------------------------------------------------------------------===//

@@ -47,6 +47,23 @@ static void mendSmallMap(void *map, int type, uint32_t rank,
     static_cast<uint8_t *>(map)[kBit / 8] &= ~(1U << kBit % 8);
 }
 
+/// Whether the driver will take `request`.
+static bool fits(const MapRequest &request) {
+  uint64_t alignment = request.interleave == 2 ? 32 : 16;
+  bool fits = request.address % alignment == 0;
+  for (uint64_t own = 0; own < request.rank; ++own)
+    fits &= request.sizes[own] - 1 < INT32_MAX &&
+            (own == 0 || (request.strides[own - 1] % alignment == 0 &&
+                          request.strides[own - 1] - 1 < (1ULL << 40) - 1));
+  for (uint64_t own = 0; request.isIm2col() && own + 2 < request.rank; ++own) {
+    auto [stride, lower, upper] = request.slides[own];
+    int64_t limit = getCornerLimit(request.rank);
+    fits = fits && -limit <= upper && upper < limit &&
+           int64_t(request.sizes[own + 1]) + upper > lower;
+  }
+  return fits;
+}
+
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {
 
@@ -65,26 +82,35 @@ void mgpuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
 }
 
 /// Replaces a request by its map. A matrix that no map can describe is left
-/// alone, since the kernel then copies it one element at a time.
+/// alone, since the kernel then copies it by ordinary loads.
 void lanewise_encode_map(void *place) {
   constexpr int kPromotesTo128Bytes = 2;
-  constexpr uint64_t kAlignment = 16;
   const MapRequest request = *static_cast<MapRequest *>(place);
-  bool fits = request.address % kAlignment == 0;
-  for (uint64_t own = 0; own < request.rank; ++own)
-    fits &= request.sizes[own] - 1 < INT32_MAX &&
-            (own == 0 || (request.strides[own - 1] % kAlignment == 0 &&
-                          request.strides[own - 1] - 1 < (1ULL << 40) - 1));
-  uint32_t box[] = {uint32_t(request.box[0]), uint32_t(request.box[1]), 1, 1,
-                    1},
-           steps[] = {1, 1, 1, 1, 1};
-  if (fits)
-    mgpuTensorMapEncodeTiled(place, int(request.type), request.rank,
-                             // NOLINTNEXTLINE(performance-no-int-to-ptr)
-                             reinterpret_cast<void *>(request.address),
-                             request.sizes, request.strides, box, steps,
-                             /*interleave=*/0, int(request.swizzle),
-                             kPromotesTo128Bytes, int(request.fill));
+  if (!fits(request))
+    return;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void *address = reinterpret_cast<void *>(request.address);
+  uint32_t rank = request.rank, steps[] = {1, 1, 1, 1, 1},
+           box[] = {uint32_t(request.box[0]), uint32_t(request.box[1]), 1, 1,
+                    1};
+  int type = int(request.type), interleave = int(request.interleave),
+      swizzle = int(request.swizzle), fill = int(request.fill);
+  if (!request.isIm2col())
+    return mgpuTensorMapEncodeTiled(place, type, rank, address, request.sizes,
+                                    request.strides, box, steps, interleave,
+                                    swizzle, kPromotesTo128Bytes, fill);
+  int lower[3] = {}, upper[3] = {};
+  for (uint32_t own = 0; own + 2 < rank; ++own) {
+    steps[own + 1] = request.slides[own].stride;
+    lower[own] = int(request.slides[own].lower);
+    upper[own] = int(request.slides[own].upper);
+  }
+  if (getContext() && DRIVER(cuTensorMapEncodeIm2col, )
+                          .call(place, type, rank, getDeviceAddress(address),
+                                request.sizes, request.strides, lower, upper,
+                                box[0], box[1], steps, interleave, swizzle,
+                                kPromotesTo128Bytes, fill))
+    mendSmallMap(place, type, rank, request.sizes, request.strides);
 }
 
 void *mgpuTensorMapEncodeTiledMemref(int64_t rank, void *descriptor, int type,

@@ -16,9 +16,19 @@
 namespace mlir::lane {
 
 /// A new argument, which points to a map of boxes of that size. Null unless the
-/// kernel is internal, and `op` describes one of its arguments.
-Value askHostForMap(const Kernel &kernel, DescriptorOpInterface op,
-                    unsigned width, unsigned lines);
+/// kernel is internal, and what `op` describes follows from its arguments.
+Value askHostForMap(DescriptorOpInterface op, unsigned width, unsigned lines);
+
+/// Why no tensor map can serve the loads, or the stores, through `descriptor`;
+/// empty if one may. Only the host can make the map of a window.
+std::string findMapObstacle(Value descriptor, bool stores = false);
+
+/// How far the last place of a window is from the last element of the image.
+template <typename Number>
+Number getUpperCorner(Number places, Number size, int64_t stride,
+                      int64_t before) {
+  return (places - 1) * stride - size + (1 - before);
+}
 
 /// They are its last arguments.
 unsigned countHostMaps(gpu::GPUFuncOp kernel);

@@ -29,6 +29,13 @@ inline unsigned getMapSwizzleCode(unsigned bytes) {
   return llvm::Log2_32(bytes / plan::kChunkBytes);
 }
 
+/// The first two sizes of a box. An interleaved map has no dimension within a
+/// slice of channels, and a box of it takes one slice.
+inline std::array<unsigned, 2> getMapBox(unsigned width, unsigned lines,
+                                         bool isInterleaved) {
+  return isInterleaved ? std::array{lines, 1U} : std::array{width, lines};
+}
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_TILES_MAPCODES_H

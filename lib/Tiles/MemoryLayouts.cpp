@@ -9,6 +9,7 @@
 #include "Dialect/PeerStride.h"
 #include "Plan/AccessPlan.h"
 #include "Support/Remarks.h"
+#include "Tiles/HostMaps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -90,7 +91,18 @@ static FailureOr<unsigned> checkPeers(const Kernel &kernel, RingOp ring,
 /// Whether tensor maps can load all the tiles of `ring`.
 static bool takesMaps(const Kernel &kernel, RingOp ring) {
   return kernel.getTarget().has(Feature::Tma) &&
-         llvm::none_of(ring.getDescriptors(), hasScatteredLines);
+         llvm::all_of(ring.getDescriptors(), [](Value descriptor) {
+           return findMapObstacle(descriptor).empty();
+         });
+}
+
+static void remarkOnWindow(const Target &target, DescriptorOpInterface op) {
+  if (!target.has(Feature::Tma) || !isa<WindowDescriptorOp>(op))
+    return;
+  if (std::string obstacle = findMapObstacle(op); !obstacle.empty())
+    emitFallback(op.getLoc(), Stage::Lower, "NoWindowMap")
+        << "all threads copy the ring of this window, instead of TMA, as "
+        << obstacle;
 }
 
 /// The workgroups that will share each load of a tile.
@@ -216,6 +228,7 @@ LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
   for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
     auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
     remarkOnHints(target, op, engine == Transport::Maps);
+    remarkOnWindow(target, op);
     SmallVector<OpOperand *> readers = findReaders(ring, number);
     std::optional<Panels> panels = planPanels(
         target, op, readers, /*isPadded=*/engine == Transport::Windows);

@@ -12,9 +12,11 @@
 #include "Plan/AccessPlan.h"
 #include "Plan/ConversionPlan.h"
 #include "Plan/Footprint.h"
+#include "Tiles/HostMaps.h"
 #include "Tiles/InFlight.h"
 #include "Tiles/Scratch.h"
 #include "Tiles/Steps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 #include <numeric>
@@ -62,6 +64,13 @@ unsigned Exchange::getBandBytes() const {
                                : panels.getBytes();
 }
 
+/// A map stores only the first tap of a window.
+static bool takesMap(AccStoreOp op) {
+  return findMapObstacle(op.getDescriptor(), /*stores=*/true).empty() &&
+         (!hasScatteredLines(op.getDescriptor()) ||
+          llvm::all_of(op.getIndices().drop_front().drop_back(), isZeroInteger));
+}
+
 std::optional<Panels> lane::findStoreChunk(const Target &target,
                                            const Flow &flow, AccStoreOp op) {
   constexpr unsigned kBytes = 2, kMostDimensions = 5;
@@ -71,7 +80,7 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
   unsigned inner = type.getLayout() == Layout::RowMajor;
   if (!target.has(Feature::Tma) || getBytes(type.getElementType()) != kBytes ||
       op.getIndices().size() > kMostDimensions ||
-      hasScatteredLines(op.getDescriptor()) ||
+      !takesMap(op) ||
       isMadeInLoop(op.getDescriptor()) || llvm::is_contained(shape, 1) ||
       planAccess(target, layout, Panels::getSwizzled(shape, 1, kBytes),
                  /*writes=*/true)

@@ -396,14 +396,39 @@ class Scenarios(unittest.TestCase):
     @unittest.skipUnless(STAND_IN and not IS_HIP, "only the stand-in plays several chips")
     def test_small_maps_lose_bit_85_on_blackwell(self):
         self.addCleanup(setattr, STAND_IN, "major", STAND_IN.major)
-        place = ctypes.addressof(words := pinned(*[0] * 64)) + 127 & ~127
+        address = ctypes.addressof(pinned(0))
         # Rows of 30 floats start 256 bytes apart, so 512 of them end within 128 KiB.
         for major, rows, byte in [(9, 20, 0xFF), (10, 512, 0xDF), (10, 513, 0xFF), (12, 1, 0xDF)]:
             STAND_IN.major = major
-            request = ctypes.addressof(words), 2, 7, 1, 0, 8, 16, 30, rows, 0, 0, 0, 256
-            (c_uint64 * len(request)).from_address(place)[:] = request
-            RUNTIME.lanewise_encode_map(c_void_p(place))
-            self.assertEqual((take_error(), ctypes.string_at(place + 10, 1)[0]), ("", byte))
+            for slides in ([], [1, 0, 0]):
+                request = address, 3, 7, 1, 0, 0, 8, 16, 30, rows, 1, 0, 0, 256, 16, 0, 0, *slides
+                made = encode_map(request)
+                self.assertEqual((take_error(), made[10]), ("", byte))
+
+    @unittest.skipIf(IS_HIP, "HIP has no tensor maps")
+    def test_maps_of_windows(self):
+        data = pointer_from(RUNTIME.mgpuMemAlloc, c_uint64(1 << 16), None, False).value
+        sizes, strides = (16, 9, 7, 2), (32, 288, 2016)
+        request = data, 4, 1, 1, 0, 0, 16, 64, *sizes, 0, *strides, 0, 2, -1
+        wanted = ctypes.addressof(pinned(*[0] * 64)) + 127 & ~127
+        lists = (c_uint64 * 4)(*sizes), (c_uint64 * 3)(*strides)
+        lists += (c_int * 2)(-1, -3), (c_int * 2)(-2, 127)
+        direct = 1, 4, c_void_p(data), *lists, 16, 64, (c_uint32 * 4)(1, 2, 3, 1), 0, 1, 2, 0
+        self.assertEqual(driver("cuTensorMapEncodeIm2col", "", c_void_p(wanted), *direct), 0)
+        maps = encode_map([*request, -2, 3, -3, 127]), ctypes.string_at(wanted, 128)
+        self.assertEqual(*(int.from_bytes(made, "little") | 1 << 85 for made in maps))
+        # A corner is out of range, or the box is empty. The kernel then needs no map.
+        for rest in [(-2, 3, -3, 128), (-129, 3, -3, 0), (-10, 3, -3, 0)]:
+            self.assertEqual(encode_map([*request, *rest])[:8], data.to_bytes(8, "little"))
+        self.assertEqual(take_error(), "")
+
+
+def encode_map(request):
+    """What the runtime makes of the first words of a MapRequest."""
+    place = ctypes.addressof(pinned(*[0] * 96)) + 127 & ~127
+    (c_int64 * len(request)).from_address(place)[:] = request
+    RUNTIME.lanewise_encode_map(c_void_p(place))
+    return ctypes.string_at(place, 128)
 
 
 class Errors(unittest.TestCase):

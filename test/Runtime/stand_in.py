@@ -9,6 +9,7 @@ takes offloaded kernels to do nothing.
 
 import ctypes
 import itertools
+import hashlib
 import re
 import struct
 import subprocess
@@ -473,6 +474,21 @@ class StandIn:
         lists += [read(box, f"{rank}I"), read(steps, f"{rank}I")]
         require(place % 64 == 0 and all(n % 16 == 0 for n in (address, *lists[1])), INVALID_VALUE)
         write(place, "128s", repr((kind, address, lists, modes)).encode())
+        write(place + 10, "B", 0xFF)
+
+    @function("cuTensorMapEncodeIm2col", "", "piupppppuupiiii")
+    def encode_im2col(self, place, kind, rank, address, sizes, strides, lower, upper, *rest):
+        channels, pixels, steps, *modes = rest
+        require(3 <= rank <= 5 and 0 < channels <= 256 and 0 < pixels <= 1024, INVALID_VALUE)
+        sizes, strides = read(sizes, f"{rank}Q"), read(strides, f"{rank - 1}Q")
+        lower, upper = read(lower, f"{rank - 2}i"), read(upper, f"{rank - 2}i")
+        steps, limit = read(steps, f"{rank}I"), {3: 32768, 4: 128, 5: 16}[rank]
+        require(place % 64 == 0 and all(n % 16 == 0 for n in (address, *strides)), INVALID_VALUE)
+        require(all(-limit <= corner < limit for corner in (*lower, *upper)), INVALID_VALUE)
+        require(all(sizes[1 + n] + upper[n] > lower[n] for n in range(rank - 2)), INVALID_VALUE)
+        require(all(1 <= step <= 8 for step in steps), INVALID_VALUE)
+        fields = kind, address, sizes, strides, lower, upper, channels, pixels, steps, modes
+        write(place, "128s", bytes(16) + hashlib.sha512(repr(fields).encode()).digest())
         write(place + 10, "B", 0xFF)
 
     # Kernels

@@ -136,8 +136,8 @@ constexpr uint8_t kMapTypes[] = {0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12};
 
 /// A map that breaks a rule is reported only if a kernel uses it.
 static void encodeInPlace(Wave &wave, Arguments in) {
-  char *place = reach(wave, 0, in[0], kMapBytes, "store");
   runtime::MapRequest request;
+  char *place = reach(wave, 0, in[0], sizeof(request), "store");
   std::memcpy(&request, place, sizeof(request));
   TensorMap map = {request.address};
   map.lastDimension = request.rank - 1;
@@ -149,6 +149,16 @@ static void encodeInPlace(Wave &wave, Arguments in) {
     map.strides[own] = own == 0 ? 0 : request.strides[own - 1];
     map.box[own] = own < 2 ? request.box[own] : 1;
     map.steps[own] = 1;
+  }
+  map.interleave = request.interleave;
+  map.isIm2col = request.isIm2col();
+  auto narrow = [](int64_t corner) {
+    return int32_t(std::clamp<int64_t>(corner, INT32_MIN, INT32_MAX));
+  };
+  for (Word own : seq<Word>(map.isIm2col ? request.rank - 2 : 0)) {
+    map.steps[own + 1] = request.slides[own].stride;
+    map.lower[own] = narrow(request.slides[own].lower);
+    map.upper[own] = narrow(request.slides[own].upper);
   }
   std::memcpy(place, &map, sizeof(map));
 }

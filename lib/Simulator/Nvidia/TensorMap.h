@@ -21,11 +21,22 @@ struct TensorMap {
   uint16_t box[kMostDimensions];
   uint8_t steps[kMostDimensions], lastDimension, type, interleave, swizzle,
       fill;
+  /// An im2col map's box is channels by pixels. Its corners are W first, and
+  /// count from the two ends of the tensor.
+  bool isIm2col;
+  int32_t lower[kMostDimensions - 2], upper[kMostDimensions - 2];
 
   unsigned getElementBytes() const {
     constexpr unsigned bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4};
     return type < std::size(bytes) ? bytes[type] : 0;
   }
+  /// What one step along dimension 0 takes. With an interleave, that is a slice
+  /// of channels, and the dimensions are W, H, D, the slices and the images.
+  unsigned getUnitBytes() const {
+    return interleave ? 8U << interleave : getElementBytes();
+  }
+  /// The bits of each corner and offset of an im2col map.
+  unsigned getSpatialBits() const { return 16 / (lastDimension - 1); }
   /// The first rule that the map breaks, or null.
   const char *findFault(unsigned rank) const;
 };

@@ -9,7 +9,6 @@
 #include "Tiles/Peers.h"
 #include "Tiles/Scratch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/IR/Matchers.h"
 
 #include <numeric>
 
@@ -81,10 +80,8 @@ MapRing::MapRing(TileBuilder &b, RingOp op,
   if (hasLoaders && isWorkers)
     return;
   for (auto [matrix, tile] : llvm::zip_equal(matrices, plan.tiles))
-    tileMaps.push_back(matchPattern(Value(matrix->isRegular), m_Zero())
-                           ? Value()
-                           : maps.get(*matrix, tile.panels.width,
-                                      tile.panels.lines / countPieces(tile)));
+    tileMaps.push_back(maps.get(*matrix, tile.panels.width,
+                                tile.panels.lines / countPieces(tile)));
   if (!hasLoaders)
     b.beforeEnd([&] {
       b.loop(waits.get(), loads.get(), 1,
@@ -144,22 +141,22 @@ void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
              mask = getPeerMask(plan.tiles[number], rank);
   for (unsigned turn : llvm::seq(own)) {
     Expression box = peer * own + turn;
+    BoxStart start(window, box % pieces * lines, box / pieces * panels.width);
     tile::LoadBoxOp::create(
         b, b.arena, tile.start + box * (lines * panels.getWidthBytes()),
-        full.getOffset(step), tileMaps[number],
-        getCoordinates(window.coordinates, box % pieces * lines,
-                       box / pieces * panels.width),
-        mask);
+        full.getOffset(step), tileMaps[number], start.coordinates,
+        start.offsets, mask);
   }
 }
 
 void MapRing::load(ArrayRef<Window> windows) {
   Expression step = loads.step(), areFast = b.truth(true), bytes = b.number(0);
   SmallVector<SharedTile, 2> tiles = getTiles(step);
-  for (auto [window, tile] : llvm::zip_equal(windows, tiles)) {
-    areFast = areFast & window.isRegular;
-    bytes =
-        b.number(0).unless(window.isRegular, tile.panels.getBytes()) + bytes;
+  SmallVector<Expression, 2> fit;
+  for (auto [window, tile, map] : llvm::zip_equal(windows, tiles, tileMaps)) {
+    fit.push_back(map ? fitsMap(window) : b.truth(false));
+    areFast = areFast & fit.back();
+    bytes = b.number(0).unless(fit.back(), tile.panels.getBytes()) + bytes;
   }
   if (!hasLoaders)
     arrive(step);
@@ -174,7 +171,7 @@ void MapRing::load(ArrayRef<Window> windows) {
     b.when(leads, waitForRoom);
     b.barrier();
     for (size_t number : llvm::seq(windows.size()))
-      b.when(!windows[number].isRegular,
+      b.when(!fit[number],
              [&] { copyElements(windows[number], tiles[number]); });
     tile::FenceOp::create(b, tile::Fence::WorkgroupMemory);
     b.barrier();
@@ -184,7 +181,7 @@ void MapRing::load(ArrayRef<Window> windows) {
     b.inOneLane([&] {
       tile::ExpectOp::create(b, b.arena, full.getOffset(step), bytes);
       for (size_t number : llvm::seq(windows.size()))
-        b.when(windows[number].isRegular,
+        b.when(fit[number],
                [&] { copy(number, windows[number], tiles[number], step); });
     });
   });

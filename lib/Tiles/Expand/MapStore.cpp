@@ -119,10 +119,12 @@ void MapStore::send(unsigned number, ArrayRef<Value> words,
   b.inOneLane([&] {
     unsigned inner = chunk.innerDim, outer = 1 - inner;
     Spot first = b.locate(share.layout, Source::Subgroup);
-    tile::StoreBoxOp::create(
-        b, b.arena, buffer, map,
-        getCoordinates(coordinates, first[outer] + places[number][outer],
-                       first[inner] + places[number][inner]));
+    Window moved = window;
+    moved.coordinates.assign(coordinates.begin(), coordinates.end());
+    BoxStart start(moved, first[outer] + places[number][outer],
+                   first[inner] + places[number][inner]);
+    tile::StoreBoxOp::create(b, b.arena, buffer, map, start.coordinates,
+                             /*is_window=*/!start.offsets.empty());
     tile::CommitOp::create(b, Queue::Stores);
   });
 }
@@ -171,7 +173,8 @@ void MapStore::defer(MmaOp cover, Expression isFast) const {
 }
 
 void MapStore::emit() {
-  Expression isFast = b.likely(window.isRegular & window.hasWholeChunks());
+  Expression isFast =
+      b.likely(fitsMap(window, /*stores=*/true) & window.hasWholeChunks());
   auto sendAll = [&] {
     Tuple words = pack();
     for (unsigned number : llvm::seq<unsigned>(places.size()))
@@ -197,9 +200,10 @@ void MapStore::emit() {
 void lane::storeByMap(TileBuilder &b, AccStoreOp op, const Window &window,
                       const Share &share, const Panels &chunk,
                       TensorMaps &maps) {
-  if (matchPattern(Value(window.isRegular), m_Zero()))
+  Value map = matchPattern(Value(window.isRegular), m_Zero())
+                  ? Value()
+                  : maps.get(window.matrix, chunk.width, chunk.lines);
+  if (!map)
     return storeElements(b, window, share);
-  MapStore(b, op, window, share, chunk,
-           maps.get(window.matrix, chunk.width, chunk.lines))
-      .emit();
+  MapStore(b, op, window, share, chunk, map).emit();
 }

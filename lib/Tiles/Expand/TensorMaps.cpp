@@ -6,11 +6,13 @@
 
 #include "Tiles/Expand/TensorMaps.h"
 
+#include "Runtime/MapRequest.h"
 #include "Tiles/HostMaps.h"
 #include "Tiles/Scratch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -70,9 +72,9 @@ void TensorMaps::lockSlot() {
 Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
                       unsigned lines) {
   Value &map = maps[{&matrix, width, lines}];
-  if (map)
+  if (map || matchPattern(Value(matrix.isRegular), m_Zero()))
     return map;
-  if (Value given = askHostForMap(b.getKernel(), matrix.op, width, lines)) {
+  if (Value given = askHostForMap(matrix.op, width, lines)) {
     b.beforeStart(
         [&] {
           map = LLVM::PtrToIntOp::create(b, b.getI64Type(), given);
@@ -82,6 +84,8 @@ Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
         /*needsBarrier=*/false);
     return map;
   }
+  if (matrix.hasScatteredLines())
+    return {};
   if (!pool)
     lockSlot();
   unsigned number = ++made;
@@ -97,7 +101,7 @@ Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
       b.write(b.getLane() * sizeof(uint32_t) + draft, b.i32(0));
       tile::MakeMapOp::create(b, b.arena, b.i32(draft), map, matrix.address,
                               measures, matrix.element, width, lines,
-                              matrix.fillsWithNaN());
+                              matrix.fillsWithNaN(), 0);
     });
   });
 
@@ -116,10 +120,36 @@ void TensorMaps::finish() {
     pool.setBytes((made + 1) * slots * kMapBytes);
 }
 
-Tuple lane::getCoordinates(ArrayRef<Expression> first, Expression line,
-                           Expression inner) {
-  Tuple coordinates = {first[0].toI32() + inner, first[1].toI32() + line};
-  for (Expression coordinate : first.drop_front(2))
+Expression lane::fitsMap(const Window &window, bool stores) {
+  const GlobalMatrix &matrix = window.matrix;
+  Expression fits = window.isRegular;
+  if (matrix.slides.empty())
+    return fits;
+  // A store has no offsets, and its places lie within the image.
+  int64_t limit = runtime::getCornerLimit(matrix.sizes.size());
+  Expression offsets = window.coordinates[1], corners = fits.of(1);
+  for (auto [slide, size, offset] :
+       llvm::zip(matrix.slides, llvm::drop_begin(matrix.sizes),
+                 llvm::drop_begin(window.coordinates))) {
+    Expression upper =
+        getUpperCorner(slide.places, size, slide.stride, slide.before);
+    corners = (upper + limit < limit + (stores ? 1 : limit)) & corners;
+    offsets = offsets | offset;
+  }
+  return fits & (offsets < (stores ? 1 : 2 * limit)) &
+         ((window.coordinates.back() < INT32_MAX - matrix.lines) & corners);
+}
+
+BoxStart::BoxStart(const Window &window, Expression line, Expression inner) {
+  SmallVector<Expression> first = window.coordinates;
+  if (window.matrix.slides.empty()) {
+    first[1] = first[1].toI32() + line;
+  } else {
+    Corner corner = window.findCorner(line);
+    first = corner.coordinates;
+    offsets.assign(corner.offsets.begin(), corner.offsets.end());
+  }
+  first[0] = first[0].toI32() + inner;
+  for (Expression coordinate : first)
     coordinates.push_back(coordinate.toI32());
-  return coordinates;
 }

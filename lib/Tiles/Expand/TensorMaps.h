@@ -28,6 +28,7 @@ public:
 
   /// The `i64` address of a map that copies `lines` lines of one panel that is
   /// `width` wide. It is ready by the first load or store after the descriptor.
+  /// Null if it is known that no map can describe the matrix.
   Value get(const GlobalMatrix &matrix, unsigned width, unsigned lines);
 
   /// Sizes the pool.
@@ -45,10 +46,16 @@ private:
   DenseMap<Operation *, Operation *> barriers;
 };
 
-/// The coordinates of a place in the tile that starts at `first`, as a tensor
-/// map takes them.
-Tuple getCoordinates(ArrayRef<Expression> first, Expression line,
-                     Expression inner);
+/// Whether a tensor map can load, or store, this tile.
+Expression fitsMap(const Window &window, bool stores = false);
+
+/// Where a box starts, as a tensor map takes it.
+struct BoxStart {
+  /// That of the box at a place in a tile that fits its map.
+  BoxStart(const Window &window, Expression line, Expression inner);
+
+  Tuple coordinates, offsets;
+};
 
 } // namespace mlir::lane
 

@@ -69,9 +69,9 @@ def Tile_RolesOp : Op<Tile_Dialect, "roles", [NoTerminator, SingleBlock]> {
 //===----------------------------------------------------------------------===//
 
 class Tile_MemoryOp<string mnemonic, string what, dag more = (ins),
-                    dag outputs = (outs)>
+                    dag outputs = (outs), list<Trait> traits = []>
     : Tile_Op<mnemonic, what,
-              !con((ins AnyMemRef:$memory, I32:$offset), more), outputs>;
+              !con((ins AnyMemRef:$memory, I32:$offset), more), outputs, traits>;
 
 defvar Tile_Words = VectorOfNonZeroRankOf<[I32]>;
 
@@ -96,17 +96,20 @@ def Tile_MakeMapOp : Tile_MemoryOp<"make_map",
     "Drafts a tensor map, and publishes it at `map`. A subgroup runs it",
     (ins I64:$map, I64:$address, Variadic<I64>:$sizes_then_strides,
          TypeAttr:$element, I32Attr:$width, I32Attr:$lines,
-         BoolAttr:$fills_with_nan)>;
+         BoolAttr:$fills_with_nan, I32Attr:$interleave)>;
 def Tile_AcquireMapOp : Tile_Op<"acquire_map",
     "Lets this thread use a map that another has made", (ins I64:$map)>;
 def Tile_PrefetchMapOp : Tile_Op<"prefetch_map",
     "Starts to fetch a map that the host has made", (ins I64:$map)>;
 def Tile_LoadBoxOp : Tile_MemoryOp<"load_box",
     "Starts to copy a box, which then counts on `signal`. Unless `peers` is the "
-    "constant 0, each workgroup of the cluster whose bit is set gets it",
-    (ins I32:$signal, I64:$map, Variadic<I32>:$coordinates, I32:$peers)>;
+    "constant 0, each workgroup of the cluster whose bit is set gets it. The "
+    "map of a window takes the tap's `offsets` too",
+    (ins I32:$signal, I64:$map, Variadic<I32>:$coordinates,
+         Variadic<I32>:$offsets, I32:$peers), (outs),
+    [AttrSizedOperandSegments]>;
 def Tile_StoreBoxOp : Tile_MemoryOp<"store_box", "Starts to store a box",
-    (ins I64:$map, Variadic<I32>:$coordinates)>;
+    (ins I64:$map, Variadic<I32>:$coordinates, BoolAttr:$is_window)>;
 
 def Tile_CommitOp : Tile_Op<"commit", "Ends a group of work",
     (ins Tile_QueueAttr:$queue)>;

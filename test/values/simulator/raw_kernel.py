@@ -145,6 +145,9 @@ class RawKernel:
           }}
         }}"""
 
+    def launch(self):
+        return ["--grid", self.grid]
+
     def simulate(self, arrays, size, *flags):
         """The result of lane-run, and the bytes of the output if it passes."""
         with tempfile.TemporaryDirectory() as name:
@@ -152,7 +155,7 @@ class RawKernel:
             (folder / "k.mlir").write_text(self.source())
             data = b"".join(array.tobytes() for array in arrays) or bytes(32768)
             np.save(folder / "in.npy", np.frombuffer(data, np.int8))
-            launch = ["k.mlir", "--target", self.chip, "--entry=k", "--grid", self.grid, *flags]
+            launch = ["k.mlir", "--target", self.chip, "--entry=k", *self.launch(), *flags]
             arguments = [
                 f"--wave={self.wave}",
                 "--arg=in.npy",
