@@ -58,6 +58,12 @@ def tiles(v, source):
         lane.yield_([lane.mma(a, a, acc)])
 
 
+def scattered(images, table):
+    of = lane.descriptor_type([64, 64], ir.F16Type.get())
+    lane.window_descriptor(of, images, [arith.constant(ir.IndexType.get(), 8)], [2], [1], [])
+    lane.gather_descriptor(of, images, table, [])
+
+
 with ir.Context() as context, ir.Location.unknown():
     context.allow_unregistered_dialects = True
     assert (int(Kind.MAXNUMF), str(Kind.MAXNUMF)) == (7, "maxnumf")
@@ -69,13 +75,13 @@ with ir.Context() as context, ir.Location.unknown():
         "memref.global @state : memref<2xf32> = dense<0.0>"
     )
     module.operation.attributes["lane.target"] = lane.target_attr("gfx1100", 64)
-    types = map(
-        ir.Type.parse, ["f32", "i32", "i1", "vector<4xf32>", "memref<?x?xf16>", "vector<16xf16>"]
-    )
+    spellings = "f32 i32 i1 vector<4xf32> memref<?x?xf16> vector<16xf16>"
+    types = map(ir.Type.parse, [*spellings.split(), "memref<?x?x?xf16>", "memref<?xi32>"])
     body = func.FuncOp("f", ([*types], []), ip=ir.InsertionPoint(module.body)).add_entry_block()
     with ir.InsertionPoint(body):
         cross_lane(*list(body.arguments)[:4])
         tiles(body.arguments[0], body.arguments[4])
+        scattered(body.arguments[6], body.arguments[7])
         lane.peer_gather(ir.Type.parse("vector<2xf32>"), body.arguments[0])
         lane.compress(lane.Prune2To4SpMatFlag.PRUNE_ONLY, body.arguments[5])
         lane.workspace(lane.resident_clusters(lane.multiprocessors()))
