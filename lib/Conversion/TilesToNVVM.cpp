@@ -112,7 +112,7 @@ static void setFields(ValueBuilder &b, MakeMapOp op, Value draft) {
   }
   set("elemtype",
       b.i32(getMapElementCode(op.getElement(), bytes, op.getFillsWithNan(),
-                              MapMaker::Kernel)));
+                              op.getInterleave(), MapMaker::Kernel)));
   set("interleave.layout", b.i32(op.getInterleave()));
   set("swizzle.mode", b.i32(getMapSwizzleCode(op.getWidth() * bytes)));
   set("fill.mode", b.i32(op.getFillsWithNan()));
@@ -169,13 +169,16 @@ static void convert(ValueBuilder &b, LoadBoxOp op) {
       b, isOwn ? to : toCluster(b, to),
       getPointer(b, op.getMap(), Space::Generic), op.getCoordinates(),
       getSharedPointer(b, op, op.getSignal()), offsets, mask, Value(),
-      offsets.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL, /*isCTAOnly=*/isOwn, nullptr, Value());
+      offsets.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
+      /*isCTAOnly=*/isOwn, nullptr, Value());
 }
 
 static void convert(ValueBuilder &b, StoreBoxOp op) {
   NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
       b, getPointer(b, op.getMap(), Space::Generic), getSharedPointer(b, op),
-      op.getCoordinates(), Value(), op.getIsWindow() ? NVVM::TMAStoreMode::IM2COL : NVVM::TMAStoreMode::TILE, Value());
+      op.getCoordinates(), Value(),
+      op.getIsWindow() ? NVVM::TMAStoreMode::IM2COL : NVVM::TMAStoreMode::TILE,
+      Value());
 }
 
 //===----------------------------------------------------------------------===//

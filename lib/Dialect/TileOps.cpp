@@ -8,6 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Interleave.h"
 #include "Dialect/Kinds.h"
 #include "Dialect/LaneBytecode.h"
 #include "Dialect/PeerStride.h"
@@ -128,7 +129,23 @@ LogicalResult GatherDescriptorOp::verify() {
                  failed(verifyDescriptor(*this)));
 }
 
+static LogicalResult verifyInterleave(DescriptorOp op) {
+  MemRefType source = op.getSource().getType();
+  int64_t slice = getSliceBytes(op) * 8 / source.getElementTypeBitWidth();
+  if (source.getRank() >= 4 && source.getRank() <= 6 &&
+      source.getShape().back() == slice)
+    return success();
+  return op.emitOpError()
+         << "has " << stringifyEnum(op.getInterleave())
+         << ", so needs a memref of images, slices, 1 to 3 spatial dimensions "
+            "and "
+         << slice << " channels, but has " << source;
+}
+
 LogicalResult DescriptorOp::verify() {
+  if (getSliceBytes(*this) != 0)
+    return failure(failed(verifyDescriptor(*this)) ||
+                   failed(verifyInterleave(*this)));
   MemRefType source = getSource().getType();
   DescriptorType type = getType();
   if (failed(verifyHasLayout([&] { return emitOpError(); }, source)) ||
@@ -140,10 +157,6 @@ LogicalResult DescriptorOp::verify() {
       source.getShape().take_back(2)[*given == Layout::RowMajor] != 1)
     return emitOpError() << "says " << stringifyEnum(*given) << ", but "
                          << source << " is not; drop the word, or correct it";
-  if (getInterleave() != TensorMapInterleaveKind::INTERLEAVE_NONE)
-    return emitOpError() << "has " << stringifyEnum(getInterleave())
-                         << ", but a tile is cut from a plain strided memref; "
-                            "give the interleaved slices a batch dimension";
   return success();
 }
 

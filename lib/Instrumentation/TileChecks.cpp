@@ -6,6 +6,7 @@
 
 #include "Instrumentation/TileChecks.h"
 
+#include "Dialect/Interleave.h"
 #include "Dialect/PeerStride.h"
 #include "Dialect/Spaces.h"
 #include "Instrumentation/SimulatorChecks.h"
@@ -145,13 +146,15 @@ void TileMarking::markDescriptor(DescriptorOpInterface op) {
         Value(memref::ExtractAlignedPointerAsIndexOp::create(b, memory)));
     emit(event, operands, parts->getResults().drop_front());
   };
-  bool isTransposed =
-      !isa<DescriptorOp>(op) && type.getLayout() == Layout::ColMajor;
+  bool isTransposed = (!isa<DescriptorOp>(op) || getSliceBytes(op) != 0) &&
+                      type.getLayout() == Layout::ColMajor;
   describe(TileEvent::Descriptor,
            {getId(op), sharesLoads ? op.getPeers() : number(1),
             number(getPeerStride(op)), number(type.getShape()[isTransposed]),
             number(type.getShape()[!isTransposed])},
            op.getSource());
+  if (getSliceBytes(op) != 0)
+    emit(TileEvent::Interleave, {getId(op)});
   if (auto gather = dyn_cast<GatherDescriptorOp>(*op))
     describe(TileEvent::Table, {getId(op)}, gather.getTable());
   if (auto window = dyn_cast<WindowDescriptorOp>(*op)) {

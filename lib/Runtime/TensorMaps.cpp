@@ -105,11 +105,11 @@ void lanewise_encode_map(void *place) {
     lower[own] = int(request.slides[own].lower);
     upper[own] = int(request.slides[own].upper);
   }
-  if (getContext() && DRIVER(cuTensorMapEncodeIm2col, )
-                          .call(place, type, rank, getDeviceAddress(address),
-                                request.sizes, request.strides, lower, upper,
-                                box[0], box[1], steps, interleave, swizzle,
-                                kPromotesTo128Bytes, fill))
+  if (getContext() &&
+      DRIVER(cuTensorMapEncodeIm2col, )
+          .call(place, type, rank, getDeviceAddress(address), request.sizes,
+                request.strides, lower, upper, box[0], box[1], steps,
+                interleave, swizzle, kPromotesTo128Bytes, fill))
     mendSmallMap(place, type, rank, request.sizes, request.strides);
 }
 

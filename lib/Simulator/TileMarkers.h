@@ -29,9 +29,10 @@ enum class TileEvent : uint8_t {
   /// One of these may follow, with the same id. The tile's shape was then that
   /// of `row_major`. They have the places, stride and padding of each spatial
   /// dimension; or the bytes of an entry, and the table's pointer, offset, size
-  /// and stride.
+  /// and stride; or nothing.
   Window,
   Table,
+  Interleave,
   /// Its id, its stages, and its descriptors.
   Ring,
   /// The ring, and the indices of all its descriptors.

@@ -40,8 +40,9 @@ static std::optional<unsigned> findArgument(Value value) {
   return argument.getArgNumber();
 }
 
-/// How the host can compute `value`: the number of an argument, or an op's name,
-/// attributes and type, and the recipes of its operands. Null if it cannot.
+/// How the host can compute `value`: the number of an argument, or an op's
+/// name, attributes and type, and the recipes of its operands. Null if it
+/// cannot.
 static Attribute findRecipe(Value value, unsigned depth = 0) {
   constexpr unsigned kDeepest = 16;
   Builder b(value.getContext());
@@ -131,9 +132,9 @@ Value lane::askHostForMap(DescriptorOpInterface op, unsigned width,
   std::array<unsigned, 2> box = getMapBox(width, lines, interleave);
   SmallVector<Attribute> request = {b.getDenseI64ArrayAttr(
       {*source,
-       op.getType().getLayout() == Layout::ColMajor &&
-           !hasScatteredLines(op) && !interleave,
-       getMapElementCode(element, bytes, hasNaN, MapMaker::Driver),
+       op.getType().getLayout() == Layout::ColMajor && !hasScatteredLines(op) &&
+           !interleave,
+       getMapElementCode(element, bytes, hasNaN, interleave, MapMaker::Driver),
        getMapSwizzleCode(width * bytes), hasNaN, interleave, box[0], box[1]})};
   if (auto window = dyn_cast<WindowDescriptorOp>(*op))
     for (auto [stride, before, places] : llvm::reverse(llvm::zip_equal(

@@ -15,12 +15,16 @@ namespace mlir::lane {
 /// Who makes a map. The two number bf16 differently.
 enum class MapMaker : uint8_t { Driver, Kernel };
 
-/// Unsigned integers serve for all types that are not filled with NaN.
+/// Unsigned integers serve for all types that are not filled with NaN. An
+/// interleaved map counts whole slices, so any of them will do.
 inline unsigned getMapElementCode(Type element, unsigned bytes,
-                                  bool fillsWithNan, MapMaker maker) {
+                                  bool fillsWithNan, bool isInterleaved,
+                                  MapMaker maker) {
   constexpr unsigned kU64 = 4, kF16 = 6, kBF16[] = {9, 10};
   if (fillsWithNan)
     return element.isF16() ? kF16 : kBF16[unsigned(maker)];
+  if (isInterleaved)
+    bytes = 2;
   return bytes == 8 ? kU64 : llvm::Log2_32(bytes);
 }
 

@@ -6,6 +6,7 @@
 
 #include "Tiles/Products.h"
 
+#include "Dialect/Interleave.h"
 #include "Dialect/PeerStride.h"
 #include "Plan/AccessPlan.h"
 #include "Support/Remarks.h"
@@ -21,6 +22,8 @@ using namespace mlir::lane::plan;
 using tile::Transport;
 
 constexpr unsigned kWidestSwizzle = 128;
+/// A box of an interleaved memref has a multiple of this many lines.
+constexpr unsigned kSliceLines = 8;
 
 /// Whether `use` is by a multiply whose K does not run along `innerDim`.
 static bool isMNMajor(OpOperand *use, unsigned innerDim) {
@@ -88,27 +91,10 @@ static FailureOr<unsigned> checkPeers(const Kernel &kernel, RingOp ring,
   return size;
 }
 
-/// Whether tensor maps can load all the tiles of `ring`.
-static bool takesMaps(const Kernel &kernel, RingOp ring) {
-  return kernel.getTarget().has(Feature::Tma) &&
-         llvm::all_of(ring.getDescriptors(), [](Value descriptor) {
-           return findMapObstacle(descriptor).empty();
-         });
-}
-
-static void remarkOnWindow(const Target &target, DescriptorOpInterface op) {
-  if (!target.has(Feature::Tma) || !isa<WindowDescriptorOp>(op))
-    return;
-  if (std::string obstacle = findMapObstacle(op); !obstacle.empty())
-    emitFallback(op.getLoc(), Stage::Lower, "NoWindowMap")
-        << "all threads copy the ring of this window, instead of TMA, as "
-        << obstacle;
-}
-
 /// The workgroups that will share each load of a tile.
 static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
                                        DescriptorOpInterface op,
-                                       const Panels &panels) {
+                                       const Panels &panels, bool hasMap) {
   constexpr unsigned kBoxAlignment = 128;
   unsigned peers = getPeers(op);
   if (peers == 1)
@@ -116,7 +102,7 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
   std::optional<unsigned> size = checkPeers(kernel, ring, op);
   if (!size)
     return failure();
-  if (!kernel.getTarget().has(Feature::Multicast) || !takesMaps(kernel, ring))
+  if (!kernel.getTarget().has(Feature::Multicast) || !hasMap)
     return 1U;
   auto cluster =
       kernel.getOp()->getAttrOfType<DenseI32ArrayAttr>("nvvm.cluster_dim");
@@ -127,7 +113,8 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
            << " 'peers' along x, but the kernel's nvvm.cluster_dim is "
            << cluster << "; make them agree, or drop the attribute";
   unsigned pieces = peers / std::gcd(peers, panels.getNumPanels());
-  if (isa<gpu::GPUFuncOp>(kernel.getOp()) && panels.lines % pieces == 0 &&
+  if (isa<gpu::GPUFuncOp>(kernel.getOp()) &&
+      panels.lines % (pieces * (getSliceBytes(op) ? kSliceLines : 1)) == 0 &&
       panels.getPanelBytes() / pieces % kBoxAlignment == 0) {
     notes::kCluster.set(kernel.getOp(), *size);
     return peers;
@@ -141,11 +128,13 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
 static FailureOr<Panels> planPanels(const Target &target,
                                     DescriptorOpInterface op,
                                     ArrayRef<OpOperand *> readers,
-                                    bool isPadded) {
+                                    Transport engine) {
   Place shape = getShape(op);
   unsigned bytes = getBytes(getElementType(op)),
            innerDim = op.getType().getLayout() == Layout::RowMajor,
            width = kWidestSwizzle;
+  if (engine == Transport::Maps && getSliceBytes(op) != 0)
+    width = getSliceBytes(op);
   if (std::optional<TensorMapSwizzleKind> swizzle = op.getSwizzle();
       swizzle && takesHints(target)) {
     width = kChunkBytes << unsigned(*swizzle);
@@ -160,7 +149,7 @@ static FailureOr<Panels> planPanels(const Target &target,
       !readers.empty() && llvm::all_of(readers, [&](OpOperand *use) {
         return isMNMajor(use, innerDim);
       });
-  if (isPadded)
+  if (engine == Transport::Windows)
     return Panels::getPadded(shape, innerDim, bytes,
                              kChunkBytes * (isAlwaysMNMajor ? 2 : 1),
                              std::gcd(shape[innerDim], 256U));
@@ -187,15 +176,46 @@ static FailureOr<Panels> planPanels(const Target &target,
   return Panels::getSwizzled(shape, innerDim, bytes, width);
 }
 
-static Transport chooseTransport(const Kernel &kernel, RingOp ring,
-                                 bool turnsTiles) {
-  const Target &target = kernel.getTarget();
-  if (takesMaps(kernel, ring))
+/// Whether tensor maps can load all the tiles of `ring`.
+static FailureOr<bool> takesMaps(const Target &target, RingOp ring) {
+  if (!target.has(Feature::Tma))
+    return false;
+  for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
+    auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
+    std::string obstacle = findMapObstacle(descriptor);
+    if (getSliceBytes(op) != 0) {
+      std::optional<Panels> panels =
+          planPanels(target, op, findReaders(ring, number), Transport::Maps);
+      if (!panels)
+        return failure();
+      if (panels->getWidthBytes() != getSliceBytes(op) ||
+          panels->lines % kSliceLines != 0)
+        obstacle = "this tile's shape, swizzle or multiply keeps it from "
+                   "lying in workgroup memory slice by slice";
+    }
+    if (obstacle.empty())
+      continue;
+    if (!isa<GatherDescriptorOp>(op))
+      emitFallback(op.getLoc(), Stage::Lower, "NoTensorMap")
+          << "the workers load this descriptor's ring, instead of TMA, as "
+          << obstacle;
+    return false;
+  }
+  return true;
+}
+
+static Transport chooseTransport(const Target &target, RingOp ring,
+                                 bool hasMaps, bool turnsTiles) {
+  auto isRectangle = [](Value descriptor) {
+    return !hasScatteredLines(descriptor) &&
+           !getSliceBytes(descriptor.getDefiningOp<DescriptorOpInterface>());
+  };
+  if (hasMaps)
     return Transport::Maps;
   if (target.has(Feature::CpAsync))
     return Transport::Chunks;
   if (target.has(Feature::Tdm) &&
-      llvm::none_of(ring.getDescriptors(), hasScatteredLines))
+      llvm::all_of(ring.getDescriptors(), isRectangle))
     return Transport::Windows;
   if (target.has(Feature::LoadToLds) && !turnsTiles)
     return Transport::Buffers;
@@ -221,20 +241,21 @@ static void remarkOnReads(const Target &target, DescriptorOpInterface op,
 
 LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
   const Target &target = kernel.getTarget();
+  std::optional<bool> hasMaps = takesMaps(target, ring);
+  if (!hasMaps)
+    return failure();
   RingPlan plan = {};
   // Only the transports without a copy engine depend on how tiles are laid out.
   bool turnsTiles = false;
-  Transport engine = chooseTransport(kernel, ring, turnsTiles);
+  Transport engine = chooseTransport(target, ring, *hasMaps, turnsTiles);
   for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
     auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
-    remarkOnHints(target, op, engine == Transport::Maps);
-    remarkOnWindow(target, op);
+    remarkOnHints(target, op, *hasMaps);
     SmallVector<OpOperand *> readers = findReaders(ring, number);
-    std::optional<Panels> panels = planPanels(
-        target, op, readers, /*isPadded=*/engine == Transport::Windows);
+    std::optional<Panels> panels = planPanels(target, op, readers, engine);
     std::optional<unsigned> peers;
     if (panels)
-      peers = choosePeers(kernel, ring, op, *panels);
+      peers = choosePeers(kernel, ring, op, *panels, *hasMaps);
     if (!panels || !peers)
       return failure();
     remarkOnReads(target, op, *panels, readers);
@@ -242,7 +263,7 @@ LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
         panels->innerDim != (op.getType().getLayout() == Layout::RowMajor);
     plan.tiles.push_back({*panels, *peers});
   }
-  plan.transport = chooseTransport(kernel, ring, turnsTiles);
+  plan.transport = chooseTransport(target, ring, *hasMaps, turnsTiles);
   plan.set(ring);
   return success();
 }

@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Interleave.h"
 #include "Plan/AccessPlan.h"
 #include "Plan/ConversionPlan.h"
 #include "Plan/Footprint.h"
@@ -16,8 +17,8 @@
 #include "Tiles/InFlight.h"
 #include "Tiles/Scratch.h"
 #include "Tiles/Steps.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <numeric>
 
@@ -64,11 +65,15 @@ unsigned Exchange::getBandBytes() const {
                                : panels.getBytes();
 }
 
-/// A map stores only the first tap of a window.
+/// A map stores only the first tap of a window. The rows of a slice are
+/// neighbours in memory, so plain stores to them are wide enough.
 static bool takesMap(AccStoreOp op) {
   return findMapObstacle(op.getDescriptor(), /*stores=*/true).empty() &&
+         getSliceBytes(
+             op.getDescriptor().getDefiningOp<DescriptorOpInterface>()) == 0 &&
          (!hasScatteredLines(op.getDescriptor()) ||
-          llvm::all_of(op.getIndices().drop_front().drop_back(), isZeroInteger));
+          llvm::all_of(op.getIndices().drop_front().drop_back(),
+                       isZeroInteger));
 }
 
 std::optional<Panels> lane::findStoreChunk(const Target &target,
@@ -79,8 +84,7 @@ std::optional<Panels> lane::findStoreChunk(const Target &target,
   Place shape = layout.getShape();
   unsigned inner = type.getLayout() == Layout::RowMajor;
   if (!target.has(Feature::Tma) || getBytes(type.getElementType()) != kBytes ||
-      op.getIndices().size() > kMostDimensions ||
-      !takesMap(op) ||
+      op.getIndices().size() > kMostDimensions || !takesMap(op) ||
       isMadeInLoop(op.getDescriptor()) || llvm::is_contained(shape, 1) ||
       planAccess(target, layout, Panels::getSwizzled(shape, 1, kBytes),
                  /*writes=*/true)

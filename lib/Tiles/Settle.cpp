@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Interleave.h"
 #include "Tiles/Flow.h"
 #include "Tiles/Hoist.h"
 #include "Tiles/Rules.h"
@@ -86,8 +87,9 @@ static Type settleDescriptor(DescriptorOpInterface op) {
     op.getSourceMutable().set(cast.getSource());
   }
   if (!layout)
-    layout = hasScatteredLines(op) ? Layout::RowMajor
-                                   : getLayout(op.getSource().getType());
+    layout = hasScatteredLines(op) || getSliceBytes(op)
+                 ? Layout::RowMajor
+                 : getLayout(op.getSource().getType());
   if (!layout) {
     op.emitOpError()
         << "cannot tell the layout of " << op.getSource().getType()

@@ -40,7 +40,7 @@ func.func @f(%m: memref<?x?xi8>) {
 // -----
 
 func.func @f(%m: memref<?x?xf16>) {
-  // expected-error @+1 {{has interleave_16b, but a tile is cut from a plain strided memref}}
+  // expected-error @+1 {{has interleave_16b, so needs a memref of images, slices, 1 to 3 spatial dimensions and 8 channels}}
   %d = lane.descriptor %m {interleave = #lane.interleave<interleave_16b>} : memref<?x?xf16> -> !lane.descriptor<64x64xf16>
   return
 }

@@ -217,10 +217,10 @@ static Box findColumn(const Wave &wave, unsigned lane, const TensorMap &map,
   };
   for (size_t own : seq(spatial))
     if (base[own] < map.lower[own] || base[own] >= getEnd(own))
-      wave.fail(lane, formatv("coordinate {0} is {1}, but the bounding box of "
-                              "this tensor map goes from {2} to {3}",
-                              own + 1, base[own], map.lower[own],
-                              getEnd(own) - 1));
+      wave.fail(lane,
+                formatv("coordinate {0} is {1}, but the bounding box of "
+                        "this tensor map goes from {2} to {3}",
+                        own + 1, base[own], map.lower[own], getEnd(own) - 1));
   for (int64_t offset : offsets)
     if (!isUIntN(map.getSpatialBits(), offset))
       wave.fail(lane, formatv("the im2col offset {0} does not fit {1} bits",
@@ -278,8 +278,7 @@ static Word copyBox(const Wave &wave, unsigned lane, Workgroup &owner,
     for (int64_t byte = 0; byte < rowBytes; byte += kChunk) {
       char *chunk = owner.touch(
           wave, lane, near,
-          swizzle(start + row * pitch + byte, kChunk << map.swizzle),
-          kChunk);
+          swizzle(start + row * pitch + byte, kChunk << map.swizzle), kChunk);
       if (near.writes)
         std::memcpy(chunk, fill.data(), kChunk);
       if (!exists || byte < first || byte >= end)
@@ -397,8 +396,8 @@ ArrayRef<PtxRow> sim::getTensorCopyRows() {
       {"cp.async.bulk.prefetch", ".*", Feature::Tma, 1, ignore},
       {"cp.async.bulk.tensor.prefetch", ".*", Feature::Tma, 1, ignore},
       {"cp.async.bulk.tensor",
-       "[1-5]d|tile|im2col|no|offs|bulk|mbarrier|complete|tx|bytes|multicast", Feature::Tma, 3,
-       copyTensor},
+       "[1-5]d|tile|im2col|no|offs|bulk|mbarrier|complete|tx|bytes|multicast",
+       Feature::Tma, 3, copyTensor},
       {"cp.async.bulk.wait.group", "read", Feature::Tma, 1, waitForStores},
       {"fence.proxy.tensormap.generic.acquire", "", Feature::Tma, 2,
        acquireMap},

@@ -199,6 +199,9 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
                               to_vector<3>(shape.take_back(shape.size() / 2))};
     return;
   }
+  case TileEvent::Interleave:
+    run.descriptors[in[0]].isInterleaved = true;
+    return;
   case TileEvent::Window: {
     TiledMemref &memref = run.descriptors[in[0]];
     for (; !rest.empty(); rest = rest.drop_front(3))

@@ -50,6 +50,19 @@ Footprint TiledMemref::cutRows(ArrayRef<Word> indices, Word rows) const {
 std::vector<Footprint>
 TiledMemref::cut(ArrayRef<Word> indices,
                  function_ref<int64_t(Word)> read) const {
+  if (isInterleaved) {
+    auto slice = int64_t(sizes.back());
+    int64_t channel = int64_t(indices[1] * slice + indices.back());
+    SmallVector<Word> own(indices);
+    own[1] = divideFloorSigned(channel, slice);
+    std::vector<Footprint> parts;
+    for (int64_t at = mod(channel, slice); -at < int64_t(tile[1]);
+         at -= slice, ++own[1]) {
+      own.back() = at;
+      parts.push_back(cutRows(own, tile[0]));
+    }
+    return parts;
+  }
   if (slides.empty() && !table)
     return {cutRows(indices, tile[0])};
   std::vector<Footprint> rows(tile[0]);

@@ -59,8 +59,8 @@ struct TiledMemref {
     Word entryBytes, address, size, stride;
   };
 
-  /// One part for a plain tile, and else one for each row. `read` gets the
-  /// address of an entry of the table.
+  /// One part for a plain tile, and else one for each row or slice. `read` gets
+  /// the address of an entry of the table.
   std::vector<Footprint> cut(llvm::ArrayRef<Word> indices,
                              llvm::function_ref<int64_t(Word)> read) const;
   /// Whether the window is within the limits of `lane.window_descriptor`.
@@ -71,6 +71,7 @@ struct TiledMemref {
   llvm::SmallVector<Word, 3> sizes, strides;
   llvm::SmallVector<Slide, 3> slides = {};
   std::optional<Table> table = std::nullopt;
+  bool isInterleaved = false;
 
 private:
   Footprint cutRows(llvm::ArrayRef<Word> indices, Word rows) const;

@@ -37,7 +37,7 @@ public:
 private:
   static Expression getBytes(const GlobalMatrix &matrix, Expression line,
                              Expression inner) {
-    return (line.toI64() * matrix.strides[1] + inner.toI64()) *
+    return matrix.getDistance(line.toI64(), inner.toI64()) *
            matrix.elementBytes;
   }
   void copyChunk(const GlobalMatrix &matrix, Value offset, Value address,
@@ -105,13 +105,16 @@ private:
     for (Place last = {0, 0};; ++round) {
       std::optional<Place> distance =
           Chunk::findDistance(tile.panels, threads, count, round);
-      if (!distance)
+      if (!distance || (matrix.slice && (*distance)[1] % matrix.slice != 0))
         break;
-      address = b.of(b.pin(Value(address + (matrix.strides[1] *
-                                                int((*distance)[0] - last[0]) +
-                                            int((*distance)[1] - last[1])) *
-                                               matrix.elementBytes))
-                         .front());
+      int across = int((*distance)[0] - last[0]),
+          along = int((*distance)[1] - last[1]);
+      Expression step =
+          matrix.strides[1] * across +
+          (matrix.slice ? matrix.sliceStride * (along / int(matrix.slice))
+                        : address.of(along));
+      address =
+          b.of(b.pin(Value(address + step * matrix.elementBytes)).front());
       copyChunk(matrix,
                 tile.start + first.offset + round * threads * kChunkBytes,
                 address, b.i32(kChunkBytes));

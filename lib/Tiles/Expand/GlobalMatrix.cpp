@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/GlobalMatrix.h"
 
+#include "Dialect/Interleave.h"
 #include "Support/Remarks.h"
 #include "Tiles/Expand/Lines.h"
 #include "Tiles/Rules.h"
@@ -36,7 +37,7 @@ template <typename List>
 static List reorder(List list, const GlobalMatrix &matrix, bool back = false) {
   if (!back)
     std::reverse(list.begin(), list.end());
-  if (matrix.innerDim == 0 && !matrix.hasScatteredLines())
+  if (matrix.innerDim == 0 && !matrix.hasScatteredLines() && !matrix.slice)
     std::swap(list[0], list[1]);
   if (back)
     std::reverse(list.begin(), list.end());
@@ -45,6 +46,41 @@ static List reorder(List list, const GlobalMatrix &matrix, bool back = false) {
 
 static Expression isAligned(Expression elements, unsigned elementBytes) {
   return elements % (kChunkBytes / elementBytes) == 0;
+}
+
+/// Takes the entry for the slices out of a list in the order of a matrix.
+static Expression takeSlices(SmallVector<Expression> &list) {
+  Expression entry = list.end()[-2];
+  list.erase(list.end() - 2);
+  return entry;
+}
+
+Expression GlobalMatrix::getDistance(Expression line, Expression inner) const {
+  Type type = Value(line).getType();
+  if (slice)
+    inner = inner / slice * sliceStride.resize(type) + inner % slice;
+  return line * strides[1].resize(type) + inner;
+}
+
+Expression GlobalMatrix::canStartAt(Expression inner) const {
+  return slice ? inner % slice == 0 : isAligned(inner, elementBytes);
+}
+
+/// Makes the slices part of dimension 0. A tensor map needs each to be dense
+/// along dimension 1, and aligned to its own size.
+static void joinSlices(TileBuilder &b, GlobalMatrix &matrix) {
+  Expression bits = matrix.address;
+  for (Expression stride : llvm::drop_begin(matrix.strides))
+    bits = stride * matrix.elementBytes | bits;
+  matrix.sliceStride = takeSlices(matrix.strides);
+  matrix.sizes[0] = takeSlices(matrix.sizes) * matrix.slice;
+  matrix.isRegular = matrix.isRegular & (matrix.sizes[0] < kSizeLimit) &
+                     (bits % (matrix.slice * matrix.elementBytes) == 0) &
+                     (matrix.strides[1] == matrix.slice);
+  if (b.has(Feature::Mfma))
+    matrix.isRegular =
+        matrix.isRegular &
+        (matrix.sliceStride < kBufferStrideLimit / matrix.elementBytes);
 }
 
 Expression Slide::divide(Expression number) const {
@@ -95,7 +131,8 @@ static void addSlides(TileBuilder &b, GlobalMatrix &matrix,
 GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOpInterface op)
     : op(op), element(getElementType(op)), elementBytes(getBytes(element)),
       innerDim(op.getType().getLayout() == Layout::RowMajor),
-      lines(getShape(op)[1 - innerDim]), length(getShape(op)[innerDim]) {
+      lines(getShape(op)[1 - innerDim]), length(getShape(op)[innerDim]),
+      slice(getSliceBytes(op) / elementBytes) {
   auto parts = memref::ExtractStridedMetadataOp::create(b, op.getSource());
   auto materialise = [&](OpFoldResult value) {
     return b.of(getValueOrCreateConstantIndexOp(b, b.getLoc(), value));
@@ -125,6 +162,8 @@ GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOpInterface op)
     isRegular = isRegular & isAligned(stride, elementBytes) &
                 (stride - 1 < limit / elementBytes - 1);
   }
+  if (slice)
+    joinSlices(b, *this);
   if (auto gather = dyn_cast<GatherDescriptorOp>(*op))
     table = gather.getTable();
   if (auto window = dyn_cast<WindowDescriptorOp>(*op))
@@ -141,22 +180,26 @@ Value GlobalMatrix::getFill(TileBuilder &b) const {
 
 Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
     : matrix(matrix), first(b.number(0).toI64()) {
-  Expression bits = first, hasBatch = b.truth(true);
-  for (auto [dimension, index] :
-       llvm::enumerate(reorder(Tuple(indices), matrix))) {
-    Expression coordinate = coordinates.emplace_back(
+  for (Value index : reorder(Tuple(indices), matrix))
+    coordinates.push_back(
         b.of(b.resize(index, b.getI64Type(), /*isSigned=*/true)));
+  if (matrix.slice)
+    coordinates[0] = takeSlices(coordinates) * matrix.slice + coordinates[0];
+  Expression bits = first, hasBatch = b.truth(true);
+  for (auto [dimension, coordinate] : llvm::enumerate(coordinates)) {
     bits = coordinate | bits;
     if (dimension >= 2)
       hasBatch = hasBatch & (coordinate < matrix.sizes[dimension]);
   }
   // The outer terms change least often, and a loop then keeps only their sum.
-  for (auto [coordinate, stride] :
-       llvm::reverse(llvm::zip_equal(coordinates, matrix.strides)))
-    first = coordinate * stride + first;
+  for (size_t dimension : llvm::reverse(llvm::seq(coordinates.size())))
+    first = (dimension == 0 && matrix.slice
+                 ? coordinates[0] / matrix.slice * matrix.sliceStride
+                 : coordinates[dimension] * matrix.strides[dimension]) +
+            first;
   address = matrix.address + first * matrix.elementBytes;
   isRegular = matrix.isRegular & (bits < kSizeLimit) &
-              isAligned(coordinates[0], matrix.elementBytes);
+              matrix.canStartAt(coordinates[0]);
   auto countInside = [&](unsigned dimension, unsigned extent) {
     Expression size = matrix.sizes[dimension].toI32(),
                start = coordinates[dimension].toI32();
@@ -204,8 +247,7 @@ Expression Window::hasWholeChunks() const {
 /// This takes one comparison for each coordinate, as all else is
 /// loop-invariant.
 Expression Window::isInside() const {
-  Expression inside =
-      matrix.isRegular & isAligned(coordinates[0], matrix.elementBytes);
+  Expression inside = matrix.isRegular & matrix.canStartAt(coordinates[0]);
   if (matrix.hasScatteredLines())
     return inside.of(0);
   unsigned extents[] = {matrix.length, matrix.lines};
@@ -228,6 +270,10 @@ std::pair<Tuple, Expression> Window::find(TileBuilder &b, Spot spot) const {
   for (auto [coordinate, size] : llvm::zip_equal(place, matrix.sizes)) {
     exists = exists & (coordinate < size);
     indices.push_back(coordinate.toIndex());
+  }
+  if (matrix.slice) {
+    indices.insert(indices.end() - 1, (place[0] / matrix.slice).toIndex());
+    indices[0] = (place[0] % matrix.slice).toIndex();
   }
   return {reorder(indices, matrix, /*back=*/true), exists};
 }
@@ -263,7 +309,8 @@ Value Window::flatten(TileBuilder &b) const {
       b, type, matrix.buffer,
       OpFoldResult(Value(matrix.offset + first.toIndex())),
       OpFoldResult(Value(
-          (matrix.strides[1] * (matrix.lines + matrix.length)).toIndex())),
+          matrix.getDistance(first.of(matrix.lines), first.of(matrix.length))
+              .toIndex())),
       OpFoldResult(b.getIndexAttr(1)));
 }
 
@@ -289,8 +336,9 @@ static void forEachVector(
                           kChunkBytes / matrix.elementBytes);
   forEachRun(b, layout, run, [&](unsigned first, Spot spot) {
     visit(first, VectorType::get(run, matrix.element),
-          (spot[1 - matrix.innerDim].toI64() * matrix.strides[1] +
-           spot[matrix.innerDim].toI64())
+          matrix
+              .getDistance(spot[1 - matrix.innerDim].toI64(),
+                           spot[matrix.innerDim].toI64())
               .toIndex(),
           spot[1 - matrix.innerDim]);
   });

@@ -25,6 +25,7 @@ struct Slide {
 
 /// Here dimensions count from the contiguous one, along which the *lines* run.
 /// With a window or a table, that is the memref's last, whatever its stride.
+/// The slices of an interleaved memref count as one run of channels.
 struct GlobalMatrix {
   GlobalMatrix(TileBuilder &b, DescriptorOpInterface op);
 
@@ -35,6 +36,10 @@ struct GlobalMatrix {
   bool hasScatteredLines() const {
     return lane::hasScatteredLines(DescriptorOpInterface(op));
   }
+  /// How many elements a place in a regular tile is from the tile's first.
+  Expression getDistance(Expression line, Expression inner) const;
+  /// Whether a regular tile can start at this place in a line.
+  Expression canStartAt(Expression inner) const;
   /// The bits of an element that lies past the edges.
   Value getFill(TileBuilder &b) const;
 
@@ -49,6 +54,9 @@ struct GlobalMatrix {
   /// These are `i64`. Strides count elements.
   Expression address;
   SmallVector<Expression> sizes, strides;
+  /// The channels in a slice, or 0 with no interleave, and the slices' stride.
+  unsigned slice;
+  Expression sliceStride;
   /// For dimensions 1 and up, if a window slides along them.
   SmallVector<Slide, 3> slides;
   /// The places of that window in all images, an `i32`.

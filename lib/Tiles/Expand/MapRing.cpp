@@ -142,10 +142,10 @@ void MapRing::copy(size_t number, const Window &window, const SharedTile &tile,
   for (unsigned turn : llvm::seq(own)) {
     Expression box = peer * own + turn;
     BoxStart start(window, box % pieces * lines, box / pieces * panels.width);
-    tile::LoadBoxOp::create(
-        b, b.arena, tile.start + box * (lines * panels.getWidthBytes()),
-        full.getOffset(step), tileMaps[number], start.coordinates,
-        start.offsets, mask);
+    tile::LoadBoxOp::create(b, b.arena,
+                            tile.start + box * (lines * panels.getWidthBytes()),
+                            full.getOffset(step), tileMaps[number],
+                            start.coordinates, start.offsets, mask);
   }
 }
 

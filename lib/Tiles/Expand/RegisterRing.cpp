@@ -187,8 +187,7 @@ void RegisterRing::loadTile(unsigned number, const Window &window,
     }
     loadIf(window.contains(chunk.line, chunk.inner), [&] {
       Value index =
-          (chunk.line.toI64() * matrix.strides[1] + chunk.inner.toI64())
-              .toIndex();
+          matrix.getDistance(chunk.line.toI64(), chunk.inner.toI64()).toIndex();
       return vector::LoadOp::create(b, type, window.flatten(b), index,
                                     /*nontemporal=*/false,
                                     llvm::Align(kChunkBytes));

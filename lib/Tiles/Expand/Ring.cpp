@@ -104,13 +104,12 @@ Expression BufferSource::getPosition(const Chunk &chunk) {
   if (lines) {
     Lines::Line line = lines->find(chunk.line, chunk.step);
     exists = line.exists & lines->hasChannel(chunk.inner);
-    start = line.start;
+    start = line.start + chunk.inner;
   } else {
     exists = window.contains(chunk.line, chunk.inner);
-    start = chunk.line * matrix.strides[1].toI32();
+    start = matrix.getDistance(chunk.line, chunk.inner);
   }
-  return start.of(kBufferBytes + 1)
-      .unless(exists, (start + chunk.inner) * matrix.elementBytes);
+  return start.of(kBufferBytes + 1).unless(exists, start * matrix.elementBytes);
 }
 
 CountedRing::CountedRing(TileBuilder &b, RingOp op) : Ring(b, op), foreign(b) {

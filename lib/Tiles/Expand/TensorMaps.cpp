@@ -69,6 +69,26 @@ void TensorMaps::lockSlot() {
   });
 }
 
+/// An interleaved map has no dimension within a slice, and its slices come just
+/// before the images.
+static void putSlices(SmallVector<Expression> &list, Expression entry) {
+  list.insert(list.end() - 1, entry);
+  list.erase(list.begin());
+}
+
+/// The sizes of a map, and then its strides in bytes.
+static Tuple getMeasures(const GlobalMatrix &matrix) {
+  SmallVector<Expression> sizes = matrix.sizes, strides = matrix.strides;
+  if (matrix.slice) {
+    putSlices(sizes, sizes[0] / matrix.slice);
+    putSlices(strides, matrix.sliceStride);
+  }
+  Tuple measures(sizes.begin(), sizes.end());
+  for (Expression stride : llvm::drop_begin(strides))
+    measures.push_back(stride * matrix.elementBytes);
+  return measures;
+}
+
 Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
                       unsigned lines) {
   Value &map = maps[{&matrix, width, lines}];
@@ -92,16 +112,15 @@ Value TensorMaps::get(const GlobalMatrix &matrix, unsigned width,
   b.before(matrix.op, [&] {
     Expression slot = b.of(b.read(b.i32(drafts), b.getI32Type()));
     map = b.of(pool) + ((slot + number * slots) * kMapBytes).toI64();
-    Tuple measures(matrix.sizes.begin(), matrix.sizes.end());
-    for (Expression stride : llvm::drop_begin(matrix.strides))
-      measures.push_back(stride * matrix.elementBytes);
+    Tuple measures = getMeasures(matrix);
     // Each map has a subgroup of its own, if there are enough.
     b.when(b.getSubgroup() == number % b.role.subgroups, [&] {
       unsigned draft = drafts + number * kMapBytes;
       b.write(b.getLane() * sizeof(uint32_t) + draft, b.i32(0));
-      tile::MakeMapOp::create(b, b.arena, b.i32(draft), map, matrix.address,
-                              measures, matrix.element, width, lines,
-                              matrix.fillsWithNaN(), 0);
+      tile::MakeMapOp::create(
+          b, b.arena, b.i32(draft), map, matrix.address, measures,
+          matrix.element, width, lines, matrix.fillsWithNaN(),
+          unsigned(DescriptorOpInterface(matrix.op).getInterleave()));
     });
   });
 
@@ -150,6 +169,8 @@ BoxStart::BoxStart(const Window &window, Expression line, Expression inner) {
     offsets.assign(corner.offsets.begin(), corner.offsets.end());
   }
   first[0] = first[0].toI32() + inner;
+  if (window.matrix.slice)
+    putSlices(first, first[0] / window.matrix.slice);
   for (Expression coordinate : first)
     coordinates.push_back(coordinate.toI32());
 }

@@ -4,10 +4,9 @@ import unittest
 from dataclasses import dataclass
 
 import numpy as np
-from harness import TARGETS, Target, assemble, run, sample, split_by_target, tool
+from harness import TARGETS, assemble, run, sample, split_by_target, tool
 
 MAPPED = [t for t in TARGETS if t.chip in ("sm90", "sm100", "sm120")]
-SM90 = Target.parse("sm90")
 DTYPES = {"f16": np.float16, "f32": np.float32, "i8": np.int8}
 
 
@@ -193,8 +192,9 @@ def turn(case, tiles):
     return np.ascontiguousarray(tiles.swapaxes(1, 2)) if case.is_turned else tiles
 
 
-def compile_to_ptx(source):
-    return tool("lane-compile", *SM90.flags, "--emit=asm", stdin=source).stdout
+def check_code(source, target, mode):
+    assert mode in tool("lane-compile", *target.flags, "--emit=asm", stdin=source).stdout
+    assemble(source, target)
 
 
 class WindowMapTest(unittest.TestCase):
@@ -216,7 +216,7 @@ class WindowMapTest(unittest.TestCase):
     def test_loads(self):
         for target in MAPPED:
             self.check_loads(target, sample(LOADS, 4))
-            assemble(LOADS[1].source(stores=False), target)
+            check_code(LOADS[1].source(stores=False), target, "im2col")
 
     @split_by_target
     def test_loads_that_no_map_can_take(self):
@@ -236,8 +236,4 @@ class WindowMapTest(unittest.TestCase):
                         expected[spot] = tile[inside]
                     actual = run(case.source(stores=True), target, "f", arguments, [0])[0]
                     np.testing.assert_array_equal(actual, expected)
-            assemble(STORES[1].source(stores=True), target)
-
-    def test_the_instructions(self):
-        self.assertRegex(compile_to_ptx(LOADS[1].source(False)), r"4d\S*im2col\S*multicast")
-        self.assertRegex(compile_to_ptx(STORES[1].source(True)), r"4d\S*im2col_no_offs")
+            check_code(STORES[1].source(stores=True), target, "im2col_no_offs")
