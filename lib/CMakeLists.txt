@@ -200,6 +200,7 @@ add_subdirectory(Offload/Transform)
 lanewise_library(Offload
   Offload/Analysis/Casts.cpp
   Offload/Analysis/Contraction.cpp
+  Offload/Analysis/Convolution.cpp
   Offload/Analysis/Fusion.cpp
   Offload/Analysis/Memories.cpp
   Offload/Analysis/Reductions.cpp
@@ -219,6 +220,7 @@ lanewise_library(Offload
   Offload/Emit/EmitKernels.cpp
   Offload/Emit/HostBuilder.cpp
   Offload/Emit/KernelBuilder.cpp
+  Offload/Emit/Places.cpp
   Offload/Emit/Point.cpp
   Offload/Emit/TileCode.cpp
   Offload/Forall/Forall.cpp
@@ -237,9 +239,12 @@ lanewise_library(Offload
   Offload/Fuse/Layouts.cpp
   Offload/Fuse/Loads.cpp
   Offload/Fuse/Marks.cpp
+  Offload/Fuse/Packing.cpp
   Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
+  Offload/Fuse/Preparations.cpp
   Offload/Fuse/Siblings.cpp
+  Offload/Fuse/Storage.cpp
   Offload/Fuse/Stores.cpp
   Offload/Fuse/WideSums.cpp
   Offload/Host/Memory.cpp

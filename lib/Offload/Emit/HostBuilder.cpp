@@ -46,27 +46,36 @@ Expression HostBuilder::isMultiple(const Size &size, unsigned number) {
   return of(onHost([&] { return sizes.build(*this, size) % number == 0; }));
 }
 
-Value HostBuilder::getView(const Access &access, ArrayRef<int> axes,
-                           bool hidesStrides) {
+Size HostBuilder::addSizes(const Size &lhs, const Size &rhs) {
+  Size sum;
+  onHost([&] { return sum = sizes.add(*this, lhs, rhs), Value(); });
+  return sum;
+}
+
+Value HostBuilder::getView(const Access &access, ArrayRef<int> axes) {
   Value &view = viewValues[{&access, SmallVector<int>(axes)}];
-  if (!host.isSet())
-    view = {};
-  if (!view)
-    view = onHost([&] {
-      View own = {access.view.memref, access.view.offset};
-      for (int axis : axes) {
-        own.sizes.push_back(access.view.sizes[axis]);
-        own.strides.push_back(access.view.strides[axis]);
-      }
-      return views.toMemRef(own);
-    });
-  if (!hidesStrides)
+  if (view && host.isSet())
     return view;
-  MemRefType open = MemRefType::Builder(cast<MemRefType>(view.getType()))
-                        .setLayout(getAttr<StridedLayoutAttr>(
-                            ShapedType::kDynamic,
-                            SmallVector(axes.size(), ShapedType::kDynamic)));
-  return onHost([&] { return createOrFold<memref::CastOp>(open, view); });
+  View own = {access.view.memref, access.view.offset};
+  for (int axis : axes) {
+    own.sizes.push_back(access.view.sizes[axis]);
+    own.strides.push_back(access.view.strides[axis]);
+  }
+  return view = getView(own, /*hidesStrides=*/false);
+}
+
+Value HostBuilder::getView(const View &view, bool hidesStrides) {
+  return onHost([&]() -> Value {
+    Value memref = views.toMemRef(view);
+    if (!hidesStrides)
+      return memref;
+    MemRefType open =
+        MemRefType::Builder(cast<MemRefType>(memref.getType()))
+            .setLayout(getAttr<StridedLayoutAttr>(
+                ShapedType::kDynamic,
+                SmallVector(view.sizes.size(), ShapedType::kDynamic)));
+    return createOrFold<memref::CastOp>(open, memref);
+  });
 }
 
 int offload::findContiguousAxis(const Access &access, Axes axes) {

@@ -31,10 +31,11 @@ public:
 
   Expression getSize(const Size &size);
   Expression isMultiple(const Size &size, unsigned number);
-  /// The memref of `access`, with a dimension for each of `axes`. With
-  /// `hidesStrides`, its type leaves them all open.
-  Value getView(const Access &access, ArrayRef<int> axes,
-                bool hidesStrides = false);
+  Size addSizes(const Size &lhs, const Size &rhs);
+  /// The memref of `access`, with a dimension for each of `axes`.
+  Value getView(const Access &access, ArrayRef<int> axes);
+  /// With `hidesStrides`, its type leaves them all open.
+  Value getView(const View &view, bool hidesStrides);
 
   /// Whether each run of `elements` along `axis` starts at a multiple of its
   /// own size.

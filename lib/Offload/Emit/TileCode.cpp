@@ -7,46 +7,25 @@
 #include "Offload/Emit/TileCode.h"
 
 #include "Dialect/PeerStride.h"
-#include "Support/Remarks.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-static SmallVector<int> getDimensions(const Access &access, Tiling tiling) {
-  SmallVector<int> axes = llvm::filter_to_vector(access.axes, [&](int axis) {
-    return !(getAxes(axis) & tiling.getAxes());
-  });
-  llvm::append_range(axes, tiling.axes);
-  return axes;
-}
-
 Value offload::describe(KernelBuilder &b, const Access &access, Tiling tiling,
                         unsigned peers, unsigned peerStride) {
-  int inner = findContiguousAxis(access, tiling.getAxes());
-  if (inner == kNoAxis && access.view.strides[tiling.axes[1]].getConstant())
-    emitFallback(b.getLoc(), Stage::Offload, "SingleElements")
-        << "an operand of this product is contiguous along neither of "
-           "its matrix's dimensions, so it is moved one element at a time";
-  Value view = b.getView(access, getDimensions(access, tiling),
-                         /*hidesStrides=*/inner == kNoAxis);
-  auto op = DescriptorOp::create(
-      b,
-      DescriptorType::get(
-          b.getContext(), tiling.sizes, getElementTypeOrSelf(view),
-          inner == tiling.axes[0] ? Layout::ColMajor : Layout::RowMajor),
-      view, ValueRange(), peers == 1 ? Value() : b.index(peers),
-      TensorMapSwizzleKindAttr());
+  Operation *op =
+      TileSource(access, tiling.axes, tiling.places)
+          .describe(b, tiling.sizes, peers == 1 ? Value() : b.index(peers));
   if (peers > 1 && peerStride > 1)
     op->setDiscardableAttr(kPeerStrideAttrName,
                            b.getI64IntegerAttr(peerStride));
-  return op;
+  return op->getResult(0);
 }
 
-Tuple offload::locate(const Access &access, Tiling tiling,
+Tuple offload::locate(KernelBuilder &b, const Access &access, Tiling tiling,
                       ArrayRef<Value> place) {
-  return llvm::map_to_vector<2>(getDimensions(access, tiling),
-                                [&](int axis) { return place[axis]; });
+  return TileSource(access, tiling.axes, tiling.places).locate(b, place);
 }
 
 Value offload::splat(KernelBuilder &b, Tiling tiling, TypedAttr element) {
@@ -84,7 +63,7 @@ TileFormula::TileFormula(const Fusion &fusion, ValueRange values, Tiling tiling,
   for (Value value : fusion.getSlice(roots)) {
     isSpeculatable &= fusion.isSpeculatable(value);
     const Access *input = fusion.findInput(value);
-    if (input && contains(getAxes(input->axes), tiling.getAxes()) &&
+    if (input && contains(fusion.getAxes(value), tiling.getAxes()) &&
         fits(value.getType()))
       spanning.push_back(input);
   }
@@ -99,19 +78,21 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
     Expression isInside = b.truth(true);
     for (auto [axis, size, own] :
          llvm::zip_equal(tiling.axes, tiling.sizes, arguments.take_back(2))) {
-      Expression index = own + place[axis],
-                 end = b.getSize(outer.fusion.sizes[axis]);
+      Size whole = tiling.getSize(outer.fusion, axis);
+      Expression index = own + place[axis], end = b.getSize(whole);
       place[axis] = index;
-      if ((outer.fusion.sizes[axis].isMultipleOf(size) &&
+      if ((whole.isMultipleOf(size) &&
            !(getAxes(axis) & tiling.spare)) ||
           (getAxes(axis) & inside))
         continue;
       isInside = (index < end) & isInside;
       // Neighbours stay neighbours, and can be loaded together.
-      unsigned run = outer.fusion.sizes[axis].isMultipleOf(2) ? 2 : 1;
+      unsigned run = whole.isMultipleOf(2) ? 2 : 1;
       place[axis] =
           (index / run).apply<arith::MinUIOp>(end / run - 1) * run + own % run;
     }
+    if (tiling.hasPlaces())
+      tiling.places->unfold(b, place);
     auto computeInside = [&] {
       Point point(outer, tiling.getAxes(), place);
       for (auto [input, element] : llvm::zip_equal(
@@ -131,9 +112,9 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
   });
 }
 
-TileOperand::TileOperand(const Fusion &fusion, Value value, Tiling tiling)
+TileOperand::TileOperand(const Fusion &fusion, Value value, Tiling tiling, bool overruns)
     : formula(fusion, value, tiling, fitsTile), value(value),
-      direct(fusion.findInput(value)) {}
+      direct(fusion.findInput(value) && !overruns) {}
 
 unsigned TileOperand::getBytes() const {
   unsigned bytes = 0;
@@ -149,10 +130,10 @@ Tuple TileOperand::describe(KernelBuilder &b, unsigned peers,
   });
 }
 
-Tuple TileOperand::locate(ArrayRef<Value> place) const {
+Tuple TileOperand::locate(KernelBuilder &b, ArrayRef<Value> place) const {
   Tuple indices;
   for (const Access *input : formula.spanning)
-    indices.append(offload::locate(*input, formula.tiling, place));
+    indices.append(offload::locate(b, *input, formula.tiling, place));
   return indices;
 }
 
@@ -171,7 +152,7 @@ Value TileOperand::get(Point &outer, ValueRange &tiles) const {
   if (operands.empty())
     operands.push_back(splat(b, tiling, b.getF32FloatAttr(0)));
   // Past the end of the sum, a function of the fill may not be zero.
-  const Size &depth = outer.fusion.sizes[tiling.axes[1]];
+  Size depth = tiling.getSize(outer.fusion, tiling.axes[1]);
   auto clear = [&](Value element, Expression, Expression k) -> Value {
     if (depth.isMultipleOf(tiling.sizes[1]))
       return element;
@@ -196,7 +177,7 @@ Tuple TileResults::load(Point &outer, ValueRange totals) const {
   for (auto [input, source] : llvm::zip_equal(formula.spanning, sources))
     operands.push_back(AccLoadOp::create(
         outer.b, formula.tiling.getType(input->getElementType()), source,
-        locate(*input, formula.tiling, outer.place)));
+        locate(outer.b, *input, formula.tiling, outer.place)));
   return operands;
 }
 
@@ -212,7 +193,7 @@ void Epilogue::store(Point &outer, ValueRange totals,
   for (auto [output, target] : llvm::zip_equal(outer.fusion.outputs, targets)) {
     Value tile = results.formula.compute(outer, output.element, operands, bind);
     AccStoreOp::create(outer.b, tile, target,
-                       locate(output, results.formula.tiling, outer.place));
+                       locate(outer.b, output, results.formula.tiling, outer.place));
   }
 }
 

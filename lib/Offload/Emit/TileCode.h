@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_EMIT_TILECODE_H
 #define LANEWISE_LIB_OFFLOAD_EMIT_TILECODE_H
 
-#include "Offload/Analysis/Contraction.h"
+#include "Offload/Emit/Places.h"
 #include "Offload/Emit/Point.h"
 #include "lanewise/Dialect/LaneOps.h"
 
@@ -15,7 +15,19 @@ namespace mlir::lane::offload {
 
 /// The axes of a tile's rows and columns, and how many it has of each.
 struct Tiling {
-  Axes getAxes() const { return offload::getAxes(axes); }
+  /// With all that are folded into one of the two.
+  Axes getAxes() const {
+    return offload::getAxes(axes) |
+           (hasPlaces() ? offload::getAxes(places->folded) : 0);
+  }
+  bool hasPlaces() const {
+    return places && llvm::is_contained(axes, places->getAxis());
+  }
+  /// Of all the tiles along `axis`.
+  Size getSize(const Fusion &fusion, int axis) const {
+    return places && axis == places->getAxis() ? places->count
+                                               : fusion.sizes[axis];
+  }
   AccType getType(Type element) const {
     return AccType::get(element.getContext(), {sizes[0], sizes[1]}, element);
   }
@@ -25,13 +37,15 @@ struct Tiling {
   /// The axes along which whole tiles may lie past the edge, as those of a
   /// cluster's spare workgroups do.
   Axes spare = 0;
+  /// Of a convolution.
+  const Places *places = nullptr;
 };
 
 /// A tile is placed by a point whose `place` also has the indices of the tile's
 /// first element, though the point does not own those two axes.
 Value describe(KernelBuilder &b, const Access &access, Tiling tiling,
                unsigned peers = 1, unsigned peerStride = 1);
-Tuple locate(const Access &access, Tiling tiling, ArrayRef<Value> place);
+Tuple locate(KernelBuilder &b, const Access &access, Tiling tiling, ArrayRef<Value> place);
 Value splat(KernelBuilder &b, Tiling tiling, TypedAttr element);
 
 /// A `lane.acc_map`. The function gets an element of each of `operands`, then
@@ -66,8 +80,10 @@ private:
 /// A factor of a product, whose inputs come through a ring.
 class TileOperand {
 public:
-  /// The tile's columns are the axis of the sum.
-  TileOperand(const Fusion &fusion, Value value, Tiling tiling);
+  /// The tile's columns are the axis of the sum. One that `overruns` gets other
+  /// elements than zeros past the end of that.
+  TileOperand(const Fusion &fusion, Value value, Tiling tiling,
+              bool overruns = false);
 
   /// Whether it is an input, with no arithmetic on the way.
   bool isDirect() const { return direct; }
@@ -75,7 +91,7 @@ public:
   unsigned getBytes() const;
   Tuple describe(KernelBuilder &b, unsigned peers = 1,
                  unsigned peerStride = 1) const;
-  Tuple locate(ArrayRef<Value> place) const;
+  Tuple locate(KernelBuilder &b, ArrayRef<Value> place) const;
   /// Takes its tiles from the front of `tiles`.
   Value get(Point &outer, ValueRange &tiles) const;
 

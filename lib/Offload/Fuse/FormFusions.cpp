@@ -198,6 +198,7 @@ static LogicalResult formFusions(func::FuncOp function) {
       return failure();
   editor.retireUnused();
   foldPadding(editor);
+  packChannels(editor);
   editor.retireUnused();
   // An insertion must see which elements of its own tensor it is computed from.
   onDevice.copySlices(editor);
@@ -208,8 +209,10 @@ static LogicalResult formFusions(func::FuncOp function) {
   editor.retireUnused();
   storeFills(editor);
   onDevice.sinkIntoKernels(function);
+  editor.retireUnused();
   chooseLayouts(editor);
   editor.retireUnused();
+  hoistPreparations(editor);
   for (Block *block : blocks)
     shareNumbers(editor, *block);
   return success();

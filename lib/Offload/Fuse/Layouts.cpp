@@ -1,18 +1,256 @@
-//===- Layouts.cpp - The order of a tensor's dimensions -------------------===//
+//===- Layouts.cpp - The order of each tensor's dimensions ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A convolution wants its channels last. That wish spreads from its operands and
+// its results through all the fusions around them, as far as the tensors that
+// something else can see. So a network changes its layout only at its ends.
+//
+//===----------------------------------------------------------------------===//
 
-#include "Offload/Analysis/Contraction.h"
+#include "Offload/Analysis/Convolution.h"
+#include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Steps.h"
+#include "Offload/Fuse/Storage.h"
 #include "Offload/Schedules/Schedule.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include <deque>
+#include <map>
 
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
+
+using Order = SmallVector<int64_t>;
+
+namespace {
+class LayoutChooser {
+public:
+  explicit LayoutChooser(Editor &editor) : editor(editor), storages(editor) {}
+  void run();
+
+private:
+  void suggest(Operation *access, ValueRange last);
+  void suggestForResults(const Fusion &fusion, ValueRange last);
+  void seed(const Fusion &fusion, ArrayRef<Contraction> products,
+            const Convolution &convolution);
+  void spread(Operation *access, size_t count);
+  void copyOperand(ReadOp read, ValueRange last);
+  void copyResult(WriteOp write, ValueRange last);
+  void orderOperands(FusionOp op);
+
+  Editor &editor;
+  Storages storages;
+  DenseSet<Storage *> settled;
+  DenseSet<Operation *> visited;
+  /// Each with the number of its last dimensions that are channels.
+  std::deque<std::pair<Storage *, size_t>> pending;
+  /// The accesses that must have some axes last.
+  SmallVector<std::pair<Operation *, Tuple>> needs;
+  std::map<std::tuple<Block *, void *, Order>, Value> copies;
+};
+} // namespace
+
+static bool hasAxis(const Subscript &subscript, Value index) {
+  return llvm::is_contained(llvm::make_first_range(subscript.terms), index);
+}
+
+/// The order that puts the dimensions with the axes `last` at the end, and how
+/// many those are.
+static std::pair<Order, size_t> putLast(ArrayRef<Subscript> subscripts,
+                                        ValueRange last) {
+  auto rank = [&](int64_t dimension) {
+    size_t own = 0;
+    for (auto [number, index] : llvm::enumerate(last))
+      own = hasAxis(subscripts[dimension], index) ? number + 1 : own;
+    return own;
+  };
+  Order order = llvm::to_vector(llvm::seq(int64_t(subscripts.size())));
+  llvm::stable_sort(
+      order, [&](int64_t lhs, int64_t rhs) { return rank(lhs) < rank(rhs); });
+  return {order, llvm::count_if(order, rank)};
+}
+
+static bool endsWith(Operation *access, Value index) {
+  Subscripts subscripts = getSubscripts(access);
+  while (!subscripts.empty() && subscripts.back().terms.empty())
+    subscripts.pop_back();
+  return !subscripts.empty() && hasAxis(subscripts.back(), index);
+}
+
+/// The indices of `axes`, as the subscripts of `access` order them.
+static Tuple listIndices(const Fusion &fusion, Operation *access, Axes axes) {
+  Tuple indices;
+  for (Subscript subscript : getSubscripts(access)) {
+    llvm::stable_sort(subscript.terms, [](const auto &lhs, const auto &rhs) {
+      return lhs.second > rhs.second;
+    });
+    for (Value index : llvm::make_first_range(subscript.terms))
+      if (getAxes(fusion.findAxis(index)) & axes)
+        indices.push_back(index);
+  }
+  return indices;
+}
+
+void LayoutChooser::suggest(Operation *access, ValueRange last) {
+  Storage *storage = storages.find(access);
+  if (!storage || settled.contains(storage))
+    return;
+  storage->removeViews(editor);
+  auto [order, count] = putLast(getSubscripts(access), last);
+  if (count == 0)
+    return;
+  settled.insert(storage);
+  storage->permute(editor, order);
+  pending.emplace_back(storage, count);
+}
+
+/// For the results of `fusion`, and for what it reads in their shape.
+void LayoutChooser::suggestForResults(const Fusion &fusion, ValueRange last) {
+  for (const Access &access : llvm::concat<const Access>(
+           fusion.inputs, fusion.gathers, fusion.outputs))
+    if (isa<WriteOp>(access.op) ||
+        contains(fusion.getAxes(access.element), fusion.kept))
+      suggest(access.op, last);
+}
+
+void LayoutChooser::seed(const Fusion &fusion, ArrayRef<Contraction> products,
+                         const Convolution &convolution) {
+  Operation *input = convolution.input->op;
+  visited.insert(input->getParentOp());
+  Value channel = fusion.indices[convolution.channel];
+  auto withGroups = [&](Operation *access, Axes axes) {
+    Tuple last = listIndices(fusion, access, convolution.groups);
+    last.append(listIndices(fusion, access, axes));
+    return last;
+  };
+  auto need = [&](Operation *access, const Tuple &last) {
+    suggest(access, last);
+    needs.emplace_back(access, last);
+  };
+  need(input, withGroups(input, getAxes(convolution.channel)));
+  Axes filters = products.front().own[1 - convolution.side];
+  // The matrix units that take a filter with its channels first have 16 bits.
+  auto serves = [&](const Access &access) {
+    return endsWith(access.op, listIndices(fusion, access.op, filters).back()) &&
+           (isa<WriteOp>(access.op) || getElementBits(access.element) == 16);
+  };
+  for (const Contraction &product : products) {
+    const Access *other = fusion.findInput(product.sides[1 - convolution.side]);
+    if (other && convolution.sumsPlaces)
+      need(other->op, withGroups(other->op, filters));
+    else if (other && !serves(*other) && !endsWith(other->op, channel))
+      needs.emplace_back(other->op, Tuple{channel});
+  }
+  if (!convolution.sumsPlaces)
+    return suggestForResults(fusion,
+                             withGroups(fusion.outputs.front().op, filters));
+  for (const Access &output : fusion.outputs)
+    if (!serves(output))
+      needs.emplace_back(output.op, Tuple{channel});
+}
+
+/// The last `count` dimensions of `access` have become the channels.
+void LayoutChooser::spread(Operation *access, size_t count) {
+  auto op = cast<FusionOp>(access->getParentOp());
+  if (visited.contains(op))
+    return;
+  Fusion fusion(*access->getBlock());
+  Axes axes = 0;
+  for (const Subscript &own : ArrayRef(getSubscripts(access)).take_back(count))
+    for (Value index : llvm::make_first_range(own.terms))
+      axes |= getAxes(fusion.findAxis(index));
+  if (axes == 0)
+    return;
+  visited.insert(op);
+  if (!findSchedule(op).hasTiles())
+    return suggestForResults(fusion, listIndices(fusion, access, axes));
+  // A filter of one tap makes a plain product, which turns channels into others.
+  SmallVector<Contraction, 2> products = findProducts(fusion);
+  if (products.empty())
+    return;
+  const Contraction &product = products.front();
+  Axes sum = getAxes(product.reduction->loops);
+  for (unsigned side : {0, 1}) {
+    const Access *input = fusion.findInput(product.sides[side]);
+    Axes filters = product.own[1 - side];
+    if (!input || (input->op == access ? axes != sum : axes != filters))
+      continue;
+    suggest(input->op, listIndices(fusion, input->op, sum));
+    suggestForResults(fusion,
+                      listIndices(fusion, fusion.outputs.front().op, filters));
+  }
+}
+
+/// Whether the dimensions of `shaped` lie in memory in their own order.
+static bool isDense(Value shaped) {
+  while (isView(shaped.getDefiningOp()))
+    shaped = shaped.getDefiningOp()->getOperand(0);
+  auto given = shaped.getDefiningOp<bufferization::ToTensorOp>();
+  auto type =
+      given ? dyn_cast<MemRefType>(given.getBuffer().getType()) : nullptr;
+  return isa<TensorType>(shaped.getType()) &&
+         (!type || type.getLayout().isIdentity());
+}
+
+static Value createBlank(CodeBuilder &b, Sizes &sizes, const Shape &shape,
+                         Value like) {
+  return tensor::EmptyOp::create(b, sizes.buildMixed(b, shape),
+                                 getElementTypeOrSelf(like));
+}
+
+void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
+  Value source = read.getSource();
+  Order order = putLast(getSubscripts(read), last).first;
+  Operation *user = read->getParentOp();
+  Value &copy = copies[{user->getBlock(), source.getAsOpaquePointer(), order}];
+  if (!copy) {
+    CodeBuilder b(read.getLoc(), user);
+    Shape shape = editor.sizes.getShape(source);
+    FusionOp op = createFusion(
+        b, editor.sizes, getMapSchedule().name, shape,
+        createBlank(b, editor.sizes, applyPermutation(shape, order), source),
+        [&](ArrayRef<Subscript> place) {
+          createWrite(b, createRead(b, source, place), 0U,
+                      applyPermutation(place, order))
+              .setWhole(true);
+        });
+    op.setCopies(true);
+    op.addReason("A convolution needs its channels last");
+    copy = op.getResult(0);
+  }
+  read.getSourceMutable().assign(copy);
+  permuteAccess(read, order);
+}
+
+void LayoutChooser::copyResult(WriteOp write, ValueRange last) {
+  auto op = cast<FusionOp>(write->getParentOp());
+  Order order = putLast(getSubscripts(write), last).first;
+  OpOperand &output = op.getOutputsMutable()[write.getOutput().value_or(0)];
+  Value result = op.getTiedOpResult(&output), old = output.get();
+  Shape shape = editor.sizes.getShape(result);
+  CodeBuilder b(write.getLoc(), op);
+  output.set(
+      createBlank(b, editor.sizes, applyPermutation(shape, order), result));
+  result.setType(output.get().getType());
+  editor.sizes.forget();
+  permuteAccess(write, order);
+  b.setInsertionPointAfter(op);
+  Value element;
+  FusionOp copy = createFusion(
+      b, editor.sizes, getMapSchedule().name, shape, old,
+      [&](ArrayRef<Subscript> place) {
+        element = createRead(b, result, applyPermutation(place, order));
+        createWrite(b, element, 0U, place).setWhole(true);
+      });
+  copy.setCopies(true);
+  copy.addReason("A weight gradient is computed with its channels last");
+  result.replaceAllUsesExcept(copy.getResult(0), element.getDefiningOp());
+}
 
 /// A product takes an operand as one matrix only if the dimensions that it sums
 /// over lie together, and the others too.
@@ -34,48 +272,51 @@ static SmallVector<int64_t> chooseOrder(const Contraction &product,
   return order;
 }
 
-static void permute(Editor &editor, ReadOp read, ArrayRef<int64_t> order) {
-  auto result = cast<OpResult>(read.getSource());
-  auto producer = cast<FusionOp>(result.getOwner());
-  unsigned number = result.getResultNumber();
-  CodeBuilder b(producer.getLoc(), producer);
-  Value empty = tensor::EmptyOp::create(
-      b,
-      editor.sizes.buildMixed(
-          b, applyPermutation(editor.sizes.getShape(result), order)),
-      read.getType());
-  producer.getOutputsMutable()[number].set(empty);
-  result.setType(empty.getType());
-  editor.sizes.forget();
-  for (Operation *access : {read.getOperation(),
-                            producer.findWrites(number).front().getOperation()})
-    setSubscripts(access, applyPermutation(getSubscripts(access), order));
-}
-
-void offload::chooseLayouts(Editor &editor) {
-  for (auto op : collectHostOps<FusionOp>(editor.function)) {
-    if (!findSchedule(op).hasTiles())
-      continue;
-    Fusion fusion(op.getPart());
-    for (const Reduction &reduction : fusion.reductions) {
-      std::optional<Contraction> product =
-          Contraction::match(fusion, reduction);
-      for (unsigned side = 0; product && side < 2; ++side) {
-        const Access *input = fusion.findInput(product->sides[side]);
-        auto read = input ? cast<ReadOp>(input->op) : nullptr;
-        auto result = read ? dyn_cast<OpResult>(read.getSource()) : nullptr;
-        auto producer =
-            result ? dyn_cast<FusionOp>(result.getOwner()) : nullptr;
-        if (!producer || !result.hasOneUse() || !read.getMap().isIdentity() ||
-            !isWhole(producer, result.getResultNumber()))
-          continue;
-        SmallVector<int> axes;
-        for (Value index : read.getIndices())
-          axes.push_back(fusion.findAxis(index));
-        if (SmallVector<int64_t> order = chooseOrder(*product, side, axes);
-            !llvm::is_sorted(order))
-          permute(editor, read, order);
-      }
+void LayoutChooser::orderOperands(FusionOp op) {
+  Fusion fusion(op.getPart());
+  for (const Reduction &reduction : fusion.reductions) {
+    std::optional<Contraction> product = Contraction::match(fusion, reduction);
+    for (unsigned side = 0; product && side < 2; ++side) {
+      const Access *input = fusion.findInput(product->sides[side]);
+      Storage *storage = input ? storages.find(input->op) : nullptr;
+      if (!storage || settled.contains(storage) || !storage->views.empty() ||
+          storage->accesses.size() != 2 ||
+          !cast<ReadOp>(input->op).getMap().isIdentity())
+        continue;
+      storage->permute(editor, chooseOrder(*product, side, input->axes));
     }
   }
 }
+
+void LayoutChooser::run() {
+  auto products = llvm::filter_to_vector(
+      collectHostOps<FusionOp>(editor.function),
+      [](FusionOp op) { return findSchedule(op).hasTiles(); });
+  for (FusionOp op : products) {
+    Fusion fusion(op.getPart(), editor.sizes);
+    SmallVector<Contraction, 2> own = findProducts(fusion);
+    if (std::optional<Convolution> convolution = Convolution::match(fusion, own);
+        convolution && convolution->channel != kNoAxis)
+      seed(fusion, own, *convolution);
+  }
+  for (; !pending.empty(); pending.pop_front())
+    for (Operation *access : pending.front().first->accesses)
+      spread(access, pending.front().second);
+  for (FusionOp op : products)
+    if (!visited.contains(op))
+      orderOperands(op);
+  // These wishes do not spread, as a filter's layout is no concern of others.
+  for (auto [access, last] : needs)
+    suggest(access, last);
+  for (auto [access, last] : needs) {
+    auto read = dyn_cast<ReadOp>(access);
+    if (endsWith(access, last.back()))
+      continue;
+    if (read && isDense(read.getSource()))
+      copyOperand(read, last);
+    else if (auto write = dyn_cast<WriteOp>(access); write && write.getWhole())
+      copyResult(write, last);
+  }
+}
+
+void offload::chooseLayouts(Editor &editor) { LayoutChooser(editor).run(); }

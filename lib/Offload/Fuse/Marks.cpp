@@ -87,7 +87,8 @@ LogicalResult offload::checkMarks(func::FuncOp function) {
                          ? findMark(op)
                          : Attribute();
     Operation *early = mark ? std::exchange(owners[mark], op) : nullptr;
-    if (!early)
+    // The phases of a transposed convolution update each other's results.
+    if (!early || (fusion && llvm::is_contained(early->getUsers(), op)))
       continue;
     InFlightDiagnostic error = emitError(early->getLoc())
                                << "this op cannot share a kernel with another "

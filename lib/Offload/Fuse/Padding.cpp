@@ -251,6 +251,11 @@ static SmallVector<FusionOp> foldPadding(Editor &editor, FusionOp op) {
       read.getProperties() = old.getProperties();
     }
     old.erase();
+    if (auto producer = own->spot.peelViews().tensor.getDefiningOp<FusionOp>();
+        producer && isAccepted) {
+      producer.removeReasonsAttr();
+      producer.addReason("It is stored, as it is read through a window");
+    }
     if (isAccepted)
       return isStuffed ? splitPhases(editor, op, read, own->steps)
                        : SmallVector<FusionOp>{op};

@@ -243,7 +243,7 @@ Tuple AttentionKernel::startStreams(const Tuple &place) {
                              [&, number = number](Expression step) {
                                Tuple at = place;
                                at[key] = step * schedule.keys + start;
-                               return operands[number].locate(at);
+                               return operands[number].locate(b, at);
                              }));
   return streams;
 }

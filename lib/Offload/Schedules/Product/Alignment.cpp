@@ -15,23 +15,23 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-void offload::alignOperand(Chooser &b, Access &input, Axes axes, int depth,
-                           unsigned bytes) {
-  int inner = findContiguousAxis(input, axes);
-  unsigned elements = kLineBytes / getElementBytes(input);
+void offload::alignOperand(Chooser &b, Access &input, ArrayRef<int> order,
+                           unsigned bytes, Value maySuit) {
+  int inner = order.back();
+  unsigned each = getElementBytes(input);
+  int64_t elements = std::clamp<int64_t>(
+      llvm::PowerOf2Ceil(
+          input.view.sizes[inner].getConstant().value_or(kLineBytes)),
+      kVectorBytes / each, kLineBytes / each);
   Expression isAligned =
-      inner == kNoAxis
-          ? b.truth(false)
-          : b.isAligned(input, inner, bytes / getElementBytes(input));
+      input.view.strides[inner] == 1
+          ? b.isAligned(input, inner, bytes / each) & maySuit
+          : b.truth(false);
   if (matchPattern(Value(isAligned), m_One()))
     return;
   b.note("an operand whose rows do not start at multiples of " + Twine(bytes) +
          " bytes is "
          "first copied into rows that do");
-  inner = inner == kNoAxis ? depth : inner;
-  SmallVector<int> order = orderAxes(input, ~axes);
-  order.append(listAxes(axes & ~getAxes(inner)));
-  order.push_back(inner);
   View padded = {{}, 0, {}, Shape(order.size())};
   Size stride;
   for (auto [axis, own] :

@@ -11,11 +11,11 @@
 
 namespace mlir::lane::offload {
 
-/// Copies `input` into rows that start at lines of the cache, unless those of
-/// the matrix of `axes` start at multiples of `bytes`. If it has no rows,
-/// the new ones run along `depth`.
-void alignOperand(Chooser &b, Access &input, Axes axes, int depth,
-                  unsigned bytes);
+/// Copies `input` into memory whose axes have that `order`, with rows that start
+/// at lines of the cache. It stays as it is if it `maySuit`, and its own rows run
+/// along the last of those and start at multiples of `bytes`.
+void alignOperand(Chooser &b, Access &input, ArrayRef<int> order, unsigned bytes,
+                  Value maySuit);
 
 } // namespace mlir::lane::offload
 

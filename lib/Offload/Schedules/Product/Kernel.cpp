@@ -7,6 +7,7 @@
 #include "Offload/Schedules/Product/Kernel.h"
 
 #include "Target/Rates.h"
+#include "Tiles/IR/TileDialect.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -33,7 +34,22 @@ int offload::chooseTileAxis(const Fusion &fusion, Value value, Axes axes) {
   });
 }
 
-Matrices::Matrices(const Fusion &fusion) : products(findProducts(fusion)) {
+void Matrices::takeWindows(const Convolution &convolution) {
+  places.emplace(fusion, convolution);
+  int &own = convolution.side ? columns : rows;
+  own = places->getAxis();
+  depth = convolution.channel;
+  if (convolution.sumsPlaces)
+    return std::swap(own, depth);
+  if (places->getShifting().empty())
+    return;
+  overruns = !fusion.sizes[depth].isMultipleOf(
+      getLeastDepth(getBytes(products.front().element)));
+  block = overruns ? 0 : fusion.sizes[depth].factor;
+}
+
+Matrices::Matrices(const Fusion &fusion)
+    : fusion(fusion), products(findProducts(fusion)) {
   Contraction &first = products.front();
   const Access &output = fusion.outputs.front();
   if (products.size() == 1 &&
@@ -50,10 +66,13 @@ Matrices::Matrices(const Fusion &fusion) : products(findProducts(fusion)) {
     columns = along;
   Axes sum = offload::getAxes(first.reduction->loops);
   depth = chooseTileAxis(fusion, first.sides[isContiguous(0, rows)], sum);
-  if (products.size() == 1)
+  if (std::optional<Convolution> own = Convolution::match(fusion, products))
+    takeWindows(*own);
+  else if (products.size() == 1)
     first.takeScales(fusion, depth);
-  batch = orderAxes(output, fusion.kept & ~offload::getAxes({rows, columns}));
-  outer = listAxes(sum & ~offload::getAxes(depth));
+  Axes tiled = getAxes(0) | getAxes(1);
+  batch = orderAxes(output, fusion.kept & ~tiled);
+  outer = listAxes(sum & ~tiled);
 }
 
 Expression offload::countClusters(HostBuilder &b, unsigned size) {
@@ -125,24 +144,22 @@ void ProductKernel::prepare() {
   for (auto [axis, size, peers] : llvm::zip_equal(
            std::array{matrices.rows, matrices.columns},
            std::array{schedule.rows, schedule.columns}, schedule.peers))
-    if (peers > 1 && !fusion.sizes[axis].isMultipleOf(int64_t(size) * peers))
+    if (peers > 1 && !matrices.getSize(axis).isMultipleOf(int64_t(size) * peers))
       spare |= getAxes(axis);
   Tiling sides[] = {
-      {{matrices.rows, matrices.depth}, {schedule.rows, schedule.depth}, spare},
-      {{matrices.columns, matrices.depth},
-       {schedule.columns, schedule.depth},
-       spare}};
-  result = {{matrices.rows, matrices.columns},
-            {schedule.rows, schedule.columns},
-            spare};
+      matrices.getTiling(0, {schedule.rows, schedule.depth}, spare),
+      matrices.getTiling(1, {schedule.columns, schedule.depth}, spare)};
+  result = sides[0];
+  result.axes[1] = matrices.columns;
+  result.sizes[1] = schedule.columns;
   if (schedule.swaps) {
     std::swap(result.axes[0], result.axes[1]);
     std::swap(result.sizes[0], result.sizes[1]);
   }
-  operands.emplace_back(fusion, matrices.products[0].sides[0], sides[0]);
+  operands.push_back(matrices.getOperand(0, sides[0], 0));
   Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
-  for (const Contraction &product : matrices.products)
-    descriptors.append(operands.emplace_back(fusion, product.sides[1], sides[1])
+  for (size_t product : llvm::seq(matrices.products.size()))
+    descriptors.append(operands.emplace_back(matrices.getOperand(1, sides[1], product))
                            .describe(b, schedule.peers[0], schedule.peers[1]));
   if (partials)
     for (const Access &total : partials->totals)
@@ -246,7 +263,7 @@ void ProductKernel::run(Point &root, Expression task) {
     stream = createStream(b, ring, steps, [&](Expression step) {
       Tuple at = placeStep(place, step + first), indices;
       for (const TileOperand &operand : operands)
-        indices.append(operand.locate(at));
+        indices.append(operand.locate(b, at));
       return indices;
     });
   Point outer(root, getAxes(matrices.batch), place);
@@ -269,7 +286,7 @@ void ProductKernel::run(Point &root, Expression task) {
   if (partials) {
     for (auto [sum, total, target] :
          llvm::zip_equal(sums, partials->totals, partialTargets))
-      AccStoreOp::create(b, sum, target, locate(total, result, place));
+      AccStoreOp::create(b, sum, target, locate(b, total, result, place));
     return;
   }
   epilogue->store(outer, sums, [&](Point &point, ArrayRef<Expression> totals) {
@@ -280,12 +297,12 @@ void ProductKernel::run(Point &root, Expression task) {
 
 void ProductKernel::launch() {
   auto getSize = [&](Axes axes) { return b.getSize(fusion.getSize(axes)); };
-  down = divideUp(getSize(getAxes(matrices.rows)),
+  down = divideUp(b.getSize(matrices.getSize(matrices.rows)),
                   schedule.rows * schedule.peers[0]) *
          schedule.peers[0];
-  across = divideUp(getSize(getAxes(matrices.columns)),
+  across = divideUp(b.getSize(matrices.getSize(matrices.columns)),
                     schedule.columns * schedule.peers[1]);
-  innerSteps = divideUp(getSize(getAxes(matrices.depth)), schedule.depth);
+  innerSteps = divideUp(b.getSize(matrices.getSize(matrices.depth)), schedule.depth);
   partSteps = allSteps = innerSteps * getSize(getAxes(matrices.outer));
   Expression tasks =
       down * across * schedule.peers[1] * getSize(getAxes(matrices.batch));

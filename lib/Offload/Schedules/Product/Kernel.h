@@ -18,15 +18,33 @@ namespace mlir::lane::offload {
 struct Matrices {
   explicit Matrices(const Fusion &fusion);
 
-  /// Those of the operands for the rows, or for the columns.
-  Axes getAxes(unsigned side) const {
-    return offload::getAxes({side ? columns : rows, depth});
+  /// Of the operands for the rows, or for the columns.
+  Tiling getTiling(unsigned side, std::array<int64_t, 2> sizes = {1, 1},
+                   Axes spare = 0) const {
+    return {{side ? columns : rows, depth}, sizes, spare,
+            places ? &*places : nullptr};
+  }
+  Axes getAxes(unsigned side) const { return getTiling(side).getAxes(); }
+  /// Of all the tiles along `axis`.
+  Size getSize(int axis) const { return getTiling(0).getSize(fusion, axis); }
+  TileOperand getOperand(unsigned side, Tiling tiling, size_t product) const {
+    return {fusion, products[product].sides[side], tiling,
+            overruns && side == places->convolution.side};
   }
 
+  const Fusion &fusion;
   SmallVector<Contraction, 2> products;
   int rows, columns, depth;
   /// The other axes of the result, and of the sum.
   SmallVector<int> batch, outer;
+  std::optional<Places> places;
+  /// The tiles of a group's channels end with those of the next group, unless
+  /// their depth divides `block`. It `overruns` if no depth does.
+  int64_t block = 0;
+  bool overruns = false;
+
+private:
+  void takeWindows(const Convolution &convolution);
 };
 
 /// Which of `axes` the tiles of `value` should run along.

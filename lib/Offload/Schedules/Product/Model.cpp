@@ -49,7 +49,7 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
   if (facts.block % depth != 0)
     return llvm::createStringError("its depth must divide the " +
                                    Twine(facts.block) +
-                                   " steps that share a scale");
+                                   " steps that share a scale or a group");
   schedule.persists = hasMaps && isAsync;
   unsigned down = schedule.swaps ? columns : rows;
   if (isAsync && down % height != 0)
@@ -217,6 +217,9 @@ T offload::estimateTime(const ProductFacts &facts,
             (lines - share) * (-fit.fillIn * schedule.persists)) *
            (depth * own.bytes * ofByte);
   };
+  auto getFreshBytes = [&](unsigned side) {
+    return facts.sides[side].bytes / double(facts.rereads[side]);
+  };
   // TMA stores pieces of lines, which are as wide as divides a tile's.
   unsigned stored = schedule.splits ? 4 * facts.products : facts.resultBytes,
            piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
@@ -232,8 +235,7 @@ T offload::estimateTime(const ProductFacts &facts,
                (schedule.swaps ? fit.swappedStore
                                : fit.store + fit.storePiece * 128 / piece)),
     results = shape.rows * shape.columns,
-    streaming = ((shape.rows * facts.sides[0].bytes +
-                  shape.columns * facts.sides[1].bytes) *
+    streaming = ((shape.rows * getFreshBytes(0) + shape.columns * getFreshBytes(1)) *
                      shape.depth * shape.outer +
                  results * facts.resultBytes) *
                 shape.batch / (fit.streaming * rates.memoryBytes),
@@ -277,7 +279,11 @@ offload::listSchedules(const ProductFacts &facts,
        isRoomy = facts.target.getWorkgroupMemoryLimit() > kRoomyBytes &&
                  facts.engine != Engine::Plain;
   int64_t longest = llvm::PowerOf2Ceil(
-      std::max<int64_t>(facts.depth, std::max(16U, 32 / facts.elementBytes)));
+      std::max(facts.depth, getLeastDepth(facts.elementBytes)));
+  // Each tap has a last step, which may be half empty.
+  bool isRagged = facts.rereads != std::array<int64_t, 2>{1, 1} &&
+                  facts.block == 0 && facts.depth * facts.elementBytes > 64 &&
+                  (facts.depth * facts.elementBytes - 1) % 128 < 64;
   SmallVector<ProductSchedule> schedules;
   auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
     std::optional<ProductSchedule> schedule =
@@ -330,8 +336,9 @@ offload::listSchedules(const ProductFacts &facts,
       if (!isAsync && llvm::isPowerOf2_32(rows * columns))
         add(rows, columns, isRoomy ? 128 : 64, false);
       for (bool swaps : {false, true})
-        for (unsigned bytes : {128, 256})
-          if (isAsync && (bytes == 128 || rows + columns <= 160))
+        for (unsigned bytes : {128, 256, 64})
+          if (isAsync && (bytes == 64 ? isRagged
+                                      : bytes == 128 || rows + columns <= 160))
             add(rows, columns, bytes, swaps);
     }
   }

@@ -31,9 +31,15 @@ struct ProductFacts {
   bool promotes;
   /// The length of the innermost sum, or the most that it may be.
   int64_t depth;
-  /// The steps along it that share their scales; zero for all of them.
+  /// The steps along it that share their scales or their group; zero for all of them.
   int64_t block = 0;
+  /// For a convolution: how often the taps read each element of either side.
+  std::array<int64_t, 2> rereads = {1, 1};
 };
+
+inline int64_t getLeastDepth(unsigned elementBytes) {
+  return std::max(16U, 32 / elementBytes);
+}
 
 struct ProductSchedule {
   std::string describe() const;

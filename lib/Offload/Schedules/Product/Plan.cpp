@@ -23,24 +23,42 @@ static bool cutsSums(const Target &target, Engine engine, Type element) {
          findInstruction(target, engine, getElement(element, false));
 }
 
+static std::array<int64_t, 2> countRereads(const Fusion &fusion,
+                                           const Convolution &convolution) {
+  int64_t taps = 1, strides = 1;
+  for (const WindowAxis &window : convolution.windows) {
+    int64_t own = fusion.getSize(getAxes(window.tap)).getConstant().value_or(3);
+    taps *= own;
+    strides *= std::min(own, window.stride);
+  }
+  std::array<int64_t, 2> rereads = {1, 1};
+  if (taps == 0)
+    return rereads;
+  rereads[convolution.side] = taps / strides;
+  rereads[1 - convolution.side] = convolution.sumsPlaces ? taps : 1;
+  return rereads;
+}
+
 static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
                                 const Matrices &matrices) {
   Type element = matrices.products.front().element;
   ProductFacts facts = {b.target, Engine::Plain, getBytes(element)};
   for (auto [number, side] : llvm::enumerate(facts.sides)) {
     side = {0, false, true};
-    Tiling one = {{number ? matrices.columns : matrices.rows, matrices.depth},
-                  {1, 1}};
-    for (const Contraction &product :
-         ArrayRef(matrices.products).take_front(number ? SIZE_MAX : 1)) {
-      TileOperand operand(fusion, product.sides[number], one);
+    Tiling one = matrices.getTiling(number);
+    for (size_t product : llvm::seq(number ? matrices.products.size() : 1)) {
+      TileOperand operand = matrices.getOperand(number, one, product);
       side.bytes += operand.getBytes();
       side.isComputed |= !operand.isDirect();
-      if (const Access *input = fusion.findInput(product.sides[number]))
-        side.isKMajor &=
-            findContiguousAxis(*input, one.getAxes()) != one.axes[0];
+      if (const Access *input =
+              fusion.findInput(matrices.products[product].sides[number]))
+        side.isKMajor &= one.hasPlaces() ? one.axes[0] == matrices.places->getAxis()
+                             : findContiguousAxis(*input, one.getAxes()) != one.axes[0];
     }
   }
+  if (matrices.places)
+    facts.rereads = countRereads(fusion, matrices.places->convolution);
+  facts.block = matrices.block;
   facts.engine =
       plan::findEngine(b.target, getElement(element, b.allowsTf32),
                        facts.sides[0].isKMajor && facts.sides[1].isKMajor);
@@ -53,7 +71,7 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
     if (scale)
       facts.block =
           std::gcd(facts.block, findBlock(fusion, scale, matrices.depth));
-  facts.depth = fusion.sizes[matrices.depth].getConstant().value_or(INT32_MAX);
+  facts.depth = matrices.getSize(matrices.depth).getConstant().value_or(INT32_MAX);
   return facts;
 }
 
@@ -75,12 +93,39 @@ SmallVector<Access *> ProductPlan::findOperands(unsigned side) const {
   SmallVector<Access *> operands;
   for (Access &input : fusion.inputs)
     if (Axes both = matrices.getAxes(side);
-        contains(getAxes(input.axes), both) &&
+        contains(fusion.getAxes(input.element), both) &&
         fitsTile(input.getElementType()) &&
-        (findContiguousAxis(input, both) != kNoAxis ||
+        (matrices.getTiling(side).hasPlaces() || findContiguousAxis(input, both) != kNoAxis ||
          input.view.strides[matrices.depth].getConstant()))
       operands.push_back(&input);
   return operands;
+}
+
+SmallVector<int> ProductPlan::orderOperand(const Access &input,
+                                           unsigned side) const {
+  Tiling tiling = matrices.getTiling(side);
+  Axes own = tiling.getAxes();
+  if (!tiling.hasPlaces()) {
+    int inner = findContiguousAxis(input, own);
+    inner = inner == kNoAxis ? matrices.depth : inner;
+    SmallVector<int> order = orderAxes(input, ~own);
+    order.append({tiling.axes[tiling.axes[0] == inner], inner});
+    return order;
+  }
+  const Places &places = *tiling.places;
+  SetVector<int> order;
+  for (int axis : places.counted) {
+    for (const WindowAxis &window : input.windows)
+      if (axis == window.place || axis == window.tap)
+        axis = window.axis;
+    if (llvm::is_contained(input.axes, axis))
+      order.insert(axis);
+  }
+  int inner = tiling.axes[tiling.axes[0] == places.getAxis()];
+  order.insert_range(input.axes);
+  order.remove(inner);
+  order.insert(inner);
+  return llvm::to_vector(order);
 }
 
 /// `convert` gives a size as a number, or a second one if it is not known.
@@ -96,16 +141,15 @@ static ProductShape<T> getShape(const ProductPlan &plan,
   auto rate = [&](unsigned side) {
     Size bytes = 0;
     for (const Access *input : plan.findOperands(side))
-      bytes = input->view
-                  .strides[orderAxes(*input, matrices.getAxes(side)).front()] *
+      bytes = input->view.strides[plan.orderOperand(*input, side).end()[-2]] *
               getElementBytes(*input);
     return rateAlignment(
         convert(bytes.isMultipleOf(kLineBytes) ? 0 : bytes, kUsualBytes));
   };
   return {of(matrices.batch),
-          of(matrices.rows),
-          of(matrices.columns),
-          of(matrices.depth),
+          convert(matrices.getSize(matrices.rows), -1),
+          convert(matrices.getSize(matrices.columns), -1),
+          convert(matrices.getSize(matrices.depth), -1),
           of(matrices.outer),
           {countUsable(1), countUsable(2), countUsable(4), countUsable(8)},
           {rate(0), rate(1)}};

@@ -19,6 +19,9 @@ struct ProductPlan {
 
   /// The inputs that are loaded as tiles for the rows or for the columns.
   SmallVector<Access *> findOperands(unsigned side) const;
+  /// The axes of such an input, in the order that suits its tiles. The last
+  /// should be contiguous.
+  SmallVector<int> orderOperand(const Access &input, unsigned side) const;
   /// For the usual GPU of the target. A size that is not known is negative.
   ProductShape<double> getKnownShape() const;
   /// As the host computes it. It asks the GPU about clusters of `clusters`, and

@@ -15,6 +15,7 @@
 #include "Target/Rates.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -27,13 +28,16 @@ public:
   MatrixSchedule() : TileSchedule("product", "a product") {}
 
   Refusal accepts(const Fusion &fusion) const override {
-    return findProducts(fusion).empty() ? "the reductions are not up to three "
-                                          "products of one shape that "
-                                          "share an operand"
-                                        : checkAccesses(fusion);
+    SmallVector<Contraction, 2> products = findProducts(fusion);
+    if (products.empty())
+      return "the reductions are not up to three products of one shape that "
+             "share an operand";
+    StringRef refusal = Convolution::refuse(fusion, products);
+    return refusal.empty() ? checkAccesses(fusion) : refusal.str();
   }
-  Refusal suits(linalg::GenericOp op, const Fusion &) const override {
-    return hasWindow(op) ? "it has a window" : "";
+  bool takesWindows() const override { return true; }
+  bool takesFill(TypedAttr fill) const override {
+    return matchPattern(fill, m_PosZeroFloat()) || matchPattern(fill, m_Zero());
   }
   /// An element may be loaded again for each further result.
   bool overwrites(const Fusion &fusion, const Access &) const override {
@@ -125,7 +129,7 @@ findBest(Chooser &b, const ProductFacts &facts,
   if (!b.memo->has_value())
     *b.memo = Memo();
   Key key = {{int(facts.engine), facts.elementBytes, facts.products,
-              facts.resultBytes, facts.promotes, facts.depth, facts.block},
+              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.rereads[0], facts.rereads[1]},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)
@@ -177,6 +181,13 @@ static bool splitSiblings(Chooser &b, const ProductPlan &plan) {
   return true;
 }
 
+static double countElements(const Access &input) {
+  double count = 1;
+  for (int axis : input.axes)
+    count *= guess(input.view.sizes[axis]);
+  return count;
+}
+
 /// The sides whose operands are worth a copy, as bits, though the chip can load
 /// them as they are. That can be known only of static sizes.
 static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
@@ -194,7 +205,7 @@ static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
       shape.slowness[side] = 1;
       for (const Access *input : plan.findOperands(side))
         time += kLaunch +
-                2.0 * double(fusion.getSize(getAxes(input->axes)).factor) *
+                2.0 * countElements(*input) *
                     getElementBytes(*input) / getRates(b.target).memoryBytes;
     }
     for (const ProductSchedule &best : findBest(b, plan.facts, shape))
@@ -205,27 +216,49 @@ static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
   return llvm::min_element(times) - times;
 }
 
+/// Whether a descriptor can take `input` as it lies, however slowly.
+static Expression isDescribable(Chooser &b, const Places &places,
+                                const Access &input) {
+  if (input.windows.empty())
+    return b.truth(places.findRuns(input).size() == 1);
+  Expression result = b.truth(true);
+  for (int axis : places.getShifting())
+    result = b.truth(input.view.strides[places.convolution.channel] == 1) &
+             (Expression(b, b.getSize(input.view.strides[axis])) > -1) & result;
+  return result;
+}
+
 static void alignOperands(Chooser &b, const ProductPlan &plan) {
   // Below this many multiplies, a copy's launch costs more than slow loads.
   constexpr int64_t kLeastToAlign = 1 << 21;
   const Fusion &fusion = plan.fusion;
-  if (fusion.getSize(fusion.getAllAxes()).getConstant().value_or(INT64_MAX) <
-      kLeastToAlign)
-    return;
+  bool isSmall =
+      fusion.getSize(fusion.getAllAxes()).getConstant().value_or(INT64_MAX) <
+      kLeastToAlign;
   auto align = [&](unsigned sides, unsigned bytes) {
     for (unsigned side : {0, 1})
-      for (Access *input : plan.findOperands(side))
-        if (sides >> side & 1)
-          alignOperand(b, *input, plan.matrices.getAxes(side),
-                       plan.matrices.depth, bytes);
+      for (Access *input : plan.findOperands(side)) {
+        Tiling tiling = plan.matrices.getTiling(side);
+        Value maySuit = tiling.hasPlaces()
+                            ? isDescribable(b, *tiling.places, *input)
+                            : b.truth(true);
+        if ((sides >> side & 1) && !(isSmall && matchPattern(maySuit, m_One())))
+          alignOperand(b, *input, plan.orderOperand(*input, side), bytes,
+                       maySuit);
+      }
   };
   align(3, kVectorBytes);
-  align(chooseCopies(b, plan), kLineBytes);
+  if (!isSmall)
+    align(chooseCopies(b, plan), kLineBytes);
 }
 
 static void pick(Chooser &b, const ProductPlan &plan,
                  const ProductSchedule &schedule, Value parts, Value bound) {
   b.note(stringify(plan.facts.engine) + " multiplies " + schedule.describe());
+  if (plan.matrices.places)
+    b.note(plan.matrices.places->convolution.sumsPlaces
+               ? "it sums over the places of windows"
+               : "one operand is read through windows");
   if (plan.matrices.products.front().isScaled())
     b.note("it multiplies the 8-bit floats unscaled, and each step's sum is "
            "then scaled");
@@ -276,6 +309,9 @@ static void pickFastest(Chooser &b, const ProductPlan &plan,
 
 llvm::Error MatrixSchedule::choose(Chooser &b, Fusion &fusion,
                                    Attribute request) const {
+  if (StringRef refusal = Convolution::refuse(fusion, findProducts(fusion));
+      !refusal.empty())
+    return llvm::createStringError("this cannot run as a product, as " + refusal);
   ProductPlan plan(b, fusion);
   if (!request && splitSiblings(b, plan))
     return llvm::Error::success();

@@ -31,6 +31,9 @@ Refusal TileSchedule::admits(Joining &joining) const {
     return joining.admitMap();
   if (joining.isStored)
     return "it is needed later too, and a product stores none of its operands";
+  if (llvm::any_of(group.getMembers(),
+                   [](const Member &member) { return hasWindow(member.op); }))
+    return "a convolution would compute it again for each of its tiles";
   if (!isArithmetic(op))
     return "it gathers or asserts, which a product's operand cannot";
   if (joining.grouping.findEarlierReduction(op) ||
