@@ -289,6 +289,11 @@ lanewise_library(Offload
   Offload/Schedules/Rows/Partials.cpp
   Offload/Schedules/Rows/Rows.cpp
   Offload/Schedules/Schedule.cpp
+  Offload/Schedules/Window/Box.cpp
+  Offload/Schedules/Window/Kernel.cpp
+  Offload/Schedules/Window/Model.cpp
+  Offload/Schedules/Window/Tiling.cpp
+  Offload/Schedules/Window/Window.cpp
   Offload/Transform/Draft.cpp
   Offload/Tuning/Call.cpp
   Offload/Tuning/MakeTrials.cpp

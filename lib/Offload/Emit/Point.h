@@ -29,6 +29,8 @@ public:
   /// A sum that `startsAtZero` need not add another.
   void finish(const Reduction &reduction, Value total,
               bool startsAtZero = false);
+  /// The values of `reduction` after the step at this place.
+  Tuple takeStep(const Reduction &reduction, ValueRange olds);
   void store(const Access &output);
 
   KernelBuilder &b;
@@ -43,7 +45,6 @@ private:
   void buildOp(Operation *op);
   /// The place, with the lookups and shifts of `access`.
   Tuple locate(const Access &access);
-  Tuple takeStep(const Reduction &reduction, ValueRange olds);
   Tuple runInOrder(const Reduction &reduction, ArrayRef<int> loops,
                    ValueRange start, std::pair<Value, Value> range = {});
 

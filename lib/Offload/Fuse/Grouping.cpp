@@ -130,6 +130,11 @@ Operation *Grouping::findFirstUser(linalg::GenericOp op) const {
   return first;
 }
 
+/// Whether the ops that narrow its wide sums should stay in its kernel.
+static bool isProduct(const Group &alone) {
+  return alone.schedule->hasTiles() || alone.schedule->takesWindows();
+}
+
 /// The product whose result `op` is the first to narrow, through maps that
 /// nothing else uses. Such an op should stay with the product.
 linalg::GenericOp Grouping::findNarrowedProduct(linalg::GenericOp op) {
@@ -143,7 +148,7 @@ linalg::GenericOp Grouping::findNarrowedProduct(linalg::GenericOp op) {
           !mayShareKernel(producer, op) ||
           getElementBits(input) <= getElementBits(op.getResult(0)))
         continue;
-      if (getAlone(producer).schedule->hasTiles())
+      if (isProduct(getAlone(producer)))
         return producer;
       if (isMap(producer))
         chain.push_back(producer);
@@ -306,7 +311,7 @@ Refusal Grouping::join(Group &joined, linalg::GenericOp op) {
 
 void Grouping::place(linalg::GenericOp op) {
   linalg::GenericOp product =
-      getAlone(op).schedule->hasTiles() ? op : findNarrowedProduct(op);
+      isProduct(getAlone(op)) ? op : findNarrowedProduct(op);
   Operation *user = findFirstUser(op);
   std::optional<size_t> number = findGroup(user);
   Refusal refusal;

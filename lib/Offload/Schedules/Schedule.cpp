@@ -16,7 +16,7 @@ using namespace mlir::lane::offload;
 
 ArrayRef<const Schedule *> offload::getSchedules() {
   static const Schedule *const schedules[] = {
-      &getMapSchedule(),  &getProductSchedule(), &getAttentionSchedule(),
+      &getMapSchedule(), &getWindowSchedule(), &getProductSchedule(), &getAttentionSchedule(),
       &getRowsSchedule(), &getOrderedSchedule(), &getLoopsSchedule()};
   return schedules;
 }

@@ -46,7 +46,7 @@ void offload::launchMerge(KernelBuilder &b, const Fusion &fusion,
       [&](unsigned width) {
         launchRowKernel(
             b, fusion, axes,
-            planAcross(fusion, INT32_MAX, parts, {axes.kept.back(), width}),
+            planAcross(fusion, estimate(fusion.getSize(fusion.kept)), parts, {axes.kept.back(), width}),
             &partials, /*stage=*/1);
       },
       fusion.reduced);

@@ -59,16 +59,14 @@ Refusal RowsSchedule::accepts(const Fusion &fusion) const {
              : "its reduction is of no kind that may be reordered";
 }
 
-Refusal RowsSchedule::suits(linalg::GenericOp op, const Fusion &fusion) const {
-  // An index that one loop alone gives, such as that of a scale's block, is
-  // merely gathered.
-  if (hasWindow(op))
-    return "there is no tuned schedule for sliding windows";
+Refusal RowsSchedule::suits(linalg::GenericOp, const Fusion &fusion) const {
   for (const Reduction &each : fusion.reductions)
     if (std::optional<Contraction> product = Contraction::match(fusion, each))
       return product->roundsTerms ? "it rounds each product before it adds it"
                                   : "tiles have no product of these types";
-  return {};
+  return fusion.getWindowAxes() == 0
+             ? ""
+             : "there is no tuned schedule for these sliding windows";
 }
 
 Refusal RowsSchedule::admits(Joining &joining) const {
