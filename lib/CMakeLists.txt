@@ -228,6 +228,7 @@ lanewise_library(Offload
   Offload/Forall/Tiling.cpp
   Offload/Forall/Untile.cpp
   Offload/Fuse/Batches.cpp
+  Offload/Fuse/Constants.cpp
   Offload/Fuse/DeviceNumbers.cpp
   Offload/Fuse/Editor.cpp
   Offload/Fuse/FormFusions.cpp
@@ -266,6 +267,7 @@ lanewise_library(Offload
   Offload/Prepare/Selection.cpp
   Offload/Prepare/Simplify.cpp
   Offload/Prepare/Soundness.cpp
+  Offload/Prepare/ZeroPoints.cpp
   Offload/Schedules/Attention/Attention.cpp
   Offload/Schedules/Attention/Kernel.cpp
   Offload/Schedules/Attention/Logit.cpp

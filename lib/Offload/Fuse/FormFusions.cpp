@@ -213,6 +213,7 @@ static LogicalResult formFusions(func::FuncOp function) {
   chooseLayouts(editor);
   editor.retireUnused();
   hoistPreparations(editor);
+  foldConstants(editor);
   for (Block *block : blocks)
     shareNumbers(editor, *block);
   return success();

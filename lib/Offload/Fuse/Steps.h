@@ -68,6 +68,9 @@ void inlineMaps(Editor &editor);
 /// copies those operands of convolutions that are given in another order.
 void chooseLayouts(Editor &editor);
 
+/// Replaces each map that only moves the elements of constants by a constant.
+void foldConstants(Editor &editor);
+
 /// Moves the maps that prepare the weights of convolutions to the start of
 /// their block, where they can share a launch.
 void hoistPreparations(Editor &editor);

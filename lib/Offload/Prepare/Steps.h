@@ -33,6 +33,10 @@ FailureOr<func::FuncOp> convertSignature(func::FuncOp function, Sizes &sizes);
 /// The dense memref that stands for a tensor. Other types stay.
 Type toMemRef(Type type);
 
+/// Makes each sum of products of bytes that have zero points, lack a sign or
+/// are padded with another number than 0 a plain product and some corrections.
+void splitZeroPoints(func::FuncOp function);
+
 /// Spells each op that computes a tensor as a `linalg.generic` or a
 /// `linalg.fill`. Views and `tensor.insert_slice` stay, and so does a
 /// `tensor.concat` whose parts are better written one by one.
