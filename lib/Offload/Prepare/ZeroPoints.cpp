@@ -29,7 +29,7 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 namespace {
-using Loops = llvm::SmallBitVector;
+using LoopSet = llvm::SmallBitVector;
 
 /// A tensor or a number, and its subscripts in the loops of the sum.
 struct Operand {
@@ -89,7 +89,7 @@ private:
   Value computeZero(const Factor &factor, ValueRange elements);
   Value multiply(Value image, Value filter);
   Operand sumWindows(const Unpadded &image);
-  Operand sumBorders(const Unpadded &image, Operand taps, const Loops &padded);
+  Operand sumBorders(const Unpadded &image, Operand taps, const LoopSet &padded);
   Value subtract(Value sums, Operand part, const Factor &factor);
 
   CodeBuilder b;
@@ -102,13 +102,13 @@ private:
 };
 } // namespace
 
-static Loops findLoops(AffineMap map) {
+static LoopSet findLoops(AffineMap map) {
   return getUnusedDimsBitVector(map).flip();
 }
 
 /// The results of a projected permutation that are among `loops`.
-static AffineMap keep(AffineMap map, const Loops &loops) {
-  Loops dropped(map.getNumResults());
+static AffineMap keep(AffineMap map, const LoopSet &loops) {
+  LoopSet dropped(map.getNumResults());
   for (unsigned number : llvm::seq(map.getNumResults()))
     dropped[number] = !loops[map.getDimPosition(number)];
   return map.dropResults(dropped);
@@ -189,7 +189,7 @@ static bool isSplittable(linalg::LinalgOp op, const Factor &x,
                          const Factor &w) {
   AffineMap filter = op.getMatchingIndexingMap(w.codes),
             result = op.getIndexingMapsArray().back();
-  Loops left = findLoops(op.getMatchingIndexingMap(x.codes)),
+  LoopSet left = findLoops(op.getMatchingIndexingMap(x.codes)),
         right = findLoops(filter), kept = findLoops(result), wide = kept;
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
   for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray())) {
@@ -197,7 +197,7 @@ static bool isSplittable(linalg::LinalgOp op, const Factor &x,
       return false;
     wide[loop] = kept.test(loop) && sizes[loop] != 1;
   }
-  auto staysWithin = [&](const Factor &factor, const Loops &loops) {
+  auto staysWithin = [&](const Factor &factor, const LoopSet &loops) {
     return llvm::all_of(factor.inputs, [&](OpOperand *input) {
       return (findLoops(op.getMatchingIndexingMap(input)) & ~loops).none();
     });
@@ -298,7 +298,7 @@ createGeneric(CodeBuilder &b, ArrayRef<Operand> operands,
               function_ref<Value(ValueRange, ArrayRef<Value>)> body) {
   auto maps = llvm::map_to_vector(operands, [](Operand x) { return x.map; });
   auto values = llvm::map_to_vector(operands, [](Operand x) { return x.value; });
-  Loops used = getUnusedDimsBitVector(maps).flip(),
+  LoopSet used = getUnusedDimsBitVector(maps).flip(),
         kept = findLoops(maps.back());
   SmallVector<utils::IteratorType> kinds;
   for (unsigned loop : used.set_bits())
@@ -386,7 +386,7 @@ Value Splitter::multiply(Value image, Value filter) {
 
 /// The channels of each pixel are summed once, and then the windows of those.
 Operand Splitter::sumWindows(const Unpadded &image) {
-  Loops kept = findLoops(resultMap);
+  LoopSet kept = findLoops(resultMap);
   SmallVector<int64_t> channels;
   SmallVector<OpFoldResult> sizes;
   for (auto [number, subscript] : llvm::enumerate(imageMap.getResults())) {
@@ -408,7 +408,7 @@ Operand Splitter::sumWindows(const Unpadded &image) {
       });
   Operand pixels = {image.padWithZeros(b, totals.getResult(0), channels),
                     imageMap.dropResults(channels)};
-  Loops own = findLoops(pixels.map);
+  LoopSet own = findLoops(pixels.map);
   if ((own & ~kept).none())
     return pixels;
   AffineMap taps = keep(filterMap, own & ~kept);
@@ -418,7 +418,7 @@ Operand Splitter::sumWindows(const Unpadded &image) {
 
 /// What the padding adds at each place. `padded` has the loops that lead there.
 Operand Splitter::sumBorders(const Unpadded &image, Operand taps,
-                             const Loops &padded) {
+                             const LoopSet &padded) {
   Value fill = b.createOrFold<arith::ExtSIOp>(b.getI32Type(), image.fill);
   SmallVector<OpFoldResult> sizes =
       tensor::getMixedSizes(b, b.getLoc(), image.tensor);
@@ -462,7 +462,7 @@ Value Splitter::split() {
   if (image.fill)
     image.fill = toSigned(x, image.fill);
   bool hasBorders = image.fill && !matchPattern(image.fill, m_Zero());
-  Loops kept = findLoops(resultMap), padded(kept.size());
+  LoopSet kept = findLoops(resultMap), padded(kept.size());
   for (unsigned number : llvm::seq(imageMap.getNumResults()))
     if (hasBorders && image.isPadded(number))
       padded |= findLoops(imageMap.getSubMap(number));

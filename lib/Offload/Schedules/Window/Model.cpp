@@ -274,7 +274,6 @@ static double estimate(const Target &target, const WindowTiling &tiling) {
                    (steps - 1) * (plan.shares ? kOfMemory : kOfCache) +
                    kOfInstruction * instructions,
          rounds = std::max(threads / countResidentThreads(count), 1.0);
-  if (getenv("SLIDE")) llvm::errs() << llvm::formatv("F {0} {1} {2} {3} {4} {5} : {6} {7} {8} {9} {10} {11} {12} {13} {14} {15}\n", plan.channels, plan.filters, plan.columns, plan.rows, plan.unroll, plan.shares, threads, steps, count.once.instructions, count.step.instructions, count.once.lines, count.step.lines, count.once.sectors, count.step.loadedWords, tiling.getExtent(fusion.kept), count.bytes);
   // Each of these bounds the time, and they overlap only in part.
   double sum = 0;
   for (double cycles :
