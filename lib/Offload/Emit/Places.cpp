@@ -28,6 +28,24 @@ static SmallVector<const Access *> findPartners(const Fusion &fusion,
   return partners;
 }
 
+/// Whether groups should be the images of the descriptor, which then ends their
+/// channels with zeros. That takes one more dimension, and so may leave a tensor
+/// map too few bits for the padding.
+static bool countsGroups(const Fusion &fusion, const Convolution &own,
+                         size_t counted) {
+  constexpr int64_t kLineBytes = 128, kShortestReach = 16;
+  Size bytes = fusion.sizes[own.channel] * getElementBytes(*own.input);
+  return counted <= kMostOthers && own.windows.size() < kMostOthers &&
+         !bytes.isMultipleOf(kLineBytes) &&
+         kLineBytes % bytes.getConstant().value_or(1) != 0 &&
+         llvm::all_of(own.windows, [&](const WindowAxis &window) {
+           double span = guess(fusion.getSize(getAxes(window.tap))) *
+                         double(window.dilation);
+           return window.place != kNoAxis &&
+                  (counted < kMostOthers || span < kShortestReach);
+         });
+}
+
 Places::Places(const Fusion &fusion, const Convolution &convolution)
     : fusion(fusion), convolution(convolution),
       counted(listAxes(convolution.places)) {
@@ -48,6 +66,9 @@ Places::Places(const Fusion &fusion, const Convolution &convolution)
   count = fusion.getSize(getAxes(folded));
   if (convolution.sumsPlaces)
     return;
+  if (SmallVector<int> groups = getShifting();
+      groups.size() == 1 && countsGroups(fusion, convolution, counted.size()))
+    counted.insert(counted.begin(), groups.front());
   // Results that are a matrix are stored faster, which is worth the few places
   // that the last tile of a long run lacks.
   constexpr int64_t kLongRun = 1024, kUsualTile = 128;

@@ -31,8 +31,8 @@ struct Places {
 
   const Fusion &fusion;
   Convolution convolution;
-  /// Those that the input's descriptor counts through, the outermost first, and
-  /// the last ones of them.
+  /// The axes that the input's descriptor counts through, the outermost first,
+  /// and the last ones of them.
   SmallVector<int> counted, folded;
   Size count;
 };

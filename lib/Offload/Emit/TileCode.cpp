@@ -166,23 +166,43 @@ Value TileOperand::get(Point &outer, ValueRange &tiles) const {
 }
 
 TileResults::TileResults(KernelBuilder &b, const Fusion &fusion,
-                         ValueRange values, Tiling tiling)
+                         ValueRange values, Tiling tiling, bool streams)
     : formula(fusion, values, tiling, fitsAccumulator) {
   for (const Access *input : formula.spanning)
     sources.push_back(describe(b, *input, tiling));
+  if (streams)
+    ring = RingOp::create(b, b.index(1), sources);
 }
 
 Tuple TileResults::load(Point &outer, ValueRange totals) const {
+  KernelBuilder &b = outer.b;
+  auto find = [&](const Access *input) {
+    return locate(b, *input, formula.tiling, outer.place);
+  };
+  ValueRange tiles;
+  if (ring) {
+    Value stream = createStream(b, ring, b.index(1), [&](Expression) {
+      Tuple indices;
+      for (const Access *input : formula.spanning)
+        indices.append(find(input));
+      return indices;
+    });
+    tiles = RingWaitOp::create(b, stream).getTiles();
+  }
   Tuple operands = totals;
-  for (auto [input, source] : llvm::zip_equal(formula.spanning, sources))
-    operands.push_back(AccLoadOp::create(
-        outer.b, formula.tiling.getType(input->getElementType()), source,
-        locate(outer.b, *input, formula.tiling, outer.place)));
+  for (auto [number, input] : llvm::enumerate(formula.spanning)) {
+    AccType type = formula.tiling.getType(input->getElementType());
+    if (ring)
+      operands.push_back(TileToAccOp::create(b, type, tiles[number]));
+    else
+      operands.push_back(
+          AccLoadOp::create(b, type, sources[number], find(input)));
+  }
   return operands;
 }
 
-Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling)
-    : results(b, fusion, fusion.getResults(), tiling) {
+Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling, bool streams)
+    : results(b, fusion, fusion.getResults(), tiling, streams) {
   for (const Access &output : fusion.outputs)
     targets.push_back(describe(b, output, tiling));
 }

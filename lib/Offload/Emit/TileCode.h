@@ -104,8 +104,9 @@ private:
 /// A formula of accumulators, with the descriptors of its further inputs.
 class TileResults {
 public:
+  /// If it `streams`, those come through a ring of one stage.
   TileResults(KernelBuilder &b, const Fusion &fusion, ValueRange values,
-              Tiling tiling);
+              Tiling tiling, bool streams = false);
 
   /// `totals`, and then a tile of each input.
   Tuple load(Point &outer, ValueRange totals) const;
@@ -114,12 +115,13 @@ public:
 
 private:
   Tuple sources;
+  Value ring;
 };
 
 /// Computes and stores the outputs of a fusion.
 class Epilogue {
 public:
-  Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling);
+  Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling, bool streams = false);
 
   void store(Point &outer, ValueRange totals, TileFormula::Binder bind) const;
 

@@ -118,6 +118,31 @@ void LayoutChooser::suggestForResults(const Fusion &fusion, ValueRange last) {
       suggest(access.op, last);
 }
 
+/// Whether tiles would store `output` one element at a time, and take longer for
+/// that than a copy does. Its places must then lie apart, as those of a phase do,
+/// or in runs that are no whole vectors.
+static bool isScattered(const Fusion &fusion, const Access &output,
+                        Axes filters) {
+  constexpr double kLeastElements = 1 << 17, kLeastFilters = 16;
+  Subscripts subscripts = getSubscripts(output.op);
+  Size bits = getElementBits(output.element);
+  bool isStrided = false;
+  for (const Subscript &own : llvm::reverse(subscripts)) {
+    if (own.terms.empty())
+      continue;
+    Axes axis = getAxes(fusion.findAxis(own.terms.front().first));
+    if (own.terms.size() > 1 || (axis & filters))
+      break;
+    isStrided |= own.terms.front().second > 1;
+    bits = bits * fusion.getSize(axis);
+  }
+  bool isRagged = bits.getConstant() && !bits.isMultipleOf(8 * kVectorBytes) &&
+                  getElementBits(output.element) <= 16;
+  return (isStrided || isRagged) &&
+         guess(fusion.getSize(filters)) >= kLeastFilters &&
+         guess(fusion.getSize(fusion.kept)) >= kLeastElements;
+}
+
 void LayoutChooser::seed(const Fusion &fusion, ArrayRef<Contraction> products,
                          const Convolution &convolution) {
   Operation *input = convolution.input->op;
@@ -147,11 +172,12 @@ void LayoutChooser::seed(const Fusion &fusion, ArrayRef<Contraction> products,
       needs.emplace_back(other->op, Tuple{channel});
   }
   if (!convolution.sumsPlaces)
-    return suggestForResults(fusion,
-                             withGroups(fusion.outputs.front().op, filters));
+    suggestForResults(fusion, withGroups(fusion.outputs.front().op, filters));
   for (const Access &output : fusion.outputs)
-    if (!serves(output))
+    if (convolution.sumsPlaces && !serves(output))
       needs.emplace_back(output.op, Tuple{channel});
+    else if (!convolution.sumsPlaces && isScattered(fusion, output, filters))
+      needs.emplace_back(output.op, withGroups(output.op, filters));
 }
 
 /// The last `count` dimensions of `access` have become the channels.
@@ -197,10 +223,17 @@ static bool isDense(Value shaped) {
          (!type || type.getLayout().isIdentity());
 }
 
-static Value createBlank(CodeBuilder &b, Sizes &sizes, const Shape &shape,
-                         Value like) {
-  return tensor::EmptyOp::create(b, sizes.buildMixed(b, shape),
-                                 getElementTypeOrSelf(like));
+/// An empty tensor for the elements of `like` in `order`, with room at the end of
+/// each row. Gives also whether it has none.
+static std::pair<Value, bool> createRows(CodeBuilder &b, Sizes &sizes,
+                                         Value like, const Order &order) {
+  Shape shape = applyPermutation(sizes.getShape(like), order);
+  Size length = shape.back();
+  if (length.getConstant())
+    shape.back() = choosePitch(length.factor,
+                               llvm::divideCeil(getElementBits(like), 8));
+  return {createEmpty(b, sizes, shape, getElementTypeOrSelf(like)),
+          shape.back() == length};
 }
 
 void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
@@ -210,14 +243,14 @@ void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
   Value &copy = copies[{user->getBlock(), source.getAsOpaquePointer(), order}];
   if (!copy) {
     CodeBuilder b(read.getLoc(), user);
-    Shape shape = editor.sizes.getShape(source);
+    std::pair<Value, bool> rows = createRows(b, editor.sizes, source, order);
     FusionOp op = createFusion(
-        b, editor.sizes, getMapSchedule().name, shape,
-        createBlank(b, editor.sizes, applyPermutation(shape, order), source),
+        b, editor.sizes, getMapSchedule().name, editor.sizes.getShape(source),
+        rows.first,
         [&](ArrayRef<Subscript> place) {
           createWrite(b, createRead(b, source, place), 0U,
                       applyPermutation(place, order))
-              .setWhole(true);
+              .setWhole(rows.second);
         });
     op.setCopies(true);
     op.addReason("A convolution needs its channels last");
@@ -227,19 +260,57 @@ void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
   permuteAccess(read, order);
 }
 
-void LayoutChooser::copyResult(WriteOp write, ValueRange last) {
+/// The results of the phases that fill the tensor of `write`, in order. None if
+/// it keeps some elements that it had before.
+static SmallVector<OpResult> findPhases(WriteOp write) {
   auto op = cast<FusionOp>(write->getParentOp());
+  if (!write.getOutput())
+    return {};
+  SmallVector<OpResult> results = {op->getResult(write.getOutput().value_or(0))};
+  if (write.getWhole())
+    return results;
+  auto isPhase = [&](Operation *other) {
+    auto own = dyn_cast_or_null<FusionOp>(other);
+    return own && own.getNumResults() == 1 && getLine(own) == getLine(op) &&
+           own->getBlock() == op->getBlock();
+  };
+  auto getOld = [](Value result) {
+    return result.getDefiningOp<FusionOp>().getOutputs().front();
+  };
+  if (!isPhase(op))
+    return {};
+  while (results.back().hasOneUse() && isPhase(*results.back().user_begin()))
+    results.push_back(results.back().user_begin()->getResult(0));
+  for (Value old; (old = getOld(results.front())).hasOneUse() &&
+                  isPhase(old.getDefiningOp());)
+    results.insert(results.begin(), cast<OpResult>(old));
+  if (!getOld(results.front()).getDefiningOp<tensor::EmptyOp>())
+    return {};
+  return results;
+}
+
+void LayoutChooser::copyResult(WriteOp write, ValueRange last) {
+  SmallVector<OpResult> results = findPhases(write);
+  if (results.empty())
+    return;
   Order order = putLast(getSubscripts(write), last).first;
-  OpOperand &output = op.getOutputsMutable()[write.getOutput().value_or(0)];
-  Value result = op.getTiedOpResult(&output), old = output.get();
+  OpResult first = results.front(), result = results.back();
+  OpOperand &output = first.getOwner()->getOpOperand(first.getResultNumber());
+  Value old = output.get();
   Shape shape = editor.sizes.getShape(result);
-  CodeBuilder b(write.getLoc(), op);
-  output.set(
-      createBlank(b, editor.sizes, applyPermutation(shape, order), result));
-  result.setType(output.get().getType());
+  CodeBuilder b(write.getLoc(), first.getOwner());
+  auto [rows, isFull] = createRows(b, editor.sizes, old, order);
+  output.set(rows);
+  for (OpResult own : results) {
+    own.setType(rows.getType());
+    for (WriteOp each :
+         cast<FusionOp>(own.getOwner()).findWrites(own.getResultNumber())) {
+      permuteAccess(each, order);
+      each.setWhole(each.getWhole() && isFull);
+    }
+  }
   editor.sizes.forget();
-  permuteAccess(write, order);
-  b.setInsertionPointAfter(op);
+  b.setInsertionPointAfter(result.getOwner());
   Value element;
   FusionOp copy = createFusion(
       b, editor.sizes, getMapSchedule().name, shape, old,
@@ -248,7 +319,7 @@ void LayoutChooser::copyResult(WriteOp write, ValueRange last) {
         createWrite(b, element, 0U, place).setWhole(true);
       });
   copy.setCopies(true);
-  copy.addReason("A weight gradient is computed with its channels last");
+  copy.addReason("A convolution stores these results faster with their channels last");
   result.replaceAllUsesExcept(copy.getResult(0), element.getDefiningOp());
 }
 
@@ -309,13 +380,12 @@ void LayoutChooser::run() {
   for (auto [access, last] : needs)
     suggest(access, last);
   for (auto [access, last] : needs) {
-    auto read = dyn_cast<ReadOp>(access);
     if (endsWith(access, last.back()))
       continue;
-    if (read && isDense(read.getSource()))
-      copyOperand(read, last);
-    else if (auto write = dyn_cast<WriteOp>(access); write && write.getWhole())
+    if (auto write = dyn_cast<WriteOp>(access))
       copyResult(write, last);
+    else if (auto read = cast<ReadOp>(access); isDense(read.getSource()))
+      copyOperand(read, last);
   }
 }
 

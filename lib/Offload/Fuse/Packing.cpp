@@ -32,7 +32,6 @@ private:
   bool isPacked(const Subscript &subscript) const;
   /// The index along each of the axes, from that along their product.
   DenseMap<Value, Subscript> buildDigits(CodeBuilder &b, Value index) const;
-  Value createBlank(CodeBuilder &b, const Shape &shape, Type element) const;
   void pack(ReadOp read);
   void unpack();
 
@@ -81,11 +80,6 @@ static Size roundUp(int64_t count, Type element) {
   return int64_t(llvm::alignTo(count, std::max<int64_t>(kVectorBytes / bytes, 1)));
 }
 
-Value Packer::createBlank(CodeBuilder &b, const Shape &shape,
-                          Type element) const {
-  return tensor::EmptyOp::create(b, editor.sizes.buildMixed(b, shape), element);
-}
-
 void Packer::pack(ReadOp read) {
   Sizes &sizes = editor.sizes;
   Subscripts olds = getSubscripts(read), subscripts;
@@ -116,7 +110,7 @@ void Packer::pack(ReadOp read) {
   shape.push_back(roundUp(count, read.getType()));
 
   CodeBuilder b(read.getLoc(), op);
-  Value blank = createBlank(b, shape, read.getType());
+  Value blank = createEmpty(b, sizes, shape, read.getType());
   FusionOp copy = createFusion(
       b, sizes, getMapSchedule().name, shape, blank,
       [&](ArrayRef<Subscript> place) {
@@ -176,7 +170,7 @@ void Packer::unpack() {
   Tuple blanks;
   for (const Access &output : fusion.outputs) {
     shape.push_back(roundUp(count, output.getElementType()));
-    blanks.push_back(createBlank(b, shape, output.getElementType()));
+    blanks.push_back(createEmpty(b, sizes, shape, output.getElementType()));
     shape.pop_back();
   }
   FusionOp product = createLike(b, op, blanks, &op.getPart());
@@ -238,7 +232,9 @@ static SmallVector<int> chooseAxes(const Fusion &fusion,
                                    const Convolution &convolution) {
   // Below this many multiplies, a launch costs more than idle columns do.
   constexpr double kLeastWork = 1 << 21;
-  constexpr int64_t kLeastBytes = 32, kLargestStride = 8;
+  constexpr int64_t kLargestStride = 8;
+  // A weight gradient loads its other operand again for each tap.
+  int64_t leastBytes = convolution.sumsPlaces ? 128 : 32;
   const Access &input = *convolution.input;
   int64_t each = getElementBits(input.element) / 8,
           bytes = fusion.getSize(getAxes(convolution.channel))
@@ -248,13 +244,13 @@ static SmallVector<int> chooseAxes(const Fusion &fusion,
   if (bytes == 0 || (convolution.channel != kNoAxis &&
                      guess(fusion.getSize(fusion.getAllAxes())) < kLeastWork))
     return {};
-  bool isNarrow = bytes < kLeastBytes, isWanted = bytes % kVectorBytes != 0;
+  bool isNarrow = bytes < leastBytes, isWanted = bytes % kVectorBytes != 0;
   Axes axes = getAxes(convolution.channel);
   for (const WindowAxis &window : llvm::reverse(convolution.windows)) {
     int64_t taps = fusion.getSize(getAxes(window.tap)).getConstant().value_or(0);
     // Windows that do not overlap cost nothing to lay side by side.
     if (window.tap == kNoAxis || taps == 0 ||
-        (bytes >= kLeastBytes && window.stride <= kLargestStride &&
+        ((bytes >= leastBytes || (isWanted && bytes >= leastBytes / 2 && convolution.sumsPlaces)) && window.stride <= kLargestStride &&
          !(isNarrow && taps <= window.stride)))
       continue;
     axes |= getAxes(window.tap);

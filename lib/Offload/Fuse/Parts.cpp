@@ -153,9 +153,26 @@ void offload::settleKind(FusionOp op) {
       axis.setReduced(false);
 }
 
+Value offload::createEmpty(CodeBuilder &b, Sizes &sizes, const Shape &shape,
+                           Type element) {
+  return tensor::EmptyOp::create(b, sizes.buildMixed(b, shape), element);
+}
+
+int64_t offload::choosePitch(int64_t length, unsigned elementBytes) {
+  constexpr unsigned kVector = 16, kLine = 128;
+  return int64_t(llvm::alignTo(
+      length, std::clamp<uint64_t>(llvm::PowerOf2Ceil(length),
+                                   kVector / elementBytes, kLine / elementBytes)));
+}
+
 bool offload::isWhole(FusionOp op, unsigned output) {
   return llvm::any_of(op.findWrites(output),
                       [](WriteOp write) { return write.getWhole(); });
+}
+
+bool offload::keepsNothing(FusionOp op, unsigned output) {
+  return isWhole(op, output) ||
+         op.getOutputs()[output].getDefiningOp<tensor::EmptyOp>();
 }
 
 int32_t offload::getLine(Operation *op) {

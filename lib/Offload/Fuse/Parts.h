@@ -22,6 +22,12 @@ std::unique_ptr<Block> clonePart(Block &part);
 /// A tensor of the type and the sizes of `like`.
 Value createEmpty(CodeBuilder &b, Sizes &sizes, Value like);
 
+/// One of the sizes `shape`.
+Value createEmpty(CodeBuilder &b, Sizes &sizes, const Shape &shape, Type element);
+/// The elements from one row of `length` to the next, that the loads of tiles
+/// are fastest with.
+int64_t choosePitch(int64_t length, unsigned elementBytes);
+
 /// A fusion of one part, with an axis for each size of `shape` that is not 1.
 /// `body` gets the subscripts of a place in that shape.
 FusionOp createFusion(CodeBuilder &b, Sizes &sizes, StringRef kind,
@@ -44,6 +50,8 @@ void shareReads(Block &part);
 void settleKind(FusionOp op);
 
 bool isWhole(FusionOp op, unsigned output);
+/// Whether that is so, or the elements that it does not write have no values.
+bool keepsNothing(FusionOp op, unsigned output);
 /// The line of the source at which `op` stands, or 0.
 int32_t getLine(Operation *op);
 /// Notes that `to` also stands for the ops of `from`.

@@ -6,6 +6,7 @@
 
 #include "Offload/Fuse/Storage.h"
 
+#include "Offload/Fuse/Parts.h"
 #include "Offload/HostCode.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -63,10 +64,8 @@ void Storage::permute(Editor &editor, ArrayRef<int64_t> order) {
     return;
   Operation *old = tensors.front().getDefiningOp();
   CodeBuilder b(old->getLoc(), old);
-  Value empty = tensor::EmptyOp::create(
-      b,
-      editor.sizes.buildMixed(
-          b, applyPermutation(editor.sizes.getShape(tensors.front()), order)),
+  Value empty = createEmpty(
+      b, editor.sizes, applyPermutation(editor.sizes.getShape(tensors.front()), order),
       getElementTypeOrSelf(tensors.front()));
   std::exchange(tensors.front(), empty).replaceAllUsesWith(empty);
   editor.retire(old);

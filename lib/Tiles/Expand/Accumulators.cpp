@@ -10,6 +10,7 @@
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -33,6 +34,15 @@ static DenseSet<Value> findVarying(AccMapOp op, unsigned dim) {
                      [&](Value operand) { return varying.contains(operand); }))
       varying.insert_range(inner.getResults());
   return varying;
+}
+
+/// Whether a map loads an element for each column. A thread has dozens of
+/// those, so they would spill if LLVM hoisted them out of a loop.
+static bool loadsForColumns(AccMapOp op) {
+  DenseSet<Value> byRow = findVarying(op, 0), byColumn = findVarying(op, 1);
+  return llvm::any_of(op.getBody().getOps<memref::LoadOp>(), [&](Value loaded) {
+    return byColumn.contains(loaded) && !byRow.contains(loaded);
+  });
 }
 
 /// Compares `first` + `step` with `bound` as it compares `step` with `bound` -
@@ -110,6 +120,9 @@ static void expandPair(TileBuilder &b, Operation &op,
 Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   Share result = {getLayout(op)};
   Spot first = b.locate(result.layout);
+  bool loads = loadsForColumns(op);
+  if (loads)
+    b.confine([&] { first[1] = b.locate(result.layout)[1]; });
   Block &body = op.getBody().front();
   std::map<unsigned, Value> places[2];
   // The dimension and the side of each comparison of a place with a bound.
@@ -166,6 +179,10 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
       result.values.push_back(
           mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
   }
+  // Nor may the arithmetic sink past the branches of a store by TMA, which would
+  // leave all the loads behind.
+  if (loads && b.has(Feature::Tma))
+    result.values = b.pin(result.values);
   return result;
 }
 

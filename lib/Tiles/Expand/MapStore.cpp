@@ -157,7 +157,14 @@ void MapStore::defer(MmaOp cover, Expression isFast) const {
   };
   b.before(cover->getNextNode(), [&] { drain(/*all=*/false); });
   b.beforeEnd([&] { drain(/*all=*/true); });
-  drain(/*all=*/true);
+  // What computes the next values then finds those registers free.
+  Operation *wait = op;
+  while (wait && !isa<MmaWaitOp>(wait))
+    wait = wait->getPrevNode();
+  if (wait)
+    b.before(wait, [&] { drain(/*all=*/true); });
+  else
+    drain(/*all=*/true);
 
   // Only here are the registers of the words free.
   b.when(!isFast, [&] { storeElements(b, window, share); });

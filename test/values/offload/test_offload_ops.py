@@ -82,8 +82,7 @@ class OpTest(unittest.TestCase):
         x, w = f32(2, 9, 9, 3), f32(3, 3, 3, 5)
         windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))[:, ::2, ::2]
         sums = np.einsum("nhwcij,ijcf->nhwf", windows, w).reshape(2, 2, 2, 2, 2, 5)
-        remark = "7:19: remark: this runs as a plain parallel kernel, as there is no tuned"
-        self.check(source, [x, w], {2: sums.max((2, 4), initial=0)}, remark)
+        self.check(source, [x, w], {2: sums.max((2, 4), initial=0)})
 
     def test_results_that_overlap_or_record_each_step(self):
         source = """

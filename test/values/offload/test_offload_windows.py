@@ -168,7 +168,7 @@ class WindowTest(OffloadTest):
             text, count = re.subn("bits = 32", "bits = 64", text)
             self.assertEqual(count, 1)
             text = tool("lane-opt", "--lane-emit-kernels", "--lane-place-buffers", stdin=text).stdout
-            [actual] = run(text, target, "f", [*p.arrays, y.zeros], [2])
+            [actual] = run(text, target, "f", p.arrays, [2])
             np.testing.assert_array_equal(actual, wanted)
 
     def test_an_epilogue_and_a_later_reduction(self):

@@ -74,7 +74,8 @@ class Case:
               scf.for %i = %c0 to %count step %c1 {{
                 %ta, %tb = lane.ring_wait %stream : {ring}
                 %empty = lane.acc_splat %zero : {acc}
-                %started = lane.mma %ta, %tb, %empty : !lane.tile{a}, !lane.tile{b}, {acc}
+                %started = lane.mma %ta, %tb, %empty {{transpose_b = #lane.mat_transpose_mode<TRANSPOSE>}}
+                    : !lane.tile{a}, !lane.tile{b}, {acc}
                 %sum = lane.mma_wait %started pending 0 : {acc}
                 lane.acc_store %sum, %sums (%w, %i, %c0, %c0) : {acc}, !lane.descriptor<{square}>
                 {read}

@@ -8,6 +8,7 @@
 
 #include "Offload/Emit/Point.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include <cmath>
 #include <deque>
 
 using namespace mlir;
@@ -53,66 +54,146 @@ static void buildFlat(KernelBuilder &b, const MapPart &part,
   storeAll(points, conditions);
 }
 
-/// Each thread transposes a square in its registers. A subgroup's squares lie
-/// side by side along both axes, so that it moves whole sectors.
+namespace {
+/// How a transpose cuts one of its two axes.
+struct Side {
+  unsigned getLength() const { return threads * repeats * width; }
+
+  int axis;
+  unsigned width, repeats;
+  /// Those of a workgroup, and of a subgroup, that lie side by side.
+  unsigned threads = kSide, lanes = 0;
+};
+} // namespace
+
+/// One side may take wider vectors than serve both. Its subgroups are then the
+/// narrower, so that they move whole sectors along either.
+static std::array<Side, 2> cutSides(HostBuilder &b, const MapPart &part) {
+  constexpr unsigned kWidest = 8, kLanes = 32;
+  const Fusion &fusion = *part.fusion;
+  std::array<Side, 2> sides;
+  for (auto [side, axis] : llvm::zip_equal(sides, part.tour.axes)) {
+    unsigned width = std::min(
+        std::max(part.plan.width, b.findWidths(fusion, axis).sure), kWidest);
+    side = {axis, width, std::max(4 / width, 1U)};
+  }
+  // Of the shapes that leave few threads idle, the squarest.
+  double least = HUGE_VAL;
+  std::array<Side, 2> best = sides;
+  for (unsigned threads : {16, 8, 32, 4, 64, 2, 128}) {
+    sides[0].threads = threads;
+    sides[1].threads = kThreads / threads;
+    double slots = 1;
+    for (const Side &side : sides)
+      if (std::optional<int64_t> size = fusion.sizes[side.axis].getConstant())
+        slots *= double(llvm::alignTo(*size, side.getLength()));
+    if (slots * 1.15 < least)
+      std::tie(least, best) = std::pair(slots, sides);
+  }
+  unsigned lanes = best[0].width < best[1].width       ? 16
+                   : best[0].width == best[1].width    ? 8
+                   : best[0].width < 8 * best[1].width ? 4
+                                                       : 2;
+  best[0].lanes = std::clamp(lanes, std::max(kLanes / best[1].threads, 1U),
+                             best[0].threads);
+  best[1].lanes = kLanes / best[0].lanes;
+  return best;
+}
+
+std::array<unsigned, 2> offload::measureBlock(HostBuilder &b,
+                                              const MapPart &part) {
+  std::array<Side, 2> sides = cutSides(b, part);
+  return {sides[0].width * sides[0].repeats, sides[1].width * sides[1].repeats};
+}
+
+/// Each thread transposes a few blocks in its registers.
 static void buildTransposing(KernelBuilder &b, const MapPart &part,
                              Expression number) {
   const Fusion &fusion = *part.fusion;
-  int along = part.tour.axes[0], across = part.tour.axes[1];
+  std::array<Side, 2> sides = cutSides(b, part);
+  const Side &along = sides[0], &across = sides[1];
   SmallVector<int> others =
       llvm::filter_to_vector(llvm::drop_end(part.tour.order),
-                             [&](int axis) { return axis != across; });
-  unsigned width = part.plan.width, repeats = part.plan.repeats,
-           side = kSide * repeats * width;
-  Expression thread = b.getThread(), x = thread % 8 + thread / 32 % 2 * 8,
-             y = thread / 8 % 4 + thread / 64 * 4;
-  auto locate = [&](int axis, Expression own) {
-    Expression count = divideUp(b.getSize(fusion.sizes[axis]), side),
+                             [&](int axis) { return axis != across.axis; });
+  Expression lane = b.getThread(),
+             subgroup = lane / (along.lanes * across.lanes);
+  auto locate = [&](const Side &side) {
+    Expression count =
+                   divideUp(b.getSize(fusion.sizes[side.axis]), side.getLength()),
                tile = number % count;
+    unsigned subgroups = side.threads / side.lanes;
+    Expression own = lane % side.lanes;
+    own = subgroup % subgroups * side.lanes + own;
     number = number / count;
-    return tile * side + own * width;
+    lane = lane / side.lanes;
+    subgroup = subgroup / subgroups;
+    tile = tile * side.getLength();
+    return own * side.width + tile;
   };
-  Expression left = locate(along, x), top = locate(across, y);
+  Expression left = locate(along), top = locate(across);
   Tuple place, conditions;
   b.delinearize(fusion, number, others, {}, place);
   Point root(b, fusion);
   std::deque<Point> points;
-  for (unsigned repeat : llvm::seq(repeats * repeats)) {
+  for (unsigned repeat : llvm::seq(along.repeats * across.repeats)) {
     Expression isInside = b.truth(true);
-    auto clamp = [&](int axis, Expression first) {
-      Expression size = b.getSize(fusion.sizes[axis]);
+    auto clamp = [&](const Side &side, Expression first, unsigned step) {
+      Expression size = b.getSize(fusion.sizes[side.axis]);
+      first = first + step * side.threads * side.width;
       isInside = (first < size) & isInside;
-      return first.apply<arith::MinUIOp>(size - width);
+      return first.apply<arith::MinUIOp>(size - side.width);
     };
-    Expression column = clamp(along, left + repeat % repeats * kSide * width),
-               row = clamp(across, top + repeat / repeats * kSide * width);
-    place[along] = column;
-    for (unsigned line : llvm::seq(width)) {
-      place[across] = row + line;
-      points.emplace_back(root, fusion.kept, place, Packet{along, width});
+    Expression column = clamp(along, left, repeat % along.repeats),
+               row = clamp(across, top, repeat / along.repeats);
+    place[along.axis] = column;
+    for (unsigned line : llvm::seq(across.width)) {
+      place[across.axis] = row + line;
+      points.emplace_back(root, fusion.kept, place,
+                          Packet{along.axis, along.width});
       conditions.push_back(isInside);
     }
-    place[across] = row;
+    place[across.axis] = row;
     for (const Access &input : fusion.inputs) {
-      if (width == 1 || findContiguousAxis(input, fusion.kept) != across ||
-          !llvm::is_contained(input.axes, along))
+      if (across.width == 1 ||
+          findContiguousAxis(input, fusion.kept) != across.axis ||
+          !llvm::is_contained(input.axes, along.axis))
         continue;
       Tuple runs;
-      for (unsigned line : llvm::seq(width)) {
-        place[along] = column + line;
-        runs.push_back(b.load(input, place, {across, width}));
+      for (unsigned line : llvm::seq(along.width)) {
+        place[along.axis] = column + line;
+        runs.push_back(b.load(input, place, {across.axis, across.width}));
       }
-      for (unsigned line : llvm::seq(width))
-        points[repeat * width + line].bind(
+      for (unsigned line : llvm::seq(across.width)) {
+        Tuple own = llvm::map_to_vector<2>(runs, [&](Value run) -> Value {
+          return vector::ExtractOp::create(b, run, line);
+        });
+        points[repeat * across.width + line].bind(
             input.element,
-            vector::FromElementsOp::create(
-                b, runs.front().getType(),
-                llvm::map_to_vector(runs, [&](Value run) -> Value {
-                  return vector::ExtractOp::create(b, run, line);
-                })));
+            along.width == 1
+                ? own.front()
+                : vector::FromElementsOp::create(
+                      b, VectorType::get(along.width, input.getElementType()),
+                      own));
+      }
     }
   }
   storeAll(points, conditions);
+}
+
+/// The only input that has all axes, if its elements along `along` are so far
+/// apart that each is in a line of its own.
+static const Access *findScattered(const Fusion &fusion, int along) {
+  constexpr int64_t kFar = 64;
+  const Access *found = nullptr;
+  for (const Access &input :
+       llvm::concat<const Access>(fusion.inputs, fusion.gathers))
+    if (fusion.getAxes(input.element) == fusion.kept &&
+        std::exchange(found, &input))
+      return nullptr;
+  return found && llvm::is_contained(found->axes, along) &&
+                 found->view.strides[along].getConstant().value_or(0) >= kFar
+             ? found
+             : nullptr;
 }
 
 Tour::Tour(const Fusion &fusion)
@@ -131,6 +212,18 @@ Tour::Tour(const Fusion &fusion)
         isLong(across) && isLong(along) &&
         llvm::is_contained(input.axes, along))
       axes.push_back(across);
+  // The taps of a filter are too few to transpose. Each vector is then stored
+  // apart, so that the loads of its elements are not.
+  const Access *input = transposes() ? nullptr : findScattered(fusion, along);
+  if (!input || !isLong(along))
+    return;
+  auto getStride = [&](int axis) {
+    return llvm::is_contained(input->axes, axis)
+               ? guess(input->view.strides[axis])
+               : 0;
+  };
+  llvm::stable_sort(
+      order, [&](int lhs, int rhs) { return getStride(lhs) > getStride(rhs); });
 }
 
 MapPlan offload::planMap(const Fusion &fusion, const Tour &tour,
@@ -138,7 +231,7 @@ MapPlan offload::planMap(const Fusion &fusion, const Tour &tour,
   // The memory is busy only if each thread has this much on its way.
   constexpr unsigned kBytesInFlight = 32;
   if (tour.transposes())
-    return {std::min(width, 8U), std::max(4 / width, 1U)};
+    return {width, 1};
   int64_t total = fusion.getSize(fusion.kept).getConstant().value_or(INT64_MAX);
   unsigned repeats = std::clamp(
       kBytesInFlight / (width * getElementBytes(fusion.outputs.front())), 1U,
@@ -158,9 +251,8 @@ static Expression countWorkgroups(KernelBuilder &b, const MapPart &part) {
                     kThreads * repeats);
   Expression count =
       b.getSize(fusion.getSize(fusion.kept & ~getAxes(part.tour.axes)));
-  for (int axis : part.tour.axes)
-    count = count *
-            divideUp(b.getSize(fusion.sizes[axis]), kSide * repeats * width);
+  for (const Side &side : cutSides(b, part))
+    count = count * divideUp(b.getSize(fusion.sizes[side.axis]), side.getLength());
   return count;
 }
 

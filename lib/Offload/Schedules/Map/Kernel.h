@@ -18,13 +18,12 @@ struct Tour {
 
   /// The outermost first.
   SmallVector<int> order;
-  /// Those that vectors run along: the last of `order`, along which the results
+  /// Those that vectors run along: that along which the results
   /// are contiguous, and perhaps another along which some inputs are.
   SmallVector<int, 2> axes;
 };
 
-/// The elements of a vector, and the vectors of a thread. In a transpose, both
-/// count along each of the two axes.
+/// The elements of a vector, and the vectors of a thread.
 struct MapPlan {
   unsigned width, repeats;
 };
@@ -38,6 +37,8 @@ struct MapPart {
   Tour tour;
   MapPlan plan;
 };
+/// The sides of the block that each thread of a transpose takes.
+std::array<unsigned, 2> measureBlock(HostBuilder &b, const MapPart &part);
 
 /// Each thread computes a few results on its own, with any reductions in order.
 void launchMap(KernelBuilder &b, StringRef name, ArrayRef<MapPart> parts);

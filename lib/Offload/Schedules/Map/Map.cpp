@@ -145,12 +145,11 @@ llvm::Error MapSchedule::choose(Chooser &b, Fusion &fusion,
   b.withWidths(fusion, tour.axes, [&](unsigned width) {
     MapPlan plan = planMap(fusion, tour, width);
     plan.repeats = repeats ? repeats : plan.repeats;
+    std::array<unsigned, 2> block = {plan.repeats, plan.width};
     if (tour.transposes())
-      b.note(llvm::formatv("each thread transposes {0} x {0} elements",
-                           plan.repeats * plan.width));
-    else
-      b.note(llvm::formatv("each thread takes {0} x {1} elements", plan.repeats,
-                           plan.width));
+      block = measureBlock(b, {&fusion, tour, plan});
+    b.note(llvm::formatv("each thread {0} {1} x {2} elements",
+                         tour.transposes() ? "transposes" : "takes", block[0], block[1]));
     b.pick(spellFields(b, {{"width", plan.width}, {"repeats", plan.repeats}}));
   });
   return llvm::Error::success();

@@ -165,7 +165,7 @@ void ProductKernel::prepare() {
     for (const Access &total : partials->totals)
       partialTargets.push_back(describe(b, total, result));
   else
-    epilogue = std::make_unique<Epilogue>(b, fusion, result);
+    epilogue = std::make_unique<Epilogue>(b, fusion, result, schedule.streams);
   if (!descriptors.empty())
     ring = RingOp::create(b, b.index(schedule.stages), descriptors);
 }

@@ -35,7 +35,7 @@ std::string ProductSchedule::describe() const {
 
 llvm::Expected<ProductSchedule>
 offload::makeSchedule(const ProductFacts &facts, unsigned rows,
-                      unsigned columns, unsigned depth, bool swaps) {
+                      unsigned columns, unsigned depth, bool swaps, unsigned stages) {
   const Target &target = facts.target;
   bool isAsync = isAsynchronous(facts.engine),
        hasMaps = target.has(Feature::Tma);
@@ -96,12 +96,23 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
                   : target.has(Feature::LoadToLds) || target.has(Feature::Tdm)
                       ? 4
                       : 2;
-  schedule.stages =
-      std::min(most, (limit - std::min(limit, reserved)) /
-                         std::max(stage, plan::kSwizzleAlignment));
-  if (schedule.stages < 2)
+  auto countStages = [&](unsigned taken) {
+    return std::min(most, (limit - std::min(limit, taken)) /
+                              std::max(stage, plan::kSwizzleAlignment));
+  };
+  most = countStages(reserved);
+  if (most < 2)
     return llvm::createStringError(
         "two stages do not fit in the workgroup memory");
+  if (stages > most)
+    return llvm::createStringError("its stages must be from 2 to " +
+                                   Twine(most));
+  unsigned beside = facts.mayStream && schedule.persists
+                        ? countStages(reserved + plan::kSwizzleAlignment +
+                                      rows * columns * facts.residualBytes)
+                        : 0;
+  schedule.stages = stages ? stages : beside > 2 ? beside : most;
+  schedule.streams = schedule.stages <= beside;
   return schedule;
 }
 
@@ -170,6 +181,8 @@ template <typename T>
 T offload::estimateTime(const ProductFacts &facts,
                         const ProductSchedule &schedule,
                         const ProductShape<T> &shape, const ProductFit &fit) {
+  // A byte that a thread loads and waits for, over one at the cache's rate.
+  constexpr double kOfResidual = 2;
   unsigned cluster = schedule.getCluster();
   const Rates &rates = getRates(facts.target);
   double rows = schedule.rows, columns = schedule.columns,
@@ -233,11 +246,15 @@ T offload::estimateTime(const ProductFacts &facts,
     storing = atMost(shape.rows, rows) *
               (columns * stored * ofByte *
                (schedule.swaps ? fit.swappedStore
-                               : fit.store + fit.storePiece * 128 / piece)),
+                               : fit.store + fit.storePiece * 128 / piece) +
+               columns * facts.residualBytes * ofByte *
+                   (schedule.splits    ? 0
+                    : schedule.streams ? fit.receive
+                                       : kOfResidual)),
     results = shape.rows * shape.columns,
     streaming = ((shape.rows * getFreshBytes(0) + shape.columns * getFreshBytes(1)) *
                      shape.depth * shape.outer +
-                 results * facts.resultBytes) *
+                 results * (facts.resultBytes + facts.residualBytes)) *
                 shape.batch / (fit.streaming * rates.memoryBytes),
     // The peers of a cluster wait for each other.
       time = overlap(rounds * (steps * step + storing) *
@@ -323,9 +340,10 @@ offload::listSchedules(const ProductFacts &facts,
          [&](ProductSchedule &own) {
            unsigned half = facts.target.getWorkgroupMemoryLimit() / 2 - 3584,
                     staged =
-                        std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10);
+                        std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10) +
+                        own.streams * rows * columns * facts.residualBytes;
            own.stages =
-               (half - staged) / (own.depth * (rows * facts.sides[0].bytes +
+               (half - std::min(half, staged)) / (own.depth * (rows * facts.sides[0].bytes +
                                                columns * facts.sides[1].bytes));
            return own.leavesRoom =
                       own.stages > 2 && own.stages < schedule->stages;

@@ -35,6 +35,10 @@ struct ProductFacts {
   int64_t block = 0;
   /// For a convolution: how often the taps read each element of either side.
   std::array<int64_t, 2> rereads = {1, 1};
+  /// What is loaded for each result after its sum, as a residual is, and whether
+  /// the chip's copy engine could do that.
+  unsigned residualBytes = 0;
+  bool mayStream = false;
 };
 
 inline int64_t getLeastDepth(unsigned elementBytes) {
@@ -58,13 +62,16 @@ struct ProductSchedule {
   bool persists = false;
   /// Whether it has so few stages that the next kernel can start beside it.
   bool leavesRoom = false;
+  /// Whether its residuals are copied to workgroup memory during the sum.
+  bool streams = false;
 };
 
-/// Completes a schedule. Gives why the chip
-/// cannot run it otherwise.
+/// Completes a schedule, with the `stages` that it prefers if those are 0. Gives
+/// why the chip cannot run it otherwise.
 llvm::Expected<ProductSchedule> makeSchedule(const ProductFacts &facts,
                                              unsigned rows, unsigned columns,
-                                             unsigned depth, bool swaps);
+                                             unsigned depth, bool swaps,
+                                             unsigned stages = 0);
 
 /// `T` is `double`, or an `Expression` of f64 for the host to compute.
 template <typename T>

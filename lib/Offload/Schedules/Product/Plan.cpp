@@ -39,6 +39,21 @@ static std::array<int64_t, 2> countRereads(const Fusion &fusion,
   return rereads;
 }
 
+/// Whether a tensor map surely takes the tiles of `input`. No stream may load
+/// what its kernel writes.
+static bool mayStream(const Fusion &fusion, const Access &input, Tiling tiling) {
+  constexpr size_t kMostDimensions = 5;
+  Packet packet = {findContiguousAxis(input, getAxes(tiling.axes)),
+                   kVectorBytes / getElementBytes(input)};
+  return fitsTile(input.getElementType()) && input.windows.empty() &&
+         input.axes.size() <= kMostDimensions &&
+         takesAlignedVectors(input, packet) &&
+         (!tiling.hasPlaces() || tiling.places->findRuns(input).size() == 1) &&
+         llvm::none_of(fusion.outputs, [&](const Access &output) {
+           return findBase(output.view.memref) == findBase(input.view.memref);
+         });
+}
+
 static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
                                 const Matrices &matrices) {
   Type element = matrices.products.front().element;
@@ -65,6 +80,14 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
   facts.products = matrices.products.size();
   for (const Access &output : fusion.outputs)
     facts.resultBytes += getElementBytes(output);
+  Tiling result = matrices.getTiling(0);
+  result.axes[1] = matrices.columns;
+  TileFormula epilogue(fusion, fusion.getResults(), result, fitsAccumulator);
+  facts.mayStream = !epilogue.spanning.empty();
+  for (const Access *input : epilogue.spanning) {
+    facts.residualBytes += getElementBytes(*input);
+    facts.mayStream &= mayStream(fusion, *input, result);
+  }
   facts.promotes = matrices.products.front().isScaled() ||
                    cutsSums(b.target, facts.engine, element);
   for (Value scale : matrices.products.front().scales)

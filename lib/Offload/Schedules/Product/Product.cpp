@@ -88,17 +88,14 @@ readSchedule(Attribute given, const ProductFacts &facts) {
                                              {"split", &parts, 1, kMostParts}}))
     return error;
   llvm::Expected<ProductSchedule> schedule =
-      makeSchedule(facts, sizes[0], sizes[1], sizes[2], swaps);
+      makeSchedule(facts, sizes[0], sizes[1], sizes[2], swaps, stages);
   if (!schedule)
     return schedule.takeError();
-  if (stages > schedule->stages)
-    return fail("its stages must be from 2 to " + Twine(schedule->stages));
   if (!llvm::isPowerOf2_64(peers[0] * peers[1]) ||
       peers[0] * peers[1] > kLargestCluster)
     return fail("its row_peers and column_peers must be 1, 2 or 4, with a "
                 "product of at most " +
                 Twine(kLargestCluster));
-  schedule->stages = stages ? stages : schedule->stages;
   schedule->peers = {unsigned(peers[0]), unsigned(peers[1])};
   schedule->splits = parts > 1;
   return std::pair(*schedule, parts);
@@ -129,7 +126,7 @@ findBest(Chooser &b, const ProductFacts &facts,
   if (!b.memo->has_value())
     *b.memo = Memo();
   Key key = {{int(facts.engine), facts.elementBytes, facts.products,
-              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.rereads[0], facts.rereads[1]},
+              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.rereads[0], facts.rereads[1], facts.residualBytes, facts.mayStream},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)
@@ -160,6 +157,7 @@ static bool splitSiblings(Chooser &b, const ProductPlan &plan) {
   alone.products = 1;
   alone.sides[1].bytes /= count;
   alone.resultBytes = llvm::divideCeil(alone.resultBytes, count);
+  alone.residualBytes = llvm::divideCeil(alone.residualBytes, count);
   ProductShape<double> shape = plan.getKnownShape();
   if (count == 1 || llvm::is_contained(owners, nullptr) ||
       kLeastGain *
