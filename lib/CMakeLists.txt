@@ -278,6 +278,7 @@ lanewise_library(Offload
   Offload/Schedules/Loops/Loops.cpp
   Offload/Schedules/Map/Kernel.cpp
   Offload/Schedules/Map/Map.cpp
+  Offload/Schedules/Map/Staged.cpp
   Offload/Schedules/Product/Alignment.cpp
   Offload/Schedules/Product/Kernel.cpp
   Offload/Schedules/Product/Model.cpp

@@ -214,10 +214,14 @@ void Fusion::describe(CodeBuilder &b, Sizes &known) {
       llvm::erase(access.axes, window.place);
       llvm::erase(access.axes, window.tap);
     }
+    std::optional<uint64_t> padded =
+        read ? read.getPadded() : cast<WriteOp>(access.op).getPadded();
     for (auto [dimension, subscript, size, stride] : llvm::enumerate(
              getSubscripts(access.op), given.sizes, given.strides)) {
       if (llvm::is_contained(windows, int32_t(dimension)))
         continue;
+      if (padded && stride == 1 && size == int64_t(*padded))
+        view.sizes[findAxis(subscript.getValue())] = size;
       Size rest = subscript.constant;
       SmallVector<std::pair<Value, int64_t>, 2> own;
       for (auto [value, factor] : subscript.terms)

@@ -205,7 +205,7 @@ Value offload::createRead(CodeBuilder &b, Value source,
     return element;
   auto op = ReadOp::create(b, getElementTypeOrSelf(source.getType()), source,
                            b.getEmptyAffineMap(), ValueRange(), mask,
-                           ArrayRef<int32_t>(), TypedAttr());
+                           ArrayRef<int32_t>(), TypedAttr(), IntegerAttr());
   setSubscripts(op, subscripts);
   return op;
 }
@@ -213,7 +213,7 @@ Value offload::createRead(CodeBuilder &b, Value source,
 WriteOp offload::createWrite(CodeBuilder &b, Value element, Value memory,
                              ArrayRef<Subscript> subscripts) {
   auto op = WriteOp::create(b, element, memory, IntegerAttr(),
-                            b.getEmptyAffineMap(), ValueRange());
+                            b.getEmptyAffineMap(), ValueRange(), /*whole=*/false, /*apart=*/false, IntegerAttr());
   setSubscripts(op, subscripts);
   return op;
 }
@@ -241,7 +241,31 @@ static std::optional<Subscripts> join(ArrayRef<Subscript> from, ShapedType fine,
   return to;
 }
 
-/// The other way, if no dimension is split in earnest.
+/// Takes out of `number` what stays below `base`, and divides the rest by that.
+/// Nothing unless the sizes of its axes show that to be the remainder.
+static std::optional<Subscript> takeRemainder(Subscript &number, int64_t base) {
+  if (base <= 0 || number.constant < 0)
+    return std::nullopt;
+  Subscript low = number.constant % base, high = number.constant / base;
+  int64_t most = low.constant;
+  for (auto [value, factor] : number.terms) {
+    if (factor % base == 0) {
+      high = high + Subscript(value) * (factor / base);
+      continue;
+    }
+    auto axis = value.getDefiningOp<AxisOp>();
+    std::optional<int64_t> size =
+        axis ? getConstantIntValue(axis.getSize()) : std::nullopt;
+    if (!size || factor < 0)
+      return std::nullopt;
+    low = low + Subscript(value) * factor;
+    most += (*size - 1) * factor;
+  }
+  number = high;
+  return most < base ? std::optional(low) : std::nullopt;
+}
+
+/// The other way, if that takes no division.
 static std::optional<Subscripts> split(ArrayRef<Subscript> from,
                                        ShapedType fine,
                                        ArrayRef<ReassociationIndices> groups) {
@@ -249,10 +273,15 @@ static std::optional<Subscripts> split(ArrayRef<Subscript> from,
   for (auto [subscript, group] : llvm::zip(from, groups)) {
     auto parts = llvm::filter_to_vector(
         group, [&](int64_t part) { return fine.getDimSize(part) != 1; });
-    if (parts.size() > 1)
-      return std::nullopt;
-    if (!parts.empty())
-      to[parts.front()] = subscript;
+    if (parts.empty())
+      continue;
+    Subscript &rest = to[parts.front()] = subscript;
+    for (int64_t part : llvm::reverse(llvm::drop_begin(parts))) {
+      std::optional<Subscript> own = takeRemainder(rest, fine.getDimSize(part));
+      if (!own)
+        return std::nullopt;
+      to[part] = *own;
+    }
   }
   return to;
 }

@@ -121,6 +121,9 @@ static Axes mergeAxes(Fusion &fusion) {
             !mayMerge(fusion, outer, inner))
           continue;
         fusion.sizes[inner] = fusion.sizes[inner] * fusion.sizes[outer];
+        for (Access &access : llvm::concat<Access>(fusion.inputs, fusion.gathers,
+                                                   fusion.outputs))
+          access.view.sizes[inner] = fusion.sizes[inner];
         for (Reduction &reduction : fusion.reductions)
           llvm::erase(reduction.loops, outer);
         gone |= getAxes(outer);
@@ -146,9 +149,7 @@ static void replaceAccess(CodeBuilder &b, Sizes &sizes, const Fusion &fusion,
       windows.push_back(int32_t(number));
       continue;
     }
-    view.sizes.push_back(isLookup || access.shifts.contains(axis)
-                             ? access.view.sizes[axis]
-                             : fusion.sizes[axis]);
+    view.sizes.push_back(access.view.sizes[axis]);
     view.strides.push_back(access.view.strides[axis]);
     subscripts.emplace_back(isLookup ? access.lookups[number]
                                      : fusion.indices[axis]);

@@ -34,7 +34,7 @@ static SmallVector<const Access *> findPartners(const Fusion &fusion,
 static bool countsGroups(const Fusion &fusion, const Convolution &own,
                          size_t counted) {
   constexpr int64_t kLineBytes = 128, kShortestReach = 16;
-  Size bytes = fusion.sizes[own.channel] * getElementBytes(*own.input);
+  Size bytes = own.input->view.sizes[own.channel] * getElementBytes(*own.input);
   return counted <= kMostOthers && own.windows.size() < kMostOthers &&
          !bytes.isMultipleOf(kLineBytes) &&
          kLineBytes % bytes.getConstant().value_or(1) != 0 &&

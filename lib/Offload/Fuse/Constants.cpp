@@ -10,7 +10,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Analysis/Subscripts.h"
-#include "Offload/Fuse/Parts.h"
 #include "Offload/Fuse/Steps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
@@ -187,7 +186,7 @@ bool Evaluator::compile(ReadOp op) {
 }
 
 bool Evaluator::compile(WriteOp op) {
-  if (!keepsNothing(cast<FusionOp>(op->getParentOp()), 0) || resultBytes != 0)
+  if (!op.getWhole() || resultBytes != 0)
     return false;
   Value result = op->getParentOp()->getResult(0);
   std::optional<Place> place = findPlace(result, getSubscripts(op));

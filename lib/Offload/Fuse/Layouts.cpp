@@ -123,7 +123,7 @@ void LayoutChooser::suggestForResults(const Fusion &fusion, ValueRange last) {
 /// or in runs that are no whole vectors.
 static bool isScattered(const Fusion &fusion, const Access &output,
                         Axes filters) {
-  constexpr double kLeastElements = 1 << 17, kLeastFilters = 16;
+  constexpr double kLeastElements = 1 << 19, kLeastFilters = 16;
   Subscripts subscripts = getSubscripts(output.op);
   Size bits = getElementBits(output.element);
   bool isStrided = false;
@@ -223,34 +223,44 @@ static bool isDense(Value shaped) {
          (!type || type.getLayout().isIdentity());
 }
 
-/// An empty tensor for the elements of `like` in `order`, with room at the end of
-/// each row. Gives also whether it has none.
-static std::pair<Value, bool> createRows(CodeBuilder &b, Sizes &sizes,
-                                         Value like, const Order &order) {
+/// The shape of `like` in `order`, with its rows padded.
+static Shape padRows(Sizes &sizes, Value like, const Order &order) {
   Shape shape = applyPermutation(sizes.getShape(like), order);
-  Size length = shape.back();
-  if (length.getConstant())
-    shape.back() = choosePitch(length.factor,
-                               llvm::divideCeil(getElementBits(like), 8));
-  return {createEmpty(b, sizes, shape, getElementTypeOrSelf(like)),
-          shape.back() == length};
+  if (std::optional<int64_t> length = shape.back().getConstant())
+    shape.back() = padRow(*length, getElementTypeOrSelf(like));
+  return shape;
+}
+
+/// Lets `access` cover the rest of its rows, if it walks all the `length` before.
+template <typename OpT>
+static void markPadding(Sizes &sizes, OpT access, const Size &length,
+                        const Size &padded) {
+  Value index = getSubscripts(access).back().getValue();
+  if (auto axis = index ? index.getDefiningOp<AxisOp>() : nullptr;
+      axis && length != padded && sizes.of(axis.getSize()) == length)
+    access.setPadded(padded.factor);
 }
 
 void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
+  Sizes &sizes = editor.sizes;
   Value source = read.getSource();
   Order order = putLast(getSubscripts(read), last).first;
+  Shape shape = padRows(sizes, source, order);
+  Size length = sizes.of(source, order.back());
   Operation *user = read->getParentOp();
   Value &copy = copies[{user->getBlock(), source.getAsOpaquePointer(), order}];
   if (!copy) {
     CodeBuilder b(read.getLoc(), user);
-    std::pair<Value, bool> rows = createRows(b, editor.sizes, source, order);
     FusionOp op = createFusion(
-        b, editor.sizes, getMapSchedule().name, editor.sizes.getShape(source),
-        rows.first,
+        b, sizes, getMapSchedule().name, shape,
+        createEmpty(b, sizes, shape, read.getType()),
         [&](ArrayRef<Subscript> place) {
-          createWrite(b, createRead(b, source, place), 0U,
-                      applyPermutation(place, order))
-              .setWhole(rows.second);
+          Expression isInside = shape.back() == length
+                                    ? b.truth(true)
+                                    : b.of(place.back().build(b)) < length.factor;
+          Subscripts from(applyPermutation(place, invertPermutationVector(order)));
+          createWrite(b, readOrZero(b, source, from, isInside), 0U, place)
+              .setWhole(true);
         });
     op.setCopies(true);
     op.addReason("A convolution needs its channels last");
@@ -258,6 +268,7 @@ void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
   }
   read.getSourceMutable().assign(copy);
   permuteAccess(read, order);
+  markPadding(sizes, read, length, shape.back());
 }
 
 /// The results of the phases that fill the tensor of `write`, in order. None if
@@ -299,14 +310,16 @@ void LayoutChooser::copyResult(WriteOp write, ValueRange last) {
   Value old = output.get();
   Shape shape = editor.sizes.getShape(result);
   CodeBuilder b(write.getLoc(), first.getOwner());
-  auto [rows, isFull] = createRows(b, editor.sizes, old, order);
+  Shape padded = padRows(editor.sizes, old, order);
+  Value rows = createEmpty(b, editor.sizes, padded, getElementTypeOrSelf(old));
   output.set(rows);
   for (OpResult own : results) {
     own.setType(rows.getType());
     for (WriteOp each :
          cast<FusionOp>(own.getOwner()).findWrites(own.getResultNumber())) {
       permuteAccess(each, order);
-      each.setWhole(each.getWhole() && isFull);
+      each.setWhole(each.getWhole() && shape[order.back()] == padded.back());
+      markPadding(editor.sizes, each, shape[order.back()], padded.back());
     }
   }
   editor.sizes.forget();

@@ -15,7 +15,6 @@
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -73,13 +72,6 @@ DenseMap<Value, Subscript> Packer::buildDigits(CodeBuilder &b,
   return digits;
 }
 
-/// The last size is rounded up to whole vectors.
-static Size roundUp(int64_t count, Type element) {
-  int64_t bytes = llvm::divideCeil(
-      element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 64, 8);
-  return int64_t(llvm::alignTo(count, std::max<int64_t>(kVectorBytes / bytes, 1)));
-}
-
 void Packer::pack(ReadOp read) {
   Sizes &sizes = editor.sizes;
   Subscripts olds = getSubscripts(read), subscripts;
@@ -107,7 +99,7 @@ void Packer::pack(ReadOp read) {
           !llvm::is_contained(subscripts, Subscript(index)))
         add(Subscript(index), fusion.sizes[axis]);
   }
-  shape.push_back(roundUp(count, read.getType()));
+  shape.push_back(padRow(count, read.getType()));
 
   CodeBuilder b(read.getLoc(), op);
   Value blank = createEmpty(b, sizes, shape, read.getType());
@@ -133,13 +125,10 @@ void Packer::pack(ReadOp read) {
                        isInside;
           }
         }
-        bool isMasked = !matchPattern(Value(isInside), m_One());
-        Value element =
-            createRead(b, read.getSource(), from, isMasked ? isInside : Value());
-        if (isMasked)
-          element = b.of(arith::ConstantOp::create(b, read.getFillAttr()))
-                        .unless(isInside, element);
-        createWrite(b, element, 0U, place).setWhole(true);
+        if (shape.back() != count)
+          isInside = (b.of(place.back().build(b)) < count) & isInside;
+        createWrite(b, readOrZero(b, read.getSource(), from, isInside), 0U, place)
+            .setWhole(true);
       });
   copy.setCopies(true);
   copy.addReason("It gives a convolution longer rows of channels");
@@ -147,6 +136,7 @@ void Packer::pack(ReadOp read) {
   read.getSourceMutable().assign(copy.getResult(0));
   setSubscripts(read, subscripts);
   read.setWindows(windows);
+  read.setPadded(shape.back().factor);
   if (!keepsFill)
     read.removeFillAttr();
 }
@@ -169,7 +159,7 @@ void Packer::unpack() {
   CodeBuilder b(op.getLoc(), op);
   Tuple blanks;
   for (const Access &output : fusion.outputs) {
-    shape.push_back(roundUp(count, output.getElementType()));
+    shape.push_back(padRow(count, output.getElementType()));
     blanks.push_back(createEmpty(b, sizes, shape, output.getElementType()));
     shape.pop_back();
   }
@@ -195,7 +185,8 @@ void Packer::unpack() {
   copy.setCopies(true);
   for (auto [number, output] : llvm::enumerate(fusion.outputs)) {
     CodeBuilder there(output.op->getLoc(), output.op);
-    createWrite(there, output.element, unsigned(number), place);
+    createWrite(there, output.element, unsigned(number), place)
+        .setPadded(padRow(count, output.getElementType()));
     output.op->erase();
   }
   for (auto [old, fresh] : llvm::zip_equal(op.getResults(), copy.getResults()))

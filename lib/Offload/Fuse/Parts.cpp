@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -158,21 +159,25 @@ Value offload::createEmpty(CodeBuilder &b, Sizes &sizes, const Shape &shape,
   return tensor::EmptyOp::create(b, sizes.buildMixed(b, shape), element);
 }
 
-int64_t offload::choosePitch(int64_t length, unsigned elementBytes) {
-  constexpr unsigned kVector = 16, kLine = 128;
-  return int64_t(llvm::alignTo(
-      length, std::clamp<uint64_t>(llvm::PowerOf2Ceil(length),
-                                   kVector / elementBytes, kLine / elementBytes)));
+int64_t offload::padRow(int64_t length, Type element) {
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() < 8)
+    return length;
+  int64_t sector = std::max(256 / element.getIntOrFloatBitWidth(), 1U);
+  return int64_t(llvm::alignTo(length, length <= sector ? sector : 2 * sector));
+}
+
+Value offload::readOrZero(CodeBuilder &b, Value source,
+                          ArrayRef<Subscript> subscripts, Value isInside) {
+  if (matchPattern(isInside, m_One()))
+    return createRead(b, source, subscripts);
+  Value element = createRead(b, source, subscripts, isInside);
+  return b.of(arith::ConstantOp::create(b, b.getZeroAttr(element.getType())))
+      .unless(b.of(isInside), element);
 }
 
 bool offload::isWhole(FusionOp op, unsigned output) {
   return llvm::any_of(op.findWrites(output),
                       [](WriteOp write) { return write.getWhole(); });
-}
-
-bool offload::keepsNothing(FusionOp op, unsigned output) {
-  return isWhole(op, output) ||
-         op.getOutputs()[output].getDefiningOp<tensor::EmptyOp>();
 }
 
 int32_t offload::getLine(Operation *op) {

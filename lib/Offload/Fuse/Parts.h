@@ -24,15 +24,18 @@ Value createEmpty(CodeBuilder &b, Sizes &sizes, Value like);
 
 /// One of the sizes `shape`.
 Value createEmpty(CodeBuilder &b, Sizes &sizes, const Shape &shape, Type element);
-/// The elements from one row of `length` to the next, that the loads of tiles
-/// are fastest with.
-int64_t choosePitch(int64_t length, unsigned elementBytes);
+/// What a row of `length` is padded to. Chips are slow to write a part of 32
+/// bytes, and TMA is slow to fill out a row of a tile.
+int64_t padRow(int64_t length, Type element);
 
 /// A fusion of one part, with an axis for each size of `shape` that is not 1.
 /// `body` gets the subscripts of a place in that shape.
 FusionOp createFusion(CodeBuilder &b, Sizes &sizes, StringRef kind,
                       const Shape &shape, ValueRange outputs,
                       function_ref<void(ArrayRef<Subscript>)> body);
+/// Gives zero where `isInside` does not hold.
+Value readOrZero(CodeBuilder &b, Value source, ArrayRef<Subscript> subscripts,
+                 Value isInside);
 /// Between two tensors, or two memrefs.
 FusionOp createCopy(CodeBuilder &b, Sizes &sizes, Value from, Value to);
 
@@ -50,8 +53,6 @@ void shareReads(Block &part);
 void settleKind(FusionOp op);
 
 bool isWhole(FusionOp op, unsigned output);
-/// Whether that is so, or the elements that it does not write have no values.
-bool keepsNothing(FusionOp op, unsigned output);
 /// The line of the source at which `op` stands, or 0.
 int32_t getLine(Operation *op);
 /// Notes that `to` also stands for the ops of `from`.

@@ -42,7 +42,7 @@ static std::optional<int64_t> countBytes(FusionOp op) {
       return read && read.getWindows().empty() &&
              hasWindows(read->getParentOp());
     };
-    if (!type.hasStaticShape() || !keepsNothing(op, result.getResultNumber()) ||
+    if (!type.hasStaticShape() || !isWhole(op, result.getResultNumber()) ||
         (type.getNumElements() > kLongestVector &&
          !llvm::all_of(result.getUsers(), isFilter)))
       return std::nullopt;

@@ -102,12 +102,16 @@ def Fuse_ReadOp : Fuse_Op<"read", "An element, at an affine map of the axes",
     A window slides along each dimension in `windows`. Its subscript has up to
     one axis that is kept and one that is reduced, with positive factors. With
     `fill`, it may lie outside the source, and the element is then the fill.
+
+    With `padded`, the contiguous dimension has that size, and holds zeros past
+    the end of its axis. Tiles may load those.
   }];
   let arguments = (ins AnyTypeOf<[AnyRankedTensor, AnyMemRef]>:$source,
                        AffineMapAttr:$map, Variadic<Index>:$indices,
                        Optional<I1>:$mask,
                        DefaultValuedAttr<DenseI32ArrayAttr, "{}">:$windows,
-                       OptionalAttr<TypedAttrInterface>:$fill);
+                       OptionalAttr<TypedAttrInterface>:$fill,
+                       OptionalAttr<I64Attr>:$padded);
   let results = (outs AnyType:$element);
   let assemblyFormat = [{
     $source `` custom<Place>($map, $indices) (`if` $mask^)? attr-dict
@@ -123,12 +127,13 @@ def Fuse_WriteOp : Fuse_Op<"write", "Stores an element, as `read` loads one",
     It writes either to `memory` or to the fusion's output of the number
     `output`. It is `whole` if it sets each element of that once. One that is
     `apart` meets none of the others that lead to the same tensor, as the parts
-    of a concatenation do not.
+    of a concatenation do not. With `padded`, the contiguous dimension has that
+    size, and tiles may store anything past the end of its axis.
   }];
   let arguments = (ins AnyType:$element, Optional<AnyMemRef>:$memory,
                        OptionalAttr<I32Attr>:$output, AffineMapAttr:$map,
                        Variadic<Index>:$indices, UnitAttr:$whole,
-                       UnitAttr:$apart);
+                       UnitAttr:$apart, OptionalAttr<I64Attr>:$padded);
   let assemblyFormat = [{
     $element `to` (`output` $output^)? ($memory^)?
     `` custom<Place>($map, $indices) (`whole` $whole^)? (`apart` $apart^)?

@@ -1,4 +1,4 @@
-//===- Kernel.cpp - Kernels whose threads share nothing -------------------===//
+//===- Kernel.cpp - Kernels of maps ---------------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -8,7 +8,7 @@
 
 #include "Offload/Emit/Point.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include <cmath>
+#include "llvm/ADT/MapVector.h"
 #include <deque>
 
 using namespace mlir;
@@ -54,146 +54,66 @@ static void buildFlat(KernelBuilder &b, const MapPart &part,
   storeAll(points, conditions);
 }
 
-namespace {
-/// How a transpose cuts one of its two axes.
-struct Side {
-  unsigned getLength() const { return threads * repeats * width; }
-
-  int axis;
-  unsigned width, repeats;
-  /// Those of a workgroup, and of a subgroup, that lie side by side.
-  unsigned threads = kSide, lanes = 0;
-};
-} // namespace
-
-/// One side may take wider vectors than serve both. Its subgroups are then the
-/// narrower, so that they move whole sectors along either.
-static std::array<Side, 2> cutSides(HostBuilder &b, const MapPart &part) {
-  constexpr unsigned kWidest = 8, kLanes = 32;
-  const Fusion &fusion = *part.fusion;
-  std::array<Side, 2> sides;
-  for (auto [side, axis] : llvm::zip_equal(sides, part.tour.axes)) {
-    unsigned width = std::min(
-        std::max(part.plan.width, b.findWidths(fusion, axis).sure), kWidest);
-    side = {axis, width, std::max(4 / width, 1U)};
-  }
-  // Of the shapes that leave few threads idle, the squarest.
-  double least = HUGE_VAL;
-  std::array<Side, 2> best = sides;
-  for (unsigned threads : {16, 8, 32, 4, 64, 2, 128}) {
-    sides[0].threads = threads;
-    sides[1].threads = kThreads / threads;
-    double slots = 1;
-    for (const Side &side : sides)
-      if (std::optional<int64_t> size = fusion.sizes[side.axis].getConstant())
-        slots *= double(llvm::alignTo(*size, side.getLength()));
-    if (slots * 1.15 < least)
-      std::tie(least, best) = std::pair(slots, sides);
-  }
-  unsigned lanes = best[0].width < best[1].width       ? 16
-                   : best[0].width == best[1].width    ? 8
-                   : best[0].width < 8 * best[1].width ? 4
-                                                       : 2;
-  best[0].lanes = std::clamp(lanes, std::max(kLanes / best[1].threads, 1U),
-                             best[0].threads);
-  best[1].lanes = kLanes / best[0].lanes;
-  return best;
-}
-
-std::array<unsigned, 2> offload::measureBlock(HostBuilder &b,
-                                              const MapPart &part) {
-  std::array<Side, 2> sides = cutSides(b, part);
-  return {sides[0].width * sides[0].repeats, sides[1].width * sides[1].repeats};
-}
-
-/// Each thread transposes a few blocks in its registers.
+/// Each thread transposes a square in its registers. A subgroup's squares lie
+/// side by side along both axes, so that it moves whole sectors.
 static void buildTransposing(KernelBuilder &b, const MapPart &part,
                              Expression number) {
   const Fusion &fusion = *part.fusion;
-  std::array<Side, 2> sides = cutSides(b, part);
-  const Side &along = sides[0], &across = sides[1];
+  int along = part.tour.axes[0], across = part.tour.axes[1];
   SmallVector<int> others =
       llvm::filter_to_vector(llvm::drop_end(part.tour.order),
-                             [&](int axis) { return axis != across.axis; });
-  Expression lane = b.getThread(),
-             subgroup = lane / (along.lanes * across.lanes);
-  auto locate = [&](const Side &side) {
-    Expression count =
-                   divideUp(b.getSize(fusion.sizes[side.axis]), side.getLength()),
+                             [&](int axis) { return axis != across; });
+  unsigned width = part.plan.width, repeats = part.plan.repeats,
+           side = kSide * repeats * width;
+  Expression thread = b.getThread(), x = thread % 8 + thread / 32 % 2 * 8,
+             y = thread / 8 % 4 + thread / 64 * 4;
+  auto locate = [&](int axis, Expression own) {
+    Expression count = divideUp(b.getSize(fusion.sizes[axis]), side),
                tile = number % count;
-    unsigned subgroups = side.threads / side.lanes;
-    Expression own = lane % side.lanes;
-    own = subgroup % subgroups * side.lanes + own;
     number = number / count;
-    lane = lane / side.lanes;
-    subgroup = subgroup / subgroups;
-    tile = tile * side.getLength();
-    return own * side.width + tile;
+    return tile * side + own * width;
   };
-  Expression left = locate(along), top = locate(across);
+  Expression left = locate(along, x), top = locate(across, y);
   Tuple place, conditions;
   b.delinearize(fusion, number, others, {}, place);
   Point root(b, fusion);
   std::deque<Point> points;
-  for (unsigned repeat : llvm::seq(along.repeats * across.repeats)) {
+  for (unsigned repeat : llvm::seq(repeats * repeats)) {
     Expression isInside = b.truth(true);
-    auto clamp = [&](const Side &side, Expression first, unsigned step) {
-      Expression size = b.getSize(fusion.sizes[side.axis]);
-      first = first + step * side.threads * side.width;
+    auto clamp = [&](int axis, Expression first) {
+      Expression size = b.getSize(fusion.sizes[axis]);
       isInside = (first < size) & isInside;
-      return first.apply<arith::MinUIOp>(size - side.width);
+      return first.apply<arith::MinUIOp>(size - width);
     };
-    Expression column = clamp(along, left, repeat % along.repeats),
-               row = clamp(across, top, repeat / along.repeats);
-    place[along.axis] = column;
-    for (unsigned line : llvm::seq(across.width)) {
-      place[across.axis] = row + line;
-      points.emplace_back(root, fusion.kept, place,
-                          Packet{along.axis, along.width});
+    Expression column = clamp(along, left + repeat % repeats * kSide * width),
+               row = clamp(across, top + repeat / repeats * kSide * width);
+    place[along] = column;
+    for (unsigned line : llvm::seq(width)) {
+      place[across] = row + line;
+      points.emplace_back(root, fusion.kept, place, Packet{along, width});
       conditions.push_back(isInside);
     }
-    place[across.axis] = row;
+    place[across] = row;
     for (const Access &input : fusion.inputs) {
-      if (across.width == 1 ||
-          findContiguousAxis(input, fusion.kept) != across.axis ||
-          !llvm::is_contained(input.axes, along.axis))
+      if (width == 1 || findContiguousAxis(input, fusion.kept) != across ||
+          !llvm::is_contained(input.axes, along))
         continue;
       Tuple runs;
-      for (unsigned line : llvm::seq(along.width)) {
-        place[along.axis] = column + line;
-        runs.push_back(b.load(input, place, {across.axis, across.width}));
+      for (unsigned line : llvm::seq(width)) {
+        place[along] = column + line;
+        runs.push_back(b.load(input, place, {across, width}));
       }
-      for (unsigned line : llvm::seq(across.width)) {
-        Tuple own = llvm::map_to_vector<2>(runs, [&](Value run) -> Value {
-          return vector::ExtractOp::create(b, run, line);
-        });
-        points[repeat * across.width + line].bind(
+      for (unsigned line : llvm::seq(width))
+        points[repeat * width + line].bind(
             input.element,
-            along.width == 1
-                ? own.front()
-                : vector::FromElementsOp::create(
-                      b, VectorType::get(along.width, input.getElementType()),
-                      own));
-      }
+            vector::FromElementsOp::create(
+                b, runs.front().getType(),
+                llvm::map_to_vector(runs, [&](Value run) -> Value {
+                  return vector::ExtractOp::create(b, run, line);
+                })));
     }
   }
   storeAll(points, conditions);
-}
-
-/// The only input that has all axes, if its elements along `along` are so far
-/// apart that each is in a line of its own.
-static const Access *findScattered(const Fusion &fusion, int along) {
-  constexpr int64_t kFar = 64;
-  const Access *found = nullptr;
-  for (const Access &input :
-       llvm::concat<const Access>(fusion.inputs, fusion.gathers))
-    if (fusion.getAxes(input.element) == fusion.kept &&
-        std::exchange(found, &input))
-      return nullptr;
-  return found && llvm::is_contained(found->axes, along) &&
-                 found->view.strides[along].getConstant().value_or(0) >= kFar
-             ? found
-             : nullptr;
 }
 
 Tour::Tour(const Fusion &fusion)
@@ -212,26 +132,14 @@ Tour::Tour(const Fusion &fusion)
         isLong(across) && isLong(along) &&
         llvm::is_contained(input.axes, along))
       axes.push_back(across);
-  // The taps of a filter are too few to transpose. Each vector is then stored
-  // apart, so that the loads of its elements are not.
-  const Access *input = transposes() ? nullptr : findScattered(fusion, along);
-  if (!input || !isLong(along))
-    return;
-  auto getStride = [&](int axis) {
-    return llvm::is_contained(input->axes, axis)
-               ? guess(input->view.strides[axis])
-               : 0;
-  };
-  llvm::stable_sort(
-      order, [&](int lhs, int rhs) { return getStride(lhs) > getStride(rhs); });
 }
 
-MapPlan offload::planMap(const Fusion &fusion, const Tour &tour,
+static MapPlan planMap(const Fusion &fusion, const Tour &tour,
                          unsigned width) {
   // The memory is busy only if each thread has this much on its way.
   constexpr unsigned kBytesInFlight = 32;
   if (tour.transposes())
-    return {width, 1};
+    return {std::min(width, 8U), std::max(4 / width, 1U)};
   int64_t total = fusion.getSize(fusion.kept).getConstant().value_or(INT64_MAX);
   unsigned repeats = std::clamp(
       kBytesInFlight / (width * getElementBytes(fusion.outputs.front())), 1U,
@@ -243,7 +151,18 @@ MapPlan offload::planMap(const Fusion &fusion, const Tour &tour,
   return {width, repeats};
 }
 
+/// Registers transpose faster, where whole vectors serve both sides.
+MapPart::MapPart(HostBuilder &b, const Fusion &fusion, unsigned width)
+    : fusion(&fusion), tour(fusion), plan(planMap(fusion, tour, width)) {
+  if (getenv("LS") || !tour.transposes() ||
+      width * getElementBytes(fusion.outputs.front()) < kVectorBytes)
+    staged = StagedMap::plan(b, fusion, tour.axes, width);
+  if (getenv("LO")) staged.reset();
+}
+
 static Expression countWorkgroups(KernelBuilder &b, const MapPart &part) {
+  if (part.staged)
+    return part.staged->countWorkgroups(b);
   const Fusion &fusion = *part.fusion;
   auto [width, repeats] = part.plan;
   if (!part.tour.transposes())
@@ -251,32 +170,47 @@ static Expression countWorkgroups(KernelBuilder &b, const MapPart &part) {
                     kThreads * repeats);
   Expression count =
       b.getSize(fusion.getSize(fusion.kept & ~getAxes(part.tour.axes)));
-  for (const Side &side : cutSides(b, part))
-    count = count * divideUp(b.getSize(fusion.sizes[side.axis]), side.getLength());
+  for (int axis : part.tour.axes)
+    count = count *
+            divideUp(b.getSize(fusion.sizes[axis]), kSide * repeats * width);
   return count;
 }
 
 /// Each part has the workgroups from its start to that of the next.
 static void buildParts(KernelBuilder &b, ArrayRef<MapPart> parts,
-                       ArrayRef<Value> starts, Expression workgroup) {
+                       ArrayRef<Value> starts, Expression workgroup,
+                       const DenseMap<Type, Value> &memories) {
   size_t half = parts.size() / 2;
+  if (const std::optional<StagedMap> &staged = parts[0].staged; staged && half == 0)
+    return staged->build(b, workgroup - starts[0], kThreads,
+                         memories.at(staged->getStagedType()));
   if (half == 0)
     return (parts[0].tour.transposes() ? buildTransposing : buildFlat)(
         b, parts[0], workgroup - starts[0]);
   b.when(
       workgroup < starts[half],
-      [&] { buildParts(b, parts.take_front(half), starts, workgroup); },
+      [&] { buildParts(b, parts.take_front(half), starts, workgroup, memories); },
       [&] {
         buildParts(b, parts.drop_front(half), starts.drop_front(half),
-                   workgroup);
+                   workgroup, memories);
       });
 }
 
 void offload::launchMap(KernelBuilder &b, StringRef name,
                         ArrayRef<MapPart> parts) {
   Tuple starts = {b.index(0)};
-  for (const MapPart &part : parts)
+  llvm::MapVector<Type, int64_t> sizes;
+  for (const MapPart &part : parts) {
     starts.push_back(countWorkgroups(b, part) + starts.back());
-  b.launch(name, {starts.back()}, kThreads,
-           [&] { buildParts(b, parts, starts, b.getWorkgroup()); });
+    if (part.staged) {
+      int64_t &size = sizes[part.staged->getStagedType()];
+      size = std::max(size, part.staged->countStaged());
+    }
+  }
+  b.launch(name, {starts.back()}, kThreads, [&] {
+    DenseMap<Type, Value> memories;
+    for (auto [type, size] : sizes)
+      memories[type] = b.allocateShared({size}, type);
+    buildParts(b, parts, starts, b.getWorkgroup(), memories);
+  });
 }

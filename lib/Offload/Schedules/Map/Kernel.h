@@ -1,4 +1,4 @@
-//===- Kernel.h - Kernels whose threads work alone --------------*- C++ -*-===//
+//===- Kernel.h - Kernels of maps -------------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_MAP_KERNEL_H
 #define LANEWISE_LIB_OFFLOAD_SCHEDULES_MAP_KERNEL_H
 
-#include "Offload/Emit/KernelBuilder.h"
+#include "Offload/Schedules/Map/Staged.h"
 
 namespace mlir::lane::offload {
 
@@ -18,27 +18,28 @@ struct Tour {
 
   /// The outermost first.
   SmallVector<int> order;
-  /// Those that vectors run along: that along which the results
+  /// Those that vectors run along: the last of `order`, along which the results
   /// are contiguous, and perhaps another along which some inputs are.
   SmallVector<int, 2> axes;
 };
 
-/// The elements of a vector, and the vectors of a thread.
+/// The elements of a vector, and the vectors of a thread. In a transpose, both
+/// count along each of the two axes.
 struct MapPlan {
   unsigned width, repeats;
 };
 constexpr unsigned kMostRepeats = 8;
 
-/// For vectors of up to `width`.
-MapPlan planMap(const Fusion &fusion, const Tour &tour, unsigned width);
-
 struct MapPart {
+  /// With the plan that suits vectors of up to `width`.
+  MapPart(HostBuilder &b, const Fusion &fusion, unsigned width);
+
   const Fusion *fusion;
   Tour tour;
   MapPlan plan;
+  /// It takes the place of the plan.
+  std::optional<StagedMap> staged;
 };
-/// The sides of the block that each thread of a transpose takes.
-std::array<unsigned, 2> measureBlock(HostBuilder &b, const MapPart &part);
 
 /// Each thread computes a few results on its own, with any reductions in order.
 void launchMap(KernelBuilder &b, StringRef name, ArrayRef<MapPart> parts);

@@ -143,13 +143,18 @@ llvm::Error MapSchedule::choose(Chooser &b, Fusion &fusion,
     return chooseForParts(b), llvm::Error::success();
   Tour tour(fusion);
   b.withWidths(fusion, tour.axes, [&](unsigned width) {
-    MapPlan plan = planMap(fusion, tour, width);
+    MapPart part(b, fusion, width);
+    MapPlan plan = part.plan;
     plan.repeats = repeats ? repeats : plan.repeats;
-    std::array<unsigned, 2> block = {plan.repeats, plan.width};
-    if (tour.transposes())
-      block = measureBlock(b, {&fusion, tour, plan});
-    b.note(llvm::formatv("each thread {0} {1} x {2} elements",
-                         tour.transposes() ? "transposes" : "takes", block[0], block[1]));
+    if (part.staged && !request)
+      b.note(llvm::formatv("each workgroup transposes {0} elements in its memory",
+                           part.staged->countElements()));
+    else if (tour.transposes())
+      b.note(llvm::formatv("each thread transposes {0} x {0} elements",
+                           plan.repeats * plan.width));
+    else
+      b.note(llvm::formatv("each thread takes {0} x {1} elements", plan.repeats,
+                           plan.width));
     b.pick(spellFields(b, {{"width", plan.width}, {"repeats", plan.repeats}}));
   });
   return llvm::Error::success();
@@ -167,14 +172,16 @@ llvm::Error MapSchedule::emit(KernelBuilder &b, Fusion &,
   SmallVector<MapPart, 1> parts;
   for (Block *part : getParts(b.op)) {
     const Fusion &fusion = fusions.emplace_back(b.describe(*part));
-    Tour tour(fusion);
-    parts.push_back(
-        {&fusion, tour,
-         chosen.empty()
-             ? planMap(fusion, tour, b.findWidths(fusion, tour.axes).sure)
-             : MapPlan{unsigned(width), unsigned(repeats)}});
+    MapPart &own = parts.emplace_back(
+        b, fusion,
+        chosen.empty() ? b.findWidths(fusion, Tour(fusion).axes).sure : width);
+    if (!chosen.empty())
+      own.plan.repeats = repeats;
+    if (b.op.getRequest())
+      own.staged.reset();
   }
-  bool transposes = parts.size() == 1 && parts[0].tour.transposes();
+  bool transposes =
+      parts.size() == 1 && (parts[0].tour.transposes() || parts[0].staged);
   launchMap(b,
             b.op.getCopies() ? "copy"
             : transposes     ? "transpose"

@@ -1,4 +1,4 @@
-//===- Alignment.cpp - Copies operands into aligned rows ------------------===//
+//===- Alignment.cpp - Copies to and from aligned rows --------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -25,7 +25,7 @@ void offload::alignOperand(Chooser &b, Access &input, ArrayRef<int> order,
       kVectorBytes / each, kLineBytes / each);
   Expression isAligned =
       input.view.strides[inner] == 1
-          ? b.isAligned(input, inner, bytes / each) & maySuit
+          ? b.isAligned(input, inner, std::min<int64_t>(bytes / each, elements)) & maySuit
           : b.truth(false);
   if (matchPattern(Value(isAligned), m_One()))
     return;
@@ -72,4 +72,34 @@ void offload::alignOperand(Chooser &b, Access &input, ArrayRef<int> order,
   for (auto [axis, own] : llvm::zip_equal(order, padded.strides))
     input.view.strides[axis] = own;
   input.op->setOperand(0, b.getView(input, input.axes));
+}
+
+std::optional<std::array<Value, 2>> offload::alignResult(Chooser &b,
+                                                         Access &output) {
+  constexpr double kLeastElements = 1 << 20;
+  constexpr unsigned kBytes = 2, kRun = kVectorBytes / kBytes;
+  SmallVector<int> order = orderAxes(output, ~Axes(0));
+  View &view = output.view;
+  Shape shape =
+      llvm::map_to_vector(order, [&](int axis) { return view.sizes[axis]; });
+  if (!b.target.has(Feature::Tma) || getElementBytes(output) != kBytes ||
+      order.size() < 2 || !takesVectors(output, order.back()) ||
+      !shape.back().getConstant() || shape.back().isMultipleOf(kRun) ||
+      shape.back().factor < 2 * kRun || guess(multiply(shape)) < kLeastElements)
+    return std::nullopt;
+  b.note("results whose rows are no multiples of " + Twine(kVectorBytes) +
+         " bytes go to padded rows, and are then copied");
+  Value to = b.getView(output, order);
+  Size length = std::exchange(
+      shape.back(), padRow(shape.back().factor, output.getElementType()));
+  View padded = b.views.allocate(shape, output.getElementType());
+  view.memref = padded.memref;
+  view.offset = padded.offset;
+  for (auto [axis, size, stride] : llvm::zip_equal(order, shape, padded.strides))
+    std::tie(view.sizes[axis], view.strides[axis]) = std::tie(size, stride);
+  auto write = cast<WriteOp>(output.op);
+  write.getMemoryMutable().assign(b.getView(output, output.axes));
+  write.setPadded(shape.back().factor);
+  padded.sizes.back() = length;
+  return std::array{b.views.toMemRef(padded), to};
 }

@@ -17,6 +17,10 @@ namespace mlir::lane::offload {
 void alignOperand(Chooser &b, Access &input, ArrayRef<int> order, unsigned bytes,
                   Value maySuit);
 
+/// Lets `output` go to padded rows, if it is large and TMA surely cannot take its
+/// own. Gives the source and the target of the copy that must then follow.
+std::optional<std::array<Value, 2>> alignResult(Chooser &b, Access &output);
+
 } // namespace mlir::lane::offload
 
 #endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_PRODUCT_ALIGNMENT_H

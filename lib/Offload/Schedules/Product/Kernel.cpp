@@ -43,9 +43,9 @@ void Matrices::takeWindows(const Convolution &convolution) {
     return std::swap(own, depth);
   if (places->getShifting().empty())
     return;
-  overruns = !fusion.sizes[depth].isMultipleOf(
-      getLeastDepth(getBytes(products.front().element)));
-  block = overruns ? 0 : fusion.sizes[depth].factor;
+  const Size &channels = convolution.input->view.sizes[depth];
+  overruns = !channels.isMultipleOf(getLeastDepth(getBytes(products.front().element)));
+  block = overruns ? 0 : channels.factor;
 }
 
 Matrices::Matrices(const Fusion &fusion)

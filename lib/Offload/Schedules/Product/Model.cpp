@@ -171,6 +171,22 @@ T offload::rateAlignment(T bytes, const ProductFit &fit) {
   return misses(128) * fit.offLine + misses(32) * fit.offSector + 1;
 }
 
+/// The bytes that a row of a tile costs as much as. Through a window, TMA is slow
+/// with the shortest rows, and slower with one that it must fill out.
+static double weighRow(const ProductFacts &facts,
+                       const ProductSchedule &schedule, unsigned side) {
+  constexpr double kShortest = 32, kOfShortest = 96, kOfPartial = 210;
+  double bytes = schedule.depth * facts.sides[side].bytes;
+  int64_t channels = facts.channels[side];
+  if (channels == 0 || !facts.target.has(Feature::Tma))
+    return bytes;
+  bytes = bytes > kShortest ? bytes : kOfShortest;
+  return channels % schedule.depth == 0
+             ? bytes
+             : bytes + std::max(kOfPartial - bytes, 0.0) /
+                           double(llvm::divideCeil(channels, schedule.depth));
+}
+
 /// Work that overlaps takes a little longer than its slowest part.
 template <typename T>
 static T overlap(T first, T second, double others = 0) {
@@ -228,7 +244,7 @@ T offload::estimateTime(const ProductFacts &facts,
                 (1 + fit.furtherPanel * (128 / panel - 1)) *
                 (busy * fit.busyRequest + fit.request) +
             (lines - share) * (-fit.fillIn * schedule.persists)) *
-           (depth * own.bytes * ofByte);
+           (weighRow(facts, schedule, side) * ofByte);
   };
   auto getFreshBytes = [&](unsigned side) {
     return facts.sides[side].bytes / double(facts.rereads[side]);
@@ -298,7 +314,7 @@ offload::listSchedules(const ProductFacts &facts,
   int64_t longest = llvm::PowerOf2Ceil(
       std::max(facts.depth, getLeastDepth(facts.elementBytes)));
   // Each tap has a last step, which may be half empty.
-  bool isRagged = facts.rereads != std::array<int64_t, 2>{1, 1} &&
+  bool isRagged = facts.channels != std::array<int64_t, 2>{} &&
                   facts.block == 0 && facts.depth * facts.elementBytes > 64 &&
                   (facts.depth * facts.elementBytes - 1) % 128 < 64;
   SmallVector<ProductSchedule> schedules;

@@ -35,6 +35,9 @@ struct ProductFacts {
   int64_t block = 0;
   /// For a convolution: how often the taps read each element of either side.
   std::array<int64_t, 2> rereads = {1, 1};
+  /// For the side whose windows have the sum along their channels: those channels,
+  /// with any padding. Zero if that is not known.
+  std::array<int64_t, 2> channels = {0, 0};
   /// What is loaded for each result after its sum, as a residual is, and whether
   /// the chip's copy engine could do that.
   unsigned residualBytes = 0;

@@ -71,8 +71,13 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
                              : findContiguousAxis(*input, one.getAxes()) != one.axes[0];
     }
   }
-  if (matrices.places)
-    facts.rereads = countRereads(fusion, matrices.places->convolution);
+  if (matrices.places) {
+    const Convolution &own = matrices.places->convolution;
+    facts.rereads = countRereads(fusion, own);
+    if (!own.sumsPlaces)
+      facts.channels[own.side] =
+          own.input->view.sizes[own.channel].getConstant().value_or(0);
+  }
   facts.block = matrices.block;
   facts.engine =
       plan::findEngine(b.target, getElement(element, b.allowsTf32),

@@ -126,7 +126,7 @@ findBest(Chooser &b, const ProductFacts &facts,
   if (!b.memo->has_value())
     *b.memo = Memo();
   Key key = {{int(facts.engine), facts.elementBytes, facts.products,
-              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.rereads[0], facts.rereads[1], facts.residualBytes, facts.mayStream},
+              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.rereads[0], facts.rereads[1], facts.channels[0], facts.channels[1], facts.residualBytes, facts.mayStream},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)
@@ -192,7 +192,7 @@ static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
   const Fusion &fusion = plan.fusion;
   constexpr double kLaunch = 2, kLeastGain = 1.03;
   if (b.op.getRequest() || !fusion.getSize(fusion.getAllAxes()).getConstant() ||
-      !b.target.has(Feature::Tma))
+      !b.target.has(Feature::Tma) || plan.matrices.places)
     return 0;
   auto estimate = [&](unsigned sides) {
     ProductShape<double> shape = plan.getKnownShape();
@@ -305,6 +305,26 @@ static void pickFastest(Chooser &b, const ProductPlan &plan,
   }
 }
 
+static llvm::Error pickSchedules(Chooser &b, const ProductPlan &plan,
+                                 Attribute request) {
+  if (request) {
+    auto given = readSchedule(request, plan.facts);
+    if (!given)
+      return given.takeError();
+    pick(b, plan, given->first, b.index(given->second),
+         b.getSize(plan.fusion.getSize(plan.fusion.kept) * given->second));
+    return llvm::Error::success();
+  }
+  SmallVector<ProductSchedule> schedules =
+      findBest(b, plan.facts, plan.getKnownShape());
+  if (schedules.empty())
+    return llvm::createStringError(
+        "the operands of this product take more workgroup memory than " +
+        b.target.getName() + " has; compute them in an op of their own");
+  pickFastest(b, plan, schedules);
+  return llvm::Error::success();
+}
+
 llvm::Error MatrixSchedule::choose(Chooser &b, Fusion &fusion,
                                    Attribute request) const {
   if (StringRef refusal = Convolution::refuse(fusion, findProducts(fusion));
@@ -320,21 +340,14 @@ llvm::Error MatrixSchedule::choose(Chooser &b, Fusion &fusion,
         << " would keep only 14 bits of their sums; for full speed, round its "
            "results to 16 bits, or give the option tf32";
   alignOperands(b, plan);
-  if (request) {
-    auto given = readSchedule(request, plan.facts);
-    if (!given)
-      return given.takeError();
-    pick(b, plan, given->first, b.index(given->second),
-         b.getSize(fusion.getSize(fusion.kept) * given->second));
-    return llvm::Error::success();
-  }
-  SmallVector<ProductSchedule> schedules =
-      findBest(b, plan.facts, plan.getKnownShape());
-  if (schedules.empty())
-    return llvm::createStringError(
-        "the operands of this product take more workgroup memory than " +
-        b.target.getName() + " has; compute them in an op of their own");
-  pickFastest(b, plan, schedules);
+  SmallVector<std::array<Value, 2>> copies;
+  for (Access &output : fusion.outputs)
+    if (auto copy = plan.matrices.places ? std::nullopt : alignResult(b, output))
+      copies.push_back(*copy);
+  if (llvm::Error error = pickSchedules(b, plan, request))
+    return error;
+  for (auto [from, to] : copies)
+    b.enqueue(createCopy(b, b.sizes, from, to));
   return llvm::Error::success();
 }
 
