@@ -123,7 +123,7 @@ void LayoutChooser::suggestForResults(const Fusion &fusion, ValueRange last) {
 /// or in runs that are no whole vectors.
 static bool isScattered(const Fusion &fusion, const Access &output,
                         Axes filters) {
-  constexpr double kLeastElements = 1 << 19, kLeastFilters = 16;
+  constexpr double kLeastRagged = 1 << 19, kLeastStrided = 1 << 16, kLeastFilters = 16;
   Subscripts subscripts = getSubscripts(output.op);
   Size bits = getElementBits(output.element);
   bool isStrided = false;
@@ -140,7 +140,7 @@ static bool isScattered(const Fusion &fusion, const Access &output,
                   getElementBits(output.element) <= 16;
   return (isStrided || isRagged) &&
          guess(fusion.getSize(filters)) >= kLeastFilters &&
-         guess(fusion.getSize(fusion.kept)) >= kLeastElements;
+         guess(fusion.getSize(fusion.kept)) >= (isStrided ? kLeastStrided : kLeastRagged);
 }
 
 void LayoutChooser::seed(const Fusion &fusion, ArrayRef<Contraction> products,

@@ -54,7 +54,7 @@ static void buildFlat(KernelBuilder &b, const MapPart &part,
   storeAll(points, conditions);
 }
 
-/// Each thread transposes a square in its registers. A subgroup's squares lie
+/// For inputs that lie in different orders: each thread transposes a square in its registers. A subgroup's squares lie
 /// side by side along both axes, so that it moves whole sectors.
 static void buildTransposing(KernelBuilder &b, const MapPart &part,
                              Expression number) {
@@ -151,14 +151,9 @@ static MapPlan planMap(const Fusion &fusion, const Tour &tour,
   return {width, repeats};
 }
 
-/// Registers transpose faster, where whole vectors serve both sides.
 MapPart::MapPart(HostBuilder &b, const Fusion &fusion, unsigned width)
-    : fusion(&fusion), tour(fusion), plan(planMap(fusion, tour, width)) {
-  if (getenv("LS") || !tour.transposes() ||
-      width * getElementBytes(fusion.outputs.front()) < kVectorBytes)
-    staged = StagedMap::plan(b, fusion, tour.axes, width);
-  if (getenv("LO")) staged.reset();
-}
+    : fusion(&fusion), tour(fusion), plan(planMap(fusion, tour, width)),
+      staged(StagedMap::plan(b, fusion, tour.axes, width)) {}
 
 static Expression countWorkgroups(KernelBuilder &b, const MapPart &part) {
   if (part.staged)

@@ -33,6 +33,7 @@ constexpr unsigned kMostRepeats = 8;
 struct MapPart {
   /// With the plan that suits vectors of up to `width`.
   MapPart(HostBuilder &b, const Fusion &fusion, unsigned width);
+  bool transposes() const { return staged || tour.transposes(); }
 
   const Fusion *fusion;
   Tour tour;

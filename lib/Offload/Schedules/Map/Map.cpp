@@ -63,7 +63,7 @@ public:
 
 static bool mayRepeat(HostBuilder &b, const Fusion &fusion) {
   return b.op.getParts().size() == 1 && fusion.reductions.empty() &&
-         !Tour(fusion).transposes();
+         !MapPart(b, fusion, 1).transposes();
 }
 
 SmallVector<DictionaryAttr> MapSchedule::list(HostBuilder &b,
@@ -146,7 +146,7 @@ llvm::Error MapSchedule::choose(Chooser &b, Fusion &fusion,
     MapPart part(b, fusion, width);
     MapPlan plan = part.plan;
     plan.repeats = repeats ? repeats : plan.repeats;
-    if (part.staged && !request)
+    if (part.staged)
       b.note(llvm::formatv("each workgroup transposes {0} elements in its memory",
                            part.staged->countElements()));
     else if (tour.transposes())
@@ -177,11 +177,9 @@ llvm::Error MapSchedule::emit(KernelBuilder &b, Fusion &,
         chosen.empty() ? b.findWidths(fusion, Tour(fusion).axes).sure : width);
     if (!chosen.empty())
       own.plan.repeats = repeats;
-    if (b.op.getRequest())
-      own.staged.reset();
   }
   bool transposes =
-      parts.size() == 1 && (parts[0].tour.transposes() || parts[0].staged);
+      parts.size() == 1 && parts[0].transposes();
   launchMap(b,
             b.op.getCopies() ? "copy"
             : transposes     ? "transpose"

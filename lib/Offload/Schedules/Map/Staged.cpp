@@ -73,15 +73,13 @@ std::optional<StagedMap> StagedMap::plan(HostBuilder &b, const Fusion &fusion,
 /// The walk whose runs in memory are the shorter gets them doubled, until the box
 /// is full. Long sides stay powers of 2, which are cheap to divide by.
 void StagedMap::cutBox() {
-  constexpr int64_t kLeastElements = 1024, kLongestExact = 16, kBoxes = 512;
-  int64_t kMostBytes = getenv("LB") ? atoi(getenv("LB")) : 16 << 10;
-  int64_t favour = getenv("LF") ? atoi(getenv("LF")) : 1;
+  constexpr int64_t kLeastElements = 1024, kMostElements = 2048, kBoxes = 512,
+                    kLongestExact = 16;
   auto getSize = [&](Axes axes) {
     return fusion->getSize(axes).getConstant().value_or(INT32_MAX);
   };
   int64_t bytes = getElementBytes(fusion->outputs.front()),
-          most = std::clamp(getSize(fusion->kept) / kBoxes, kLeastElements,
-                            kMostBytes / std::max<int64_t>(bytes, 2));
+          most = std::clamp(getSize(fusion->kept) / kBoxes, kLeastElements, kMostElements);
   extents.assign(fusion->sizes.size(), 1);
   for (const Walk *walk : {&loads, &stores})
     extents[walk->packet.axis] = walk->packet.width;
@@ -91,7 +89,7 @@ void StagedMap::cutBox() {
     for (int axis : walk.order) {
       run *= extents[axis];
       if (extents[axis] < getSize(getAxes(axis)))
-        return {run * (&walk == &loads ? favour : 1), axis};
+        return {run, axis};
     }
     return {INT64_MAX, kNoAxis};
   };

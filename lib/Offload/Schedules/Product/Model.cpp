@@ -199,6 +199,8 @@ T offload::estimateTime(const ProductFacts &facts,
                         const ProductShape<T> &shape, const ProductFit &fit) {
   // A byte that a thread loads and waits for, over one at the cache's rate.
   constexpr double kOfResidual = 2;
+  // In microseconds: what a loader takes to start a step through a window.
+  constexpr double kOfWindowStep = 0.26;
   unsigned cluster = schedule.getCluster();
   const Rates &rates = getRates(facts.target);
   double rows = schedule.rows, columns = schedule.columns,
@@ -222,6 +224,8 @@ T offload::estimateTime(const ProductFacts &facts,
                     fit.step,
          waited =
              fit.latency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
+  if (facts.hasWindows && schedule.persists)
+    received = std::max(received, kOfWindowStep);
 
   T tasks = countTiles(schedule, shape), steps = countSteps(schedule, shape),
     parts = countParts(facts, schedule, shape);
@@ -313,10 +317,11 @@ offload::listSchedules(const ProductFacts &facts,
                  facts.engine != Engine::Plain;
   int64_t longest = llvm::PowerOf2Ceil(
       std::max(facts.depth, getLeastDepth(facts.elementBytes)));
-  // Each tap has a last step, which may be half empty.
-  bool isRagged = facts.channels != std::array<int64_t, 2>{} &&
-                  facts.block == 0 && facts.depth * facts.elementBytes > 64 &&
-                  (facts.depth * facts.elementBytes - 1) % 128 < 64;
+  // The bytes of a step. The last of each tap should not be half empty.
+  SmallVector<unsigned> steps = {128, 256};
+  if (int64_t bytes = std::max(facts.channels[0], facts.channels[1]) * facts.elementBytes;
+      bytes > 64 && (bytes - 1) % 128 < 64)
+    steps.append({64, 192});
   SmallVector<ProductSchedule> schedules;
   auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
     std::optional<ProductSchedule> schedule =
@@ -370,9 +375,8 @@ offload::listSchedules(const ProductFacts &facts,
       if (!isAsync && llvm::isPowerOf2_32(rows * columns))
         add(rows, columns, isRoomy ? 128 : 64, false);
       for (bool swaps : {false, true})
-        for (unsigned bytes : {128, 256, 64})
-          if (isAsync && (bytes == 64 ? isRagged
-                                      : bytes == 128 || rows + columns <= 160))
+        for (unsigned bytes : steps)
+          if (isAsync && (bytes < 256 || rows + columns <= 160))
             add(rows, columns, bytes, swaps);
     }
   }

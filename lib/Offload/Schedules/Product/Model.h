@@ -33,6 +33,7 @@ struct ProductFacts {
   int64_t depth;
   /// The steps along it that share their scales or their group; zero for all of them.
   int64_t block = 0;
+  bool hasWindows = false;
   /// For a convolution: how often the taps read each element of either side.
   std::array<int64_t, 2> rereads = {1, 1};
   /// For the side whose windows have the sum along their channels: those channels,

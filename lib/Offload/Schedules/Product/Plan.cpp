@@ -73,6 +73,7 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
   }
   if (matrices.places) {
     const Convolution &own = matrices.places->convolution;
+    facts.hasWindows = true;
     facts.rereads = countRereads(fusion, own);
     if (!own.sumsPlaces)
       facts.channels[own.side] =

@@ -126,7 +126,7 @@ findBest(Chooser &b, const ProductFacts &facts,
   if (!b.memo->has_value())
     *b.memo = Memo();
   Key key = {{int(facts.engine), facts.elementBytes, facts.products,
-              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.rereads[0], facts.rereads[1], facts.channels[0], facts.channels[1], facts.residualBytes, facts.mayStream},
+              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.hasWindows, facts.rereads[0], facts.rereads[1], facts.channels[0], facts.channels[1], facts.residualBytes, facts.mayStream},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)

@@ -105,6 +105,10 @@ WindowAxes::WindowAxes(const Fusion &fusion)
     channel = plain.front();
   else if (llvm::is_contained(plain, along))
     channel = along;
+  // A line has no rows, so a box takes the same places of several lines.
+  if (places.size() == 1 && !hasChannelsLast && !plain.empty() &&
+      plain.front() != channel)
+    places.push_back(plain.front());
 }
 
 static int64_t findDivisor(const Size &size, int64_t most) {
