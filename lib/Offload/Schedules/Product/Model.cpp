@@ -319,8 +319,8 @@ offload::listSchedules(const ProductFacts &facts,
       std::max(facts.depth, getLeastDepth(facts.elementBytes)));
   // The bytes of a step. The last of each tap should not be half empty.
   SmallVector<unsigned> steps = {128, 256};
-  if (int64_t bytes = std::max(facts.channels[0], facts.channels[1]) * facts.elementBytes;
-      bytes > 64 && (bytes - 1) % 128 < 64)
+  int64_t row = std::max(facts.channels[0], facts.channels[1]) * facts.elementBytes;
+  if (row > 64 && row < 512 && (row - 1) % 128 < 64)
     steps.append({64, 192});
   SmallVector<ProductSchedule> schedules;
   auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {

@@ -246,9 +246,10 @@ std::string offload::findFlaw(const Target &target, const WindowTiling &tiling) 
 
 /// In microseconds.
 static double estimate(const Target &target, const WindowTiling &tiling) {
-  // In cycles, of which a multiprocessor needs one for 128 instructions.
-  constexpr double kIssued = 128, kOfLine = 0.7, kOfSector = 0.7,
-                   kOfMemory = 700, kOfCache = 250, kOfInstruction = 2.5,
+  // In cycles, of which a multiprocessor needs one for 128 instructions at best.
+  // These were fitted to poolings and depthwise convolutions on an H200.
+  constexpr double kIssued = 128, kOfIssue = 1.7, kOfLine = 0.26, kOfSector = 1.8,
+                   kOfMemory = 750, kOfCache = 180, kOfInstruction = 1.5,
                    kOfLaunch = 3000, kMostRegisters = 200;
   const Rates &rates = getRates(target);
   const WindowPlan &plan = tiling.plan;
@@ -270,18 +271,18 @@ static double estimate(const Target &target, const WindowTiling &tiling) {
   double instructions = count.once.instructions + steps * count.step.instructions,
          cache = kOfLine * (count.once.lines + steps * count.step.lines) +
                  kOfSector * count.once.sectors,
-         latency = 2 * kOfMemory +
-                   (steps - 1) * (plan.shares ? kOfMemory : kOfCache) +
-                   kOfInstruction * instructions,
+         latency = kOfMemory * (plan.shares ? steps + 1 : 2),
+         // Nothing overlaps the work of the last threads.
+         tail = kOfInstruction * instructions + kOfCache * (steps - 1),
          rounds = std::max(threads / countResidentThreads(count), 1.0);
   // Each of these bounds the time, and they overlap only in part.
   double sum = 0;
   for (double cycles :
-       {threads * instructions / kIssued, threads * cache / kLanes,
+       {threads * instructions * kOfIssue / kIssued, threads * cache / kLanes,
         count.bytes / rates.memoryBytes / cycle, rounds * latency})
     sum += cycles * cycles;
   double spills = std::max(count.countRegisters() / kMostRegisters, 1.0);
-  return (std::sqrt(sum) * spills * spills + further) * cycle;
+  return ((std::sqrt(sum) + tail) * spills * spills + further) * cycle;
 }
 
 /// The powers of 2, and the divisors of its size, which leave no box ragged.

@@ -82,12 +82,13 @@ Refusal WindowSchedule::suits(linalg::GenericOp, const Fusion &fusion) const {
     unsigned image = (product->own[0] & sliding) == 0;
     Axes loops = getAxes(each.loops), places = product->own[image] & sliding;
     bool hasGroups = fusion.kept & ~product->own[0] & ~product->own[1],
+         isLong = guessCount(fusion.getSize(loops)) > kMostTaps,
          isGradient = guessCount(fusion.getSize(loops & sliding)) >
                       guessCount(fusion.getSize(places)) &&
                       guessCount(fusion.getSize(loops & sliding)) > kMostTaps;
-    // A stem has few channels too, but no groups, and many filters.
+    // A stem has few channels too, but many filters. Its gradient may have groups.
     if (!isNarrow(isGradient ? product->own[image] : loops) ||
-        (!hasGroups && !isNarrow(product->own[1 - image])))
+        ((!hasGroups || isLong) && !isNarrow(product->own[1 - image])))
       return "its channels fill tiles";
   }
   return {};
