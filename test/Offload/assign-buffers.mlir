@@ -26,9 +26,8 @@ func.func @at_other_places(%x: !t {lane.donate = 0}) -> !t {
 }
 
 // CHECK-LABEL: func.func @window
-// CHECK: memref.reinterpret_cast %arg0 to offset: [0], sizes: [64, 3], strides: [1, 1]
+// CHECK: lane_fuse.read %arg0[%{{.*}} + %{{.*}}] {windows = array<i32: 0>}
 func.func @window(%x: tensor<66xf32>, %w: tensor<3xf32>, %start: tensor<64xf32>) -> tensor<64xf32> {
-  // expected-remark @+1 {{sliding windows}}
   %y = linalg.conv_1d ins(%x, %w : tensor<66xf32>, tensor<3xf32>) outs(%start : tensor<64xf32>) -> tensor<64xf32>
   return %y : tensor<64xf32>
 }

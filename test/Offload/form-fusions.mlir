@@ -22,8 +22,8 @@ func.func @product(%a: !t, %b: !t) -> !t {
 }
 
 // CHECK-LABEL: func.func @window
-// CHECK: lane_fuse.fusion "ordered"
-// CHECK: lane_fuse.read %{{.*}}[%{{.*}} + %{{.*}}] : tensor<66xf32>
+// CHECK: lane_fuse.fusion "window"
+// CHECK: lane_fuse.read %{{.*}}[%{{.*}} + %{{.*}}] {windows = array<i32: 0>} : tensor<66xf32>
 func.func @window(%x: tensor<66xf32>, %w: tensor<3xf32>, %start: !row) -> !row {
   %y = linalg.conv_1d ins(%x, %w : tensor<66xf32>, tensor<3xf32>) outs(%start : !row) -> !row
   return %y : !row

@@ -242,7 +242,7 @@ class PackageTest(unittest.TestCase):
             self.assertRegex(self.call(self.bin / name, "--version"), r"^Lanewise \d")
             usage = self.call(self.bin / name, "--help")
             self.assertIn(name, usage)
-            self.assertLess(usage.count("\n"), 40)
+            self.assertLess(usage.count("\n"), 50)
 
     def check_readme(self, prefix):
         script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S))

@@ -26,7 +26,8 @@ SUITES = (
     "tiles tile_layouts scattered attention fuzz offload_ops offload_rows offload_products offload_attention stock_matrices peers "
     "offload_meaning offload_clusters sparse microscaled modern_products small_floats convergent "
     "sim_floats sim_atomics random_linalg offload_memory offload_joins offload_forall "
-    "offload_own_kernels offload_parts window_maps interleave"
+    "offload_own_kernels offload_parts window_maps interleave offload_convolutions "
+    "offload_windows offload_zero_points"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 

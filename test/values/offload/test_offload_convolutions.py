@@ -226,6 +226,22 @@ class ConvolutionTest(LayersTest):
             partial(convolve, layout="ncx,fcu,nfx", n=1, x=700, c=64, f=64),
         )
 
+    def test_rows_of_channels_are_padded_where_they_are_copied(self):
+        """These are large enough for that, and for results that pass through channels last."""
+        self.check(
+            2,
+            partial(convolve, layout=NCHW, c=3, f=40, x=40, y=33, planted=EXTREMES),
+            partial(convolve, c=3, u=7, v=7, stride=2, pad=(3, 3), x=50, y=41, planted=EXTREMES),
+            partial(convolve, layout=NCHW, c=88, x=11, y=13, planted=EXTREMES),
+            partial(convolve, layout=GROUPED, g=3, c=48, f=16, planted=EXTREMES),
+            partial(convolve, layout="nxygc,gfuvc,nxygf", g=3, c=48, f=16, planted=EXTREMES),
+            partial(convolve, layout=NCHW, total="f16", f=78, u=1, v=2, x=57, y=59),
+            partial(transpose, layout=NCHW, f=20, x=30, y=29, planted=EXTREMES),
+            partial(transpose, layout=NCHW, f=36, u=2, v=2, pad=(1, 1), x=32, y=31),
+            partial(find_weight_gradient, layout="ncxy,nfxy,fcuv", c=24, x=20, y=21),
+            partial(find_weight_gradient, layout="ngcxy,ngfxy,gfcuv", c=3, stride=2, x=60, y=70),
+        )
+
     def test_few_channels(self):
         options = [
             dict(c=3, u=7, v=7, stride=2, pad=(3, 3), x=14, y=18),

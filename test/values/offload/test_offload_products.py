@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 from harness import Target, assemble, sample, split_by_target, tool
-from offload.linalg_program import OFFLOAD_TARGETS, Program, Size, offload
+from offload.linalg_program import OFFLOAD_TARGETS, Program, Size, list_launches, offload
 from offload.test_offload_rows import OffloadTest, normal
 from tile_ops.matmul import draw
 
@@ -117,6 +117,26 @@ class ProductTest(OffloadTest):
     def test_odd_sizes_are_copied_into_aligned_rows(self):
         p, product, expected = einsum("mk,kn->mn", {"m": 130, "n": 131, "k": 133})
         self.check(p.give(product), expected, kernels="copy copy product")
+
+    def test_large_results_with_odd_rows_are_stored_in_padded_ones(self):
+        p, product, expected = einsum("mk,nk->mn", {"m": 1024, "n": 1029, "k": 16})
+        self.check(p.give(p.cast(product, "f16")), expected, kernels="product( copy)?")
+        for target in self.targets:
+            copies = "copy" in list_launches(p.source(), target)
+            self.assertEqual(copies, target.chip in ("sm90", "sm100"))
+
+    def test_residuals_of_many_tiles_come_through_a_ring(self):
+        for schedule in ("tile = [128, 64, 32]", "tile = [64, 128, 32], swap = 1, row_peers = 2"):
+            p, product, expected = einsum("mk,nk->mn", {"m": 300, "n": 136, "k": 48})
+            gain, skips = draw(136), [draw(300, 136, seed=seed) for seed in (2, 3)]
+            total = p.map("arith.mulf", product, p.argument(gain))
+            total = p.map("arith.addf", total, p.argument(skips[0]))
+            p.give(p.map("arith.addf", p.cast(total, "f16"), p.argument(skips[1], "f16")))
+            p.overrule(schedule + ", stages = 2")
+            self.check(p, expected * gain + sum(skips), flags=["--multiprocessors=2"])
+            for target in self.targets:
+                streams = "lane.acc_load" not in offload(p.source(), target)[0]
+                self.assertEqual(streams, target.chip in ("sm90", "sm100"))
 
     def test_consumers_fuse(self):
         p, product, expected = einsum("mk,kn->mn", {"m": 100, "n": 72, "k": 40})

@@ -83,6 +83,12 @@ class MapTest(OffloadTest):
             ((48, 32), (1, 0), "i8", True, "transpose transpose"),
             ((3, 20, 24), (2, 0, 1), "f32", (), "transpose"),
             ((3, 20, 24), (1, 0, 2), "bf16", (), "map"),
+            ((2, 131, 72), (0, 2, 1), "bf16", (), "transpose"),
+            ((2, 72, 131), (0, 2, 1), "f16", (0,), "transpose"),
+            ((5, 3, 3, 70), (0, 3, 1, 2), "bf16", (), "transpose"),
+            ((40, 18, 2, 2), (1, 2, 3, 0), "i8", (), "transpose"),
+            ((19, 7, 17), (2, 1, 0), "f64", (), "transpose"),
+            ((0, 33), (1, 0), "f16", True, "transpose transpose"),
         ]:
             x, p = draw(*shape, most=100), Program()
             p.give(p.transpose(p.argument(x, element, dynamic), order))
