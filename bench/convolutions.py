@@ -3,7 +3,8 @@
 
 `prepare` needs the built tools, and for the networks PyTorch and torch-mlir. `measure` needs a GPU
 with PyTorch, so the folder can be carried between machines. With no step named, these two run.
-`show` prints saved results again. A ratio is our speed over that of the best rival.
+`show` prints saved results again, and `keep` puts them into bench/results.json, for the manual.
+`count` adds counts of other chips' code there, and needs ptxas and nvdisasm. A ratio is our speed over that of the best rival.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from counts.assembly import ROOT
+from counts.convolutions import convolution_counts
 from work.convolution_cases import ALL_GROUPS, OURS, Case, draw_cases, prepare, read_cases, select
 
 Results = dict[str, dict[str, Any]]
@@ -117,10 +119,15 @@ def show(results: Results) -> None:
         print(f"There was no time for {left} cases.")
 
 
+def keep(key: str, figures: object) -> None:
+    path = ROOT / "bench/results.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: figures}, indent=1) + "\n")
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--step", action="append", choices=["prepare", "measure", "show"])
+    add("--step", action="append", choices=["prepare", "measure", "show", "keep", "count"])
     add("--folder", type=Path, default=ROOT / "build/gpu-convolutions")
     add("--group", action="append", choices=ALL_GROUPS, help="default: all")
     add("--each", type=int, help=f"layers of a group; default: {EACH}, or all that were prepared")
@@ -159,6 +166,14 @@ def main() -> None:
         show(measure(choose(read_cases(options.folder)), options))
     elif "show" in steps:
         show(json.loads(options.results.read_text()))
+    if "keep" in steps:
+        times: dict[str, Results] = {}
+        for name, result in json.loads(options.results.read_text()).items():
+            rounded = {label: float(f"{us:.4g}") for label, us in result["us"].items()}
+            times.setdefault(result["group"], {})[name] = rounded
+        keep("convolution_us", times)
+    if "count" in steps:
+        keep("convolution_counts", convolution_counts(options.seed, options.each or EACH))
 
 
 if __name__ == "__main__":

@@ -148,6 +148,30 @@ def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[s
     return {"linalg_products": table("Kind", products), "linalg_others": table("Work", others)}
 
 
+def make_convolution_tables(results: dict[str, Any]) -> dict[str, str]:
+    groups = dict(results["convolution_us"])
+    networks = {
+        name.replace("_64", ", batch 64").replace("_1", ", batch 1"): times
+        | {"Ratio": f"{times['torch.compile'] / times['Lanewise']:.2f}"}
+        for name, times in groups.pop("networks").items()
+    }
+    layers = {}
+    for group, cases in groups.items():
+        copies = [own["copy"] / own["Lanewise"] for own in cases.values() if "copy" in own]
+        layers[f"`{group}`"] = {
+            "Shapes": len(cases),
+            "Over the rival": spread([*map(rate, cases.values())]),
+            "The worst": f"`{min(cases, key=lambda case: rate(cases[case]))}`",
+            "Over a copy": spread(copies) if copies else "",
+        }
+    counts = {f"`{group}`": row for group, row in results["convolution_counts"].items()}
+    return {
+        "convolutions": table("Group", layers),
+        "networks": table("Microseconds", networks),
+        "convolution_counts": table("Group", counts),
+    }
+
+
 def make_modern_table(kinds: dict[str, dict[str, dict[str, float]]]) -> str:
     rows = {}
     for kind, cases in kinds.items():
@@ -194,6 +218,7 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "attention_sm80": make_race_table("TFLOP/s", results["attention_sm80_tflops"]),
         "attention_counts": table("Chip, head size", results["attention_counts"]),
         **make_linalg_tables(results["linalg_us"]),
+        **make_convolution_tables(results),
         "linalg_counts": table("Chip and work", results["linalg_counts"]),
         "encoder": table(
             "Microseconds",

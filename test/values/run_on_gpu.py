@@ -51,6 +51,8 @@ def prepare(folder, target, suites):
 
 def matches(actual, expected, how):
     if how == "close":
+        if actual.dtype == np.uint16:
+            actual, expected = widen(actual), widen(expected)
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
         return np.allclose(actual, expected, rtol=1e-5, atol=1e-6 * largest, equal_nan=True)
     if how == "half":

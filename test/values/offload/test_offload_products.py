@@ -133,8 +133,9 @@ class ProductTest(OffloadTest):
             total = p.map("arith.addf", total, p.argument(skips[0]))
             p.give(p.map("arith.addf", p.cast(total, "f16"), p.argument(skips[1], "f16")))
             p.overrule(schedule + ", stages = 2")
-            self.check(p, expected * gain + sum(skips), flags=["--multiprocessors=2"])
             for target in self.targets:
+                [actual] = p.run(target, simulator=["--multiprocessors=2"])
+                np.testing.assert_array_equal(actual, expected * gain + sum(skips))
                 streams = "lane.acc_load" not in offload(p.source(), target)[0]
                 self.assertEqual(streams, target.chip in ("sm90", "sm100"))
 

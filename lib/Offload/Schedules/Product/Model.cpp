@@ -308,6 +308,20 @@ template Expression offload::estimateTime(const ProductFacts &,
                                           const ProductShape<Expression> &,
                                           const ProductFit &);
 
+/// Only the workers of `wgmma` have room for a residual beside the largest sums.
+/// Two groups of workers share an accumulator of `tcgen05` by halves, or else each
+/// holds all of it.
+static bool tendsToSpill(const ProductFacts &facts,
+                         const ProductSchedule &schedule) {
+  constexpr unsigned kMostWords = 160;
+  unsigned each = schedule.rows * schedule.columns / schedule.threads;
+  return (facts.engine != Engine::Wgmma &&
+          each + each * facts.residualBytes / 4 > kMostWords) ||
+         (facts.engine == Engine::Tcgen05 && schedule.threads == 256 &&
+          (schedule.swaps ? schedule.columns : schedule.rows) == 128 &&
+          (schedule.swaps ? schedule.rows : schedule.columns) % 32 != 0);
+}
+
 SmallVector<ProductSchedule>
 offload::listSchedules(const ProductFacts &facts,
                        const ProductShape<double> &shape) {
@@ -330,7 +344,7 @@ offload::listSchedules(const ProductFacts &facts,
             std::gcd(facts.block, std::clamp<int64_t>(
                                       bytes / facts.elementBytes, 16, longest)),
             swaps));
-    if (!schedule)
+    if (!schedule || tendsToSpill(facts, *schedule))
       return;
     size_t first = schedules.size();
     schedules.push_back(*schedule);

@@ -354,12 +354,20 @@ SmallVector<RankedPlan, 0> offload::rankPlans(const Target &target,
          listUnrolled(fusion, shares ? axes.places : axes.reduced));
     plans.append(own);
   }
+  // Windows that share no element gain nothing from a large box, and a thread
+  // waits for its many loads in several rounds.
+  constexpr int64_t kMostApart = 4;
+  bool overlap = llvm::any_of(axes.image->windows, [&](const WindowAxis &own) {
+    return guessCount(fusion.getSize(getAxes(own.tap))) * double(own.dilation) >
+           double(own.stride);
+  });
   SmallVector<RankedPlan, 0> ranked;
   std::set<std::pair<int64_t, SmallVector<int64_t>>> seen;
   for (const WindowPlan &plan : plans) {
     WindowTiling tiling(fusion, axes, plan);
     tiling.plan.lanes = chooseLanes(target, tiling);
     if (tiling.getExtent(fusion.getAllAxes()) <= kMostUsualSteps &&
+ (overlap || plan.shares || tiling.getExtent(getAxes(axes.places)) <= kMostApart) &&
         findFlaw(target, tiling).empty() &&
         seen.emplace(plan.shares, tiling.extents).second)
       ranked.push_back({tiling.plan, estimate(target, tiling)});
