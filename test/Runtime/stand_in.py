@@ -8,8 +8,8 @@ takes offloaded kernels to do nothing.
 """
 
 import ctypes
-import itertools
 import hashlib
+import itertools
 import re
 import struct
 import subprocess

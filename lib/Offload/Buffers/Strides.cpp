@@ -121,8 +121,8 @@ static Axes mergeAxes(Fusion &fusion) {
             !mayMerge(fusion, outer, inner))
           continue;
         fusion.sizes[inner] = fusion.sizes[inner] * fusion.sizes[outer];
-        for (Access &access : llvm::concat<Access>(fusion.inputs, fusion.gathers,
-                                                   fusion.outputs))
+        for (Access &access : llvm::concat<Access>(
+                 fusion.inputs, fusion.gathers, fusion.outputs))
           access.view.sizes[inner] = fusion.sizes[inner];
         for (Reduction &reduction : fusion.reductions)
           llvm::erase(reduction.loops, outer);

@@ -29,8 +29,8 @@ static SmallVector<const Access *> findPartners(const Fusion &fusion,
 }
 
 /// Whether groups should be the images of the descriptor, which then ends their
-/// channels with zeros. That takes one more dimension, and so may leave a tensor
-/// map too few bits for the padding.
+/// channels with zeros. That takes one more dimension, and so may leave a
+/// tensor map too few bits for the padding.
 static bool countsGroups(const Fusion &fusion, const Convolution &own,
                          size_t counted) {
   constexpr int64_t kLineBytes = 128, kShortestReach = 16;
@@ -38,12 +38,14 @@ static bool countsGroups(const Fusion &fusion, const Convolution &own,
   return counted <= kMostOthers && own.windows.size() < kMostOthers &&
          !bytes.isMultipleOf(kLineBytes) &&
          kLineBytes % bytes.getConstant().value_or(1) != 0 &&
-         llvm::all_of(own.windows, [&](const WindowAxis &window) {
-           double span = guess(fusion.getSize(getAxes(window.tap))) *
-                         double(window.dilation);
-           return window.place != kNoAxis &&
-                  (counted < kMostOthers || span < kShortestReach);
-         });
+         llvm::all_of(
+             own.windows,
+             [&](const WindowAxis &window) {
+               double span = guess(fusion.getSize(getAxes(window.tap))) *
+                             double(window.dilation);
+               return window.place != kNoAxis &&
+                      (counted < kMostOthers || span < kShortestReach);
+             });
 }
 
 Places::Places(const Fusion &fusion, const Convolution &convolution)
@@ -80,13 +82,12 @@ Places::Places(const Fusion &fusion, const Convolution &convolution)
   count = fusion.getSize(getAxes(folded));
   bool isLong = count.getConstant().value_or(0) >= kLongRun ||
                 count.isMultipleOf(kUsualTile);
-  bool isAligned =
-      llvm::all_of(partners, [&](const Access *partner) {
-        int inner = findContiguousAxis(*partner, fusion.kept);
-        return inner != kNoAxis &&
-               (inner != getAxis() ||
-                (count * getElementBytes(*partner)).isMultipleOf(kVectorBytes));
-      });
+  bool isAligned = llvm::all_of(partners, [&](const Access *partner) {
+    int inner = findContiguousAxis(*partner, fusion.kept);
+    return inner != kNoAxis &&
+           (inner != getAxis() ||
+            (count * getElementBytes(*partner)).isMultipleOf(kVectorBytes));
+  });
   if (!(isLong && isAligned) &&
       llvm::all_of(partners, [&](const Access *partner) {
         return whole.fits(*partner);
@@ -180,9 +181,12 @@ void TileSource::addWindows(const Places &places) {
   const Convolution &convolution = places.convolution;
   auto addWindow = [&](const WindowAxis &window) {
     Dimension &own = dimensions.emplace_back(getDimension(window.axis));
-    own = {own.size,      own.step,
-           {},            places.fusion.getSize(getAxes(window.place)),
-           window.stride, window.before};
+    own = {own.size,
+           own.step,
+           {},
+           places.fusion.getSize(getAxes(window.place)),
+           window.stride,
+           window.before};
     if (window.tap != kNoAxis)
       own.terms = {{window.tap, window.dilation}};
   };
@@ -274,16 +278,17 @@ Operation *TileSource::describe(KernelBuilder &b, std::array<int64_t, 2> sizes,
     size = b.addSizes(size, b.addSizes(access.view.sizes[axis], -1) *
                                 getShift(access, axis, view.strides[shifted]));
   }
-  bool isScattered = lines == kNoAxis &&
-                     !llvm::is_contained(ArrayRef(view.strides).take_back(2), 1);
+  bool isScattered =
+      lines == kNoAxis &&
+      !llvm::is_contained(ArrayRef(view.strides).take_back(2), 1);
   if (isScattered && view.strides.back().getConstant())
     emitFallback(b.getLoc(), Stage::Offload, "SingleElements")
         << "an operand of this product is contiguous along neither of "
            "its matrix's dimensions, so it is moved one element at a time";
   Value memref = b.getView(view, /*hidesStrides=*/isScattered);
-  auto type = DescriptorType::get(
-      b.getContext(), sizes, getElementTypeOrSelf(memref),
-      isRowMajor() ? Layout::RowMajor : Layout::ColMajor);
+  auto type =
+      DescriptorType::get(b.getContext(), sizes, getElementTypeOrSelf(memref),
+                          isRowMajor() ? Layout::RowMajor : Layout::ColMajor);
   if (lines == kNoAxis)
     return DescriptorOp::create(b, type, memref, ValueRange(), peers,
                                 TensorMapSwizzleKindAttr());

@@ -81,8 +81,7 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
       Size whole = tiling.getSize(outer.fusion, axis);
       Expression index = own + place[axis], end = b.getSize(whole);
       place[axis] = index;
-      if ((whole.isMultipleOf(size) &&
-           !(getAxes(axis) & tiling.spare)) ||
+      if ((whole.isMultipleOf(size) && !(getAxes(axis) & tiling.spare)) ||
           (getAxes(axis) & inside))
         continue;
       isInside = (index < end) & isInside;
@@ -112,7 +111,8 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
   });
 }
 
-TileOperand::TileOperand(const Fusion &fusion, Value value, Tiling tiling, bool overruns)
+TileOperand::TileOperand(const Fusion &fusion, Value value, Tiling tiling,
+                         bool overruns)
     : formula(fusion, value, tiling, fitsTile), value(value),
       direct(fusion.findInput(value) && !overruns) {}
 
@@ -201,7 +201,8 @@ Tuple TileResults::load(Point &outer, ValueRange totals) const {
   return operands;
 }
 
-Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling, bool streams)
+Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling,
+                   bool streams)
     : results(b, fusion, fusion.getResults(), tiling, streams) {
   for (const Access &output : fusion.outputs)
     targets.push_back(describe(b, output, tiling));
@@ -212,8 +213,9 @@ void Epilogue::store(Point &outer, ValueRange totals,
   Tuple operands = results.load(outer, totals);
   for (auto [output, target] : llvm::zip_equal(outer.fusion.outputs, targets)) {
     Value tile = results.formula.compute(outer, output.element, operands, bind);
-    AccStoreOp::create(outer.b, tile, target,
-                       locate(outer.b, output, results.formula.tiling, outer.place));
+    AccStoreOp::create(
+        outer.b, tile, target,
+        locate(outer.b, output, results.formula.tiling, outer.place));
   }
 }
 

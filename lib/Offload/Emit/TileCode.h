@@ -45,7 +45,8 @@ struct Tiling {
 /// first element, though the point does not own those two axes.
 Value describe(KernelBuilder &b, const Access &access, Tiling tiling,
                unsigned peers = 1, unsigned peerStride = 1);
-Tuple locate(KernelBuilder &b, const Access &access, Tiling tiling, ArrayRef<Value> place);
+Tuple locate(KernelBuilder &b, const Access &access, Tiling tiling,
+             ArrayRef<Value> place);
 Value splat(KernelBuilder &b, Tiling tiling, TypedAttr element);
 
 /// A `lane.acc_map`. The function gets an element of each of `operands`, then
@@ -121,7 +122,8 @@ private:
 /// Computes and stores the outputs of a fusion.
 class Epilogue {
 public:
-  Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling, bool streams = false);
+  Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling,
+           bool streams = false);
 
   void store(Point &outer, ValueRange totals, TileFormula::Binder bind) const;
 

@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A convolution wants its channels last. That wish spreads from its operands and
-// its results through all the fusions around them, as far as the tensors that
-// something else can see. So a network changes its layout only at its ends.
+// A convolution wants its channels last. That wish spreads from its operands
+// and its results through all the fusions around them, as far as the tensors
+// that something else can see. So a network changes its layout only at its
+// ends.
 //
 //===----------------------------------------------------------------------===//
 
@@ -118,12 +119,13 @@ void LayoutChooser::suggestForResults(const Fusion &fusion, ValueRange last) {
       suggest(access.op, last);
 }
 
-/// Whether tiles would store `output` one element at a time, and take longer for
-/// that than a copy does. Its places must then lie apart, as those of a phase do,
-/// or in runs that are no whole vectors.
+/// Whether tiles would store `output` one element at a time, and take longer
+/// for that than a copy does. Its places must then lie apart, as those of a
+/// phase do, or in runs that are no whole vectors.
 static bool isScattered(const Fusion &fusion, const Access &output,
                         Axes filters) {
-  constexpr double kLeastRagged = 1 << 19, kLeastStrided = 1 << 16, kLeastFilters = 16;
+  constexpr double kLeastRagged = 1 << 19, kLeastStrided = 1 << 16,
+                   kLeastFilters = 16;
   Subscripts subscripts = getSubscripts(output.op);
   Size bits = getElementBits(output.element);
   bool isStrided = false;
@@ -140,7 +142,8 @@ static bool isScattered(const Fusion &fusion, const Access &output,
                   getElementBits(output.element) <= 16;
   return (isStrided || isRagged) &&
          guess(fusion.getSize(filters)) >= kLeastFilters &&
-         guess(fusion.getSize(fusion.kept)) >= (isStrided ? kLeastStrided : kLeastRagged);
+         guess(fusion.getSize(fusion.kept)) >=
+             (isStrided ? kLeastStrided : kLeastRagged);
 }
 
 void LayoutChooser::seed(const Fusion &fusion, ArrayRef<Contraction> products,
@@ -161,7 +164,8 @@ void LayoutChooser::seed(const Fusion &fusion, ArrayRef<Contraction> products,
   Axes filters = products.front().own[1 - convolution.side];
   // The matrix units that take a filter with its channels first have 16 bits.
   auto serves = [&](const Access &access) {
-    return endsWith(access.op, listIndices(fusion, access.op, filters).back()) &&
+    return endsWith(access.op,
+                    listIndices(fusion, access.op, filters).back()) &&
            (isa<WriteOp>(access.op) || getElementBits(access.element) == 16);
   };
   for (const Contraction &product : products) {
@@ -195,7 +199,8 @@ void LayoutChooser::spread(Operation *access, size_t count) {
   visited.insert(op);
   if (!findSchedule(op).hasTiles())
     return suggestForResults(fusion, listIndices(fusion, access, axes));
-  // A filter of one tap makes a plain product, which turns channels into others.
+  // A filter of one tap makes a plain product, which turns channels into
+  // others.
   SmallVector<Contraction, 2> products = findProducts(fusion);
   if (products.empty())
     return;
@@ -231,7 +236,8 @@ static Shape padRows(Sizes &sizes, Value like, const Order &order) {
   return shape;
 }
 
-/// Lets `access` cover the rest of its rows, if it walks all the `length` before.
+/// Lets `access` cover the rest of its rows, if it walks all the `length`
+/// before.
 template <typename OpT>
 static void markPadding(Sizes &sizes, OpT access, const Size &length,
                         const Size &padded) {
@@ -255,10 +261,12 @@ void LayoutChooser::copyOperand(ReadOp read, ValueRange last) {
         b, sizes, getMapSchedule().name, shape,
         createEmpty(b, sizes, shape, read.getType()),
         [&](ArrayRef<Subscript> place) {
-          Expression isInside = shape.back() == length
-                                    ? b.truth(true)
-                                    : b.of(place.back().build(b)) < length.factor;
-          Subscripts from(applyPermutation(place, invertPermutationVector(order)));
+          Expression isInside =
+              shape.back() == length
+                  ? b.truth(true)
+                  : b.of(place.back().build(b)) < length.factor;
+          Subscripts from(
+              applyPermutation(place, invertPermutationVector(order)));
           createWrite(b, readOrZero(b, source, from, isInside), 0U, place)
               .setWhole(true);
         });
@@ -277,7 +285,8 @@ static SmallVector<OpResult> findPhases(WriteOp write) {
   auto op = cast<FusionOp>(write->getParentOp());
   if (!write.getOutput())
     return {};
-  SmallVector<OpResult> results = {op->getResult(write.getOutput().value_or(0))};
+  SmallVector<OpResult> results = {
+      op->getResult(write.getOutput().value_or(0))};
   if (write.getWhole())
     return results;
   auto isPhase = [&](Operation *other) {
@@ -325,14 +334,16 @@ void LayoutChooser::copyResult(WriteOp write, ValueRange last) {
   editor.sizes.forget();
   b.setInsertionPointAfter(result.getOwner());
   Value element;
-  FusionOp copy = createFusion(
-      b, editor.sizes, getMapSchedule().name, shape, old,
-      [&](ArrayRef<Subscript> place) {
-        element = createRead(b, result, applyPermutation(place, order));
-        createWrite(b, element, 0U, place).setWhole(true);
-      });
+  FusionOp copy =
+      createFusion(b, editor.sizes, getMapSchedule().name, shape, old,
+                   [&](ArrayRef<Subscript> place) {
+                     element =
+                         createRead(b, result, applyPermutation(place, order));
+                     createWrite(b, element, 0U, place).setWhole(true);
+                   });
   copy.setCopies(true);
-  copy.addReason("A convolution stores these results faster with their channels last");
+  copy.addReason(
+      "A convolution stores these results faster with their channels last");
   result.replaceAllUsesExcept(copy.getResult(0), element.getDefiningOp());
 }
 
@@ -379,7 +390,8 @@ void LayoutChooser::run() {
   for (FusionOp op : products) {
     Fusion fusion(op.getPart(), editor.sizes);
     SmallVector<Contraction, 2> own = findProducts(fusion);
-    if (std::optional<Convolution> convolution = Convolution::match(fusion, own);
+    if (std::optional<Convolution> convolution =
+            Convolution::match(fusion, own);
         convolution && convolution->channel != kNoAxis)
       seed(fusion, own, *convolution);
   }

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // A tile's rows should have some dozens of bytes, and start at multiples of 16.
-// The three channels of a photograph do neither. So the operands are copied into
-// tensors in which some taps and the channels are one padded axis.
+// The three channels of a photograph do neither. So the operands are copied
+// into tensors in which some taps and the channels are one padded axis.
 //
 //===----------------------------------------------------------------------===//
 
@@ -65,8 +65,8 @@ DenseMap<Value, Subscript> Packer::buildDigits(CodeBuilder &b,
   DenseMap<Value, Subscript> digits;
   Expression rest = b.of(index).toI32().apply<arith::MinUIOp>(count - 1);
   for (auto [axis, size] : llvm::reverse(llvm::zip_equal(indices, counts))) {
-    digits[axis] =
-        Subscript(Value((axis == indices.front() ? rest : rest % size).toIndex()));
+    digits[axis] = Subscript(
+        Value((axis == indices.front() ? rest : rest % size).toIndex()));
     rest = rest / size;
   }
   return digits;
@@ -127,7 +127,8 @@ void Packer::pack(ReadOp read) {
         }
         if (shape.back() != count)
           isInside = (b.of(place.back().build(b)) < count) & isInside;
-        createWrite(b, readOrZero(b, read.getSource(), from, isInside), 0U, place)
+        createWrite(b, readOrZero(b, read.getSource(), from, isInside), 0U,
+                    place)
             .setWhole(true);
       });
   copy.setCopies(true);
@@ -238,10 +239,13 @@ static SmallVector<int> chooseAxes(const Fusion &fusion,
   bool isNarrow = bytes < leastBytes, isWanted = bytes % kVectorBytes != 0;
   Axes axes = getAxes(convolution.channel);
   for (const WindowAxis &window : llvm::reverse(convolution.windows)) {
-    int64_t taps = fusion.getSize(getAxes(window.tap)).getConstant().value_or(0);
+    int64_t taps =
+        fusion.getSize(getAxes(window.tap)).getConstant().value_or(0);
     // Windows that do not overlap cost nothing to lay side by side.
     if (window.tap == kNoAxis || taps == 0 ||
-        ((bytes >= leastBytes || (isWanted && bytes >= leastBytes / 2 && convolution.sumsPlaces)) && window.stride <= kLargestStride &&
+        ((bytes >= leastBytes ||
+          (isWanted && bytes >= leastBytes / 2 && convolution.sumsPlaces)) &&
+         window.stride <= kLargestStride &&
          !(isNarrow && taps <= window.stride)))
       continue;
     axes |= getAxes(window.tap);

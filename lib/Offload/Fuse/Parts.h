@@ -23,7 +23,8 @@ std::unique_ptr<Block> clonePart(Block &part);
 Value createEmpty(CodeBuilder &b, Sizes &sizes, Value like);
 
 /// One of the sizes `shape`.
-Value createEmpty(CodeBuilder &b, Sizes &sizes, const Shape &shape, Type element);
+Value createEmpty(CodeBuilder &b, Sizes &sizes, const Shape &shape,
+                  Type element);
 /// What a row of `length` is padded to. Chips are slow to write a part of 32
 /// bytes, and TMA is slow to fill out a row of a tile.
 int64_t padRow(int64_t length, Type element);

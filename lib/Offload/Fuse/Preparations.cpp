@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Each layer of a network rearranges its filter, and computes the factors of its
-// batch norm. Those launches would take longer than the layers themselves.
+// Each layer of a network rearranges its filter, and computes the factors of
+// its batch norm. Those launches would take longer than the layers themselves.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,8 +28,8 @@ static bool hasWindows(Operation *op) {
   });
 }
 
-/// Those of the results, if `op` is a map of known sizes that gives only vectors
-/// or filters.
+/// Those of the results, if `op` is a map of known sizes that gives only
+/// vectors or filters.
 static std::optional<int64_t> countBytes(FusionOp op) {
   constexpr int64_t kLongestVector = 1 << 14;
   if (&findSchedule(op) != &getMapSchedule() || op.getRequest())

@@ -65,7 +65,8 @@ void Storage::permute(Editor &editor, ArrayRef<int64_t> order) {
   Operation *old = tensors.front().getDefiningOp();
   CodeBuilder b(old->getLoc(), old);
   Value empty = createEmpty(
-      b, editor.sizes, applyPermutation(editor.sizes.getShape(tensors.front()), order),
+      b, editor.sizes,
+      applyPermutation(editor.sizes.getShape(tensors.front()), order),
       getElementTypeOrSelf(tensors.front()));
   std::exchange(tensors.front(), empty).replaceAllUsesWith(empty);
   editor.retire(old);

@@ -89,7 +89,8 @@ private:
   Value computeZero(const Factor &factor, ValueRange elements);
   Value multiply(Value image, Value filter);
   Operand sumWindows(const Unpadded &image);
-  Operand sumBorders(const Unpadded &image, Operand taps, const LoopSet &padded);
+  Operand sumBorders(const Unpadded &image, Operand taps,
+                     const LoopSet &padded);
   Value subtract(Value sums, Operand part, const Factor &factor);
 
   CodeBuilder b;
@@ -177,20 +178,23 @@ static arith::MulIOp matchProduct(linalg::LinalgOp op) {
                     [](Operation &step) { return isPure(&step); }))
     return {};
   Value old = op.getRegionOutputArgs().front();
-  auto total = op.getBlock()->back().getOperand(0).getDefiningOp<arith::AddIOp>();
+  auto total =
+      op.getBlock()->back().getOperand(0).getDefiningOp<arith::AddIOp>();
   if (!total || !total.getType().isInteger(32) ||
       !llvm::is_contained(total->getOperands(), old))
     return {};
-  return total->getOperand(total.getLhs() == old).getDefiningOp<arith::MulIOp>();
+  return total->getOperand(total.getLhs() == old)
+      .getDefiningOp<arith::MulIOp>();
 }
 
-/// Whether the sum is a product of matrices, and no zero point varies within it.
+/// Whether the sum is a product of matrices, and no zero point varies within
+/// it.
 static bool isSplittable(linalg::LinalgOp op, const Factor &x,
                          const Factor &w) {
   AffineMap filter = op.getMatchingIndexingMap(w.codes),
             result = op.getIndexingMapsArray().back();
   LoopSet left = findLoops(op.getMatchingIndexingMap(x.codes)),
-        right = findLoops(filter), kept = findLoops(result), wide = kept;
+          right = findLoops(filter), kept = findLoops(result), wide = kept;
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
   for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray())) {
     if (linalg::isParallelIterator(kind) != kept.test(loop))
@@ -297,9 +301,10 @@ static linalg::GenericOp
 createGeneric(CodeBuilder &b, ArrayRef<Operand> operands,
               function_ref<Value(ValueRange, ArrayRef<Value>)> body) {
   auto maps = llvm::map_to_vector(operands, [](Operand x) { return x.map; });
-  auto values = llvm::map_to_vector(operands, [](Operand x) { return x.value; });
+  auto values =
+      llvm::map_to_vector(operands, [](Operand x) { return x.value; });
   LoopSet used = getUnusedDimsBitVector(maps).flip(),
-        kept = findLoops(maps.back());
+          kept = findLoops(maps.back());
   SmallVector<utils::IteratorType> kinds;
   for (unsigned loop : used.set_bits())
     kinds.push_back(kept.test(loop) ? utils::IteratorType::parallel
@@ -514,8 +519,9 @@ void offload::splitZeroPoints(func::FuncOp function) {
     if (!isSplittable(op, *x, *w))
       std::swap(x, w);
     tensor::PadOp pad = findPad(x->codes->get());
-    bool isPlain = !hasZero(*x) && !hasZero(*w) &&
-                   (!pad || matchPattern(pad.getConstantPaddingValue(), m_Zero()));
+    bool isPlain =
+        !hasZero(*x) && !hasZero(*w) &&
+        (!pad || matchPattern(pad.getConstantPaddingValue(), m_Zero()));
     if (isPlain || !isSplittable(op, *x, *w))
       continue;
     op->getResult(0).replaceAllUsesWith(Splitter(op, *x, *w).split());

@@ -179,8 +179,8 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
       result.values.push_back(
           mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
   }
-  // Nor may the arithmetic sink past the branches of a store by TMA, which would
-  // leave all the loads behind.
+  // Nor may the arithmetic sink past the branches of a store by TMA, which
+  // would leave all the loads behind.
   if (loads && b.has(Feature::Tma))
     result.values = b.pin(result.values);
   return result;

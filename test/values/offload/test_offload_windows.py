@@ -110,11 +110,19 @@ class WindowTest(OffloadTest):
         layers = [
             Layer(NHWC, (2, 9, 10, 16), (3, 3), schedule="channels = 4, columns = 4, rows = 4"),
             Layer(NHWC, (1, 8, 8, 24), (3, 3), 2, schedule="channels = 8, columns = 2, lanes = 1"),
-            Layer(NHWC, (1, 7, 7, 6), (7, 7), pad=(3, 3), schedule="channels = 2, columns = 7, unroll = 7"),
+            Layer(
+                NHWC,
+                (1, 7, 7, 6),
+                (7, 7),
+                pad=(3, 3),
+                schedule="channels = 2, columns = 7, unroll = 7",
+            ),
             Layer(NHWC, (3, 6, 11, 5), (3, 2), dilation=2, pad=(0, 3), element="f32"),
             Layer(NHWC, (2, 5, 6, 32), (3, 3), element="i8", schedule="channels = 16, rows = 2"),
             Layer(NHWC, (2, 5, 5, 7), (3, 3), element="f16", schedule="channels = 4, columns = 3"),
-            Layer("nxc,uc->nxc", (2, 50, 8), (37,), pad=(18, 18), schedule="channels = 2, unroll = 8"),
+            Layer(
+                "nxc,uc->nxc", (2, 50, 8), (37,), pad=(18, 18), schedule="channels = 2, unroll = 8"
+            ),
             Layer("nxyzc,uvwc->nxyzc", (1, 4, 5, 6, 8), (3, 3, 3)),
         ]
         self.check_layers([layers[0], *sample(layers[1:], 3)])
@@ -145,11 +153,20 @@ class WindowTest(OffloadTest):
         self.check_layers(sample(layers, 3))
 
     def test_dynamic_sizes(self):
-        rows = Layer(NCHW, (2, 3, 5, 8), (3, 3), dynamic=(0, 2, 3), schedule="columns = 4, rows = 2")
+        rows = Layer(
+            NCHW, (2, 3, 5, 8), (3, 3), dynamic=(0, 2, 3), schedule="columns = 4, rows = 2"
+        )
         layers = [
             rows,
             replace(rows, shape=(2, 3, 3, 7)),
-            Layer(NHWC, (3, 7, 5, 8), (3, 3), 2, dynamic=(0, 1, 2), schedule="channels = 4, columns = 2"),
+            Layer(
+                NHWC,
+                (3, 7, 5, 8),
+                (3, 3),
+                2,
+                dynamic=(0, 1, 2),
+                schedule="channels = 4, columns = 2",
+            ),
             Layer(NHWC, (3, 4, 4, 6), (3, 3), dynamic=(0, 3), schedule="channels = 4, rows = 2"),
         ]
         # An empty image takes the kernel with wide indices, and gives windows of padding.
@@ -167,7 +184,9 @@ class WindowTest(OffloadTest):
             text = tool("lane-opt", *flags, stdin=p.give(y).source()).stdout
             text, count = re.subn("bits = 32", "bits = 64", text)
             self.assertEqual(count, 1)
-            text = tool("lane-opt", "--lane-emit-kernels", "--lane-place-buffers", stdin=text).stdout
+            text = tool(
+                "lane-opt", "--lane-emit-kernels", "--lane-place-buffers", stdin=text
+            ).stdout
             [actual] = run(text, target, "f", p.arrays, [2])
             np.testing.assert_array_equal(actual, wanted)
 
@@ -184,8 +203,12 @@ class WindowTest(OffloadTest):
 
     def test_maxima_keep_nan_and_infinities(self):
         for layer in [
-            Layer(POOL_NHWC, (2, 8, 7, 8), (3, 3), 2, schedule="channels = 8, columns = 2, rows = 2"),
-            Layer(POOL_NCHW, (2, 3, 7, 16), (3, 3), element="f16", schedule="columns = 4, rows = 2"),
+            Layer(
+                POOL_NHWC, (2, 8, 7, 8), (3, 3), 2, schedule="channels = 8, columns = 2, rows = 2"
+            ),
+            Layer(
+                POOL_NCHW, (2, 3, 7, 16), (3, 3), element="f16", schedule="columns = 4, rows = 2"
+            ),
         ]:
             p, values = Program(), draw(*layer.shape, most=50) - 60.0
             values.flat[[5, 77, 300]] = np.nan, np.inf, -np.inf
@@ -198,7 +221,9 @@ class WindowTest(OffloadTest):
         p, values = Program(), np.ones(layer.shape)
         # In bf16, 496 + 1 is 496.
         values[..., ::4, ::4], values[..., 1::4, ::4] = 496, 2
-        [total], windows = layer.pool(p, values, "%r0 = arith.addf %o0, %x0 : bf16", 0, [(0, "bf16")])
+        [total], windows = layer.pool(
+            p, values, "%r0 = arith.addf %o0, %x0 : bf16", 0, [(0, "bf16")]
+        )
         self.check(p.give(p.apply("arith.divf", total, 16)), windows.mean(-1), kernels="window")
 
     def test_a_maximum_with_the_first_of_its_taps(self):

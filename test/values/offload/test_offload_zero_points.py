@@ -56,19 +56,27 @@ def multiply(
     inputs, maps, lines, factors, points = [x, w], [windows.subscripts, window], [], [], []
     for side, (zero, sign, letters) in enumerate(zip(zeros, signs, (windows.letters, window))):
         points.append(point := draw_zero(p, zero, sizes))
-        codes, offset = p[inputs[side]].values % 256 if sign == "u" else p[inputs[side]].values, p[point].values
+        codes, offset = (
+            p[inputs[side]].values % 256 if sign == "u" else p[inputs[side]].values,
+            p[point].values,
+        )
         if not isinstance(point, str):
             lines.append(f"%z{side} = arith.extsi %x{len(inputs)} : i8 to i32")
             inputs.append(point)
             maps.append(zero)
-            point, offset = f"%z{side}", offset.reshape([sizes[c] if c in zero else 1 for c in letters])
+            point, offset = (
+                f"%z{side}",
+                offset.reshape([sizes[c] if c in zero else 1 for c in letters]),
+            )
         lines.append(f"%w{side} = arith.ext{sign}i %x{side} : i8 to i32")
         lines.append(f"%f{side} = arith.subi %w{side}, {point} : i32")
         factors.append((codes if side else windows.gather(codes)) - offset)
     lines += ["%p = arith.muli %f0, %f1 : i32", "%r0 = arith.addi %o0, %p : i32"]
     if layout in NAMES and signs == "ss" and len(inputs) == 2:
         text = windows.spell_named(NAMES[layout], inputs, old)
-        text = text.replace(f" : {x.type}, {w.type}", f", {', '.join(points)} : {x.type}, {w.type}, i32, i32")
+        text = text.replace(
+            f" : {x.type}, {w.type}", f", {', '.join(points)} : {x.type}, {w.type}, i32, i32"
+        )
         y = p.make(text, old.sizes, "i32")
     else:
         y = Program.generic(p, maps, result, inputs, "\n".join(lines), [old], windows.loops)[0]

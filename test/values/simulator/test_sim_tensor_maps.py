@@ -67,7 +67,9 @@ def load(size, origin, offsets=()):
     with k.when("t"):
         barrier = k.at("shared", FULL)
         k.do(f"nvvm.mbarrier.arrive.expect_tx {barrier}, {k.int(size)} : {SHARED}, i32")
-        mode = offsets and f"im2col[{k.spell(offsets, 'i16')}] {{mode = #nvvm.tma_load_mode<im2col>}}"
+        mode = (
+            offsets and f"im2col[{k.spell(offsets, 'i16')}] {{mode = #nvvm.tma_load_mode<im2col>}}"
+        )
         k.do(f"""nvvm.cp.async.bulk.tensor.shared.cluster.global
             {k.cast(k.at("shared", 0), SHARED, CLUSTER)}, {k.map}, {barrier}, box[{k.spell(origin)}]
             {mode or ""} : {CLUSTER}, !llvm.ptr""")
@@ -106,7 +108,13 @@ class TensorMapTest(RawTest):
             ((16, 9, 14, 2), [(1, 0, -2)] * 2, (8, 64), (8, 6, 4, 0), (2, 2)),
             ((16, 8, 14, 2), [(2, -1, -1)] * 2, (16, 32), (8, 5, 5, 0), (1, 1)),
             ((8, 200, 2), [(8, -300, 40)], (8, 160), (0, -292, 0), (290,)),
-            ((8, 5, 3, 2, 2), [(1, -16, 1), (2, 1, 0), (1, 0, 1)], (8, 96), (0, 3, 1, 2, 0), (15, 1, 0)),
+            (
+                (8, 5, 3, 2, 2),
+                [(1, -16, 1), (2, 1, 0), (1, 0, 1)],
+                (8, 96),
+                (0, 3, 1, 2, 0),
+                (15, 1, 0),
+            ),
         ]
         for sizes, slides, box, origin, offsets in sample(cases, 3):
             tensor = ELEMENTS[: np.prod(sizes)].reshape(sizes[::-1])
@@ -117,7 +125,9 @@ class TensorMapTest(RawTest):
                     channels = tensor[tuple(place)][origin[0] :][: box[0]]
                     row[: len(channels)] = channels
             self.assertTrue(expected.any())
-            self.gives(load(expected.nbytes, origin, offsets), expected, *request(sizes, box, slides))
+            self.gives(
+                load(expected.nbytes, origin, offsets), expected, *request(sizes, box, slides)
+            )
 
     def test_a_store_writes_whole_chunks_of_its_places(self):
         sizes, slides, origin = (12, 5, 4, 2), [(2, 1, 0), (1, 0, -1)], (0, 3, 1, 0)

@@ -8,7 +8,6 @@ from harness import assemble, run, sample, split_by_target
 from tile_ops.matmul import TILE_TARGETS, draw, encode
 
 
-
 @dataclass
 class Case:
     """For each list of `indices`, a kernel loads a tile three times. It multiplies the tile by its
@@ -123,7 +122,9 @@ class InterleaveTest(unittest.TestCase):
                     for number, indices in enumerate(case.indices):
                         spot, inside = case.locate(indices)
                         tiles[:, number, inside] = copy[spot] = x[spot]
-                    sums = encode(tiles @ tiles.swapaxes(2, 3), "i32" if case.element == "i8" else "f32")
+                    sums = encode(
+                        tiles @ tiles.swapaxes(2, 3), "i32" if case.element == "i8" else "f32"
+                    )
                     arguments += [np.full_like(sums, -1), np.int64(case.indices)]
                     actual = run(case.source(), target, "f", arguments, [1, 2])
                     np.testing.assert_array_equal(actual[0], encode(copy, case.element))

@@ -54,8 +54,9 @@ static void buildFlat(KernelBuilder &b, const MapPart &part,
   storeAll(points, conditions);
 }
 
-/// For inputs that lie in different orders: each thread transposes a square in its registers. A subgroup's squares lie
-/// side by side along both axes, so that it moves whole sectors.
+/// For inputs that lie in different orders: each thread transposes a square in
+/// its registers. A subgroup's squares lie side by side along both axes, so
+/// that it moves whole sectors.
 static void buildTransposing(KernelBuilder &b, const MapPart &part,
                              Expression number) {
   const Fusion &fusion = *part.fusion;
@@ -134,8 +135,7 @@ Tour::Tour(const Fusion &fusion)
       axes.push_back(across);
 }
 
-static MapPlan planMap(const Fusion &fusion, const Tour &tour,
-                         unsigned width) {
+static MapPlan planMap(const Fusion &fusion, const Tour &tour, unsigned width) {
   // The memory is busy only if each thread has this much on its way.
   constexpr unsigned kBytesInFlight = 32;
   if (tour.transposes())
@@ -176,7 +176,8 @@ static void buildParts(KernelBuilder &b, ArrayRef<MapPart> parts,
                        ArrayRef<Value> starts, Expression workgroup,
                        const DenseMap<Type, Value> &memories) {
   size_t half = parts.size() / 2;
-  if (const std::optional<StagedMap> &staged = parts[0].staged; staged && half == 0)
+  if (const std::optional<StagedMap> &staged = parts[0].staged;
+      staged && half == 0)
     return staged->build(b, workgroup - starts[0], kThreads,
                          memories.at(staged->getStagedType()));
   if (half == 0)
@@ -184,7 +185,9 @@ static void buildParts(KernelBuilder &b, ArrayRef<MapPart> parts,
         b, parts[0], workgroup - starts[0]);
   b.when(
       workgroup < starts[half],
-      [&] { buildParts(b, parts.take_front(half), starts, workgroup, memories); },
+      [&] {
+        buildParts(b, parts.take_front(half), starts, workgroup, memories);
+      },
       [&] {
         buildParts(b, parts.drop_front(half), starts.drop_front(half),
                    workgroup, memories);

@@ -147,8 +147,9 @@ llvm::Error MapSchedule::choose(Chooser &b, Fusion &fusion,
     MapPlan plan = part.plan;
     plan.repeats = repeats ? repeats : plan.repeats;
     if (part.staged)
-      b.note(llvm::formatv("each workgroup transposes {0} elements in its memory",
-                           part.staged->countElements()));
+      b.note(
+          llvm::formatv("each workgroup transposes {0} elements in its memory",
+                        part.staged->countElements()));
     else if (tour.transposes())
       b.note(llvm::formatv("each thread transposes {0} x {0} elements",
                            plan.repeats * plan.width));
@@ -178,8 +179,7 @@ llvm::Error MapSchedule::emit(KernelBuilder &b, Fusion &,
     if (!chosen.empty())
       own.plan.repeats = repeats;
   }
-  bool transposes =
-      parts.size() == 1 && parts[0].transposes();
+  bool transposes = parts.size() == 1 && parts[0].transposes();
   launchMap(b,
             b.op.getCopies() ? "copy"
             : transposes     ? "transpose"

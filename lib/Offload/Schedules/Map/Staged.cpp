@@ -16,17 +16,19 @@ using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 /// How far a step along `axis` goes in `input`, at the most.
-static double findDistance(const Fusion &fusion, const Access &input, int axis) {
-  double distance =
-      llvm::is_contained(input.axes, axis) ? guess(input.view.strides[axis]) : 0;
+static double findDistance(const Fusion &fusion, const Access &input,
+                           int axis) {
+  double distance = llvm::is_contained(input.axes, axis)
+                        ? guess(input.view.strides[axis])
+                        : 0;
   for (auto [further, lookup] : llvm::zip(input.axes, input.lookups))
     if (fusion.getAxes(lookup) & getAxes(axis))
       distance = std::max(distance, guess(input.view.strides[further]));
   return distance;
 }
 
-/// The first input that varies along all axes, if no such input has its elements
-/// near each other along `axis`.
+/// The first input that varies along all axes, if no such input has its
+/// elements near each other along `axis`.
 static const Access *findScattered(const Fusion &fusion, int axis) {
   constexpr double kFar = 16;
   const Access *first = nullptr;
@@ -57,10 +59,13 @@ std::optional<StagedMap> StagedMap::plan(HostBuilder &b, const Fusion &fusion,
   auto walk = [&](const Access &access) {
     SmallVector<int> order = listAxes(fusion.kept);
     llvm::stable_sort(order, [&](int lhs, int rhs) {
-      return findDistance(fusion, access, lhs) < findDistance(fusion, access, rhs);
+      return findDistance(fusion, access, lhs) <
+             findDistance(fusion, access, rhs);
     });
     unsigned known = llvm::is_contained(axes, order.front()) ? width : 1;
-    return Walk{order, {order.front(), std::max(b.findWidths(fusion, order.front()).sure, known)}};
+    return Walk{order,
+                {order.front(),
+                 std::max(b.findWidths(fusion, order.front()).sure, known)}};
   };
   map.loads = walk(*input);
   map.stores = walk(output);
@@ -70,8 +75,8 @@ std::optional<StagedMap> StagedMap::plan(HostBuilder &b, const Fusion &fusion,
   return map;
 }
 
-/// The walk whose runs in memory are the shorter gets them doubled, until the box
-/// is full. Long sides stay powers of 2, which are cheap to divide by.
+/// The walk whose runs in memory are the shorter gets them doubled, until the
+/// box is full. Long sides stay powers of 2, which are cheap to divide by.
 void StagedMap::cutBox() {
   constexpr int64_t kLeastElements = 1024, kMostElements = 2048, kBoxes = 512,
                     kLongestExact = 16;
@@ -79,7 +84,8 @@ void StagedMap::cutBox() {
     return fusion->getSize(axes).getConstant().value_or(INT32_MAX);
   };
   int64_t bytes = getElementBytes(fusion->outputs.front()),
-          most = std::clamp(getSize(fusion->kept) / kBoxes, kLeastElements, kMostElements);
+          most = std::clamp(getSize(fusion->kept) / kBoxes, kLeastElements,
+                            kMostElements);
   extents.assign(fusion->sizes.size(), 1);
   for (const Walk *walk : {&loads, &stores})
     extents[walk->packet.axis] = walk->packet.width;
@@ -94,8 +100,8 @@ void StagedMap::cutBox() {
     return {INT64_MAX, kNoAxis};
   };
   while (2 * countElements() <= most) {
-    int axis = std::min(measure(stores), measure(loads),
-                        llvm::less_first()).second;
+    int axis =
+        std::min(measure(stores), measure(loads), llvm::less_first()).second;
     if (axis == kNoAxis)
       break;
     extents[axis] *= 2;
@@ -116,7 +122,8 @@ int64_t StagedMap::countElements() const { return llvm::product_of(extents); }
 
 Type StagedMap::getStagedType() const {
   const Access &output = fusion->outputs.front();
-  return IntegerType::get(output.element.getContext(), 8 * getElementBytes(output));
+  return IntegerType::get(output.element.getContext(),
+                          8 * getElementBytes(output));
 }
 
 Expression StagedMap::countWorkgroups(KernelBuilder &b) const {
@@ -127,7 +134,8 @@ Expression StagedMap::countWorkgroups(KernelBuilder &b) const {
 }
 
 /// A thread past an end repeats the last elements.
-SmallVector<StagedMap::Visit> StagedMap::visit(KernelBuilder &b, const Walk &walk,
+SmallVector<StagedMap::Visit> StagedMap::visit(KernelBuilder &b,
+                                               const Walk &walk,
                                                ArrayRef<Value> origin,
                                                unsigned threads) const {
   int64_t vectors = countElements() / walk.packet.width;
@@ -168,7 +176,8 @@ void StagedMap::build(KernelBuilder &b, Expression workgroup, unsigned threads,
     origin[axis] = (number % count).toIndex() * extents[axis];
     number = number / count;
   }
-  auto locate = [&](const Walk &walk, const Visit &own, unsigned slot) -> Value {
+  auto locate = [&](const Walk &walk, const Visit &own,
+                    unsigned slot) -> Value {
     return (own.position + slot * strides[walk.packet.axis]).toIndex();
   };
 

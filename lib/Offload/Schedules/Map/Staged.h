@@ -11,8 +11,8 @@
 
 namespace mlir::lane::offload {
 
-/// A workgroup computes a box of results in the order in which their input lies,
-/// and stores it in the order of the output. In between, the box lies in
+/// A workgroup computes a box of results in the order in which their input
+/// lies, and stores it in the order of the output. In between, the box lies in
 /// workgroup memory. That serves any sizes and alignments, short axes, and
 /// gathers.
 class StagedMap {

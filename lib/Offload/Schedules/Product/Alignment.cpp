@@ -25,7 +25,9 @@ void offload::alignOperand(Chooser &b, Access &input, ArrayRef<int> order,
       kVectorBytes / each, kLineBytes / each);
   Expression isAligned =
       input.view.strides[inner] == 1
-          ? b.isAligned(input, inner, std::min<int64_t>(bytes / each, elements)) & maySuit
+          ? b.isAligned(input, inner,
+                        std::min<int64_t>(bytes / each, elements)) &
+                maySuit
           : b.truth(false);
   if (matchPattern(Value(isAligned), m_One()))
     return;
@@ -95,7 +97,8 @@ std::optional<std::array<Value, 2>> offload::alignResult(Chooser &b,
   View padded = b.views.allocate(shape, output.getElementType());
   view.memref = padded.memref;
   view.offset = padded.offset;
-  for (auto [axis, size, stride] : llvm::zip_equal(order, shape, padded.strides))
+  for (auto [axis, size, stride] :
+       llvm::zip_equal(order, shape, padded.strides))
     std::tie(view.sizes[axis], view.strides[axis]) = std::tie(size, stride);
   auto write = cast<WriteOp>(output.op);
   write.getMemoryMutable().assign(b.getView(output, output.axes));

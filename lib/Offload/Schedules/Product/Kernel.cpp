@@ -44,7 +44,8 @@ void Matrices::takeWindows(const Convolution &convolution) {
   if (places->getShifting().empty())
     return;
   const Size &channels = convolution.input->view.sizes[depth];
-  overruns = !channels.isMultipleOf(getLeastDepth(getBytes(products.front().element)));
+  overruns =
+      !channels.isMultipleOf(getLeastDepth(getBytes(products.front().element)));
   block = overruns ? 0 : channels.factor;
 }
 
@@ -144,7 +145,8 @@ void ProductKernel::prepare() {
   for (auto [axis, size, peers] : llvm::zip_equal(
            std::array{matrices.rows, matrices.columns},
            std::array{schedule.rows, schedule.columns}, schedule.peers))
-    if (peers > 1 && !matrices.getSize(axis).isMultipleOf(int64_t(size) * peers))
+    if (peers > 1 &&
+        !matrices.getSize(axis).isMultipleOf(int64_t(size) * peers))
       spare |= getAxes(axis);
   Tiling sides[] = {
       matrices.getTiling(0, {schedule.rows, schedule.depth}, spare),
@@ -159,8 +161,9 @@ void ProductKernel::prepare() {
   operands.push_back(matrices.getOperand(0, sides[0], 0));
   Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
   for (size_t product : llvm::seq(matrices.products.size()))
-    descriptors.append(operands.emplace_back(matrices.getOperand(1, sides[1], product))
-                           .describe(b, schedule.peers[0], schedule.peers[1]));
+    descriptors.append(
+        operands.emplace_back(matrices.getOperand(1, sides[1], product))
+            .describe(b, schedule.peers[0], schedule.peers[1]));
   if (partials)
     for (const Access &total : partials->totals)
       partialTargets.push_back(describe(b, total, result));
@@ -302,7 +305,8 @@ void ProductKernel::launch() {
          schedule.peers[0];
   across = divideUp(b.getSize(matrices.getSize(matrices.columns)),
                     schedule.columns * schedule.peers[1]);
-  innerSteps = divideUp(b.getSize(matrices.getSize(matrices.depth)), schedule.depth);
+  innerSteps =
+      divideUp(b.getSize(matrices.getSize(matrices.depth)), schedule.depth);
   partSteps = allSteps = innerSteps * getSize(getAxes(matrices.outer));
   Expression tasks =
       down * across * schedule.peers[1] * getSize(getAxes(matrices.batch));

@@ -21,7 +21,9 @@ struct Matrices {
   /// Of the operands for the rows, or for the columns.
   Tiling getTiling(unsigned side, std::array<int64_t, 2> sizes = {1, 1},
                    Axes spare = 0) const {
-    return {{side ? columns : rows, depth}, sizes, spare,
+    return {{side ? columns : rows, depth},
+            sizes,
+            spare,
             places ? &*places : nullptr};
   }
   Axes getAxes(unsigned side) const { return getTiling(side).getAxes(); }

@@ -35,7 +35,8 @@ std::string ProductSchedule::describe() const {
 
 llvm::Expected<ProductSchedule>
 offload::makeSchedule(const ProductFacts &facts, unsigned rows,
-                      unsigned columns, unsigned depth, bool swaps, unsigned stages) {
+                      unsigned columns, unsigned depth, bool swaps,
+                      unsigned stages) {
   const Target &target = facts.target;
   bool isAsync = isAsynchronous(facts.engine),
        hasMaps = target.has(Feature::Tma);
@@ -171,8 +172,8 @@ T offload::rateAlignment(T bytes, const ProductFit &fit) {
   return misses(128) * fit.offLine + misses(32) * fit.offSector + 1;
 }
 
-/// The bytes that a row of a tile costs as much as. Through a window, TMA is slow
-/// with the shortest rows, and slower with one that it must fill out.
+/// The bytes that a row of a tile costs as much as. Through a window, TMA is
+/// slow with the shortest rows, and slower with one that it must fill out.
 static double weighRow(const ProductFacts &facts,
                        const ProductSchedule &schedule, unsigned side) {
   constexpr double kShortest = 32, kOfShortest = 96, kOfPartial = 210;
@@ -265,17 +266,18 @@ T offload::estimateTime(const ProductFacts &facts,
                 std::pow(received, 3) + std::pow(waited, 3)),
     storing = atMost(shape.rows, rows) *
               (columns * stored * ofByte *
-               (schedule.swaps ? fit.swappedStore
-                               : fit.store + fit.storePiece * 128 / piece) +
+                   (schedule.swaps ? fit.swappedStore
+                                   : fit.store + fit.storePiece * 128 / piece) +
                columns * facts.residualBytes * ofByte *
                    (schedule.splits    ? 0
                     : schedule.streams ? fit.receive
                                        : kOfResidual)),
     results = shape.rows * shape.columns,
-    streaming = ((shape.rows * getFreshBytes(0) + shape.columns * getFreshBytes(1)) *
-                     shape.depth * shape.outer +
-                 results * (facts.resultBytes + facts.residualBytes)) *
-                shape.batch / (fit.streaming * rates.memoryBytes),
+    streaming =
+        ((shape.rows * getFreshBytes(0) + shape.columns * getFreshBytes(1)) *
+             shape.depth * shape.outer +
+         results * (facts.resultBytes + facts.residualBytes)) *
+        shape.batch / (fit.streaming * rates.memoryBytes),
     // The peers of a cluster wait for each other.
       time = overlap(rounds * (steps * step + storing) *
                          (1 + fit.peerWait * std::log2(cluster)),
@@ -308,9 +310,9 @@ template Expression offload::estimateTime(const ProductFacts &,
                                           const ProductShape<Expression> &,
                                           const ProductFit &);
 
-/// Only the workers of `wgmma` have room for a residual beside the largest sums.
-/// Two groups of workers share an accumulator of `tcgen05` by halves, or else each
-/// holds all of it.
+/// Only the workers of `wgmma` have room for a residual beside the largest
+/// sums. Two groups of workers share an accumulator of `tcgen05` by halves, or
+/// else each holds all of it.
 static bool tendsToSpill(const ProductFacts &facts,
                          const ProductSchedule &schedule) {
   constexpr unsigned kMostWords = 160;
@@ -333,7 +335,8 @@ offload::listSchedules(const ProductFacts &facts,
       std::max(facts.depth, getLeastDepth(facts.elementBytes)));
   // The bytes of a step. The last of each tap should not be half empty.
   SmallVector<unsigned> steps = {128, 256};
-  int64_t row = std::max(facts.channels[0], facts.channels[1]) * facts.elementBytes;
+  int64_t row =
+      std::max(facts.channels[0], facts.channels[1]) * facts.elementBytes;
   if (row > 64 && row < 512 && (row - 1) % 128 < 64)
     steps.append({64, 192});
   SmallVector<ProductSchedule> schedules;
@@ -374,12 +377,12 @@ offload::listSchedules(const ProductFacts &facts,
              !facts.sides[0].isComputed && !facts.sides[1].isComputed,
          [&](ProductSchedule &own) {
            unsigned half = facts.target.getWorkgroupMemoryLimit() / 2 - 3584,
-                    staged =
-                        std::min(llvm::bit_ceil(2 * rows * columns), 32U << 10) +
-                        own.streams * rows * columns * facts.residualBytes;
-           own.stages =
-               (half - std::min(half, staged)) / (own.depth * (rows * facts.sides[0].bytes +
-                                               columns * facts.sides[1].bytes));
+                    staged = std::min(llvm::bit_ceil(2 * rows * columns),
+                                      32U << 10) +
+                             own.streams * rows * columns * facts.residualBytes;
+           own.stages = (half - std::min(half, staged)) /
+                        (own.depth * (rows * facts.sides[0].bytes +
+                                      columns * facts.sides[1].bytes));
            return own.leavesRoom =
                       own.stages > 2 && own.stages < schedule->stages;
          });

@@ -31,16 +31,17 @@ struct ProductFacts {
   bool promotes;
   /// The length of the innermost sum, or the most that it may be.
   int64_t depth;
-  /// The steps along it that share their scales or their group; zero for all of them.
+  /// The steps along it that share their scales or their group; zero for all of
+  /// them.
   int64_t block = 0;
   bool hasWindows = false;
   /// For a convolution: how often the taps read each element of either side.
   std::array<int64_t, 2> rereads = {1, 1};
-  /// For the side whose windows have the sum along their channels: those channels,
-  /// with any padding. Zero if that is not known.
+  /// For the side whose windows have the sum along their channels: those
+  /// channels, with any padding. Zero if that is not known.
   std::array<int64_t, 2> channels = {0, 0};
-  /// What is loaded for each result after its sum, as a residual is, and whether
-  /// the chip's copy engine could do that.
+  /// What is loaded for each result after its sum, as a residual is, and
+  /// whether the chip's copy engine could do that.
   unsigned residualBytes = 0;
   bool mayStream = false;
 };
@@ -70,8 +71,8 @@ struct ProductSchedule {
   bool streams = false;
 };
 
-/// Completes a schedule, with the `stages` that it prefers if those are 0. Gives
-/// why the chip cannot run it otherwise.
+/// Completes a schedule, with the `stages` that it prefers if those are 0.
+/// Gives why the chip cannot run it otherwise.
 llvm::Expected<ProductSchedule> makeSchedule(const ProductFacts &facts,
                                              unsigned rows, unsigned columns,
                                              unsigned depth, bool swaps,

@@ -41,7 +41,8 @@ static std::array<int64_t, 2> countRereads(const Fusion &fusion,
 
 /// Whether a tensor map surely takes the tiles of `input`. No stream may load
 /// what its kernel writes.
-static bool mayStream(const Fusion &fusion, const Access &input, Tiling tiling) {
+static bool mayStream(const Fusion &fusion, const Access &input,
+                      Tiling tiling) {
   constexpr size_t kMostDimensions = 5;
   Packet packet = {findContiguousAxis(input, getAxes(tiling.axes)),
                    kVectorBytes / getElementBytes(input)};
@@ -67,8 +68,10 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
       side.isComputed |= !operand.isDirect();
       if (const Access *input =
               fusion.findInput(matrices.products[product].sides[number]))
-        side.isKMajor &= one.hasPlaces() ? one.axes[0] == matrices.places->getAxis()
-                             : findContiguousAxis(*input, one.getAxes()) != one.axes[0];
+        side.isKMajor &=
+            one.hasPlaces()
+                ? one.axes[0] == matrices.places->getAxis()
+                : findContiguousAxis(*input, one.getAxes()) != one.axes[0];
     }
   }
   if (matrices.places) {
@@ -100,7 +103,8 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
     if (scale)
       facts.block =
           std::gcd(facts.block, findBlock(fusion, scale, matrices.depth));
-  facts.depth = matrices.getSize(matrices.depth).getConstant().value_or(INT32_MAX);
+  facts.depth =
+      matrices.getSize(matrices.depth).getConstant().value_or(INT32_MAX);
   return facts;
 }
 
@@ -124,7 +128,8 @@ SmallVector<Access *> ProductPlan::findOperands(unsigned side) const {
     if (Axes both = matrices.getAxes(side);
         contains(fusion.getAxes(input.element), both) &&
         fitsTile(input.getElementType()) &&
-        (matrices.getTiling(side).hasPlaces() || findContiguousAxis(input, both) != kNoAxis ||
+        (matrices.getTiling(side).hasPlaces() ||
+         findContiguousAxis(input, both) != kNoAxis ||
          input.view.strides[matrices.depth].getConstant()))
       operands.push_back(&input);
   return operands;

@@ -126,7 +126,10 @@ findBest(Chooser &b, const ProductFacts &facts,
   if (!b.memo->has_value())
     *b.memo = Memo();
   Key key = {{int(facts.engine), facts.elementBytes, facts.products,
-              facts.resultBytes, facts.promotes, facts.depth, facts.block, facts.hasWindows, facts.rereads[0], facts.rereads[1], facts.channels[0], facts.channels[1], facts.residualBytes, facts.mayStream},
+              facts.resultBytes, facts.promotes, facts.depth, facts.block,
+              facts.hasWindows, facts.rereads[0], facts.rereads[1],
+              facts.channels[0], facts.channels[1], facts.residualBytes,
+              facts.mayStream},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)
@@ -202,9 +205,9 @@ static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
         continue;
       shape.slowness[side] = 1;
       for (const Access *input : plan.findOperands(side))
-        time += kLaunch +
-                2.0 * countElements(*input) *
-                    getElementBytes(*input) / getRates(b.target).memoryBytes;
+        time += kLaunch + 2.0 * countElements(*input) *
+                              getElementBytes(*input) /
+                              getRates(b.target).memoryBytes;
     }
     for (const ProductSchedule &best : findBest(b, plan.facts, shape))
       time += estimateTime(plan.facts, best, shape);
@@ -329,7 +332,8 @@ llvm::Error MatrixSchedule::choose(Chooser &b, Fusion &fusion,
                                    Attribute request) const {
   if (StringRef refusal = Convolution::refuse(fusion, findProducts(fusion));
       !refusal.empty())
-    return llvm::createStringError("this cannot run as a product, as " + refusal);
+    return llvm::createStringError("this cannot run as a product, as " +
+                                   refusal);
   ProductPlan plan(b, fusion);
   if (!request && splitSiblings(b, plan))
     return llvm::Error::success();
@@ -342,7 +346,8 @@ llvm::Error MatrixSchedule::choose(Chooser &b, Fusion &fusion,
   alignOperands(b, plan);
   SmallVector<std::array<Value, 2>> copies;
   for (Access &output : fusion.outputs)
-    if (auto copy = plan.matrices.places ? std::nullopt : alignResult(b, output))
+    if (auto copy =
+            plan.matrices.places ? std::nullopt : alignResult(b, output))
       copies.push_back(*copy);
   if (llvm::Error error = pickSchedules(b, plan, request))
     return error;

@@ -44,10 +44,11 @@ void offload::launchMerge(KernelBuilder &b, const Fusion &fusion,
   b.withWidths(
       fusion, axes.kept.back(),
       [&](unsigned width) {
-        launchRowKernel(
-            b, fusion, axes,
-            planAcross(fusion, estimate(fusion.getSize(fusion.kept)), parts, {axes.kept.back(), width}),
-            &partials, /*stage=*/1);
+        launchRowKernel(b, fusion, axes,
+                        planAcross(fusion,
+                                   estimate(fusion.getSize(fusion.kept)), parts,
+                                   {axes.kept.back(), width}),
+                        &partials, /*stage=*/1);
       },
       fusion.reduced);
 }

@@ -28,29 +28,31 @@ static SmallVector<const Access *> listRegular(const Fusion &fusion) {
 static Expression measure(HostBuilder &b, const Access &access) {
   Expression span = b.index(1);
   for (const MemoryAxis &dimension : listDimensions(access))
-    span = (b.getSize(access.view.sizes[dimension.axis])
-                .apply<arith::MaxUIOp>(1) -
-            1) * b.getSize(access.view.strides[dimension.axis]) +
-           span;
+    span =
+        (b.getSize(access.view.sizes[dimension.axis]).apply<arith::MaxUIOp>(1) -
+         1) *
+            b.getSize(access.view.strides[dimension.axis]) +
+        span;
   return span;
 }
 
 Expression offload::fitsNarrowIndices(HostBuilder &b, const Fusion &fusion) {
   // This leaves room for the boxes and the threads that pass an end.
   constexpr int64_t kMostCount = 1 << 30, kLongestBox = 128;
-  Expression fits = (b.getSize(fusion.getSize(fusion.kept)) < kMostCount) &
-                    (b.getSize(fusion.getSize(fusion.getAllAxes() &
-                                              ~fusion.kept)) < kMostCount);
+  Expression fits =
+      (b.getSize(fusion.getSize(fusion.kept)) < kMostCount) &
+      (b.getSize(fusion.getSize(fusion.getAllAxes() & ~fusion.kept)) <
+       kMostCount);
   for (const Access *access : listRegular(fusion)) {
     fits = (measure(b, *access) < INT32_MAX) & fits;
     for (const MemoryAxis &dimension : listDimensions(*access)) {
-      fits = (b.getSize(access->view.strides[dimension.axis]) < INT32_MAX) & fits;
+      fits =
+          (b.getSize(access->view.strides[dimension.axis]) < INT32_MAX) & fits;
       if (!dimension.isWindow)
         continue;
       Expression reach = b.index(std::abs(dimension.before));
       for (auto [axis, step] : dimension.terms)
-        reach = (b.getSize(fusion.sizes[axis]) + kLongestBox) * step +
-                reach;
+        reach = (b.getSize(fusion.sizes[axis]) + kLongestBox) * step + reach;
       fits = (reach < INT32_MAX) &
              (b.getSize(access->view.sizes[dimension.axis]) != 0) & fits;
     }
@@ -158,7 +160,8 @@ Box::Address Box::locate(const Access &access, ArrayRef<Piece> pieces) {
   // The constant stays apart, so that it becomes part of the instruction.
   Expression sum = narrow(b.index(0));
   int64_t constant = 0, divisor = view.offset.factor;
-  for (auto [dimension, piece] : llvm::zip_equal(footprint.dimensions, pieces)) {
+  for (auto [dimension, piece] :
+       llvm::zip_equal(footprint.dimensions, pieces)) {
     const Size &stride = view.strides[dimension.axis];
     Expression index = sum.of(0);
     int64_t rest = piece.offset, multiple = rest;
@@ -212,8 +215,7 @@ Value Box::load(const Access &input, ArrayRef<Piece> pieces) {
   };
   if (!input.fill)
     return take();
-  Value fill = b.broadcast(
-      arith::ConstantOp::create(b, input.fill), packet);
+  Value fill = b.broadcast(arith::ConstantOp::create(b, input.fill), packet);
   // Wide indices also serve for an empty image, which has no nearest place.
   if (!footprint.flat || matchPattern(Value(address.isInside), m_Zero()))
     return b.choose(
@@ -267,11 +269,13 @@ Value Box::extract(Value vector, int64_t slot) {
   if (!isa<VectorType>(vector.getType()))
     return vector;
   Value &known = extracted[{vector, slot}];
-  return known = known ? known : b.createOrFold<vector::ExtractOp>(vector, slot);
+  return known =
+             known ? known : b.createOrFold<vector::ExtractOp>(vector, slot);
 }
 
 /// The vector of the elements at some slots of other vectors, or the only one.
-static Value assemble(KernelBuilder &b, ArrayRef<std::pair<Value, int64_t>> parts,
+static Value assemble(KernelBuilder &b,
+                      ArrayRef<std::pair<Value, int64_t>> parts,
                       function_ref<Value(Value, int64_t)> extract) {
   Value first = parts.front().first;
   if (parts.size() == 1)
@@ -296,7 +300,8 @@ Value Box::read(const Access &input, Offsets at, Packet packet, Type element) {
       ++at[packet.axis];
       parts.push_back(find(input, at, element));
     }
-  return assemble(b, parts, [&](Value own, int64_t slot) { return extract(own, slot); });
+  return assemble(b, parts,
+                  [&](Value own, int64_t slot) { return extract(own, slot); });
 }
 
 void Box::write(const Access &output, Packet packet,
@@ -322,7 +327,8 @@ void Box::write(const Access &output, Packet packet,
         first[packet.axis] -= slot;
       parts.emplace_back(get(first), slot);
     }
-    store(output, pieces,
-          assemble(b, parts, [&](Value own, int64_t slot) { return extract(own, slot); }));
+    store(output, pieces, assemble(b, parts, [&](Value own, int64_t slot) {
+            return extract(own, slot);
+          }));
   }
 }

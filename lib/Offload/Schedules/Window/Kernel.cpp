@@ -6,7 +6,8 @@
 //
 // A thread computes a box of neighbouring results, whose windows overlap, in
 // straight code. Where results are few and their sums long, as in the gradient
-// of a filter, the threads of a workgroup take different boxes of the same sums.
+// of a filter, the threads of a workgroup take different boxes of the same
+// sums.
 //
 //===----------------------------------------------------------------------===//
 
@@ -51,7 +52,8 @@ private:
   Type getTotalType(const Reduction &reduction) const;
   Value spread(const Reduction &reduction, Value value) const;
   SmallVector<int> orderLoops(const Reduction &reduction) const;
-  Tuple loop(const Reduction &reduction, Tuple start, Value first, Value stride);
+  Tuple loop(const Reduction &reduction, Tuple start, Value first,
+             Value stride);
   std::map<Offsets, SmallVector<Step>> listRows(const Reduction &reduction,
                                                 ArrayRef<Offsets> taps) const;
   Tuple takeSteps(const Reduction &reduction, Box &inner, Tuple totals);
@@ -116,11 +118,11 @@ void Results::bindKept(ValueRange values) {
 /// Some chips find the maxima of two narrow floats in one instruction.
 Type Results::getTotalType(const Reduction &reduction) const {
   Type type = reduction.term.getType();
-  bool isNative = b.target.getVendor() == Vendor::NVIDIA &&
-                  b.target.has(Feature::MinMaxNaN) &&
-                  (type.isF16() || type.isBF16()) && !tiling.plan.shares &&
-                  (reduction.kind == Kind::MAXIMUMF ||
-                   reduction.kind == Kind::MINIMUMF);
+  bool isNative =
+      b.target.getVendor() == Vendor::NVIDIA &&
+      b.target.has(Feature::MinMaxNaN) && (type.isF16() || type.isBF16()) &&
+      !tiling.plan.shares &&
+      (reduction.kind == Kind::MAXIMUMF || reduction.kind == Kind::MINIMUMF);
   return isNative ? type : widenFloat(type);
 }
 
@@ -294,7 +296,8 @@ bool offload::mayShareSums(const Fusion &fusion) {
          getAxes(only.loops) == (fusion.getAllAxes() & ~fusion.kept);
 }
 
-int64_t offload::countSharedBytes(const Target &target, const WindowTiling &tiling) {
+int64_t offload::countSharedBytes(const Target &target,
+                                  const WindowTiling &tiling) {
   const Fusion &fusion = tiling.fusion;
   Type type = widenFloat(fusion.reductions.front().term.getType());
   return tiling.plan.threads / target.getWaveSize() * tiling.plan.lanes *
@@ -315,8 +318,9 @@ static void combineThreads(KernelBuilder &b, const WindowPlan &plan, Kind kind,
                   b.getAttr<ClusterAttr>(wave / plan.lanes, plan.lanes),
                   /*workgroup=*/false)
                   .getResult(0);
-  Value shared = b.allocateShared({subgroups, int64_t(totals.size()), plan.lanes},
-                                  totals.front().getType());
+  Value shared =
+      b.allocateShared({subgroups, int64_t(totals.size()), plan.lanes},
+                       totals.front().getType());
   b.when(lane < plan.lanes, [&] {
     for (auto [number, total] : llvm::enumerate(totals))
       memref::StoreOp::create(b, total, shared,
@@ -327,10 +331,11 @@ static void combineThreads(KernelBuilder &b, const WindowPlan &plan, Kind kind,
     use(b.iterate(b.index(1), b.index(subgroups), b.index(1), totals,
                   [&](Expression other, Tuple sums) {
                     for (auto [number, sum] : llvm::enumerate(sums))
-                      sum = combine(b, kind, sum,
-                                    memref::LoadOp::create(
-                                        b, shared,
-                                        {other, b.index(int64_t(number)), lane}));
+                      sum =
+                          combine(b, kind, sum,
+                                  memref::LoadOp::create(
+                                      b, shared,
+                                      {other, b.index(int64_t(number)), lane}));
                     return sums;
                   }));
   });
@@ -375,7 +380,9 @@ void offload::launchWindowKernel(KernelBuilder &b, const WindowTiling &tiling,
   // A workgroup takes a few channels at many places, whose windows overlap.
   int64_t channels = tiling.countChannelBoxes().value_or(1),
           lanes = plan.lanes == 0 ? channels : std::gcd(plan.lanes, channels),
-          places = lanes == channels ? 1 : std::max<int64_t>(plan.threads / lanes, 1);
+          places = lanes == channels
+                       ? 1
+                       : std::max<int64_t>(plan.threads / lanes, 1);
   Expression boxes = box.count(tiling.axes.kept),
              all = divideUp(boxes, channels * places) * (channels * places);
   b.launch("window", {divideUp(all, plan.threads)}, plan.threads, [&] {

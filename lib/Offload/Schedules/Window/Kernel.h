@@ -1,4 +1,5 @@
-//===- Kernel.h - Kernels in which windows slide through registers *- C++ -*-===//
+//===- Kernel.h - Kernels in which windows slide through registers *- C++
+//-*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

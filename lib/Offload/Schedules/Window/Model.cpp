@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A larger box loads and widens fewer elements for each result, but leaves fewer
-// threads to hide the memory's latency. The model counts the instructions of a
-// box, and the cache lines that a subgroup touches with each access.
+// A larger box loads and widens fewer elements for each result, but leaves
+// fewer threads to hide the memory's latency. The model counts the instructions
+// of a box, and the cache lines that a subgroup touches with each access.
 //
 //===----------------------------------------------------------------------===//
 
@@ -51,7 +51,8 @@ struct Count {
 };
 } // namespace
 
-Count::Count(const WindowTiling &tiling) : tiling(tiling), fusion(tiling.fusion) {
+Count::Count(const WindowTiling &tiling)
+    : tiling(tiling), fusion(tiling.fusion) {
   const WindowPlan &plan = tiling.plan;
   int64_t channels = tiling.countChannelBoxes().value_or(kLanes),
           lanes = plan.lanes ? plan.lanes : channels;
@@ -82,9 +83,10 @@ double Count::countUnits(const Access &access, int64_t bytes) const {
   SmallVector<int64_t, 8> strides(fusion.sizes.size(), 0);
   for (const MemoryAxis &dimension : listDimensions(access))
     for (auto [axis, step] : dimension.terms)
-      strides[axis] += step * int64_t(std::min(
-                                  guessCount(access.view.strides[dimension.axis]),
-                                  double(INT32_MAX)));
+      strides[axis] +=
+          step *
+          int64_t(std::min(guessCount(access.view.strides[dimension.axis]),
+                           double(INT32_MAX)));
   SmallVector<int64_t, kLanes> units;
   for (ArrayRef<int64_t> origin : origins) {
     int64_t offset = 0;
@@ -115,7 +117,8 @@ void Count::addAccess(const Access &access, bool isStore) {
   Work &work =
       !isStore && (fusion.getAxes(access.element) & ~fusion.kept) ? step : once;
   double words = std::max(elements * getElementBytes(access) / 4, pieces);
-  work.instructions += pieces + (pieces - sure) * (2 + (access.fill ? words / pieces : 0));
+  work.instructions +=
+      pieces + (pieces - sure) * (2 + (access.fill ? words / pieces : 0));
   if (isStore) {
     work.sectors += pieces * countUnits(access, kSectorBytes);
     return;
@@ -137,10 +140,9 @@ void Count::addArithmetic() {
     auto count = double(tiling.getExtent(axes));
     if (const Reduction *reduction = fusion.findReduction(&op)) {
       // The product that a sum adds is counted in its place.
-      double each =
-          isa<fuse::FoldOp>(op)
-              ? double(op.getRegion(0).front().getOperations().size())
-              : !reduction->term.getDefiningOp<arith::MulFOp>();
+      double each = isa<fuse::FoldOp>(op)
+                        ? double(op.getRegion(0).front().getOperations().size())
+                        : !reduction->term.getDefiningOp<arith::MulFOp>();
       for (int axis : reduction->loops)
         each += tiling.mayPassEnd(axis, tiling.extents[axis] - 1) ? 0.5 : 0;
       step.instructions +=
@@ -179,7 +181,8 @@ static double countResidentThreads(const Count &count) {
   return std::min(kRegisters / count.countRegisters(), kMostThreads);
 }
 
-int64_t offload::countResident(const Target &target, const WindowTiling &tiling) {
+int64_t offload::countResident(const Target &target,
+                               const WindowTiling &tiling) {
   return getRates(target).multiprocessors *
          std::max<int64_t>(int64_t(countResidentThreads(Count(tiling))) /
                                tiling.plan.threads,
@@ -205,8 +208,8 @@ int64_t offload::chooseLanes(const Target &target, const WindowTiling &tiling) {
   if (tiling.plan.shares)
     return std::clamp<int64_t>(
         std::min(int64_t(llvm::bit_ceil(uint64_t(2 * kSectorBytes / bytes))),
-                 int64_t(llvm::bit_floor(uint64_t(
-                     tiling.guessBoxes(getAxes(axes.channel)))))),
+                 int64_t(llvm::bit_floor(
+                     uint64_t(tiling.guessBoxes(getAxes(axes.channel)))))),
         1, target.getWaveSize());
   // Whole sectors, and at least a line.
   int64_t channels = tiling.countChannelBoxes().value_or(0);
@@ -217,7 +220,8 @@ int64_t offload::chooseLanes(const Target &target, const WindowTiling &tiling) {
   return 0;
 }
 
-std::string offload::findFlaw(const Target &target, const WindowTiling &tiling) {
+std::string offload::findFlaw(const Target &target,
+                              const WindowTiling &tiling) {
   constexpr int64_t kMostSharedBytes = 48 << 10, kMostResults = 256;
   const WindowPlan &plan = tiling.plan;
   const Fusion &fusion = tiling.fusion;
@@ -235,9 +239,10 @@ std::string offload::findFlaw(const Target &target, const WindowTiling &tiling) 
   if (!mayShareSums(fusion))
     return "only a single reduction that may be reordered can be split";
   if (!llvm::isPowerOf2_64(plan.lanes) || plan.lanes > wave)
-    return llvm::formatv("with a split, its lanes must be a power of 2 up to {0}",
-                         wave);
-  if (int64_t bytes = countSharedBytes(target, tiling); bytes > kMostSharedBytes)
+    return llvm::formatv(
+        "with a split, its lanes must be a power of 2 up to {0}", wave);
+  if (int64_t bytes = countSharedBytes(target, tiling);
+      bytes > kMostSharedBytes)
     return llvm::formatv("it needs {0} bytes of workgroup memory, but may have "
                          "{1}; take fewer threads, lanes or channels",
                          bytes, kMostSharedBytes);
@@ -246,11 +251,11 @@ std::string offload::findFlaw(const Target &target, const WindowTiling &tiling) 
 
 /// In microseconds.
 static double estimate(const Target &target, const WindowTiling &tiling) {
-  // In cycles, of which a multiprocessor needs one for 128 instructions at best.
-  // These were fitted to poolings and depthwise convolutions on an H200.
-  constexpr double kIssued = 128, kOfIssue = 1.7, kOfLine = 0.26, kOfSector = 1.8,
-                   kOfMemory = 750, kOfCache = 180, kOfInstruction = 1.5,
-                   kOfLaunch = 3000, kMostRegisters = 200;
+  // In cycles, of which a multiprocessor needs one for 128 instructions at
+  // best. These were fitted to poolings and depthwise convolutions on an H200.
+  constexpr double kIssued = 128, kOfIssue = 1.7, kOfLine = 0.26,
+                   kOfSector = 1.8, kOfMemory = 750, kOfCache = 180,
+                   kOfInstruction = 1.5, kOfLaunch = 3000, kMostRegisters = 200;
   const Rates &rates = getRates(target);
   const WindowPlan &plan = tiling.plan;
   const Fusion &fusion = tiling.fusion;
@@ -261,19 +266,22 @@ static double estimate(const Target &target, const WindowTiling &tiling) {
   if (plan.shares) {
     int64_t parts = countParts(target, tiling),
             sharers = parts * plan.threads / plan.lanes;
-    threads = std::ceil(threads / double(plan.lanes)) * double(plan.lanes * sharers);
+    threads =
+        std::ceil(threads / double(plan.lanes)) * double(plan.lanes * sharers);
     steps = std::ceil(steps / double(sharers));
     count.once = {double(tiling.getExtent(fusion.kept)) *
-                  (4 + 2 * std::log2(double(kLanes) / double(std::min(plan.lanes, kLanes))))};
+                  (4 + 2 * std::log2(double(kLanes) /
+                                     double(std::min(plan.lanes, kLanes))))};
     further = parts > 1 ? kOfLaunch : 0;
   }
   threads /= rates.multiprocessors;
-  double instructions = count.once.instructions + steps * count.step.instructions,
+  double instructions =
+             count.once.instructions + steps * count.step.instructions,
          cache = kOfLine * (count.once.lines + steps * count.step.lines) +
                  kOfSector * count.once.sectors,
          latency = kOfMemory * (plan.shares ? steps + 1 : 2),
          // Nothing overlaps the work of the last threads.
-         tail = kOfInstruction * instructions + kOfCache * (steps - 1),
+      tail = kOfInstruction * instructions + kOfCache * (steps - 1),
          rounds = std::max(threads / countResidentThreads(count), 1.0);
   // Each of these bounds the time, and they overlap only in part.
   double sum = 0;
@@ -328,10 +336,9 @@ SmallVector<RankedPlan, 0> offload::rankPlans(const Target &target,
   constexpr int64_t kShortestShared = 128, kMostUsualSteps = 2400;
   SmallVector<WindowPlan, 0> plans;
   for (bool shares : {false, true}) {
-    if (shares &&
-        (!mayShareSums(fusion) ||
-         guessCount(fusion.getSize(fusion.getAllAxes() & ~fusion.kept)) <
-             kShortestShared))
+    if (shares && (!mayShareSums(fusion) ||
+                   guessCount(fusion.getSize(fusion.getAllAxes() &
+                                             ~fusion.kept)) < kShortestShared))
       continue;
     SmallVector<WindowPlan, 0> own = {like};
     own.front().shares = shares;
@@ -367,7 +374,8 @@ SmallVector<RankedPlan, 0> offload::rankPlans(const Target &target,
     WindowTiling tiling(fusion, axes, plan);
     tiling.plan.lanes = chooseLanes(target, tiling);
     if (tiling.getExtent(fusion.getAllAxes()) <= kMostUsualSteps &&
- (overlap || plan.shares || tiling.getExtent(getAxes(axes.places)) <= kMostApart) &&
+        (overlap || plan.shares ||
+         tiling.getExtent(getAxes(axes.places)) <= kMostApart) &&
         findFlaw(target, tiling).empty() &&
         seen.emplace(plan.shares, tiling.extents).second)
       ranked.push_back({tiling.plan, estimate(target, tiling)});

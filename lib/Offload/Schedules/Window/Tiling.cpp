@@ -34,7 +34,8 @@ SmallVector<MemoryAxis, 5> offload::listDimensions(const Access &access) {
 
 double offload::guessCount(const Size &size) {
   constexpr double kUnknown = 64;
-  return std::abs(double(size.factor)) * std::pow(kUnknown, size.symbols.size());
+  return std::abs(double(size.factor)) *
+         std::pow(kUnknown, size.symbols.size());
 }
 
 static const Access *findImage(const Fusion &fusion) {
@@ -143,14 +144,15 @@ void WindowTiling::unroll(ArrayRef<int> order) {
 }
 
 WindowTiling::WindowTiling(const Fusion &fusion, const WindowAxes &axes,
-               const WindowPlan &plan)
+                           const WindowPlan &plan)
     : fusion(fusion), axes(axes), plan(plan),
       extents(fusion.sizes.size() + 1, 1) {
   auto cut = [&](int axis, int64_t wanted) {
     if (axis == kNoAxis)
       return;
     const Size &size = fusion.sizes[axis];
-    wanted = std::clamp<int64_t>(size.getConstant().value_or(wanted), 1, wanted);
+    wanted =
+        std::clamp<int64_t>(size.getConstant().value_or(wanted), 1, wanted);
     extents[axis] =
         axes.exact & getAxes(axis) ? findDivisor(size, wanted) : wanted;
   };
@@ -172,7 +174,8 @@ int64_t WindowTiling::getExtent(Axes set) const {
 double WindowTiling::guessBoxes(Axes set) const {
   double product = 1;
   for (int axis : listAxes(set))
-    product *= std::ceil(guessCount(fusion.sizes[axis]) / double(extents[axis]));
+    product *=
+        std::ceil(guessCount(fusion.sizes[axis]) / double(extents[axis]));
   return product;
 }
 
@@ -222,7 +225,7 @@ unsigned WindowTiling::getWidth(const Access &access) const {
 }
 
 SmallVector<Piece> WindowTiling::listPieces(const Access &access,
-                                      const MemoryAxis &dimension) const {
+                                            const MemoryAxis &dimension) const {
   SmallVector<int64_t, 32> offsets = {-dimension.before};
   for (auto [axis, step] : dimension.terms) {
     size_t count = offsets.size();
@@ -253,8 +256,8 @@ bool WindowTiling::mayPassEnd(int axis, int64_t offset) const {
 }
 
 std::pair<bool, bool> WindowTiling::findOverhang(const Access &access,
-                                           const MemoryAxis &dimension,
-                                           Piece piece) const {
+                                                 const MemoryAxis &dimension,
+                                                 Piece piece) const {
   if (!dimension.isWindow)
     return {false, mayPassEnd(dimension.axis, piece.offset)};
   if (!access.fill && llvm::none_of(dimension.terms, [&](auto term) {

@@ -69,7 +69,8 @@ struct Piece {
 /// Cuts all axes of a fusion into boxes.
 class WindowTiling {
 public:
-  WindowTiling(const Fusion &fusion, const WindowAxes &axes, const WindowPlan &plan);
+  WindowTiling(const Fusion &fusion, const WindowAxes &axes,
+               const WindowPlan &plan);
 
   int64_t getExtent(Axes set) const;
   bool isWhole(int axis) const { return fusion.sizes[axis] == extents[axis]; }
@@ -101,7 +102,8 @@ private:
   void unroll(ArrayRef<int> order);
 };
 
-/// Whether a box moves `access` itself. The others have subscripts of their own.
+/// Whether a box moves `access` itself. The others have subscripts of their
+/// own.
 inline bool isRegular(const Access &access) { return access.lookups.empty(); }
 
 } // namespace mlir::lane::offload

@@ -84,9 +84,10 @@ Refusal WindowSchedule::suits(linalg::GenericOp, const Fusion &fusion) const {
     bool hasGroups = fusion.kept & ~product->own[0] & ~product->own[1],
          isLong = guessCount(fusion.getSize(loops)) > kMostTaps,
          isGradient = guessCount(fusion.getSize(loops & sliding)) >
-                      guessCount(fusion.getSize(places)) &&
+                          guessCount(fusion.getSize(places)) &&
                       guessCount(fusion.getSize(loops & sliding)) > kMostTaps;
-    // A stem has few channels too, but many filters. Its gradient may have groups.
+    // A stem has few channels too, but many filters. Its gradient may have
+    // groups.
     if (!isNarrow(isGradient ? product->own[image] : loops) ||
         ((!hasGroups || isLong) && !isNarrow(product->own[1 - image])))
       return "its channels fill tiles";
