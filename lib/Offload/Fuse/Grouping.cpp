@@ -140,13 +140,18 @@ static bool isProduct(const Group &alone) {
 linalg::GenericOp Grouping::findNarrowedProduct(linalg::GenericOp op) {
   if (op.getNumResults() != 1 || !isMap(op))
     return {};
+  auto isRepeated = [&](Value input) {
+    return guess(multiply(sizes.getShape(input))) <
+           guess(multiply(sizes.getShape(op.getResult(0))));
+  };
   SmallVector<linalg::GenericOp> chain = {op};
   for (size_t next = 0; next < std::min(chain.size(), kMostAncestors); ++next)
     for (Value input : chain[next].getDpsInputs()) {
       linalg::GenericOp producer = findProducer(input);
       if (!producer || !producer->hasOneUse() ||
           !mayShareKernel(producer, op) ||
-          getElementBits(input) <= getElementBits(op.getResult(0)))
+          getElementBits(input) <= getElementBits(op.getResult(0)) ||
+          isRepeated(input))
         continue;
       if (isProduct(getAlone(producer)))
         return producer;

@@ -224,9 +224,7 @@ static SmallVector<int> chooseAxes(const Fusion &fusion,
                                    const Convolution &convolution) {
   // Below this many multiplies, a launch costs more than idle columns do.
   constexpr double kLeastWork = 1 << 21;
-  constexpr int64_t kLargestStride = 8;
-  // A weight gradient loads its other operand again for each tap.
-  int64_t leastBytes = convolution.sumsPlaces ? 128 : 32;
+  constexpr int64_t kLeastBytes = 32, kLargestStride = 8;
   const Access &input = *convolution.input;
   int64_t each = getElementBits(input.element) / 8,
           bytes = fusion.getSize(getAxes(convolution.channel))
@@ -236,17 +234,20 @@ static SmallVector<int> chooseAxes(const Fusion &fusion,
   if (bytes == 0 || (convolution.channel != kNoAxis &&
                      guess(fusion.getSize(fusion.getAllAxes())) < kLeastWork))
     return {};
-  bool isNarrow = bytes < leastBytes, isWanted = bytes % kVectorBytes != 0;
+  // A weight gradient loads its other operand again for each tap, so longer rows
+  // pay there. The taps of a further dimension make the copy much larger.
+  int64_t first = convolution.sumsPlaces ? 4 * kLeastBytes : kLeastBytes,
+          further = convolution.sumsPlaces ? 2 * kLeastBytes : kLeastBytes;
+  bool isNarrow = bytes < first, isWanted = bytes % kVectorBytes != 0;
   Axes axes = getAxes(convolution.channel);
   for (const WindowAxis &window : llvm::reverse(convolution.windows)) {
     int64_t taps =
         fusion.getSize(getAxes(window.tap)).getConstant().value_or(0);
     // Windows that do not overlap cost nothing to lay side by side.
+    bool isFree = isNarrow && taps <= window.stride;
     if (window.tap == kNoAxis || taps == 0 ||
-        ((bytes >= leastBytes ||
-          (isWanted && bytes >= leastBytes / 2 && convolution.sumsPlaces)) &&
-         window.stride <= kLargestStride &&
-         !(isNarrow && taps <= window.stride)))
+        (bytes >= (isWanted ? further : first) &&
+         window.stride <= kLargestStride && !isFree))
       continue;
     axes |= getAxes(window.tap);
     bytes *= taps;

@@ -70,9 +70,8 @@ Refusal WindowSchedule::suits(linalg::GenericOp, const Fusion &fusion) const {
   Axes sliding = fusion.getWindowAxes();
   if (sliding == 0)
     return "it has no window";
-  auto isNarrow = [&](Axes set) {
-    return fusion.getSize(set & ~sliding).getConstant().value_or(kLeastOfTile) <
-           kLeastOfTile;
+  auto isNarrow = [&](Axes set, int64_t least) {
+    return fusion.getSize(set & ~sliding).getConstant().value_or(least) < least;
   };
   for (const Reduction &each : fusion.reductions) {
     std::optional<Contraction> product = Contraction::match(fusion, each);
@@ -82,14 +81,12 @@ Refusal WindowSchedule::suits(linalg::GenericOp, const Fusion &fusion) const {
     unsigned image = (product->own[0] & sliding) == 0;
     Axes loops = getAxes(each.loops), places = product->own[image] & sliding;
     bool hasGroups = fusion.kept & ~product->own[0] & ~product->own[1],
-         isLong = guessCount(fusion.getSize(loops)) > kMostTaps,
          isGradient = guessCount(fusion.getSize(loops & sliding)) >
                           guessCount(fusion.getSize(places)) &&
                       guessCount(fusion.getSize(loops & sliding)) > kMostTaps;
-    // A stem has few channels too, but many filters. Its gradient may have
-    // groups.
-    if (!isNarrow(isGradient ? product->own[image] : loops) ||
-        ((!hasGroups || isLong) && !isNarrow(product->own[1 - image])))
+    // A stem has few channels too, but many filters.
+    if (!isNarrow(isGradient ? product->own[image] : loops, kLeastOfTile) ||
+        !isNarrow(product->own[1 - image], kLeastOfTile << hasGroups))
       return "its channels fill tiles";
   }
   return {};
