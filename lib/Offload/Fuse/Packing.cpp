@@ -234,8 +234,8 @@ static SmallVector<int> chooseAxes(const Fusion &fusion,
   if (bytes == 0 || (convolution.channel != kNoAxis &&
                      guess(fusion.getSize(fusion.getAllAxes())) < kLeastWork))
     return {};
-  // A weight gradient loads its other operand again for each tap, so longer rows
-  // pay there. The taps of a further dimension make the copy much larger.
+  // A weight gradient loads its other operand again for each tap, so longer
+  // rows pay there. The taps of a further dimension make the copy much larger.
   int64_t first = convolution.sumsPlaces ? 4 * kLeastBytes : kLeastBytes,
           further = convolution.sumsPlaces ? 2 * kLeastBytes : kLeastBytes;
   bool isNarrow = bytes < first, isWanted = bytes % kVectorBytes != 0;
