@@ -74,7 +74,7 @@ class StandIn:
         self.callbacks = {
             name: self.bind(name) for name in FUNCTIONS if name.startswith("hip") == is_hip
         }
-        words = [f"a{number}" for number in range(12)]
+        words = [f"a{number}" for number in range(15)]
         source = "".join(
             f"long {name}({', '.join('long ' + word for word in words)}) {{ return ((long (*)"
             f"({', '.join(['long'] * len(words))})){ctypes.cast(callback, ctypes.c_void_p).value})"

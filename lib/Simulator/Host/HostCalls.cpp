@@ -151,11 +151,11 @@ static void encodeInPlace(Wave &wave, Arguments in) {
     map.steps[own] = 1;
   }
   map.interleave = request.interleave;
-  map.isIm2col = request.isIm2col();
+  map.mode = request.isIm2col();
   auto narrow = [](int64_t corner) {
     return int32_t(std::clamp<int64_t>(corner, INT32_MIN, INT32_MAX));
   };
-  for (Word own : seq<Word>(map.isIm2col ? request.rank - 2 : 0)) {
+  for (Word own : seq<Word>(map.isIm2col() ? request.rank - 2 : 0)) {
     map.steps[own + 1] = request.slides[own].stride;
     map.lower[own] = narrow(request.slides[own].lower);
     map.upper[own] = narrow(request.slides[own].upper);

@@ -34,22 +34,22 @@ const char *TensorMap::findFault(unsigned rank) const {
   unsigned rowBytes = box[0] * getElementBytes();
   if (lastDimension + 1U != rank)
     return "has another rank than the instruction";
-  if (rank < 3 && (isIm2col || interleave != 0))
+  if (rank < 3 && (isIm2col() || interleave != 0))
     return "needs at least 3 dimensions, for im2col or an interleave";
-  if (interleave > 2 || swizzle > 3 || (isIm2col && interleave != 0))
+  if (interleave > 2 || swizzle > 3 || (isIm2col() && interleave != 0))
     return "has an interleave or swizzle that the simulator does not know";
   if (address % kChunk != 0)
     return "has an address that is no multiple of 16 bytes";
   uint64_t bits = address;
   for (unsigned dimension : seq(rank)) {
-    if (sizes[dimension] == 0 || (!isIm2col && box[dimension] - 1U >= 256))
+    if (sizes[dimension] == 0 || (!isIm2col() && box[dimension] - 1U >= 256))
       return "has a size of 0, or a box of more than 256";
     if (dimension != 0 &&
         (strides[dimension] % kChunk != 0 || strides[dimension] >> 40))
       return "has a stride that is no multiple of 16 bytes, or is 2^40 or more";
     if (steps[dimension] - 1U >= 8)
       return "has an element stride that is not from 1 to 8";
-    if (steps[dimension] != 1 && !isIm2col)
+    if (steps[dimension] != 1 && !isIm2col())
       return "has an element stride that the simulator does not know";
     bits |= dimension == 0 ? 0 : strides[dimension];
   }
@@ -60,7 +60,7 @@ const char *TensorMap::findFault(unsigned rank) const {
       (swizzle != 0 && interleave == 0 && rowBytes > kChunk << swizzle))
     return "has a row that is no multiple of 16 bytes, or is wider than its "
            "swizzle";
-  if (const char *fault = isIm2col ? findIm2colFault(*this) : nullptr)
+  if (const char *fault = isIm2col() ? findIm2colFault(*this) : nullptr)
     return fault;
   constexpr unsigned kFirstFloat = 6;
   return fill != 0 && type < kFirstFloat ? "fills integers with NaN" : nullptr;
@@ -308,7 +308,7 @@ static void copyTensor(Wave &wave, const Ptx &ptx) {
   Workgroup &own = *wave.dispatch.shared;
   wave.forEach([&](unsigned lane) {
     TensorMap map = readMap(wave, lane, ptx.get(wave, loads, lane), rank);
-    if (map.isIm2col != isIm2col)
+    if (map.isIm2col() != isIm2col)
       wave.fail(lane, "of this instruction and its tensor map, only one has "
                       "the im2col mode");
     auto origin = map_to_vector(seq(rank), [&](size_t dimension) {

@@ -21,11 +21,12 @@ struct TensorMap {
   uint16_t box[kMostDimensions];
   uint8_t steps[kMostDimensions], lastDimension, type, interleave, swizzle,
       fill;
-  /// An im2col map's box is channels by pixels. Its corners are W first, and
-  /// count from the two ends of the tensor.
-  bool isIm2col;
+  /// 1 for an im2col map, which only the host can make. Its box is channels by
+  /// pixels. Its corners are W first, and count from the two ends of the tensor.
+  uint8_t mode;
   int32_t lower[kMostDimensions - 2], upper[kMostDimensions - 2];
 
+  bool isIm2col() const { return mode == 1; }
   unsigned getElementBytes() const {
     constexpr unsigned bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4};
     return type < std::size(bytes) ? bytes[type] : 0;
