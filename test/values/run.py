@@ -9,6 +9,7 @@ import json
 import os
 import random
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -161,6 +162,8 @@ def spell(counter):
 
 
 def main():
+    # A shell's background jobs ignore interrupts, which some tests send and wait for.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="pick tests by a part of their name")
     parser.add_argument("--lit", help="the path of lit; with it, the lit and unit tests run too")

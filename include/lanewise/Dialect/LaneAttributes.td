@@ -50,8 +50,7 @@ def Lane_ProcessorAttr
 def Lane_TensorMapInterleaveKindAttr
     : Lane_EnumAttr<Lane_TensorMapInterleaveKind, "interleave"> {
   let description = [{
-    This has no work to do: `lane.descriptor` takes only `none`, and no other op
-    takes it.
+    On `lane.descriptor`, the bytes of channels that lie together in its memref.
   }];
 }
 def Lane_TensorMapL2PromoKindAttr

@@ -52,7 +52,7 @@ def Lane_DescriptorOp : Lane_DescribingOp<"descriptor"> {
     | `swizzle` | Of the tile in workgroup memory; by default the widest that fits. A hint |
     | `l2promo` | The size of fills of the L2 cache. A hint |
     | `oob` | What a load gives past the edges: `zero`, or `nan` for 16-bit floats |
-    | `interleave` | `interleave_16b` or `interleave_32b`: the memref is [..., channel blocks, spatial dimensions, 16 or 32 bytes of channels], and a tile's channels run on from block to block. See [Tiles](../kernels/tiles.md) |
+    | `interleave` | `interleave_16b` or `interleave_32b`: the memref is [images, slices, 1 to 3 spatial dimensions, 16 or 32 bytes of channels], and a tile's channels run on from slice to slice. See [Tiles](../kernels/tiles.md) |
     | `peers` | A promise that this many neighbouring workgroups along x (1, 2 or 4, which divides the grid) always load the same tile, so that they can share the load |
     | `lane.peer_stride` | The peers are this many workgroups apart, and not neighbours. Another descriptor of the ring must have that many neighbours as its peers, and the two numbers of peers multiply to at most 8. So workgroups in a rectangle can share both operands |
 

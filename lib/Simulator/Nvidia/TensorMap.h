@@ -22,7 +22,8 @@ struct TensorMap {
   uint8_t steps[kMostDimensions], lastDimension, type, interleave, swizzle,
       fill;
   /// 1 for an im2col map, which only the host can make. Its box is channels by
-  /// pixels. Its corners are W first, and count from the two ends of the tensor.
+  /// pixels. Its corners are W first, and count from the two ends of the
+  /// tensor.
   uint8_t mode;
   int32_t lower[kMostDimensions - 2], upper[kMostDimensions - 2];
 

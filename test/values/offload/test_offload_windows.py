@@ -199,7 +199,8 @@ class WindowTest(OffloadTest):
         total = p.reduce("arith.addf", p.cast(p.cast(y, "f16"), "f32"), "nxyc->nxy")
         wanted = np.maximum(wanted * scale + residual, 0).sum(-1)
         self.check(p.give(total), wanted, kernels="window rows")
-        self.assertIn("2x5x6x8xf16", offload(p.source(), self.targets[0])[0])
+        for target in self.targets:
+            self.assertIn("2x5x6x8xf16", offload(p.source(), target)[0])
 
     def test_maxima_keep_nan_and_infinities(self):
         for layer in [
