@@ -168,7 +168,7 @@ void TileSource::addMatrix(const Places *places) {
 
 /// Each other axis is a window with one place, whose offset is its index.
 void TileSource::addRuns(const Places &places, int channel) {
-  for (auto [axis, size] : places.findRuns(access))
+  for (const auto &[axis, size] : places.findRuns(access))
     dimensions.push_back({size, access.view.strides[axis], {}, size});
   dimensions.front().terms = {{lines, 1}};
   for (int axis : access.axes)
@@ -308,7 +308,7 @@ Tuple TileSource::locate(KernelBuilder &b, ArrayRef<Value> place) const {
   Tuple indices;
   for (auto [number, dimension] : llvm::enumerate(dimensions)) {
     Expression index = b.index(0);
-    for (auto [axis, factor] : dimension.terms)
+    for (const auto &[axis, factor] : dimension.terms)
       index = b.of(place[axis]) * b.getSize(factor) + index;
     for (int axis : number == shifted ? ArrayRef(shifting) : ArrayRef<int>())
       index = b.of(place[axis]) *

@@ -402,7 +402,7 @@ void LayoutChooser::run() {
     if (!visited.contains(op))
       orderOperands(op);
   // These wishes do not spread, as a filter's layout is no concern of others.
-  for (auto [access, last] : needs)
+  for (const auto &[access, last] : needs)
     suggest(access, last);
   for (auto [access, last] : needs) {
     if (endsWith(access, last.back()))

@@ -177,7 +177,7 @@ class WindowTest(OffloadTest):
         p = Program()
         layer = Layer(NCHW, (2, 3, 5, 8), (3, 3), schedule="columns = 4, rows = 2")
         y, wanted = layer.convolve(p)
-        steps = "prepare-tensors form-fusions merge-siblings assign-buffers".split()
+        steps = ["prepare-tensors", "form-fusions", "merge-siblings", "assign-buffers"]
         for target in self.targets:
             options = f"--lane-choose-schedules=target={target.chip} wave={target.wave}"
             flags = [*(f"--lane-{step}" for step in steps), options]

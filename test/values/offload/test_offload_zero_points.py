@@ -54,7 +54,9 @@ def multiply(
     windows = Windows(p, layout, x, w, stride, dilation)
     old = p.fill(7, [windows.sizes[letter] for letter in result], "i32")
     inputs, maps, lines, factors, points = [x, w], [windows.subscripts, window], [], [], []
-    for side, (zero, sign, letters) in enumerate(zip(zeros, signs, (windows.letters, window))):
+    for side, (zero, sign, letters) in enumerate(
+        zip(zeros, signs, (windows.letters, window), strict=True)
+    ):
         points.append(point := draw_zero(p, zero, sizes))
         codes, offset = (
             p[inputs[side]].values % 256 if sign == "u" else p[inputs[side]].values,

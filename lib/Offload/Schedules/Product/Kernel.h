@@ -31,7 +31,7 @@ struct Matrices {
   Size getSize(int axis) const { return getTiling(0).getSize(fusion, axis); }
   TileOperand getOperand(unsigned side, Tiling tiling, size_t product) const {
     return {fusion, products[product].sides[side], tiling,
-            overruns && side == places->convolution.side};
+            overruns && places && side == places->convolution.side};
   }
 
   const Fusion &fusion;

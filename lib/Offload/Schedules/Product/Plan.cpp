@@ -70,7 +70,7 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
               fusion.findInput(matrices.products[product].sides[number]))
         side.isKMajor &=
             one.hasPlaces()
-                ? one.axes[0] == matrices.places->getAxis()
+                ? one.axes[0] == one.places->getAxis()
                 : findContiguousAxis(*input, one.getAxes()) != one.axes[0];
     }
   }
