@@ -245,7 +245,8 @@ static void checkStore(const Wave &wave, unsigned lane, const TensorMap &map,
                        ArrayRef<int64_t> origin) {
   if (*min_element(origin) < 0)
     wave.fail(lane, "a TMA store has a negative coordinate");
-  if (*min_element(map.lower) < 0 || *max_element(map.upper) > 0)
+  if (map.isIm2col() &&
+      (*min_element(map.lower) < 0 || *max_element(map.upper) > 0))
     wave.fail(lane, "the bounding box of a store reaches outside its tensor");
 }
 
