@@ -166,6 +166,11 @@ Value Views::toMemRef(const View &view) {
   if (!isDense || type.getStridesAndOffset().first != strides)
     type = MemRefType::Builder(type).setLayout(
         b.getAttr<StridedLayoutAttr>(view.offset.getStatic(), strides));
+  // Upstream folds a view of static shape away if it has the type of its
+  // source, even where the strides that the type leaves open are others.
+  if (type.hasStaticShape() && ShapedType::isDynamicShape(strides))
+    type = MemRefType::Builder(type).setLayout(
+        b.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, strides));
   OpFoldResult offset = sizes.buildMixed(b, view.offset);
   SmallVector<OpFoldResult> shape = sizes.buildMixed(b, view.sizes);
   return memref::ReinterpretCastOp::create(b, type, view.memref, offset, shape,

@@ -139,6 +139,12 @@ class ProductTest(OffloadTest):
                 streams = "lane.acc_load" not in offload(p.source(), target)[0]
                 self.assertEqual(streams, target.chip in ("sm90", "sm100"))
 
+    def test_a_square_with_open_strides_is_not_taken_for_its_transpose(self):
+        p, a = Program(), draw(16, 16)
+        x = p.argument(a, "f16")
+        p.layouts[x.name] = "strided<[?, ?]>"
+        self.check(p.give(p.contract("mk,kn->mn", x, x), p.transpose(x, (1, 0))), a @ a, a.T)
+
     def test_consumers_fuse(self):
         p, product, expected = einsum("mk,kn->mn", {"m": 100, "n": 72, "k": 40})
         bias, skip = draw(72), draw(100, 72)
