@@ -56,6 +56,8 @@ private:
   Editor editor;
   Memories memories;
   Stores stores;
+  /// The tensors whose memory host code or its own kernels may hold.
+  DenseSet<Value> exposed;
 };
 } // namespace
 
@@ -123,6 +125,9 @@ void DestinationChooser::redirect(MaterializeInDestinationOp store,
     old.setWritable(true);
     stores[old] = store;
   };
+  // Upstream's analysis sees no use of a tensor's memory through `to_buffer`.
+  if (old && chain.start && exposed.contains(old))
+    return;
   // A loop may lie between the two.
   if (old && (!chain.start || chain.root == old))
     return overwriteOld();
@@ -205,6 +210,8 @@ void DestinationChooser::iterateInPlace(Value old, OpOperand &next) {
 }
 
 Stores DestinationChooser::run() {
+  for (auto op : collectHostOps<fuse::ExposeOp>(editor.function))
+    exposed.insert(editor.findOrigin(op.getTensor()));
   for (Block *block : collectHostBlocks(editor.function)) {
     redirectStores(*block);
     ValueRange olds;

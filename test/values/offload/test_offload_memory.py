@@ -80,6 +80,19 @@ class MemoryTest(CostTest):
         }}"""
         self.check(source, [f32(4)], {0: f32(4), 1: 9 - f32(4)})
 
+    def test_a_donated_result_spares_the_buffer_of_its_argument(self):
+        source = f"""{VECTORS}
+        func.func @f(%a: !t {{lane.donate = 0}}, %out: !m) -> !t {{
+          %nine = arith.constant 9.0 : f32
+          %m = bufferization.to_buffer %a : !t to !m
+          linalg.fill ins(%nine : f32) outs(%m : !m)
+          %y = bufferization.to_tensor %m restrict : !m to !t
+          %r = arith.addf %y, %y : !t
+          bufferization.materialize_in_destination %y in writable %out : (!t, !m) -> ()
+          return %r : !t
+        }}"""
+        self.check(source, [f32(4), f32(4)], {0: np.full(4, 18), 1: np.full(4, 9)})
+
     def test_a_fill_shows_through_a_view(self):
         source = """
         !view = memref<?xf32, strided<[1]>>
