@@ -81,12 +81,38 @@ def write_products(widths: list[int]) -> str:
     return write_function([values[0], *weights], lines, values[-1])
 
 
+def write_optimizer(count: int) -> str:
+    """Each parameter is updated in place, by a gradient of its own."""
+    of = "tensor<64x64xf32>"
+    arguments = [f"%w{n}: {of} {{lane.donate = {n}}}, %g{n}: {of}" for n in range(count)]
+    body = "\n".join(f"%x{n} = arith.subf %w{n}, %g{n} : {of}" for n in range(count))
+    names, types = ", ".join(f"%x{n}" for n in range(count)), ", ".join([of] * count)
+    return f"func.func @f({', '.join(arguments)}) -> ({types}) {{\n{body}\nreturn {names} : {types}}}"
+
+
+def write_cache(layers: int) -> str:
+    """Each layer reads its part of one donated cache, and writes a token into that."""
+    token, cache = "tensor<64xf32>", f"tensor<{layers}x16x64xf32>"
+    lines = []
+    for n in range(layers):
+        lines += [
+            f"%k{n} = tensor.extract_slice %c{n}[{n}, 0, 0][1, 1, 64][1, 1, 1] : {cache} to {token}",
+            f"%x{n + 1} = arith.addf %x{n}, %k{n} : {token}",
+            f"%c{n + 1} = tensor.insert_slice %x{n + 1} into %c{n}[{n}, %at, 0][1, 1, 64][1, 1, 1]"
+            f" : {token} into {cache}",
+        ]
+    head = f"func.func @f(%c0: {cache} {{lane.donate = 0}}, %x0: {token}, %at: index) -> {cache} {{"
+    return "\n".join([head, *lines, f"return %c{layers} : {cache}", "}"])
+
+
 # How to write each program, and its smaller size.
 PROGRAMS: dict[str, tuple[Callable[[int], str], int]] = {
     "encoder": (write_encoder, 6),
     "elementwise": (write_chain, 1000),
-    "concatenation": (write_concatenation, 100),
-    "insert_slice": (write_insertions, 100),
+    "concatenation": (write_concatenation, 1000),
+    "insert_slice": (write_insertions, 1000),
+    "optimizer": (write_optimizer, 500),
+    "cache": (write_cache, 100),
     "equal-matmuls": (lambda count: write_products([128] * (count + 1)), 100),
     "distinct-matmuls": (
         lambda count: write_products([128 + 16 * n for n in range(count + 1)]),

@@ -158,7 +158,7 @@ def run_and_judge(programs):
     except AssertionError as error:
         found = re.search(r".*(error|Assertion|Stack dump).*", str(error))
         reason = (found[0] if found else " ".join(str(error).split()))[:300]
-        is_refused = re.search(r"error: .*lane\.schedule", reason)
+        is_refused = re.search(r"error: .*(lane\.schedule|decides the size of a result)", reason)
         return [(REFUSED if is_refused else FAILED, reason)] * len(programs)
     with np.errstate(all="ignore"):
         return list(map(judge, programs, results))

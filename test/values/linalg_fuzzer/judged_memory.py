@@ -135,6 +135,9 @@ class JudgedMemory(JudgedProgram):
         spelled = spell_place(size.name or size.number for size in sizes)
         text = f"memref.expand_shape {view.name} {groups} output_shape {spelled} : {view.type} into {{}}"
         strides = view.strides and (times(view.strides[0], factor), *view.strides)
+        # Upstream takes this one layout for none.
+        if view.strides and tuple(view.strides) == (1,) and view.offset == 0:
+            strides = None
         split = self.make_view(text, view, sizes=sizes, strides=strides)
         return self.derive(split, view, lambda places: places.reshape(split.shape))
 

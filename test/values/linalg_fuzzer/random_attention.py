@@ -154,7 +154,7 @@ class RandomAttention(RowPatterns):
         weights = self.convert(weights, self.pick(v.element, v.element, "f32"))
         out = self.pick(v.element, "f32")
         steps = "\n".join(self.lines[first:])
-        if v.element in HALVES and (v.element == out or re.search(rf"\b{v.element}\b", steps)):
+        if v.element in HALVES and (v.element == out or re.search(rf"[ x]{v.element}\b", steps)):
             is_narrow = re.search(rf"(subf|softmax) .*[ x]{v.element}\b", steps)
             self.round_early(weights, v.element, is_narrow)
         with self.allow(unread=np.broadcast_to(self.unread, logits.shape)[:, :, None]):
@@ -168,6 +168,7 @@ class RandomAttention(RowPatterns):
         if is_narrow:
             # Nor need it round the steps of a narrow softmax, whose exponent magnifies one.
             error = error * (3 + abs(np.log(np.fmax(abs(bounds.low), get_smallest(element)))))
-        loose = bounds.loosened(error, get_smallest(element))
+        # The weights are lowered until their sum is under 1, and then have no subnormals of f32.
+        loose = bounds.loosened(error, max(get_smallest(element), weights.shape[2] * 2.0**-125))
         loose.high = np.where((bounds.high == 0) & ~self.unread, get_smallest(element), loose.high)
         self.known[weights.name] = loose
