@@ -87,7 +87,9 @@ def write_optimizer(count: int) -> str:
     arguments = [f"%w{n}: {of} {{lane.donate = {n}}}, %g{n}: {of}" for n in range(count)]
     body = "\n".join(f"%x{n} = arith.subf %w{n}, %g{n} : {of}" for n in range(count))
     names, types = ", ".join(f"%x{n}" for n in range(count)), ", ".join([of] * count)
-    return f"func.func @f({', '.join(arguments)}) -> ({types}) {{\n{body}\nreturn {names} : {types}}}"
+    return (
+        f"func.func @f({', '.join(arguments)}) -> ({types}) {{\n{body}\nreturn {names} : {types}}}"
+    )
 
 
 def write_cache(layers: int) -> str:

@@ -5,6 +5,7 @@ lanewise_precompile(Llvm)
 lanewise_library(Target Target/Rates.cpp Target/Target.cpp LINK Lanewise::MLIR)
 
 lanewise_library(Dialect
+  Dialect/AtomicOps.cpp
   Dialect/CollectiveOps.cpp
   Dialect/HostOps.cpp
   Dialect/LaneAttributes.cpp
@@ -15,6 +16,7 @@ lanewise_library(Dialect
   Dialect/MoveOps.cpp
   Dialect/QueryOps.cpp
   Dialect/TargetLookup.cpp
+  Dialect/TensorOps.cpp
   Dialect/TileOps.cpp
   Dialect/UpstreamEnums.cpp
   PRECOMPILED Mlir
@@ -132,6 +134,7 @@ add_dependencies(LanewiseTiles lanewise-tile-tablegen)
 lanewise_library(Conversion
   Conversion/Approximations.cpp
   Conversion/Assembly.cpp
+  Conversion/AtomicOps.cpp
   Conversion/DppFolds.cpp
   Conversion/HostOps.cpp
   Conversion/LaneToGPU.cpp
@@ -203,6 +206,7 @@ lanewise_library(Offload
   Offload/Analysis/Convolution.cpp
   Offload/Analysis/Fusion.cpp
   Offload/Analysis/Memories.cpp
+  Offload/Analysis/Orders.cpp
   Offload/Analysis/Reductions.cpp
   Offload/Analysis/Searches.cpp
   Offload/Analysis/Sizes.cpp
@@ -218,6 +222,7 @@ lanewise_library(Offload
   Offload/Canonicalize.cpp
   Offload/Dialects.cpp
   Offload/Emit/EmitKernels.cpp
+  Offload/Emit/Exchanges.cpp
   Offload/Emit/HostBuilder.cpp
   Offload/Emit/KernelBuilder.cpp
   Offload/Emit/Places.cpp
@@ -229,6 +234,7 @@ lanewise_library(Offload
   Offload/Forall/Untile.cpp
   Offload/Fuse/Batches.cpp
   Offload/Fuse/Constants.cpp
+  Offload/Fuse/Consumers.cpp
   Offload/Fuse/DeviceNumbers.cpp
   Offload/Fuse/Editor.cpp
   Offload/Fuse/FormFusions.cpp
@@ -244,9 +250,11 @@ lanewise_library(Offload
   Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
   Offload/Fuse/Preparations.cpp
+  Offload/Fuse/Scatters.cpp
   Offload/Fuse/Siblings.cpp
   Offload/Fuse/Storage.cpp
   Offload/Fuse/Stores.cpp
+  Offload/Fuse/TensorOps.cpp
   Offload/Fuse/WideSums.cpp
   Offload/Host/Memory.cpp
   Offload/Host/PlaceBuffers.cpp
@@ -258,7 +266,11 @@ lanewise_library(Offload
   Offload/Prepare/CallSites.cpp
   Offload/Prepare/Calls.cpp
   Offload/Prepare/Checks.cpp
+  Offload/Prepare/Disguises.cpp
   Offload/Prepare/Foreign.cpp
+  Offload/Prepare/FrontEndAttention.cpp
+  Offload/Prepare/FrontEndSyntax.cpp
+  Offload/Prepare/FrontEnds.cpp
   Offload/Prepare/Generics.cpp
   Offload/Prepare/Globals.cpp
   Offload/Prepare/PrepareTensors.cpp
@@ -291,7 +303,15 @@ lanewise_library(Offload
   Offload/Schedules/Rows/Online.cpp
   Offload/Schedules/Rows/Partials.cpp
   Offload/Schedules/Rows/Rows.cpp
+  Offload/Schedules/Scan/Kernel.cpp
+  Offload/Schedules/Scan/Scan.cpp
+  Offload/Schedules/Scan/Totals.cpp
   Offload/Schedules/Schedule.cpp
+  Offload/Schedules/Sort/Entries.cpp
+  Offload/Schedules/Sort/Merges.cpp
+  Offload/Schedules/Sort/Radix.cpp
+  Offload/Schedules/Sort/Selection.cpp
+  Offload/Schedules/Sort/Sort.cpp
   Offload/Schedules/Window/Box.cpp
   Offload/Schedules/Window/Kernel.cpp
   Offload/Schedules/Window/Model.cpp
@@ -356,7 +376,9 @@ lanewise_library(Simulator
   Simulator/Core/Image.cpp
   Simulator/Core/Memory.cpp
   Simulator/Core/Ordering.cpp
+  Simulator/Core/Residents.cpp
   Simulator/Core/Schedule.cpp
+  Simulator/Core/Traffic.cpp
   Simulator/Core/Wave.cpp
   Simulator/Core/Workgroup.cpp
   Simulator/Host/HostCalls.cpp

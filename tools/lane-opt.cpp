@@ -6,6 +6,7 @@
 
 #include "Backend/ExternalTools.h"
 #include "Launch/Files.h"
+#include "Offload/Offload.h"
 #include "Tool.h"
 #include "lanewise/Pipelines/Lowering.h"
 #include "lanewise/Pipelines/Passes.h"
@@ -69,6 +70,7 @@ int main(int argc, char **argv) {
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
   mlir::lane::registerLoweringDialects(registry);
+  mlir::lane::registerFrontEndSyntax(registry);
   mlir::lane::registerTransformOps(registry);
   mlir::lane::registerLanePasses();
   std::string input, output;

@@ -215,7 +215,7 @@ static void convert(ValueBuilder &b, WaitOp op) {
   }
 }
 
-static void convert(ValueBuilder &b, FenceOp op) {
+static void convert(ValueBuilder &b, tile::FenceOp op) {
   switch (Fence kind = op.getKind()) {
   case Fence::WorkgroupMemory:
     NVVM::FenceProxyOp::create(
@@ -317,9 +317,9 @@ Tuple lane::convertToNVVM(ValueBuilder &b, Operation *op) {
       .Case<MapPoolOp, TestSignalOp>(
           [&](auto typed) { return Tuple{convert(b, typed)}; })
       .Case<AcquireMapOp, ArriveAfterMultipliesOp, ArriveOp, CommitOp,
-            CopyChunkOp, ExpectOp, FenceOp, InitSignalOp, LoadBoxOp, MakeMapOp,
-            NamedBarrierOp, PrefetchMapOp, SetRegistersOp, StoreBoxOp, SyncOp,
-            WaitOp, WriteToPeerOp>([&](auto typed) {
+            CopyChunkOp, ExpectOp, tile::FenceOp, InitSignalOp, LoadBoxOp,
+            MakeMapOp, NamedBarrierOp, PrefetchMapOp, SetRegistersOp,
+            StoreBoxOp, SyncOp, WaitOp, WriteToPeerOp>([&](auto typed) {
         convert(b, typed);
         return Tuple();
       })

@@ -37,8 +37,8 @@ static LogicalResult verifyScope(OpT op) {
   return success();
 }
 
-static LogicalResult verifyCombinerRegion(Operation *op, Block &body,
-                                          TypeRange types) {
+LogicalResult lane::verifyPairRegion(Operation *op, Block &body,
+                                     TypeRange types, TypeRange yielded) {
   SmallVector<Type> twice(types);
   llvm::append_range(twice, types);
   if (!llvm::equal(body.getArgumentTypes(), twice))
@@ -46,9 +46,9 @@ static LogicalResult verifyCombinerRegion(Operation *op, Block &body,
            << "combiner takes (" << TypeRange(body.getArgumentTypes())
            << "); it needs the left values, then the right: (" << twice << ")";
   auto yield = body.empty() ? YieldOp() : dyn_cast<YieldOp>(body.back());
-  if (!yield || !llvm::equal(yield.getOperandTypes(), types))
+  if (!yield || !llvm::equal(yield.getOperandTypes(), yielded))
     return op->emitOpError()
-           << "combiner must end in a lane.yield of (" << types << ")";
+           << "combiner must end in a lane.yield of (" << yielded << ")";
   for (Operation &inner : body)
     if (!isMemoryEffectFree(&inner))
       return inner.emitOpError("has side effects, so it cannot be in a "
@@ -68,8 +68,9 @@ static LogicalResult verifyCombining(OpT op) {
     return op.emitOpError("needs either a kind or a combiner region, but has ")
            << (kind ? "both" : "neither");
   if (!kind)
-    return verifyCombinerRegion(op, op.getCombiner().front(),
-                                op.getValues().getTypes());
+    return verifyPairRegion(op, op.getCombiner().front(),
+                            op.getValues().getTypes(),
+                            op.getValues().getTypes());
   if (op.getValues().size() != 1)
     return op.emitOpError()
            << "a kind takes one value, but there are " << op.getValues().size()

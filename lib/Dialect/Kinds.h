@@ -45,6 +45,10 @@ inline bool accepts(Kind kind, bool isFloat) {
 /// Checks that `kind` can combine values of `type`.
 LogicalResult verifyKind(Operation *op, AllReduceOperation kind, Type type);
 
+/// Checks a region that takes `types` twice, and has no effects.
+LogicalResult verifyPairRegion(Operation *op, Block &body, TypeRange types,
+                               TypeRange yielded);
+
 } // namespace mlir::lane
 
 #endif // LANEWISE_LIB_DIALECT_KINDS_H

@@ -7,6 +7,7 @@
 #include "Offload/HostCode.h"
 
 #include "Offload/IR/FuseDialect.h"
+#include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -54,8 +55,9 @@ DenseSet<Operation *> offload::findDeviceCode(ModuleOp module) {
   return {reached.begin(), reached.end()};
 }
 
-constexpr auto kRunsForElements = llvm::IsaPred<linalg::LinalgOp, tensor::PadOp,
-                                                tensor::GenerateOp, FusionOp>;
+constexpr auto kRunsForElements =
+    llvm::IsaPred<linalg::LinalgOp, tensor::PadOp, tensor::GenerateOp, FusionOp,
+                  TensorScanOp, TensorSortOp, TensorTopKOp, TensorScatterOp>;
 
 SmallVector<Operation *> offload::collectHostOps(func::FuncOp function) {
   SmallVector<Operation *> ops;
@@ -103,4 +105,10 @@ bool offload::isReshape(Operation *op) {
 
 bool offload::isView(Operation *op) {
   return isReshape(op) || isa_and_present<tensor::ExtractSliceOp>(op);
+}
+
+Value offload::peelReshapes(Value tensor) {
+  while (isReshape(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
 }

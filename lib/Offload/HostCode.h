@@ -52,6 +52,7 @@ Value findSplat(Value tensor);
 /// and whether it gives them all. It may be null.
 bool isView(Operation *op);
 bool isReshape(Operation *op);
+Value peelReshapes(Value tensor);
 
 /// The canonicalizations of all loaded dialects, without those that can change
 /// a value.

@@ -40,6 +40,9 @@ constexpr StringLiteral kScheduleAttrName = "lane.schedule";
 constexpr StringLiteral kSizesSuffix = "_sizes";
 
 void registerOffloadDialects(DialectRegistry &registry);
+/// Lets `tm_tensor` and `iree_linalg_ext` be parsed, unless `context` has them.
+void registerFrontEndSyntax(DialectRegistry &registry,
+                            MLIRContext *context = nullptr);
 
 /// Adds the passes that `lane-offload` runs, to a pass manager for modules.
 void addOffloadPasses(OpPassManager &passes, const OffloadOptions &options);

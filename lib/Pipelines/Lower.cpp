@@ -10,6 +10,7 @@
 #include "Backend/UpstreamTarget.h"
 #include "Collectives/LowerKernel.h"
 #include "Collectives/Stages.h"
+#include "Conversion/AtomicOps.h"
 #include "Conversion/HostOps.h"
 #include "Conversion/Printers.h"
 #include "Conversion/PtxasFaults.h"
@@ -70,7 +71,7 @@ void Lowering::warnIfUnknown(const Kernel &kernel) {
 }
 
 bool lane::needsTarget(Operation *op) {
-  return isStockCrossLaneOp(op) ||
+  return isStockCrossLaneOp(op) || isAtomicOp(op) ||
          isa<CrossLaneOpInterface, TileOpInterface, TargetIsOp, PeerGatherOp,
              WorkgroupMemoryLimitOp, gpu::SubgroupSizeOp, gpu::SubgroupIdOp,
              gpu::NumSubgroupsOp>(op);
@@ -233,6 +234,7 @@ LogicalResult Lowering::runStep(Step step, Work &work, Operation *scope) {
     if ((hasTiles || llvm::any_of(kernel.collect(), needsTarget)) &&
         failed(lowerKernel(kernel, getPrinter(kernel.getTarget()), wanted)))
       return failure();
+    convertAtomicOps(kernel);
     if (failed(orderAtomics(kernel)))
       return failure();
     if (isForStock && op->hasAttr(kInternalAttrName) &&

@@ -6,6 +6,7 @@
 
 #include "lanewise/Pipelines/Pipeline.h"
 
+#include "Offload/Offload.h"
 #include "Pipelines/Compile.h"
 #include "lanewise/Pipelines/Passes.h"
 #include "mlir/InitAllDialects.h"
@@ -18,6 +19,7 @@ void lane::loadProgramDialects(MLIRContext &context) {
   DialectRegistry registry;
   registerAllDialects(registry);
   registerCompilerDialects(registry);
+  registerFrontEndSyntax(registry, &context);
   context.appendDialectRegistry(registry);
   loadCompilerDialects(context);
 }

@@ -7,6 +7,7 @@
 #include "Simulator/Simulator.h"
 
 #include "Simulator/Core/Grid.h"
+#include "Simulator/Core/Traffic.h"
 #include "Simulator/Host/HostCalls.h"
 #include "Target/Rates.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -51,6 +52,11 @@ public:
             const std::vector<uint64_t> &words) override;
 
 private:
+  unsigned countMultiprocessors(const Image *image) const {
+    if (options.multiprocessors || !image || !image->target)
+      return std::max(options.multiprocessors, 1U);
+    return getRates(*image->target).multiprocessors;
+  }
   void run(Function &function, Arguments arguments);
   Handler findHandler(CallInst &call);
   Handler findOffloadHandler(StringRef name);
@@ -67,6 +73,7 @@ private:
   std::string signatures;
   SimulatorOptions options;
   BankCounts banks;
+  AccessLog log;
   bool hasStarted = false;
   /// Of the calls under way, the oldest first.
   std::vector<Word> workspaces;
@@ -135,10 +142,12 @@ Word Simulator::launchKernel(Wave &wave, Arguments in,
   }
   launch.cluster = cluster;
   launch.seed = options.seed;
+  launch.stream = in[8];
+  launch.multiprocessors = countMultiprocessors(image);
   streams.enqueue(
       wave, in[8],
       [this, copies, launch = std::move(launch)](const Wave &caller) {
-        runGrid(launch, caller, options.maxSteps,
+        runGrid(launch, caller, log, options.maxSteps,
                 options.countsBanks ? &banks : nullptr);
         for (Word copy : copies)
           memory.release(copy);
@@ -150,12 +159,10 @@ Word Simulator::launchKernel(Wave &wave, Arguments in,
 Handler Simulator::findOffloadHandler(StringRef name) {
   const std::map<StringRef, Handler> handlers = {
       {"lanewise_count_multiprocessors",
-       [this](Wave &, Arguments) -> Word {
-         if (options.multiprocessors || images.empty() || !images[0].target)
-           return std::max(options.multiprocessors, 1U);
-         return getRates(*images[0].target).multiprocessors;
+       [this](Wave &, Arguments) {
+         return countMultiprocessors(images.empty() ? nullptr : &images[0]);
        }},
-      // Kernels run one after the other here, which an early start allows.
+      // Each kernel that has a griddepcontrol.wait counts as starting early.
       {"lanewise_start_early", [](Wave &, Arguments) { return 0; }},
       {"lanewise_count_workspaces",
        [this](Wave &, Arguments) { return workspaces.size(); }},
@@ -202,7 +209,13 @@ Handler Simulator::findHandler(CallInst &call) {
     return [this](Wave &wave, Arguments in) {
       return launchKernel(wave, in, Dim3{in[1], in[2], in[3]});
     };
-  return findHostFunction(name, streams);
+  Handler handler = findHostFunction(name, streams);
+  if (!handler || !name.starts_with("mgpu"))
+    return handler;
+  return [this, handler](Wave &wave, Arguments in) {
+    log.firstInFlight = 0;
+    return handler(wave, in);
+  };
 }
 
 bool Simulator::decodeExternal(Decoder &decoder, CallInst &call) {

@@ -68,3 +68,16 @@ Tuple CodeBuilder::iterate(Value from, Value to, Value step, ValueRange start,
       *this, body(of(op.getInductionVar()), Tuple(op.getRegionIterArgs())));
   return op.getResults();
 }
+
+Tuple CodeBuilder::repeat(ValueRange start, function_ref<Value(Tuple &)> body) {
+  auto loop =
+      scf::WhileOp::create(*this, start.getTypes(), start, nullptr, nullptr);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBeforeBody());
+  Tuple values(loop.getBeforeArguments());
+  Value goesOn = body(values);
+  scf::ConditionOp::create(*this, goesOn, values);
+  setInsertionPointToStart(loop.getAfterBody());
+  scf::YieldOp::create(*this, loop.getAfterArguments());
+  return loop.getResults();
+}

@@ -33,6 +33,9 @@ public:
   /// A loop that carries values, from `start` on.
   Tuple iterate(Value from, Value to, Value step, ValueRange start,
                 function_ref<Tuple(Expression, Tuple)> body);
+  /// A loop that runs at least once. `body` updates the values, and says
+  /// whether to go on.
+  Tuple repeat(ValueRange start, function_ref<Value(Tuple &)> body);
 };
 
 } // namespace mlir::lane

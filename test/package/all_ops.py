@@ -64,6 +64,26 @@ def scattered(images, table):
     lane.gather_descriptor(of, images, table, [])
 
 
+def atomics(words, one):
+    at = [arith.constant(ir.IndexType.get(), 0)]
+    lane.atomic_store(lane.atomic_add(one, words, at), words, at, release=True)
+    lane.atomic_load(words, at, acquire=True)
+    lane.fence(acquire=True, workgroup=True)
+
+
+def tensors(one):
+    x = arith.constant(None, ir.Attribute.parse("dense<0> : tensor<4xi32>"))
+    yes = arith.constant(ir.IntegerType.get_signless(1), 1)
+    for op, result in (
+        (lane.TensorScanOp(0, [x], [x], []), one),
+        (lane.TensorSortOp(0, [x], [x]), yes),
+        (lane.TensorTopKOp(0, [x], [x]), yes),
+        (lane.TensorScatterOp([0], x, [x], x), one),
+    ):
+        with ir.InsertionPoint(op.regions[0].blocks.append(one.type, one.type)):
+            lane.yield_([result])
+
+
 with ir.Context() as context, ir.Location.unknown():
     context.allow_unregistered_dialects = True
     assert (int(Kind.MAXNUMF), str(Kind.MAXNUMF)) == (7, "maxnumf")
@@ -82,6 +102,8 @@ with ir.Context() as context, ir.Location.unknown():
         cross_lane(*list(body.arguments)[:4])
         tiles(body.arguments[0], body.arguments[4])
         scattered(body.arguments[6], body.arguments[7])
+        atomics(body.arguments[7], body.arguments[1])
+        tensors(body.arguments[1])
         lane.peer_gather(ir.Type.parse("vector<2xf32>"), body.arguments[0])
         lane.compress(lane.Prune2To4SpMatFlag.PRUNE_ONLY, body.arguments[5])
         lane.workspace(lane.resident_clusters(lane.multiprocessors()))

@@ -20,6 +20,7 @@ from linalg_fuzzer.random_convolutions import RandomConvolution
 from linalg_fuzzer.random_fusions import RandomJoins, RandomSiblings
 from linalg_fuzzer.random_graphs import RandomGraph
 from linalg_fuzzer.random_memory import RandomMemory
+from linalg_fuzzer.random_orders import RandomOrders, RandomScatters
 from linalg_fuzzer.random_products import RandomProduct
 from linalg_fuzzer.random_rewrites import RandomRewrites
 from linalg_fuzzer.random_rows import RandomRows
@@ -40,6 +41,8 @@ KINDS = {
     "joins": RandomJoins,
     "siblings": RandomSiblings,
     "convolution": RandomConvolution,
+    "orders": RandomOrders,
+    "scatters": RandomScatters,
 }
 # Seeds take these in turn, and batches of seeds take the chips in turn.
 TURNS = 2 * [*KINDS] + ["window", "part", "rows", "rows", "rows", "attention"]

@@ -119,7 +119,9 @@ def Lane_ScanOp : Lane_CrossLaneOp<"scan",
 
 def Lane_YieldOp : Lane_Op<"yield",
     [Pure, Terminator, ParentOneOf<["AccMapOp", "InTurnOp", "ReduceOp",
-                                    "RingStreamOp", "ScanOp"]>]> {
+                                    "RingStreamOp", "ScanOp", "TensorScanOp",
+                                    "TensorScatterOp", "TensorSortOp",
+                                    "TensorTopKOp"]>]> {
   let summary = "Returns the results of a region of a `lane` op";
   let description = "There is one operand for each value that is made.";
   let arguments = (ins Variadic<AnyType>:$values);

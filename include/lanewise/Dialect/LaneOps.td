@@ -7,10 +7,12 @@
 #ifndef LANEWISE_DIALECT_LANEOPS_TD
 #define LANEWISE_DIALECT_LANEOPS_TD
 
+include "lanewise/Dialect/LaneAtomicOps.td"
 include "lanewise/Dialect/LaneCollectiveOps.td"
 include "lanewise/Dialect/LaneHostOps.td"
 include "lanewise/Dialect/LaneMoveOps.td"
 include "lanewise/Dialect/LaneQueryOps.td"
+include "lanewise/Dialect/LaneTensorOps.td"
 include "lanewise/Dialect/LaneTileOps.td"
 
 #endif // LANEWISE_DIALECT_LANEOPS_TD

@@ -99,8 +99,8 @@ void Fusion::add(Operation *op) {
             .push_back(access);
       })
       .Case([&](WriteOp write) {
-        outputs.push_back(
-            analyse(op, write.getElement(), write.getIndices(), {}));
+        outputs.push_back(analyse(op, write.getElement(), write.getIndices(),
+                                  write.getMask()));
       })
       .Case([&](fuse::ReduceOp reduce) {
         addReduction({op, {}, reduce.getTerm(), reduce.getKind()},
@@ -109,6 +109,14 @@ void Fusion::add(Operation *op) {
       .Case([&](fuse::FoldOp fold) {
         addReduction({op, {}, fold.getKey(), Kind::MAXUI, bool(fold.getKey())},
                      fold.getOver(), fold.getAt());
+      })
+      .Case([&](fuse::RunningOp scan) {
+        addReduction({op}, scan.getOver(),
+                     op->getOperands().take_back(scan.getAt().size() + 1));
+      })
+      .Case([&](fuse::RankOp sort) {
+        addReduction({op}, sort.getOver(),
+                     op->getOperands().drop_front(sort.getKeys().size() + 1));
       })
       .Default([&](Operation *) { depend(0); });
 }
@@ -146,7 +154,8 @@ const Reduction *Fusion::findReduction(Operation *op) const {
 Tuple Fusion::getOperands(Operation *op) const {
   Tuple operands;
   op->walk([&](Operation *inner) {
-    bool namesAxes = isa<ReadOp, fuse::ReduceOp, fuse::FoldOp>(inner);
+    bool namesAxes = isa<ReadOp, fuse::ReduceOp, fuse::FoldOp, fuse::RunningOp,
+                         fuse::RankOp>(inner);
     for (Value operand : inner->getOperands())
       if (isOwn(operand) && !isa<AxisOp>(inner) &&
           !(namesAxes && operand.getDefiningOp<AxisOp>()))
@@ -169,6 +178,14 @@ SetVector<Value> Fusion::getSlice(ValueRange values) const {
 bool Fusion::isSpeculatable(Value value) const {
   Operation *op = value.getDefiningOp();
   return isa<AxisOp>(op) || findInput(value) || isPure(op);
+}
+
+Axes Fusion::getVisitedAxes(Value value) const {
+  auto sort = findSole<fuse::RankOp>();
+  if (!sort)
+    return getAllAxes();
+  Axes rank = getAxes(sort.getRank());
+  return getAllAxes() & ~(getAxes(value) & reduced ? rank : reduced);
 }
 
 Tuple Fusion::getResults() const {

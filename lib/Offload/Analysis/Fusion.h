@@ -57,7 +57,7 @@ struct Reduction {
   Value getResult() const { return op->getResult(0); }
   bool isSum() const { return term && !isSearch && kind == Kind::ADD; }
 
-  /// A `lane_fuse.reduce` or a `lane_fuse.fold`.
+  /// A `lane_fuse.reduce`, `fold`, `running` or `rank`.
   Operation *op;
   /// The outermost first.
   SmallVector<int> loops;
@@ -93,6 +93,15 @@ public:
   SetVector<Value> getSlice(ValueRange values) const;
   /// Whether `value` may be computed at any place, with no harm.
   bool isSpeculatable(Value value) const;
+  /// The axes along which a kernel computes `value` anew. A sort walks its
+  /// inputs and its results apart.
+  Axes getVisitedAxes(Value value) const;
+  /// Its only reduction, if that is such an op.
+  template <typename OpT>
+  OpT findSole() const {
+    return reductions.size() == 1 ? dyn_cast<OpT>(reductions.front().op)
+                                  : nullptr;
+  }
   Tuple getResults() const;
   bool storesReducedAxes() const;
   /// The places and the taps of all its windows.

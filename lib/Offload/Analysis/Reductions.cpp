@@ -26,6 +26,14 @@ Value offload::findTerm(Value next, Value old) {
   return op->getOperand(op->getOperand(0) == old);
 }
 
+std::optional<Kind> offload::findKind(Region &region) {
+  Value next = region.front().back().getOperand(0);
+  if (region.getNumArguments() != 2 ||
+      findTerm(next, region.getArgument(0)) != region.getArgument(1))
+    return std::nullopt;
+  return findKind(next.getDefiningOp());
+}
+
 Value offload::combine(CodeBuilder &b, Kind kind, Value lhs, Value rhs,
                        arith::FastMathFlagsAttr flags) {
   return vector::makeArithReduction(

@@ -18,6 +18,9 @@ std::optional<Kind> findKind(Operation *op);
 /// If `next` combines `old` with a term in such a way, that term.
 Value findTerm(Value next, Value old);
 
+/// The kind of a region that only combines its two arguments in such a way.
+std::optional<Kind> findKind(Region &region);
+
 Value combine(CodeBuilder &b, Kind kind, Value lhs, Value rhs,
               arith::FastMathFlagsAttr flags = {});
 /// `type` may be a vector.

@@ -213,7 +213,7 @@ Value offload::createRead(CodeBuilder &b, Value source,
 WriteOp offload::createWrite(CodeBuilder &b, Value element, Value memory,
                              ArrayRef<Subscript> subscripts) {
   auto op = WriteOp::create(b, element, memory, IntegerAttr(),
-                            b.getEmptyAffineMap(), ValueRange(),
+                            b.getEmptyAffineMap(), ValueRange(), Value(),
                             /*whole=*/false, /*apart=*/false, IntegerAttr());
   setSubscripts(op, subscripts);
   return op;

@@ -21,12 +21,6 @@ using namespace mlir::lane::offload;
 using bufferization::MaterializeInDestinationOp;
 using bufferization::ToTensorOp;
 
-static Value peelReshapes(Value tensor) {
-  while (isReshape(tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  return tensor;
-}
-
 namespace {
 /// The fusions of one block that lead to a tensor, each updating the last.
 struct Chain {

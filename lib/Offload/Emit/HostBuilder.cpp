@@ -95,6 +95,12 @@ SmallVector<int> offload::orderAxes(const Access &access, Axes axes) {
   return order;
 }
 
+SmallVector<int> offload::orderAllAxes(const Access &access, Axes axes) {
+  SmallVector<int> order = listAxes(axes & ~getAxes(access.axes));
+  order.append(orderAxes(access, axes));
+  return order;
+}
+
 unsigned offload::getElementBytes(const Access &access) {
   Type type = getElementTypeOrSelf(access.view.memref);
   return type.isIntOrFloat() ? llvm::divideCeil(type.getIntOrFloatBitWidth(), 8)

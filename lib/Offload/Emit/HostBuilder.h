@@ -74,6 +74,9 @@ protected:
 int findContiguousAxis(const Access &access, Axes axes);
 /// The axes of `access` that are among `axes`, with any contiguous one last.
 SmallVector<int> orderAxes(const Access &access, Axes axes);
+/// The same after the rest of `axes`, which may enter a lookup.
+SmallVector<int> orderAllAxes(const Access &access, Axes axes);
+
 unsigned getElementBytes(const Access &access);
 llvm::Align getAlignment(const Access &access, unsigned elements);
 /// Whether a vector along `axis` is one piece of memory.

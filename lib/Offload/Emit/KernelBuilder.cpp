@@ -162,11 +162,24 @@ Value KernelBuilder::load(const Access &access, ArrayRef<Value> place,
   return vector::FromElementsOp::create(*this, type, elements);
 }
 
+static bool isVector(Value value) {
+  return value && isa<VectorType>(value.getType());
+}
+
+Value KernelBuilder::take(Value value, unsigned slot) {
+  return isVector(value) ? createOrFold<vector::ExtractOp>(value, slot) : value;
+}
+
+Tuple KernelBuilder::takePlace(ArrayRef<Value> place, Packet packet,
+                               unsigned slot) {
+  Tuple own = llvm::map_to_vector<2>(
+      place, [&](Value index) { return take(index, slot); });
+  own[packet.axis] = of(place[packet.axis]) + slot;
+  return own;
+}
+
 Value KernelBuilder::gather(const Access &access, ArrayRef<Value> place,
                             Packet packet, Value mask) {
-  auto isVector = [](Value value) {
-    return value && isa<VectorType>(value.getType());
-  };
   auto loadIf = [&](Value condition, ArrayRef<Value> at, Packet own) {
     auto skip = [&] {
       Type type = access.getElementType();
@@ -186,18 +199,11 @@ Value KernelBuilder::gather(const Access &access, ArrayRef<Value> place,
   if (isWhole && !isVector(mask))
     return loadIf(mask, place, packet);
 
-  auto take = [&](Value value, unsigned slot) {
-    return isVector(value) ? createOrFold<vector::ExtractOp>(value, slot)
-                           : value;
-  };
   auto loadEach = [&] {
     Tuple elements;
-    for (unsigned slot : llvm::seq(packet.width)) {
-      Tuple own = llvm::map_to_vector<2>(
-          place, [&](Value index) { return take(index, slot); });
-      own[packet.axis] = of(place[packet.axis]) + slot;
-      elements.push_back(loadIf(take(mask, slot), own, {}));
-    }
+    for (unsigned slot : llvm::seq(packet.width))
+      elements.push_back(
+          loadIf(take(mask, slot), takePlace(place, packet, slot), {}));
     return Tuple{vector::FromElementsOp::create(
         *this, VectorType::get(packet.width, access.getElementType()),
         elements)};
@@ -235,6 +241,20 @@ void KernelBuilder::store(const Access &access, Value value,
     own[packet.axis] = of(place[packet.axis]) + slot;
     store(access, createOrFold<vector::ExtractOp>(value, slot), own, {});
   }
+}
+
+void KernelBuilder::scatter(const Access &access, Value value,
+                            ArrayRef<Value> place, Packet packet, Value mask) {
+  if (!isVector(mask) && llvm::none_of(place, isVector))
+    return when(mask ? mask : truth(true),
+                [&] { store(access, value, place, packet); });
+  for (unsigned slot : llvm::seq(packet.width))
+    scatter(access, take(value, slot), takePlace(place, packet, slot), {},
+            take(mask, slot));
+}
+
+Value KernelBuilder::allocateGlobal(Value count, Type element) {
+  return views.toMemRef(views.allocate({sizes.of(count)}, element));
 }
 
 Value KernelBuilder::broadcast(Value value, Packet packet) {

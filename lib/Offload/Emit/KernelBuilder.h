@@ -48,6 +48,8 @@ public:
               function_ref<void()> body);
   Expression getThread();
   Expression getWorkgroup(gpu::Dimension dimension = gpu::Dimension::x);
+  /// On the host: memory for the launches that follow.
+  Value allocateGlobal(Value count, Type element);
   Value allocateShared(ArrayRef<int64_t> shape, Type element);
 
   /// `place` has an index for each axis. These give and take a vector if
@@ -59,6 +61,11 @@ public:
                Value mask);
   void store(const Access &access, Value value, ArrayRef<Value> place,
              Packet packet);
+  /// A store that takes what `gather` does.
+  void scatter(const Access &access, Value value, ArrayRef<Value> place,
+               Packet packet, Value mask);
+  /// An element of a vector. Any other value is the same in all slots.
+  Value take(Value value, unsigned slot);
   Value broadcast(Value value, Packet packet);
   /// Sets the indices of `axes`, the outermost first, for the vector `number`
   /// of all that they span.
@@ -67,6 +74,7 @@ public:
 
 private:
   Tuple capture();
+  Tuple takePlace(ArrayRef<Value> place, Packet packet, unsigned slot);
 
   KernelModule &kernels;
   gpu::GPUFuncOp kernel;

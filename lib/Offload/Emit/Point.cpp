@@ -8,6 +8,7 @@
 
 #include "Offload/Analysis/Reductions.h"
 #include "Offload/Analysis/Searches.h"
+#include "Offload/Fuse/Parts.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -107,24 +108,36 @@ Tuple Point::locate(const Access &access) {
 
 void Point::store(const Access &output) {
   Value element = get(output.element);
-  b.store(output, element, locate(output), packet);
+  Tuple at = locate(output);
+  b.scatter(output, element, at, packet,
+            output.mask ? get(output.mask) : Value());
+}
+
+/// All loads come before any store, which they could not be moved past.
+void Point::storeAll(std::deque<Point> &points, ArrayRef<Value> conditions) {
+  for (Point &point : points)
+    for (const Access &output : point.fusion.outputs)
+      point.get(output.element);
+  for (auto [point, condition] : llvm::zip_equal(points, conditions))
+    point.b.when(condition, [&point = point] {
+      for (const Access &output : point.fusion.outputs)
+        point.store(output);
+    });
 }
 
 Tuple Point::takeStep(const Reduction &reduction, ValueRange olds) {
   if (auto reduce = dyn_cast<fuse::ReduceOp>(reduction.op))
     return {combine(b, reduction.kind, olds.front(), get(reduction.term),
                     reduce.getFastmathAttr())};
-  Block &step = cast<fuse::FoldOp>(reduction.op).getStep().front();
+  return run(cast<fuse::FoldOp>(reduction.op).getStep(), olds);
+}
+
+Tuple Point::run(Region &region, ValueRange arguments) {
   IRMapping mapping;
-  mapping.map(step.getArguments(), olds);
-  for (Operation &op : step)
+  for (Operation &op : region.front())
     for (Value operand : fusion.getOperands(&op))
       mapping.map(operand, get(operand));
-  for (Operation &op : step.without_terminator())
-    b.clone(op, mapping);
-  return llvm::map_to_vector<2>(step.back().getOperands(), [&](Value next) {
-    return mapping.lookupOrDefault(next);
-  });
+  return cloneRegion(b, region, arguments, mapping);
 }
 
 /// Only scalar ops become the hardware's approximations.

@@ -9,6 +9,8 @@
 
 #include "Offload/Emit/KernelBuilder.h"
 
+#include <deque>
+
 namespace mlir::lane::offload {
 
 /// Builds the values of a formula as they are asked for, and each only once. A
@@ -31,7 +33,11 @@ public:
               bool startsAtZero = false);
   /// The values of `reduction` after the step at this place.
   Tuple takeStep(const Reduction &reduction, ValueRange olds);
+  /// What a region of one of the formula's ops yields for `arguments`.
+  Tuple run(Region &region, ValueRange arguments);
   void store(const Access &output);
+  /// Stores all outputs of each point whose condition holds.
+  static void storeAll(std::deque<Point> &points, ArrayRef<Value> conditions);
 
   KernelBuilder &b;
   const Fusion &fusion;

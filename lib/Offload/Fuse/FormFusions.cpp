@@ -8,6 +8,7 @@
 #include "Offload/Fuse/Formula.h"
 #include "Offload/Fuse/Grouping.h"
 #include "Offload/Fuse/Steps.h"
+#include "Offload/Fuse/TensorOps.h"
 #include "Offload/Offload.h"
 #include "Offload/Prepare/Steps.h"
 #include "Support/Remarks.h"
@@ -202,7 +203,11 @@ static LogicalResult formFusions(func::FuncOp function) {
   editor.retireUnused();
   // An insertion must see which elements of its own tensor it is computed from.
   onDevice.copySlices(editor);
+  SmallVector<OpenScatter, 0> scatters = replaceTensorOps(editor);
   inlineMaps(editor);
+  for (const OpenScatter &scatter : scatters)
+    closeScatter(editor, scatter);
+  absorbConsumers(editor);
   writeInPlace(editor, onDevice);
   editor.retireUnused();
   inlineMaps(editor);

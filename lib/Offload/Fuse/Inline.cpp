@@ -108,7 +108,7 @@ Refusal Inliner::checkCost() {
               guess(fusion.getSize(fusion.getAxes(input.element))) / elements;
   for (ReadOp use : reads) {
     Fusion user(*use->getBlock(), editor.sizes);
-    double share = guess(user.getSize(user.getAllAxes())) / elements;
+    double share = guess(user.getSize(user.getVisitedAxes(use))) / elements;
     repeats += share;
     read += std::min(share, 1.0);
   }
@@ -129,31 +129,12 @@ void Inliner::inlineAt(ReadOp read) {
   CodeBuilder b(read.getLoc(), read);
   const Access &output = fusion.outputs.front();
   DenseMap<Value, Subscript> known;
-  IRMapping mapping;
   for (auto [own, given] : llvm::zip_equal(
            getSubscripts(output.op), Spot::of(read).peelViews().subscripts))
-    if (Value axis = own.getValue()) {
+    if (Value axis = own.getValue())
       known[axis] = given;
-      mapping.map(axis, given.build(b));
-    }
-  for (Operation &op : producer.getPart()) {
-    auto own = dyn_cast<ReadOp>(op);
-    if (!own) {
-      if (!isa<AxisOp, WriteOp>(op))
-        b.clone(op, mapping);
-      continue;
-    }
-    for (Value index : own.getIndices())
-      known.try_emplace(index, mapping.lookupOrDefault(index));
-    b.setLoc(own.getLoc());
-    Value mask =
-        own.getMask() ? mapping.lookupOrDefault(own.getMask()) : Value();
-    if (Value outer = read.getMask())
-      mask = mask ? b.truth(false).unless(b.of(outer), mask) : outer;
-    mapping.map(own.getElement(),
-                createRead(b, own.getSource(),
-                           substitute(getSubscripts(own), known), mask));
-  }
+  IRMapping mapping =
+      cloneFormula(b, producer.getPart(), known, read.getMask());
   read.replaceAllUsesWith(mapping.lookupOrDefault(output.element));
   read.erase();
 }

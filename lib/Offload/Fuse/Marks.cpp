@@ -6,6 +6,7 @@
 
 #include "Offload/Fuse/Marks.h"
 
+#include "Dialect/TensorOps.h"
 #include "Offload/HostCode.h"
 #include "Offload/IR/FuseDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -17,7 +18,7 @@ using namespace mlir::lane::offload;
 bool offload::computesElements(Operation *op) {
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return !llvm::hasSingleElement(*structured.getBlock());
-  return isa<linalg::SoftmaxOp>(op) ||
+  return isa<linalg::SoftmaxOp>(op) || isTensorOp(op) ||
          (OpTrait::hasElementwiseMappableTraits(op) &&
           llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>));
 }

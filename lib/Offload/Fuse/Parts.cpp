@@ -9,7 +9,6 @@
 #include "Offload/Analysis/Fusion.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -88,6 +87,43 @@ FusionOp offload::createCopy(CodeBuilder &b, Sizes &sizes, Value from,
   return op;
 }
 
+IRMapping offload::cloneFormula(CodeBuilder &b, Block &part,
+                                DenseMap<Value, Subscript> known, Value mask) {
+  IRMapping mapping;
+  for (auto axis : part.getOps<AxisOp>())
+    if (auto given = known.find(axis); given != known.end())
+      mapping.map(axis, given->second.build(b));
+  for (Operation &op : part) {
+    auto read = dyn_cast<ReadOp>(op);
+    if (!read) {
+      if (!isa<AxisOp, WriteOp>(op))
+        b.clone(op, mapping);
+      continue;
+    }
+    for (Value index : read.getIndices())
+      known.try_emplace(index, mapping.lookupOrDefault(index));
+    CodeBuilder there(read.getLoc(), b);
+    Value own =
+        read.getMask() ? mapping.lookupOrDefault(read.getMask()) : Value();
+    if (mask)
+      own = own ? there.truth(false).unless(there.of(mask), own) : mask;
+    mapping.map(read.getElement(),
+                createRead(there, read.getSource(),
+                           substitute(getSubscripts(read), known), own));
+  }
+  return mapping;
+}
+
+Tuple offload::cloneRegion(OpBuilder &b, Region &region, ValueRange arguments,
+                           IRMapping mapping) {
+  mapping.map(region.getArguments(), arguments);
+  for (Operation &op : llvm::drop_end(region.front()))
+    b.clone(op, mapping);
+  return llvm::map_to_vector<2>(
+      region.front().back().getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
 void offload::eraseUnused(Block &part) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(part)))
     if (op.getNumResults() != 0 && op.use_empty() && !isa<AxisOp>(op))
@@ -100,6 +136,11 @@ bool offload::isComputedWith(OpOperand &use) {
     return use.get() == reduce.getTerm() || use.get() == reduce.getInit();
   if (auto fold = dyn_cast<fuse::FoldOp>(user))
     return llvm::is_contained(fold.getInits(), use.get());
+  if (auto scan = dyn_cast<fuse::RunningOp>(user))
+    return use.getOperandNumber() <= scan.getOverMutable().getOperandNumber();
+  if (auto sort = dyn_cast<fuse::RankOp>(user))
+    return use.getOperandNumber() <= sort.getKeys().size() ||
+           use.get() == sort.getRank();
   return isa<WriteOp>(user) ? use.getOperandNumber() == 0 : !isa<ReadOp>(user);
 }
 
@@ -110,11 +151,13 @@ void offload::eraseAxis(Value index) {
         list.erase(number);
   };
   for (Operation *user : llvm::to_vector(index.getUsers()))
-    TypeSwitch<Operation *>(user).Case<fuse::ReduceOp, fuse::FoldOp>(
-        [&](auto op) {
+    TypeSwitch<Operation *>(user)
+        .Case<fuse::ReduceOp, fuse::FoldOp>([&](auto op) {
           remove(op.getOverMutable());
           remove(op.getAtMutable());
-        });
+        })
+        .Case<fuse::RunningOp, fuse::RankOp>(
+            [&](auto op) { remove(op.getAtMutable()); });
   index.getDefiningOp()->erase();
 }
 

@@ -9,6 +9,7 @@
 
 #include "Offload/Analysis/Sizes.h"
 #include "Offload/Analysis/Subscripts.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mlir::lane::offload {
 
@@ -39,6 +40,14 @@ Value readOrZero(CodeBuilder &b, Value source, ArrayRef<Subscript> subscripts,
                  Value isInside);
 /// Between two tensors, or two memrefs.
 FusionOp createCopy(CodeBuilder &b, Sizes &sizes, Value from, Value to);
+
+/// Builds all of `part` but its writes, at the subscripts that `known` has for
+/// its axes. It reads only where `mask` holds, which may be null.
+IRMapping cloneFormula(CodeBuilder &b, Block &part,
+                       DenseMap<Value, Subscript> known, Value mask = {});
+/// Builds the one block of `region`, and gives what that yields.
+Tuple cloneRegion(OpBuilder &b, Region &region, ValueRange arguments,
+                  IRMapping mapping = {});
 
 /// Erases the ops of a formula that nothing needs. Its axes stay.
 void eraseUnused(Block &part);

@@ -64,6 +64,9 @@ void packChannels(Editor &editor);
 /// Computes maps where their elements are read, through slices and under masks.
 void inlineMaps(Editor &editor);
 
+/// Lets each scan and sort compute the maps that follow it.
+void absorbConsumers(Editor &editor);
+
 /// Orders the dimensions of intermediate tensors to suit the products, and
 /// copies those operands of convolutions that are given in another order.
 void chooseLayouts(Editor &editor);

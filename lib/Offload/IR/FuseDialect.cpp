@@ -75,14 +75,15 @@ void FusionOp::addReason(const Twine &sentence) {
     setReasons(known.empty() ? text : (known + ". " + text).str());
 }
 
+static bool areAxes(ValueRange values) {
+  return llvm::all_of(
+      values, [](Value value) { return value.getDefiningOp<AxisOp>(); });
+}
+
 LogicalResult FusionOp::verifyRegions() {
   constexpr ptrdiff_t kMostAxes = 48;
   if (getParts().empty())
     return emitOpError("needs a part");
-  auto areAxes = [](ValueRange values) {
-    return llvm::all_of(
-        values, [](Value value) { return value.getDefiningOp<AxisOp>(); });
-  };
   for (Region &part : getParts()) {
     if (part.getNumArguments() != 0 ||
         llvm::range_size(part.getOps<AxisOp>()) > kMostAxes)
@@ -177,5 +178,31 @@ LogicalResult FoldOp::verifyRegions() {
       !isa<YieldOp>(step.back()) ||
       !llvm::equal(step.back().getOperandTypes(), getResultTypes()))
     return emitOpError("needs a step that takes and yields its types");
+  return success();
+}
+
+LogicalResult RunningOp::verifyRegions() {
+  Block &body = getCombiner().front();
+  if (!areAxes(getOver()) || !areAxes(getAt()))
+    return emitOpError("must name axes");
+  if (body.getNumArguments() != 2 * getTerms().size() || getTerms().empty() ||
+      !llvm::equal(body.back().getOperandTypes(), getResultTypes()))
+    return emitOpError("needs a combiner of its terms");
+  if (getStarts().empty() ? getExclusive()
+                          : getStarts().getTypes() != getResultTypes())
+    return emitOpError("needs a start for each term");
+  return success();
+}
+
+LogicalResult RankOp::verifyRegions() {
+  if (!areAxes(getOperands().drop_front(getKeys().size())))
+    return emitOpError("must name axes");
+  Type key = getKey().getType();
+  if (getKeys().empty() || getKeys().front().getType() != key ||
+      (getComparator().empty()
+           ? getKeys().size() != 1 || !key.isSignlessInteger() ||
+                 key.getIntOrFloatBitWidth() > 64
+           : getComparator().getNumArguments() != 2 * getKeys().size()))
+    return emitOpError("needs a key of up to 64 bits, or a comparator");
   return success();
 }

@@ -128,16 +128,18 @@ def Fuse_WriteOp : Fuse_Op<"write", "Stores an element, as `read` loads one",
     `output`. It is `whole` if it sets each element of that once. One that is
     `apart` meets none of the others that lead to the same tensor, as the parts
     of a concatenation do not. With `padded`, the contiguous dimension has that
-    size, and tiles may store anything past the end of its axis.
+    size, and tiles may store anything past the end of its axis. Where `mask` is
+    false, nothing is stored.
   }];
   let arguments = (ins AnyType:$element, Optional<AnyMemRef>:$memory,
                        OptionalAttr<I32Attr>:$output, AffineMapAttr:$map,
-                       Variadic<Index>:$indices, UnitAttr:$whole,
-                       UnitAttr:$apart, OptionalAttr<I64Attr>:$padded);
+                       Variadic<Index>:$indices, Optional<I1>:$mask,
+                       UnitAttr:$whole, UnitAttr:$apart,
+                       OptionalAttr<I64Attr>:$padded);
   let assemblyFormat = [{
     $element `to` (`output` $output^)? ($memory^)?
-    `` custom<Place>($map, $indices) (`whole` $whole^)? (`apart` $apart^)?
-    attr-dict `:` type($element) (`,` type($memory)^)?
+    `` custom<Place>($map, $indices) (`if` $mask^)? (`whole` $whole^)?
+    (`apart` $apart^)? attr-dict `:` type($element) (`,` type($memory)^)?
   }];
   let hasVerifier = 1;
 }
@@ -180,8 +182,47 @@ def Fuse_FoldOp : Fuse_Op<"fold", "Carries values through steps, in order",
   let hasRegionVerifier = 1;
 }
 
+def Fuse_RunningOp : Fuse_Op<"running", "The totals so far, along one axis",
+    [AttrSizedOperandSegments, HasParent<"FusionOp">, Pure]> {
+  let description = [{
+    A scan of `terms` along the axis `over`, at each place along the axes `at`.
+    The rest is as in `lane.tensor_scan`.
+  }];
+  let arguments = (ins Variadic<AnyType>:$terms, Variadic<AnyType>:$starts,
+                       Index:$over, Variadic<Index>:$at, UnitAttr:$exclusive,
+                       UnitAttr:$reverse);
+  let results = (outs Variadic<AnyType>:$totals);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    $terms (`from` `(` $starts^ `:` type($starts) `)`)? `over` $over
+    `at` ` ` `[` $at `]` `:` type($terms)
+    custom<SameTypes>(ref(type($terms)), type($totals))
+    attr-dict-with-keyword $combiner
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Fuse_RankOp : Fuse_Op<"rank", "Finds the element of a given rank",
+    [AttrSizedOperandSegments, HasParent<"FusionOp">, Pure]> {
+  let description = [{
+    Sorts `keys` along the axis `over`, at each place along the axes `at`. It
+    gives the index along `over` that comes to the position `rank`, which is an
+    axis or else 0, and the first key there. With no `comparator`, there is one
+    key, an unsigned integer, and the least comes first.
+  }];
+  let arguments = (ins Variadic<AnyType>:$keys, Index:$over,
+                       Variadic<Index>:$at, Optional<Index>:$rank);
+  let results = (outs Index:$origin, AnyType:$key);
+  let regions = (region MaxSizedRegion<1>:$comparator);
+  let assemblyFormat = [{
+    $keys `over` $over `at` ` ` `[` $at `]` (`position` $rank^)?
+    `:` type($keys) `->` type($key) attr-dict-with-keyword ($comparator^)?
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def Fuse_YieldOp : Fuse_Op<"yield", "Ends a step",
-    [HasParent<"FoldOp">, Pure, Terminator]> {
+    [ParentOneOf<["FoldOp", "RankOp", "RunningOp"]>, Pure, Terminator]> {
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

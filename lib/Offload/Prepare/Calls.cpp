@@ -6,6 +6,7 @@
 
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Prepare/Foreign.h"
+#include "Offload/Prepare/FrontEnds.h"
 #include "Offload/Prepare/Selection.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -102,6 +103,8 @@ LogicalResult CallRemover::remove(func::CallOp call, func::FuncOp callee,
 LogicalResult CallRemover::run(func::FuncOp function, bool inlinesAll) {
   active.insert(function);
   moveMarksToLocations(function);
+  if (failed(importFrontEndOps(function)))
+    return failure();
   if (!inlinesAll)
     holdForeignOps(function, symbols);
   SmallVector<func::CallOp> calls;

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/TensorOps.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -57,6 +58,19 @@ static void assertAgreement(linalg::LinalgOp op, Sizes &sizes) {
   }
 }
 
+static void assertSizeRules(Operation *op, Sizes &sizes) {
+  CodeBuilder b(op->getLoc(), op);
+  for (const SizeRule &rule : listSizeRules(op)) {
+    Size own = sizes.of(rule.own->get(), rule.dimension),
+         other = sizes.of(rule.other->get(), rule.otherDimension);
+    if (own == other)
+      continue;
+    Expression lhs = sizes.build(b, own), rhs = sizes.build(b, other);
+    cf::AssertOp::create(b, rule.mayBeLess ? lhs < rhs + 1 : lhs == rhs,
+                         "in " + describe(op) + ", " + rule.describe());
+  }
+}
+
 Shape offload::getLoopSizes(linalg::LinalgOp op, Sizes &sizes) {
   SmallVector<std::optional<Size>> loops(op.getNumLoops());
   for (OpOperand &use : op->getOpOperands())
@@ -80,6 +94,8 @@ void offload::checkSizes(func::FuncOp function, Sizes &sizes) {
   for (Operation *op : collectHostOps(function)) {
     if (auto structured = dyn_cast<linalg::LinalgOp>(op))
       assertAgreement(structured, sizes);
+    else if (isTensorOp(op))
+      assertSizeRules(op, sizes);
     else if (op->getNumResults() == 1 &&
              op->getResult(0).getType().isIntOrIndex())
       sizes.of(op->getResult(0));

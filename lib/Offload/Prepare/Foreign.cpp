@@ -7,6 +7,7 @@
 #include "Offload/Prepare/Foreign.h"
 
 #include "Offload/IR/FuseDialect.h"
+#include "Offload/Prepare/FrontEnds.h"
 #include "Offload/Prepare/Selection.h"
 #include "Offload/Prepare/Steps.h"
 #include "Support/Remarks.h"
@@ -232,6 +233,9 @@ LogicalResult offload::refuseForeignOps(ModuleOp module) {
         if (isa<func::CallOp>(op) && hasTensors(op->getResultTypes()))
           return op->emitOpError("takes a tensor from a function with no body; "
                                  "pass that function a memref to fill");
+        if (std::string advice = adviseOnFrontEndOp(op->getName());
+            !advice.empty())
+          return op->emitOpError("cannot be offloaded. ") << advice;
         if (!isForeign(op))
           return success();
         return op->emitOpError()

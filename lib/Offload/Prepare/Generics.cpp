@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Fuse/Parts.h"
 #include "Offload/Offload.h"
 #include "Offload/Prepare/Reshapes.h"
 #include "Offload/Prepare/Soundness.h"
@@ -87,11 +88,7 @@ static Value generate(CodeBuilder &b, Operation *op,
 
 /// Runs a region that takes a place and yields an element.
 static Value cloneBody(CodeBuilder &b, Region &region, Indices at) {
-  IRMapping mapping;
-  mapping.map(region.getArguments(), Tuple(at.begin(), at.end()));
-  for (Operation &op : region.front().without_terminator())
-    b.clone(op, mapping);
-  return mapping.lookupOrDefault(region.front().getTerminator()->getOperand(0));
+  return cloneRegion(b, region, Tuple(at.begin(), at.end())).front();
 }
 
 static Expression getSize(CodeBuilder &b, Value tensor, int64_t dimension) {

@@ -62,6 +62,7 @@ static LogicalResult prepare(func::FuncOp function, SymbolTable &symbols,
     return failure();
   hideExposures(function);
   allocateExposedEmpties(function);
+  removeDisguises(function);
   splitZeroPoints(function);
   if (failed(rewriteAsGenerics(function, early)))
     return failure();

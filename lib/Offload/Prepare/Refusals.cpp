@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/TensorOps.h"
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Offload.h"
 #include "Offload/Prepare/Foreign.h"
@@ -36,7 +37,7 @@ static LogicalResult checkTensors(Operation *op) {
              << "gives " << type
              << "; offloading needs ranked, dense tensors "
                 "of numbers";
-    if (!isHeld(op) &&
+    if (!isHeld(op) && !isTensorOp(op) &&
         !isa<bufferization::BufferizableOpInterface, tensor::ConcatOp,
              tensor::GatherOp, tensor::ScatterOp, tensor::BitcastOp>(op) &&
         !isa_and_present<linalg::LinalgDialect>(op->getDialect()) &&
@@ -54,7 +55,7 @@ static LogicalResult checkElementwise(Operation *op) {
                                           "nvvm", "rocdl", "amdgpu"};
   if (!llvm::is_contained(kOfThreads, op->getName().getDialectNamespace()) ||
       isa<TargetIsOp, WorkgroupMemoryLimitOp, IsLayoutOp, IsMajorOp,
-          gpu::SubgroupSizeOp, gpu::PrintfOp>(op))
+          gpu::SubgroupSizeOp, gpu::PrintfOp, YieldOp>(op))
     return success();
   Operation *owner = findBodyOwner(op);
   if (!owner)

@@ -33,6 +33,10 @@ FailureOr<func::FuncOp> convertSignature(func::FuncOp function, Sizes &sizes);
 /// The dense memref that stands for a tensor. Other types stay.
 Type toMemRef(Type type);
 
+/// Finds the top-k in a sort and its slices, the scan in a window, and the
+/// shape of a scatter's flattened indices.
+void removeDisguises(func::FuncOp function);
+
 /// Makes each sum of products of bytes that have zero points, lack a sign or
 /// are padded with another number than 0 a plain product and some corrections.
 void splitZeroPoints(func::FuncOp function);

@@ -16,9 +16,9 @@ using namespace mlir::lane::offload;
 
 ArrayRef<const Schedule *> offload::getSchedules() {
   static const Schedule *const schedules[] = {
-      &getMapSchedule(),       &getWindowSchedule(), &getProductSchedule(),
-      &getAttentionSchedule(), &getRowsSchedule(),   &getOrderedSchedule(),
-      &getLoopsSchedule()};
+      &getMapSchedule(),       &getWindowSchedule(),  &getProductSchedule(),
+      &getAttentionSchedule(), &getScanSchedule(),    &getSortSchedule(),
+      &getRowsSchedule(),      &getOrderedSchedule(), &getLoopsSchedule()};
   return schedules;
 }
 

@@ -59,6 +59,8 @@ public:
   virtual bool takesWindows() const { return false; }
   /// Whether it takes them also if they give `fill` past the edges.
   virtual bool takesFill(TypedAttr fill) const { return takesWindows(); }
+  /// Whether no group has it, so that the maps after it must join it later.
+  virtual bool takesConsumers() const { return false; }
   /// Whether it can store results along the axes that it reduces.
   virtual bool storesRows() const { return false; }
   /// Whether it keeps a sum of narrow floats in f32 by itself, and leaves the
@@ -103,6 +105,8 @@ const Schedule &getMapSchedule();
 const Schedule &getWindowSchedule();
 const Schedule &getProductSchedule();
 const Schedule &getAttentionSchedule();
+const Schedule &getScanSchedule();
+const Schedule &getSortSchedule();
 const Schedule &getRowsSchedule();
 const Schedule &getOrderedSchedule();
 const Schedule &getLoopsSchedule();

@@ -6,7 +6,7 @@
 
 #include "Simulator/Core/Grid.h"
 
-#include "Simulator/Core/Schedule.h"
+#include "Simulator/Core/Residents.h"
 #include "Simulator/Tiles/Checker.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InstIterator.h"
@@ -116,23 +116,35 @@ static Dim3 getClusterShape(const KernelLaunch &launch, const Wave &host) {
   return shape;
 }
 
-/// Whether any code of the module copies with TMA.
-static bool usesBulkCopies(Module &module) {
-  for (Function &function : module)
-    for (Instruction &instruction : instructions(function))
-      if (auto *call = dyn_cast<CallInst>(&instruction);
-          call && getCalleeName(*call).contains("cp.async.bulk"))
-        return true;
-  return false;
+static bool calls(const Function &function, StringRef name) {
+  return any_of(instructions(function), [&](const Instruction &instruction) {
+    const auto *call = dyn_cast<CallInst>(&instruction);
+    return call && getCalleeName(*call).contains(name);
+  });
 }
 
-void sim::runGrid(const KernelLaunch &launch, const Wave &host,
+/// The most teams that the GPU could hold. Their registers are not known.
+static uint64_t countRoom(const KernelLaunch &launch, const Team &team) {
+  constexpr uint64_t kMostWorkgroups = 32, kMostThreads = 2048;
+  uint64_t bytes = 1;
+  for (const Allocation &buffer : team.buffers)
+    bytes += buffer.size;
+  uint64_t each = std::min(
+      {kMostWorkgroups, kMostThreads / product_of(launch.block),
+       std::max<uint64_t>(team.target.getWorkgroupMemoryLimit() / bytes, 1)});
+  return std::max<uint64_t>(
+      launch.multiprocessors * each / product_of(team.shape), 1);
+}
+
+void sim::runGrid(const KernelLaunch &launch, const Wave &host, AccessLog &log,
                   uint64_t maxSteps, BankCounts *banks) {
   Image &image = launch.image;
   if (!image.target)
     host.fail(0,
               "the simulator cannot run a gpu.binary; give it the gpu.module");
-  Team team = {*image.target, findBuffers(launch), banks};
+  Traffic traffic(log, host.dispatch.memory, launch.stream,
+                  calls(launch.kernel, "griddepcontrol.wait"));
+  Team team = {*image.target, traffic, findBuffers(launch), banks};
   checkLaunch(launch, team, host);
   team.tileChecker = startTileChecks(launch.kernel, launch.grid);
   Dispatch dispatch = {host.dispatch.memory, team.target.getWaveSize(),
@@ -141,31 +153,13 @@ void sim::runGrid(const KernelLaunch &launch, const Wave &host,
   if (image.dynamicBuffer)
     dispatch.memory.limit(image.dynamicBuffer, launch.dynamicSharedBytes);
 
-  auto [width, height, depth] = team.shape = getClusterShape(launch, host);
+  team.shape = getClusterShape(launch, host);
   // From CDNA 2 and RDNA on, the compiler puts no wait before an s_barrier.
   if (team.target.has(Feature::MfmaCdna2) || team.target.has(Feature::Dpp8))
     team.storeQueue = Queue::LdsStores;
-  team.tracksGlobal =
-      team.target.has(Feature::Tma) && usesBulkCopies(*image.module);
-  while (team.members.size() < width * height * depth)
-    append_range(
-        team.waves,
-        make_pointer_range(team.members.emplace_back(team, dispatch).waves));
-  const Code &code = image.getCode(launch.kernel);
-  Schedule schedule(team, launch.seed);
-  for (uint64_t z = 0; z < launch.grid[2]; z += depth) {
-    for (uint64_t y = 0; y < launch.grid[1]; y += height) {
-      for (uint64_t x = 0; x < launch.grid[0]; x += width) {
-        team.start();
-        for (Workgroup &member : team.members)
-          member.start(code, launch.arguments,
-                       {x + member.rank % width,
-                        y + member.rank / width % height,
-                        z + member.rank / width / height});
-        schedule.run(maxSteps);
-        for (const Workgroup &member : team.members)
-          member.finish();
-      }
-    }
-  }
+  team.tracksGlobal = team.target.has(Feature::Tma) &&
+                      any_of(*image.module, [](const Function &function) {
+                        return calls(function, "cp.async.bulk");
+                      });
+  runTeams(launch, team, dispatch, countRoom(launch, team), maxSteps);
 }

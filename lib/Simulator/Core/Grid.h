@@ -12,6 +12,8 @@
 
 namespace mlir::lane::sim {
 
+struct AccessLog;
+
 struct KernelLaunch {
   Image &image;
   llvm::Function &kernel;
@@ -22,16 +24,18 @@ struct KernelLaunch {
   std::optional<Dim3> cluster;
   /// Picks the order in which subgroups run.
   uint64_t seed = 0;
+  Word stream = 0;
+  unsigned multiprocessors = 1;
 };
 
 /// The sizes in an attribute such as `nvvm.reqntid`, if the kernel has it.
 std::optional<Dim3> getSizes(const llvm::Function &kernel,
                              llvm::StringRef attribute);
 
-/// Runs one workgroup after another. `host` is blamed for a launch that no GPU
-/// would take. A workgroup may take `maxSteps` steps.
-void runGrid(const KernelLaunch &launch, const Wave &host, uint64_t maxSteps,
-             BankCounts *banks);
+/// `host` is blamed for a launch that no GPU would take. A workgroup may take
+/// `maxSteps` steps.
+void runGrid(const KernelLaunch &launch, const Wave &host, AccessLog &log,
+             uint64_t maxSteps, BankCounts *banks);
 
 } // namespace mlir::lane::sim
 

@@ -34,6 +34,7 @@ bool Memory::release(uint64_t address) {
   bytesInUse -= found->second.extent.size;
   Block block = std::move(found->second);
   blocks.erase(found);
+  block.shadow.reset();
   if (block.extent.space != Space::Global)
     return true;
   if (block.extent.size > kMostFreedBytes)
@@ -55,6 +56,21 @@ const Allocation *Memory::find(uint64_t address, uint64_t bytes) const {
     return nullptr;
   const Allocation &extent = std::prev(after)->second.extent;
   return extent.holds(address, bytes) ? &extent : nullptr;
+}
+
+uint32_t *Memory::getShadow(uint64_t address) {
+  Block &block = blocks.at(address);
+  if (!block.shadow)
+    block.shadow.reset(
+        std::calloc(block.extent.size + 2 * sizeof(uint32_t), 2));
+  if (!block.shadow)
+    throw std::bad_alloc();
+  return static_cast<uint32_t *>(block.shadow.get());
+}
+
+void Memory::dropShadows() {
+  for (auto &[address, block] : blocks)
+    block.shadow.reset();
 }
 
 std::string Memory::describe(uint64_t address) const {

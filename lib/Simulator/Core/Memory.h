@@ -76,6 +76,10 @@ public:
   /// The allocation that starts at `address`, which must exist.
   Allocation &at(uint64_t address) { return blocks.at(address).extent; }
 
+  /// Two numbers for each word of the allocation at `address`, zero at first.
+  uint32_t *getShadow(uint64_t address);
+  void dropShadows();
+
   /// Counts an access by which a program may be waiting for another, and now
   /// and then calls `onPolling`.
   void notePoll() {
@@ -83,6 +87,8 @@ public:
       onPolling();
   }
   std::function<void()> onPolling;
+  /// Counts the atomic stores that have changed global memory.
+  uint64_t changes = 0;
 
   /// The instructions that a warning has been about.
   std::set<const void *> warned;
@@ -100,7 +106,7 @@ private:
   };
   struct Block {
     Allocation extent;
-    std::unique_ptr<void, Free> storage;
+    std::unique_ptr<void, Free> storage, shadow = nullptr;
   };
 
   std::map<uint64_t, Block> blocks;

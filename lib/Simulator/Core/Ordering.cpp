@@ -6,6 +6,7 @@
 
 #include "Simulator/Core/Ordering.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 
 using namespace mlir::lane::sim;
@@ -26,6 +27,10 @@ void Knowledge::join(const Knowledge &other) {
   passed.join(other.passed);
   fencedShared.join(other.fencedShared);
   fencedGlobal.join(other.fencedGlobal);
+  hasEarlierKernel |= other.hasEarlierKernel;
+  for (uint32_t number : other.news)
+    if (!llvm::is_contained(news, number))
+      news.push_back(number);
 }
 
 void Timeline::wait(Queue queue, uint64_t pending) {

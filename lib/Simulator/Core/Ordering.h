@@ -65,6 +65,9 @@ private:
   std::vector<unsigned> times;
 };
 
+/// Numbers of the news that `Traffic` keeps.
+using NewsSet = llvm::SmallVector<uint32_t, 0>;
+
 struct Knowledge {
   void join(const Knowledge &other);
 
@@ -74,6 +77,9 @@ struct Knowledge {
   Clock passed;
   /// The part of `seen` that the asynchronous proxy sees in each memory.
   Clock fencedShared, fencedGlobal;
+  /// What is known of other teams, and whether the kernel before has ended.
+  NewsSet news;
+  bool hasEarlierKernel = false;
 };
 
 /// One subgroup's work, and what it knows of that of others.
@@ -113,6 +119,9 @@ public:
   }
 
   Knowledge known;
+  /// What relaxed accesses pass to other teams, and what they have learnt.
+  uint32_t newsAtFence = 0;
+  NewsSet newsSinceFence;
 
 private:
   void advance();

@@ -6,10 +6,6 @@
 
 #include "Simulator/Core/Schedule.h"
 
-#include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FormatVariadic.h"
-
 using namespace llvm;
 using namespace mlir::lane;
 using namespace mlir::lane::sim;
@@ -20,8 +16,6 @@ using State = Wave::State;
 constexpr uint64_t kTurn = 1 << 16;
 /// The most signals for which one order lasts.
 constexpr uint64_t kLongestOrder = 48;
-/// A subgroup is stuck once this many polls fail while nothing else happens.
-constexpr uint64_t kMostPolls = 1000;
 
 void Schedule::reorder() {
   // The subgroups of a workgroup stay together, as a change of workgroup copies
@@ -41,41 +35,20 @@ void Schedule::reorder() {
   nextChange = team.signals + 1 + random() % kLongestOrder;
 }
 
-void Schedule::reportDeadlock() const {
-  using Place = std::tuple<Workgroup *, const Instruction *, std::string>;
-  MapVector<Place, SmallVector<Wave *>, std::map<Place, unsigned>> groups;
-  for (Wave *wave : team.waves)
-    if (wave->state != State::Done)
-      groups[{wave->dispatch.shared, wave->getInstruction(),
-              wave->wait.describe()}]
-          .push_back(wave);
-  const Wave &first = *groups.front().second.front();
-  std::string text = first.report(
-      first.getFirstLane(), "deadlock: this wait never ends, as every other "
-                            "subgroup waits too or has ended");
-  for (const auto &[place, waves] : groups) {
-    const auto &[member, where, what] = place;
-    auto numbers = map_range(
-        waves, [](Wave *wave) { return std::to_string(wave->getNumber()); });
-    text += formatv("\n{0}note: subgroup{1} {2} of workgroup {3} wait{4} here "
-                    "for {5}",
-                    locate(where), waves.size() == 1 ? "" : "s",
-                    join(numbers, ", "), spell(member->dispatch.workgroup),
-                    waves.size() == 1 ? "s" : "", what);
-  }
-  throw Fault(text);
-}
-
 static bool canRun(const Wave *wave) {
   return wave->state == State::Polling || wave->state == State::Blocked
              ? wave->wait.isOver()
              : wave->state != State::Done;
 }
 
-void Schedule::run(uint64_t maxSteps) {
+void Schedule::start() {
   order = team.waves;
   nextChange = shufflesAtStart ? 0 : 1;
-  for (uint64_t steps = 0, polls = 0;;) {
+  steps = 0;
+}
+
+Schedule::Outcome Schedule::run(uint64_t maxSteps, uint64_t patience) {
+  for (uint64_t polls = 0;;) {
     if (team.signals >= nextChange)
       reorder();
     auto next = find_if(order, canRun);
@@ -83,17 +56,18 @@ void Schedule::run(uint64_t maxSteps) {
     if (polls != 0)
       next = find_if(order,
                      [](Wave *wave) { return wave->state == State::Polling; });
-    if (next == order.end() || polls > kMostPolls * order.size()) {
-      if (all_of(order, [](Wave *wave) { return wave->state == State::Done; }))
-        return;
-      reportDeadlock();
-    }
-
+    if (next == order.end() || polls > patience * order.size())
+      return all_of(order,
+                    [](Wave *wave) { return wave->state == State::Done; })
+                 ? Outcome::Ended
+                 : Outcome::Stuck;
     Wave &wave = **next;
     wave.dispatch.shared->enter();
     wave.state = State::Running;
     steps += wave.run(kTurn);
-    if (wave.state == State::Running || polls != 0)
+    bool hasTalked =
+        std::exchange(team.hasTalked, false) && wave.state == State::Yielding;
+    if (wave.state == State::Running || polls != 0 || hasTalked)
       std::rotate(next, next + 1, order.end());
     // It may be waiting for what another does after a poll that failed.
     if (wave.state == State::Running)
@@ -104,5 +78,7 @@ void Schedule::run(uint64_t maxSteps) {
       wave.fail(wave.getFirstLane(),
                 "a workgroup has not ended after " + Twine(maxSteps) +
                     " steps; if it does end, raise --max-steps");
+    if (hasTalked)
+      return Outcome::Talked;
   }
 }

@@ -27,12 +27,15 @@ public:
   Schedule(Team &team, uint64_t seed)
       : team(team), random(seed), shufflesAtStart(seed != 0) {}
 
-  /// Runs the team to its end, or reports a deadlock.
-  void run(uint64_t maxSteps);
+  /// A team *talks* by an atomic access to global memory.
+  enum class Outcome : uint8_t { Ended, Talked, Stuck };
+
+  void start();
+  /// It is stuck once each subgroup has failed `patience` polls in vain.
+  Outcome run(uint64_t maxSteps, uint64_t patience);
 
 private:
   void reorder();
-  [[noreturn]] void reportDeadlock() const;
 
   Team &team;
   std::mt19937_64 random;
@@ -41,6 +44,7 @@ private:
   std::vector<Wave *> order;
   /// The count of the team's signals at which the order changes next.
   uint64_t nextChange = 0;
+  uint64_t steps = 0;
 };
 
 } // namespace mlir::lane::sim

@@ -62,6 +62,7 @@ void Wave::start(const Code &code, llvm::ArrayRef<Word> arguments) {
   current = next = code.ops.data();
   active = existing;
   exited = 0;
+  spin = {};
   ++multiplyFences;
   hasFencedMultiplies = false;
   workgroupRound = clusterRound = nullptr;
@@ -69,13 +70,36 @@ void Wave::start(const Code &code, llvm::ArrayRef<Word> arguments) {
   state = State::Running;
 }
 
-uint64_t Wave::run(uint64_t steps) {
-  uint64_t done = 0;
-  for (; state == State::Running && done < steps; ++done) {
+void Wave::detectSpin() {
+  const Memory &memory = dispatch.memory;
+  if (spin.changes != memory.changes)
+    spin = {memory.changes};
+  if (++spin.loads >= spin.due &&
+      (!spin.op || spin.op == current || spin.loads >= 2 * spin.due)) {
+    uint64_t now = llvm::hash_combine(
+        active, llvm::hash_combine_range(frames[depth - 1]->words));
+    if (!spin.op)
+      spin = {spin.changes, spin.loads, spin.due, current, now};
+    else if (spin.op == current && spin.state == now)
+      spin = {spin.changes, spin.due, spin.due, current, now, true};
+    else
+      spin = {spin.changes, spin.loads, 2 * spin.loads};
+  }
+  if (!spin.repeats)
+    return;
+  state = State::Polling;
+  wait = {[&memory, seen = spin.changes] { return memory.changes != seen; },
+          [] { return "a change of global memory"; }};
+}
+
+uint64_t Wave::run(uint64_t most) {
+  uint64_t start = steps;
+  for (uint64_t end = llvm::SaturatingAdd(start, most);
+       state == State::Running && steps < end; ++steps) {
     current = next++;
     current->run(*this);
   }
-  return done;
+  return steps - start;
 }
 
 void Wave::send(Lanes lanes, unsigned place) {

@@ -137,8 +137,8 @@ public:
   /// Gets ready to run `code` from its start, in all the lanes that exist.
   void start(const Code &code, llvm::ArrayRef<Word> arguments);
 
-  /// Runs until a wait, the end, or `steps` ops. Gives the number it ran.
-  uint64_t run(uint64_t steps);
+  /// Runs until a wait, the end, or `most` ops. Gives the number it ran.
+  uint64_t run(uint64_t most);
   /// Stops, and runs the current op again once `reason` is over.
   void block(Wait reason) {
     state = State::Blocked;
@@ -220,6 +220,18 @@ public:
   Lanes active = 0, existing = 0, exited = 0;
   Timeline timeline;
   Wait wait;
+  /// Counts the ops that it has run.
+  uint64_t steps = 0;
+  /// Its atomic loads since anything changed, and its registers at one of them.
+  struct Spin {
+    uint64_t changes = 0, loads = 0, due = 64;
+    const Op *op = nullptr;
+    uint64_t state = 0;
+    bool repeats = false;
+  } spin;
+  /// After an atomic load of global memory: starts to poll, if nothing but a
+  /// change of memory could end the loop that it is in.
+  void detectSpin();
   /// The rounds of the barriers at which it has arrived, and has yet to wait.
   std::shared_ptr<BarrierRound> workgroupRound, clusterRound;
 

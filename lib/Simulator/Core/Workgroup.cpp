@@ -17,6 +17,7 @@ static Word getWindow(Word address) { return uint32_t(address) / kWindowBytes; }
 
 void Team::start() {
   running = nullptr;
+  number = traffic.countTeam();
   agents = waves.size() * kNumQueues;
   signals = 0;
   clusterRound = nullptr;
@@ -117,16 +118,19 @@ void Workgroup::start(const Code &code, ArrayRef<Word> arguments, Dim3 id) {
   }
 }
 
+void Team::leave() {
+  if (Workgroup *before = std::exchange(running, nullptr))
+    for (auto [copy, buffer] : zip(before->saved, buffers))
+      std::copy_n(toPointer(buffer.address), buffer.size, copy.data());
+}
+
 void Workgroup::enter() {
-  Workgroup *before = std::exchange(team.running, this);
-  if (before == this)
+  if (team.running == this)
     return;
-  for (auto [number, buffer] : enumerate(team.buffers)) {
-    char *live = toPointer(buffer.address);
-    if (before)
-      std::copy_n(live, buffer.size, before->saved[number].data());
-    copy(saved[number], live);
-  }
+  team.leave();
+  team.running = this;
+  for (auto [own, buffer] : zip(saved, team.buffers))
+    copy(own, toPointer(buffer.address));
 }
 
 void Workgroup::finish() const {

@@ -8,7 +8,7 @@
 #define LANEWISE_LIB_SIMULATOR_CORE_WORKGROUP_H
 
 #include "Simulator/Core/Banks.h"
-#include "Simulator/Core/Wave.h"
+#include "Simulator/Core/Traffic.h"
 
 #include <deque>
 
@@ -67,6 +67,8 @@ struct Workgroup;
 /// The workgroups that run together: one, unless the kernel asks for a cluster.
 struct Team {
   void start();
+  /// Saves what the buffers hold, as another team or member is about to run.
+  void leave();
   /// The address, as `mapa` gives it, of a place in the workgroup of `rank`.
   Word mapToPeer(Word address, unsigned rank) const;
   /// The buffer that a full, short or mapped address stands for.
@@ -79,7 +81,8 @@ struct Team {
   std::string name(unsigned agent) const;
   /// Records an access to global memory, and reports a race.
   void noteGlobal(const Wave &wave, unsigned lane, const Access &access,
-                  uint64_t address, uint64_t bytes) {
+                  uint64_t address, uint64_t bytes, bool isAtomic = false) {
+    traffic.note(wave, lane, access, isAtomic, address, bytes);
     if (tracksGlobal)
       note(globalHistory, wave, lane, access, address, bytes, "global ");
   }
@@ -87,6 +90,7 @@ struct Team {
             uint64_t address, uint64_t bytes, const char *memory) const;
 
   const Target &target;
+  Traffic &traffic;
   /// The kernel's buffers, the largest first. They hold the data of `running`.
   std::vector<Allocation> buffers;
   BankCounts *banks;
@@ -100,6 +104,9 @@ struct Team {
   std::deque<Workgroup> members;
   std::vector<Wave *> waves;
   Workgroup *running = nullptr;
+  uint32_t number = 0;
+  /// Whether a subgroup has just made an atomic access to global memory.
+  bool hasTalked = false;
   unsigned agents = 0;
   /// Counts the signals by which subgroups with different roles meet.
   uint64_t signals = 0;
@@ -153,10 +160,11 @@ struct Workgroup {
   llvm::DenseMap<uint64_t, llvm::SmallVector<Epoch, 0>> acquiredMaps;
   TensorMemory tensorMemory;
   RegisterPool registers;
+  /// The data of its buffers, while another workgroup runs.
+  std::vector<std::vector<char>> saved;
 
 private:
   History history;
-  std::vector<std::vector<char>> saved;
 };
 
 inline Access getPlainAccess(const Wave &wave, bool writes) {

@@ -78,8 +78,11 @@ void Transfer::store(Wave &wave, unsigned lane, uint64_t address,
       undefined[address + leaf.offset] = wave.taint(cell).cause;
     else
       undefined.erase(address + leaf.offset);
-    std::memcpy(toPointer(address + leaf.offset), &wave[cell][lane],
-                leaf.getBytes());
+    char *to = toPointer(address + leaf.offset);
+    if (order && space == Space::Global)
+      wave.dispatch.memory.changes +=
+          std::memcmp(to, &wave[cell][lane], leaf.getBytes()) != 0;
+    std::memcpy(to, &wave[cell][lane], leaf.getBytes());
   }
 }
 
@@ -114,6 +117,7 @@ void Transfer::operator()(Wave &wave) const {
                       isStore, order.has_value());
   Allocation recent;
   Lanes inWorkgroup = 0;
+  bool talks = false;
   wave.forEach([&](unsigned lane) {
     uint64_t address = wave[pointer][lane];
     if (!recent.holds(address + first, bytes))
@@ -130,9 +134,18 @@ void Transfer::operator()(Wave &wave) const {
       inWorkgroup |= Lanes(1) << lane;
     } else if (recent.space == Space::Global && shared) {
       shared->team.noteGlobal(wave, lane, getPlainAccess(wave, isStore),
-                              address + first, bytes);
+                              address + first, bytes, order.has_value());
+      talks = order.has_value();
     }
   });
+  if (isStore && !order)
+    wave.spin = {};
+  if (talks && wave.state == Wave::State::Running) {
+    wave.state = Wave::State::Yielding;
+    shared->team.hasTalked = true;
+    if (!isStore)
+      wave.detectSpin();
+  }
   if (shared && inWorkgroup)
     shared->countBanks(wave, isStore, inWorkgroup, wave[pointer], bytes);
 }

@@ -21,6 +21,8 @@ struct Order {
   bool acquires = false, releases = false;
   /// False if its scope is no wider than its own subgroup.
   bool reachesOthers = true;
+  /// False if it is no wider than its cluster.
+  bool reachesDevice = true;
 };
 
 /// Nothing for an ordinary access.
@@ -28,6 +30,8 @@ std::optional<Order> getOrder(const llvm::Instruction &instruction);
 
 /// Passes on, or learns, what is known through the addresses in `pointer`.
 void synchronize(Wave &wave, Cell pointer, Order order, bool isStore);
+
+void fence(Wave &wave, Order order);
 
 /// An atomic update of a value of one cell. Returns false if it is unknown.
 bool decodeUpdate(Decoder &decoder, llvm::AtomicRMWInst::BinOp kind,

@@ -36,9 +36,20 @@ std::optional<Order> sim::getOrder(const Instruction &instruction) {
   }
   StringRef scope = instruction.getContext().getSyncScopeName(*id).value_or("");
   AtomicOrdering ordering = getOrdering(instruction);
+  auto isOneOf = [&](ArrayRef<StringRef> names) {
+    return is_contained(names, scope.split('-').first);
+  };
+  bool isOwn = isOneOf({"singlethread", "wavefront"});
   return Order{isAcquireOrStronger(ordering), isReleaseOrStronger(ordering),
-               !scope.starts_with("singlethread") &&
-                   !scope.starts_with("wavefront")};
+               !isOwn, !isOwn && !isOneOf({"workgroup", "block", "cluster"})};
+}
+
+void sim::fence(Wave &wave, Order order) {
+  Workgroup *shared = wave.dispatch.shared;
+  if (order.reachesOthers)
+    wave.timeline.fence(order.acquires, order.releases);
+  if (order.reachesDevice && shared)
+    shared->team.traffic.fence(wave, order.acquires, order.releases);
 }
 
 void sim::synchronize(Wave &wave, Cell pointer, Order order, bool isStore) {
@@ -47,7 +58,13 @@ void sim::synchronize(Wave &wave, Cell pointer, Order order, bool isStore) {
   if (isStore && order.releases)
     wave.timeline.drain(Queue::LdsStores);
   wave.forEach([&](unsigned lane) {
-    Knowledge &passed = wave.dispatch.shared->signalled[wave[pointer][lane]];
+    Word address = wave[pointer][lane];
+    Traffic &traffic = wave.dispatch.shared->team.traffic;
+    if (order.reachesDevice && isStore)
+      traffic.signal(wave, address, order.releases);
+    else if (order.reachesDevice)
+      traffic.learn(wave, address, order.acquires);
+    Knowledge &passed = wave.dispatch.shared->signalled[address];
     if (isStore)
       wave.timeline.signal(passed, /*isRelaxed=*/!order.releases);
     else
@@ -163,10 +180,7 @@ bool sim::decodeAtomic(Decoder &d, Instruction &instruction) {
   }
   if (!isa<FenceInst>(instruction))
     return false;
-  if (std::optional<Order> order = getOrder(instruction);
-      order && order->reachesOthers)
-    d.emit([order = *order](Wave &wave) {
-      wave.timeline.fence(order.acquires, order.releases);
-    });
+  if (std::optional<Order> order = getOrder(instruction))
+    d.emit([order = *order](Wave &wave) { fence(wave, order); });
   return true;
 }

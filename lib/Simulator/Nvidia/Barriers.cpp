@@ -6,6 +6,7 @@
 
 #include "Simulator/Core/Barriers.h"
 #include "Simulator/Core/Grid.h"
+#include "Simulator/Instructions/Access.h"
 #include "Simulator/Nvidia/Ptx.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -87,8 +88,16 @@ static void fenceProxy(Wave &wave, const Ptx &ptx) {
     known.fencedGlobal.join(known.seen);
 }
 
-static void fence(Wave &wave, const Ptx &ptx) {
-  wave.timeline.fence(!ptx.has("release"), !ptx.has("acquire"));
+static void fenceMemory(Wave &wave, const Ptx &ptx) {
+  fence(wave, {!ptx.has("release"), !ptx.has("acquire"), true,
+               ptx.has("gpu") || ptx.has("sys") || ptx.has("gl")});
+}
+
+static void controlGrids(Wave &wave, const Ptx &ptx) {
+  if (ptx.has("wait"))
+    wave.timeline.known.hasEarlierKernel = true;
+  else
+    wave.dispatch.shared->team.traffic.letNextStart(wave);
 }
 
 constexpr Word kFewestRegisters = 24, kMostRegisters = 256, kRegisterStep = 8;
@@ -157,10 +166,11 @@ ArrayRef<PtxRow> sim::getBarrierRows() {
       {"elect.sync", "", Feature::Tma, 3, elect},
       {"fence.proxy.alias", "", std::nullopt, 0, ignore},
       {"fence.proxy.async", "generic|restrict", Feature::Tma, 0, fenceProxy},
-      {"fence", "sc|acq|rel|restrict", std::nullopt, 0, fence},
-      {"griddepcontrol", "wait|launch|dependents", Feature::Tma, 0, ignore},
+      {"fence", "sc|acq|rel|restrict", std::nullopt, 0, fenceMemory},
+      {"griddepcontrol", "wait|launch|dependents", Feature::Tma, 0,
+       controlGrids},
       {"mapa", "", Feature::Tma, 3, mapToPeer},
-      {"membar", "gl", std::nullopt, 0, fence},
+      {"membar", "gl", std::nullopt, 0, fenceMemory},
       {"nanosleep", "", std::nullopt, 1, ignore},
       {"setmaxnreg", "inc|dec", Feature::SetMaxNReg, 1, setRegisters}};
   return rows;

@@ -74,8 +74,7 @@ private:
   std::map<Word, std::pair<Word, Word>> peers;
   /// By the descriptor and the first of the peers.
   std::map<std::pair<Word, Dim3>, std::vector<SharedLoad>> sharedLoads;
-  /// By rank in the cluster.
-  std::map<unsigned, WorkgroupRun> runs;
+  std::map<const Workgroup *, WorkgroupRun> runs;
   Claims claims;
 };
 
@@ -114,7 +113,7 @@ TileChecker::TileChecker(const Function &kernel,
 }
 
 WorkgroupRun &TileChecker::getRun(const Wave &wave) {
-  WorkgroupRun &run = runs[wave.dispatch.shared->rank];
+  WorkgroupRun &run = runs[wave.dispatch.shared];
   if (run.protocol.here.workgroup != wave.dispatch.workgroup) {
     run = WorkgroupRun();
     run.protocol.here.workgroup = wave.dispatch.workgroup;

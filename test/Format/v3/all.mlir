@@ -237,6 +237,19 @@ module attributes {
     }
   }
 
+  gpu.module @talk {
+    gpu.func @count(%words: memref<2xi32>) kernel {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %five = arith.constant 5 : i32
+      %old = lane.atomic_add %five, %words[%c0] acquire release : memref<2xi32>
+      lane.fence acquire release workgroup
+      %new = lane.atomic_load %words[%c0] acquire : memref<2xi32>
+      lane.atomic_store %new, %words[%c1] release : memref<2xi32>
+      gpu.return
+    }
+  }
+
   memref.global "private" constant @weights : memref<2xf32> = dense<[1.0, 2.0]>
   memref.global "private" @state : memref<2xf32> = dense<0.0>
 

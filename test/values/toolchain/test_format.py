@@ -43,6 +43,8 @@ class FormatTest(unittest.TestCase):
                     arguments = [x.astype(np.float16), rows, "16x16xf16"]
                     [c] = run(bytecode, target, "windows", arguments, [2])
                     np.testing.assert_array_equal(c[rows], x[:, 1::2, 2:].reshape(16, 16))
+                    [c] = run(bytecode, target, "count", ["2xi32"], [0], ["--block=1"])
+                    self.assertEqual(c.tolist(), [5, 5])
 
     def test_samples_on_tensors_open_and_run(self):
         total, x = draw(4).astype(np.float32), draw(4, 64).astype(np.float32)
@@ -55,9 +57,12 @@ class FormatTest(unittest.TestCase):
             for target in map(Target.parse, ("gfx942", "sm90")):
                 [after] = run(bytecode, target, "step", [total, x], [0], flags=["--offload"])
                 np.testing.assert_array_equal(after, total + x.sum(1))
+                given = [np.int32([2, 0, 3, 1]), np.array(10, np.int32), np.array([True, False])]
+                [new] = run(bytecode, target, "order", given, [3], flags=["--offload"])
+                self.assertEqual(new.tolist(), [16, 15, 13, 30])
 
     def test_the_newest_sample_has_every_op_type_and_attribute(self):
-        sample = (VERSIONS[-1] / "all.mlir").read_text()
+        sample = "".join(path.read_text() for path in VERSIONS[-1].glob("*.mlir"))
         headers = BIN.parent / "include/lanewise/Dialect"
         for name, sigil in (("LaneOps", " "), ("LaneTypes", "!"), ("LaneAttributes", "#")):
             spellings = re.findall(

@@ -9,25 +9,11 @@
 #include "Offload/Emit/Point.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/MapVector.h"
-#include <deque>
-
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
 constexpr unsigned kSide = 16, kThreads = kSide * kSide;
-
-/// All loads come before any store, which they could not be moved past.
-static void storeAll(std::deque<Point> &points, ArrayRef<Value> conditions) {
-  for (Point &point : points)
-    for (const Access &output : point.fusion.outputs)
-      point.get(output.element);
-  for (auto [point, condition] : llvm::zip_equal(points, conditions))
-    point.b.when(condition, [&point = point] {
-      for (const Access &output : point.fusion.outputs)
-        point.store(output);
-    });
-}
 
 static void buildFlat(KernelBuilder &b, const MapPart &part,
                       Expression workgroup) {
@@ -51,7 +37,7 @@ static void buildFlat(KernelBuilder &b, const MapPart &part,
                   part.tour.order, packet, place);
     points.emplace_back(root, fusion.kept, place, packet);
   }
-  storeAll(points, conditions);
+  Point::storeAll(points, conditions);
 }
 
 /// For inputs that lie in different orders: each thread transposes a square in
@@ -114,11 +100,11 @@ static void buildTransposing(KernelBuilder &b, const MapPart &part,
                 })));
     }
   }
-  storeAll(points, conditions);
+  Point::storeAll(points, conditions);
 }
 
 Tour::Tour(const Fusion &fusion)
-    : order(orderAxes(fusion.outputs.front(), fusion.kept)) {
+    : order(orderAllAxes(fusion.outputs.front(), fusion.kept)) {
   if (order.empty() || !fusion.reductions.empty())
     return;
   // Along a shorter axis, a flat kernel's accesses are close enough.
@@ -127,6 +113,12 @@ Tour::Tour(const Fusion &fusion)
   };
   int along = order.back();
   axes = {along};
+  if (llvm::any_of(fusion.outputs, [&](const Access &output) {
+        return output.mask || llvm::any_of(output.lookups, [&](Value lookup) {
+                 return fusion.getAxes(lookup) != 0;
+               });
+      }))
+    return;
   for (const Access &input : fusion.inputs)
     if (int across = findContiguousAxis(input, fusion.kept);
         !transposes() && across != kNoAxis && across != along &&

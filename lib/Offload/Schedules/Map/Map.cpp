@@ -47,6 +47,9 @@ public:
   using MapSchedule::MapSchedule;
 
   Refusal accepts(const Fusion &fusion) const override {
+    if (!fusion.body->getOps<fuse::RunningOp>().empty() ||
+        !fusion.body->getOps<fuse::RankOp>().empty())
+      return "it scans or sorts";
     return fusion.storesReducedAxes() ? "it stores results along a reduced axis"
                                       : "";
   }

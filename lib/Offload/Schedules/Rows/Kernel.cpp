@@ -57,13 +57,8 @@ RowAxes::RowAxes(const Fusion &fusion) {
     for (const Access &input : llvm::reverse(reads))
       if (weigh(input) >= weigh(*largest))
         largest = &input;
-  auto order = [&](Axes set) {
-    SmallVector<int> axes = listAxes(set & ~getAxes(largest->axes));
-    axes.append(orderAxes(*largest, set));
-    return axes;
-  };
-  kept = order(fusion.kept);
-  reduced = order(fusion.reduced);
+  kept = orderAllAxes(*largest, fusion.kept);
+  reduced = orderAllAxes(*largest, fusion.reduced);
   isAcross = findContiguousAxis(*largest, fusion.kept) != kNoAxis;
 }
 
