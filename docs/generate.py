@@ -172,6 +172,16 @@ def make_convolution_tables(results: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def make_scan_table(groups: dict[str, dict[str, dict[str, float]]]) -> str:
+    rows = {}
+    for group, cases in groups.items():
+        rows[f"`{group}`"] = {"Shapes": str(len(cases))}
+        for rival, title in ("PyTorch", "PyTorch"), ("copy", "a copy"), ("atomics", "atomics"):
+            ratios = [own[rival] / own["Lanewise"] for own in cases.values() if rival in own]
+            rows[f"`{group}`"][f"Over {title}"] = spread(ratios) if ratios else ""
+    return table("Work", rows)
+
+
 def make_modern_table(kinds: dict[str, dict[str, dict[str, float]]]) -> str:
     rows = {}
     for kind, cases in kinds.items():
@@ -219,6 +229,7 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "attention_counts": table("Chip, head size", results["attention_counts"]),
         **make_linalg_tables(results["linalg_us"]),
         **make_convolution_tables(results),
+        "scans": make_scan_table(results["scan_us"]),
         "linalg_counts": table("Chip and work", results["linalg_counts"]),
         "encoder": table(
             "Microseconds",

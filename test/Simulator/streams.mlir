@@ -54,7 +54,7 @@ module attributes {gpu.container_module} {
   }
 
   // On one stream, the second launch never starts.
-  // ALONE: streams.mlir:{{.*}} error: {{.*}}100000 steps
+  // ALONE: streams.mlir:{{.*}} error: deadlock: this wait never ends
   func.func @alone() {
     %n = arith.constant 1 : index
     %even = arith.constant 0 : i32

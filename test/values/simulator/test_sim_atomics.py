@@ -97,7 +97,7 @@ def send_messages(chip, forms, count):
             k.store(k.int(42), "out", word)
             access(k, sends[0], "out", flag, 1, sends[1], scope)
         with k.when("b mod 2 - 1"):
-            k.store(k.load("out", word), "out", seen)
+            k.store(access(k, "volatile", "out", word, 0, ""), "out", seen)
             poll(k, lambda r=receives, f=flag, s=scope: access(k, r[0], "out", f, 0, r[1], s))
             k.store(k.load("out", word), "out", seen)
     return k

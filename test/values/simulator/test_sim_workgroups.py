@@ -3,7 +3,7 @@
 import unittest
 
 import numpy as np
-from harness import TARGETS, Target, assemble, run, split_by_target
+from harness import TARGETS, Target, run, split_by_target, tool
 
 CHIPS = [t for t in TARGETS if t.chip in ("generic", "sm75", "sm90", "gfx942", "gfx1201")]
 SM90 = Target.parse("sm90")
@@ -158,8 +158,9 @@ class InstructionTest(WorkgroupTest):
             ("sm90", [r"st\.release\.gpu", r"ld\.acquire\.gpu"]),
             ("gfx942", [r"buffer_wbl2 sc1", r"buffer_inv sc1"]),
         ):
+            text = tool("lane-compile", "--target", chip, "--emit=asm", stdin=source).stdout
             for pattern in patterns:
-                self.assertRegex(assemble(source, Target.parse(chip)), pattern)
+                self.assertRegex(text, pattern)
 
 
 class EarlyStartTest(WorkgroupTest):

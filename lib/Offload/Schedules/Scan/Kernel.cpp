@@ -139,12 +139,15 @@ std::pair<Prefix, Tuple> ScanKernel::scanParts(const Tuple &own) {
   return {{before, part != 0}, total};
 }
 
-/// The tiles of a row are the leaves of a tree, with a child for each of
-/// `lanes`. The last tile under a node posts its total. What comes before a
+/// The tiles of a row are the leaves of a tree, whose nodes' children
+/// `lanes` share out. The last tile under a node posts its total. What comes before a
 /// tile is thus grouped in one way, whoever runs first, and no long chain of
 /// waits forms. Each part takes a level of the tree.
 Prefix ScanKernel::lookBack(Expression tile, const Tuple &total) {
-  unsigned bits = llvm::Log2_32(lanes.size);
+  constexpr unsigned kMostChildren = 32, kMostWords = 8;
+  unsigned each = llvm::bit_floor(
+               std::clamp(kMostWords / words, 1U, std::max(kMostChildren / lanes.size, 1U))),
+           children = lanes.size * each, bits = llvm::Log2_32(children);
   Expression levels =
       divideUp(b.index(32) - (b.of(tiles) - 1)
                                  .toI32()
@@ -161,25 +164,42 @@ Prefix ScanKernel::lookBack(Expression tile, const Tuple &total) {
          [&] { totals->post(*board, locate(b.index(0), tile), total); });
   Tuple memory = totals->allocate(llvm::divideCeil(32, bits) * plan.getRows());
   auto getDigit = [&](Expression level) {
-    return (tile >> level * bits) % lanes.size;
+    return (tile >> level * bits) % children;
   };
   b.iterate(part, levels, b.index(parts), {}, [&](Expression level, Tuple) {
     Expression node = tile >> level * bits, digit = getDigit(level),
                isLast =
                    ((tile + 1) & ((b.index(1) << (level + 1) * bits) - 1)) == 0;
-    Tuple own = b.choose((lane < digit) | (isLast & (level != 0)),
-                         [&] {
-                           return totals->await(
-                               *board, locate(level, node - digit + lane));
-                         },
-                         [&] { return total; });
-    Tuple before, all;
-    std::tie(before, all) = totals->scanLanes(own, lanes);
-    b.when(lane == digit, [&] {
+    // The last child also needs its own node, unless that is just this tile.
+    Expression first = lane * each,
+               known = digit.unless(isLast & (level != 0), children);
+    Tuple places;
+    for (unsigned slot : llvm::seq(each))
+      places.push_back(locate(
+          level, node - digit + (first + slot).apply<arith::MinUIOp>(known - 1)));
+    Tuple found = b.choose(
+        first < known, [&] { return totals->await(*board, places); },
+        [&] {
+          Tuple all;
+          for (unsigned slot = 0; slot < each; ++slot)
+            all.append(total);
+          return all;
+        });
+    Prefix earlier = totals->getNone();
+    Tuple own;
+    for (unsigned slot : llvm::seq(each)) {
+      own = Tuple(ArrayRef(found).slice(slot * total.size(), total.size()));
+      earlier = totals->join(earlier, {own, first + slot < digit});
+    }
+    earlier = totals->join({totals->scanLanes(earlier.values, lanes).first, lane != 0},
+                           earlier);
+    b.when(lane == digit / each, [&] {
       b.when(isLast, [&] {
-        totals->post(*board, locate(level + 1, node / lanes.size), all);
+        totals->post(*board, locate(level + 1, node / children),
+                     totals->combine(earlier.values,
+                                     totals->select(level == 0, total, own)));
       });
-      totals->store(memory, level * plan.getRows() + across, before);
+      totals->store(memory, level * plan.getRows() + across, earlier.values);
     });
     return Tuple();
   });

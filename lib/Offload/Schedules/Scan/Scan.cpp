@@ -98,9 +98,16 @@ static ScanPlan planAlong(Chooser &b, const Fusion &fusion, int64_t width,
   plan.steps = countSteps(fusion, width, 16);
   plan.threads = std::clamp(roundUp(llvm::divideCeilSigned(length, plan.steps)),
                             std::min(roundUp(length), 8L), kUsualThreads);
-  while (plan.threads < std::min(length, kMostThreads) &&
-         rows * plan.threads < wanted)
-    plan.threads *= 2;
+  // A workgroup that has a multiprocessor nearly to itself needs more loads in
+  // flight.
+  if (rows * plan.threads < wanted / 2) {
+    plan.steps = countSteps(fusion, width, 32);
+    while (plan.threads < kUsualThreads && 2 * plan.threads < length &&
+           rows * plan.threads < wanted / 2)
+      plan.threads *= 2;
+    if (plan.threads == kUsualThreads && plan.threads * plan.steps < length)
+      plan.threads *= 2;
+  }
   plan.block = std::max(plan.threads, kUsualThreads);
   // Tiles of equal length leave the fewest threads idle.
   int64_t all = llvm::divideCeilSigned(length, plan.threads);
@@ -116,8 +123,8 @@ static ScanPlan planAcross(Chooser &b, const Fusion &fusion, int64_t width,
                  width,
           wanted = getRates(b.target).multiprocessors * kMostThreads;
   ScanPlan plan = {width, 1, kUsualThreads, countSteps(fusion, width, 32)};
-  // A row of the tile keeps a whole line of the cache, if the rows allow.
-  int64_t fewest = std::min(roundUp(rows), std::clamp(32 / width, 8L, 16L));
+  // A row of the tile keeps whole sectors of the cache, if the rows allow.
+  int64_t fewest = std::min(roundUp(rows), std::clamp(16 / width, 4L, 16L));
   while (plan.getRows() > fewest && rows * plan.threads < wanted &&
          plan.threads * plan.steps < length)
     plan.threads *= 2;
@@ -139,13 +146,14 @@ static void chooseByModel(Chooser &b, const Fusion &fusion, int64_t width) {
     ScanPlan walked = plan(INT32_MAX), linked = walked;
     linked.linked = 1;
     linked.block = kUsualThreads;
-    linked.steps = countSteps(fusion, width, 32);
+    linked.steps = countSteps(fusion, width, width > 4 ? 64 : 32);
+    int64_t rows = fusion.getSize(fusion.kept).getConstant().value_or(INT32_MAX);
     linked.threads =
-        kUsualThreads / (axes.isAcross ? std::min(walked.getRows(), 16U) : 1);
+        kUsualThreads / (axes.isAcross ? std::min(roundUp(rows / width), 8L) : 1);
     Expression threads = b.getSize(fusion.getSize(fusion.kept)) /
                          (axes.isAcross ? width : 1) * walked.threads;
     b.when(
-        (threads < getRates(b.target).multiprocessors * kMostThreads * 3 / 4) &
+        (threads < getRates(b.target).multiprocessors * kMostThreads * 3 / 8) &
             (length > 3 * walked.threads * walked.steps),
         [&] { pick(b, linked); }, [&] { pick(b, walked); });
   };

@@ -144,21 +144,26 @@ void Totals::post(const Board &board, Expression first,
     board.post(first + number, word);
 }
 
-Tuple Totals::await(const Board &board, Expression first) const {
+Tuple Totals::await(const Board &board, ValueRange firsts) const {
   SmallVector<Piece> pieces = listPieces(types);
-  SmallVector<Expression> words = board.await(llvm::map_to_vector<2>(
-      llvm::seq(pieces.back().word + 1),
-      [&](unsigned number) -> Value { return first + number; }));
-  Tuple values(types.size());
-  for (const Piece &piece : pieces) {
-    Expression own = (words[piece.word] >> piece.shift)
-                         .toI32()
-                         .resize(getBitsType(types[piece.value]))
-                     << piece.first;
-    values[piece.value] = piece.first ? own | values[piece.value] : own;
+  unsigned count = pieces.back().word + 1;
+  Tuple indices, all;
+  for (Value first : firsts)
+    for (unsigned number : llvm::seq(count))
+      indices.push_back(b.of(first) + number);
+  SmallVector<Expression> words = board.await(indices);
+  for (size_t start = 0; start < words.size(); start += count) {
+    Tuple values(types.size());
+    for (const Piece &piece : pieces) {
+      Expression own = (words[start + piece.word] >> piece.shift)
+                           .toI32()
+                           .resize(getBitsType(types[piece.value]))
+                       << piece.first;
+      values[piece.value] = piece.first ? own | values[piece.value] : own;
+    }
+    for (auto [value, type] : llvm::zip_equal(values, types))
+      all.push_back(isa<FloatType>(type) ? b.of(value).cast<arith::BitcastOp>(type)
+                                         : b.of(value).resize(type));
   }
-  for (auto [value, type] : llvm::zip_equal(values, types))
-    value = isa<FloatType>(type) ? b.of(value).cast<arith::BitcastOp>(type)
-                                 : b.of(value).resize(type);
-  return values;
+  return all;
 }

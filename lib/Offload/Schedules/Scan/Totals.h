@@ -44,7 +44,8 @@ public:
   /// The words of a board that a tuple of `rows` takes.
   static unsigned countWords(fuse::RunningOp op, unsigned rows);
   void post(const Board &board, Expression first, const Tuple &values) const;
-  Tuple await(const Board &board, Expression first) const;
+  /// The tuples that start at each of `firsts`, one after the other.
+  Tuple await(const Board &board, ValueRange firsts) const;
 
 private:
   Point &root;
