@@ -11,6 +11,6 @@ from lanewise import _frameworks  # noqa: F401
 from lanewise._compiler import Remark
 from lanewise._module import Module, compile, load
 from lanewise._native import Error, Function
-from lanewise._torch import torch_op
+from lanewise._torch import export, torch_op
 
-__all__ = ["Error", "Function", "Module", "Remark", "compile", "load", "torch_op"]
+__all__ = ["Error", "Function", "Module", "Remark", "compile", "export", "load", "torch_op"]

@@ -1,10 +1,46 @@
-"""Makes a function an op of PyTorch's."""
+"""The ways between PyTorch and Lanewise, none of which imports PyTorch before it is used."""
 
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from lanewise._module import Module
 from lanewise._native import Function, Parameter
+
+
+def import_front_end(name: str) -> Any:
+    try:
+        return import_module(f"lanewise._pytorch.{name}")
+    except ModuleNotFoundError as error:
+        raise ImportError(f"{error}; run: pip install 'lanewise[torch]'") from error
+
+
+def backend(*arguments: Any, **settings: Any) -> Any:
+    """What `torch.compile` finds under the name `lanewise`."""
+    return import_front_end("backend").backend(*arguments, **settings)
+
+
+def export(
+    model: Any,
+    example_inputs: Any,
+    target: str | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    embed: bool = True,
+    **options: Any,
+) -> Module:
+    """Compiles a `torch.nn.Module` to a module with the function `forward`. It needs no GPU.
+
+    Args:
+        model: Its `forward` must pass `torch.export`.
+        example_inputs: A tensor, or a tuple of the arguments. `forward` takes their tensors.
+        target: As for `lanewise.compile`, like any further options.
+        dynamic_shapes: As for `torch.export.export`.
+        embed: Whether the weights become part of the module. If not, `forward` also takes
+            `model.parameters()` and then `model.buffers()`.
+    """
+    front_end = import_front_end("export")
+    return front_end.export(model, example_inputs, dynamic_shapes, embed, target=target, **options)
 
 
 def spell(number: int, parameter: Parameter) -> str:

@@ -1,0 +1,109 @@
+"""Unedited models of torchvision, timm and transformers, and drawn chains of layers.
+
+Those at even places of `MODELS` may be used for tuning, and the others are for the report.
+"""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import nn
+
+Sample = tuple[nn.Module, torch.Tensor]
+
+
+def vision(name: str, batch: int, width: int = 224, **settings: Any) -> Sample:
+    model = import_module("torchvision.models").get_model(name, **settings)
+    return model, torch.randn(batch, 3, width, width)
+
+
+def timm(name: str, batch: int, width: int = 224) -> Sample:
+    return import_module("timm").create_model(name), torch.randn(batch, 3, width, width)
+
+
+def hub(kind: str, shape: tuple[int, ...], part: str = "", **settings: Any) -> Sample:
+    """A shape of two sizes is of tokens, but for raw sound."""
+    library = import_module("transformers")
+    model = library.AutoModel.from_config(library.AutoConfig.for_model(kind, **settings))
+    model.config.use_cache = False
+    is_text = len(shape) == 2 and kind != "wav2vec2"
+    return model.get_submodule(part), torch.randint(5, 999, shape) if is_text else torch.randn(shape)
+
+
+def decoder(kind: str, shape: tuple[int, int], width: int, inner: int, **settings: Any) -> Sample:
+    """Four layers of a large model."""
+    sizes = {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": 4}
+    return hub(kind, shape, vocab_size=32000, **sizes, **settings)
+
+
+def heads(queries: int, keys: int) -> dict[str, int]:
+    return {"num_attention_heads": queries, "num_key_value_heads": keys}
+
+
+MODELS: dict[str, Callable[[], Sample]] = {
+    "resnet50": partial(vision, "resnet50", 32),
+    "regnet_y": partial(vision, "regnet_y_1_6gf", 32),
+    "efficientnet_b0": partial(vision, "efficientnet_b0", 32),
+    "mobilenet_v3": partial(vision, "mobilenet_v3_large", 8),
+    "convnext_tiny": partial(timm, "convnext_tiny", 32),
+    "vgg16": partial(vision, "vgg16", 16),
+    "resnet50_gn": partial(timm, "resnet50_gn", 16),
+    "resnetv2_gn": partial(timm, "resnetv2_50d_gn", 16),
+    "vit_b": partial(vision, "vit_b_16", 64),
+    "deit_small": partial(timm, "deit_small_patch16_224", 32),
+    "swin_tiny": partial(timm, "swin_tiny_patch4_window7_224", 32),
+    "beit_base": partial(timm, "beit_base_patch16_224", 16),
+    "mixer_b": partial(timm, "mixer_b16_224", 32),
+    "poolformer": partial(timm, "poolformer_s12", 32),
+    "bert": partial(hub, "bert", (16, 512)),
+    "distilbert": partial(hub, "distilbert", (8, 128)),
+    "t5_encoder": partial(hub, "t5", (8, 512), "encoder"),
+    "electra": partial(hub, "electra", (32, 256)),
+    "gpt2": partial(hub, "gpt2", (8, 1024)),
+    "opt": partial(hub, "opt", (4, 512)),
+    "llama": partial(decoder, "llama", (1, 2048), 2048, 8192, **heads(32, 8)),
+    "qwen3": partial(decoder, "qwen3", (2, 1024), 1024, 3072, **heads(16, 8)),
+    "whisper_encoder": partial(hub, "whisper", (8, 80, 3000), "encoder"),
+    "wav2vec2": partial(hub, "wav2vec2", (4, 80000)),
+}
+
+ACTIVATIONS = [nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.Mish, nn.Hardswish]
+ACTIVATIONS += [nn.LeakyReLU, nn.ELU, partial(nn.GELU, "tanh")]  # type: ignore[list-item]
+
+
+def draw_chain(seed: int) -> Sample:
+    """Two to six layers, on images or on rows."""
+    rng = random.Random(seed)
+    is_image, layers = rng.random() < 0.5, list[nn.Module]()
+    widths = [16 * n for n in (1, 2, 3, 4, 6, 8, 12, 16)]
+    widths = widths if is_image else [16 * n for n in widths]
+    c, side = rng.choice(widths), rng.choice([14, 28, 32, 56, 64, 112])
+    shape = (rng.choice([1, 8, 32]), c, side, side) if is_image else (2 ** rng.randint(5, 13), c)
+    for _ in range(rng.randint(2, 6)):
+        kind, f = rng.choice(["product", "activation", "other"]), rng.choice(widths)
+        if kind == "activation":
+            layers.append(rng.choice(ACTIVATIONS)())
+        elif kind == "product":
+            taps = rng.choice([1, 3, 3, 5])
+            layers.append(nn.Conv2d(c, f, taps, padding=taps // 2) if is_image else nn.Linear(c, f))
+            c = f
+        elif is_image:
+            norms = [nn.BatchNorm2d(c), nn.GroupNorm(8, c), nn.InstanceNorm2d(c)]
+            layers.append(rng.choice([*norms, nn.MaxPool2d(3, 2, 1), nn.AvgPool2d(3, 1, 1)]))
+        else:
+            norms = [nn.LayerNorm(c), nn.RMSNorm(c), nn.BatchNorm1d(c)]
+            layers.append(rng.choice([*norms, nn.Softmax(-1), nn.LogSoftmax(-1)]))
+    return nn.Sequential(*layers), torch.randn(shape)
+
+
+MODELS |= {f"chain_{seed}": partial(draw_chain, seed) for seed in range(100)}
+
+
+def build(name: str, dtype: torch.dtype, device: str) -> Sample:
+    torch.manual_seed(0)
+    with torch.device(device):
+        model, x = MODELS[name]()
+    return model.to(device, dtype).eval().requires_grad_(False), x.to(dtype) if x.is_floating_point() else x

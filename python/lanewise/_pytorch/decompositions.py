@@ -1,0 +1,95 @@
+"""The ops that tracing replaces, so that torch-mlir can lower them and the result is fast."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+from torch._prims_common import get_computation_dtype
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+aten = torch.ops.aten
+
+# PyTorch's own, for ops that torch-mlir lacks or gets wrong.
+BORROWED = """
+    _fused_rms_norm _softmax native_batch_norm native_batch_norm_backward
+    native_group_norm_backward native_layer_norm_backward upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d
+"""
+# torch-mlir does better with these whole.
+KEPT = "embedding_dense_backward index_add"
+
+OWN: dict[Any, Callable[..., Any]] = {}
+
+
+def replaces(*ops: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        OWN.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+@replaces(aten.addmm.default)
+def add_product(bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """PyTorch's would widen the factors."""
+    product = a @ b if alpha == 1 else a @ b * alpha
+    return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+@replaces(aten.var_mean.correction)
+def find_moments(
+    x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> Any:
+    """torch-mlir would sum in f64."""
+    if x.is_complex():
+        return NotImplemented
+    wide, axes = x.to(get_computation_dtype(x.dtype)), list(dim or range(x.dim()))
+    count = math.prod(x.shape[axis] for axis in axes) if x.dim() else 1
+    mean = wide.mean(axes, True)
+    squares = ((centred := wide - mean) * centred).sum(axes, keepdim)
+    variance = squares / torch.sym_max(count - (1 if correction is None else correction), 0)
+    return variance.to(x.dtype), (mean if keepdim else mean.squeeze(axes)).to(x.dtype)
+
+
+@replaces(aten.var.correction)
+def find_variance(x: Tensor, *arguments: Any, **options: Any) -> Any:
+    return NotImplemented if x.is_complex() else find_moments(x, *arguments, **options)[0]
+
+
+def draw(like: Tensor) -> Tensor:
+    """Uniform numbers from SplitMix64, so that only the seed is PyTorch's work."""
+    seed = torch.randint(2**62, [], device=like.device)
+    bits = torch.arange(like.numel(), device=like.device).view(like.shape)
+    bits = bits * (0x9E3779B97F4A7C15 - 2**64) + seed
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ ((bits >> shift) & (2 ** (64 - shift) - 1))) * (factor - 2**64)
+    return ((bits >> 40) & (2**24 - 1)).float() * 2**-24
+
+
+@replaces(aten.native_dropout.default)
+def drop(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    p = 0 if train is False else p
+    keeps = draw(x) >= p
+    return x * keeps * (0 if p == 1 else 1 / (1 - p)), keeps
+
+
+@cache
+def list_decompositions() -> dict[Any, Callable[..., Any]]:
+    kept = [getattr(aten, name) for name in KEPT.split()]
+    table = get_decomposition_table() | get_decompositions(
+        [getattr(aten, name) for name in BORROWED.split()]
+    )
+    return {op: own for op, own in table.items() if op.overloadpacket not in kept} | OWN
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """Keeps PyTorch from choosing the ops of its own libraries."""
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+        yield
