@@ -279,6 +279,7 @@ lanewise_library(Offload
   Offload/Prepare/Selection.cpp
   Offload/Prepare/Simplify.cpp
   Offload/Prepare/Soundness.cpp
+  Offload/Prepare/Spellings.cpp
   Offload/Prepare/ZeroPoints.cpp
   Offload/Schedules/Attention/Attention.cpp
   Offload/Schedules/Attention/Kernel.cpp
@@ -286,6 +287,7 @@ lanewise_library(Offload
   Offload/Schedules/Attention/Match.cpp
   Offload/Schedules/Attention/Plan.cpp
   Offload/Schedules/ChooseSchedules.cpp
+  Offload/Schedules/CoarseMath.cpp
   Offload/Schedules/Fields.cpp
   Offload/Schedules/Loops/Loops.cpp
   Offload/Schedules/Map/Kernel.cpp

@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -21,11 +22,15 @@ struct Approximation {
   StringLiteral intrinsic;
 };
 
-/// The exponentials give zero in place of a subnormal, which saves three
-/// instructions.
+/// All but `tanh` take and give zero in place of a subnormal, which saves three
+/// instructions. A division has one only for a reciprocal.
 constexpr Approximation kApproximations[] = {
     {"math.exp2", Feature::Shfl, "llvm.nvvm.ex2.approx.ftz"},
     {"math.exp2", Feature::Dpp, "llvm.amdgcn.exp2"},
+    {"math.log2", Feature::Shfl, "llvm.nvvm.lg2.approx.ftz.f"},
+    {"math.log2", Feature::Dpp, "llvm.amdgcn.log"},
+    {"arith.divf", Feature::Shfl, "llvm.nvvm.rcp.approx.ftz.f"},
+    {"arith.divf", Feature::Dpp, "llvm.amdgcn.rcp"},
     {"math.tanh", Feature::MovMatrix, "llvm.tanh"}};
 
 struct Approximate : RewritePattern {
@@ -36,13 +41,14 @@ struct Approximate : RewritePattern {
                                 PatternRewriter &rewriter) const override {
     Type type = op->getResult(0).getType();
     if (!type.isF32() ||
+        (isa<arith::DivFOp>(op) && !matchPattern(op->getOperand(0), m_OneFloat())) ||
         !bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op)
                                 .getFastMathFlagsAttr()
                                 .getValue(),
                             arith::FastMathFlags::afn))
       return failure();
     rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-        op, type, rewriter.getStringAttr(row.intrinsic), op->getOperands(),
+        op, type, rewriter.getStringAttr(row.intrinsic), op->getOperands().back(),
         rewriter.getAttr<LLVM::FastmathFlagsAttr>(LLVM::FastmathFlags::afn));
     return success();
   }

@@ -54,7 +54,7 @@ Term Formulas::compute(ArrayRef<Term> inputs, const LoopList &loops,
       llvm::map_to_vector(loops, [&](unsigned own) { return sizes.at(own); }),
       element);
   if (start) {
-    Value first = arith::ConstantOp::create(b, b.getFloatAttr(element, *start));
+    Value first = arith::ConstantOp::create(b, isa<FloatType>(element) ? TypedAttr(b.getFloatAttr(element, *start)) : b.getBoolAttr(*start != 0));
     output = linalg::FillOp::create(b, first, output).getResult(0);
   }
   SmallVector<Term> terms(inputs);
@@ -195,9 +195,13 @@ Tuple offload::importAttention(CodeBuilder &b, const FrontEndOp &op) {
   Term sum = formulas.compute(powers, rows, wide, 0,
                               [](auto x) { return x[1] + x[0]; });
   Type narrow = getElementTypeOrSelf(v.tensor);
-  Term weights = formulas.compute({powers, sum}, all, narrow, {}, [&](auto x) {
-    return convertTo(b, x[0] / x[1], narrow);
+  Term isHidden = formulas.compute(logits, rows, b.getI1Type(), 1, [](auto x) {
+    return x[1] & (x[0] == -INFINITY);
   });
+  Term weights =
+      formulas.compute({powers, sum, isHidden}, all, narrow, {}, [&](auto x) {
+        return convertTo(b, (x[0] / x[1]).unless(x[2], 0), narrow);
+      });
   Term product = formulas.compute({weights, v}, out.loops, wide, 0, multiply);
   return {b.createOrFold<tensor::CastOp>(
       out.tensor.getType(),

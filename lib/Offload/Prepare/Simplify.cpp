@@ -13,6 +13,7 @@
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Prepare/Reshapes.h"
 #include "Offload/Prepare/Soundness.h"
+#include "Offload/Prepare/Spellings.h"
 #include "Offload/Prepare/Steps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -78,6 +79,8 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
     return patterns;
   };
 
+  findBroadcasts(function, sizes);
+  roundConstants(function);
   RewritePatternSet units(context);
   linalg::ControlDropUnitDims dropping;
   // On a memref, a reshape may need strides that its type leaves open.
@@ -97,11 +100,12 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
   linalg::populateFoldReshapeOpsByExpansionPatterns(reshapes, splitsLoop);
   apply(function, std::move(reshapes));
 
-  RewritePatternSet copies = getCleanups();
-  linalg::populateElementwiseOpsFusionPatterns(copies, isRepeatable);
-  populatePowerPatterns(copies);
-  apply(function, std::move(copies));
-
+  do {
+    RewritePatternSet copies = getCleanups();
+    linalg::populateElementwiseOpsFusionPatterns(copies, isRepeatable);
+    populatePowerPatterns(copies);
+    apply(function, std::move(copies));
+  } while (narrowProducts(function));
   unpinOldElements(function);
   RewritePatternSet unused(context);
   linalg::populateEraseUnusedOperandsAndResultsPatterns(unused);

@@ -106,8 +106,10 @@ static LogicalResult choose(Chooser &b, bool explains) {
   if (failed(checkFusion(b.op, b.sizes)))
     return failure();
   for (Block *part : getParts(b.op))
-    if (&schedule != &getLoopsSchedule())
+    if (&schedule != &getLoopsSchedule()) {
       shortenQuotients(*part, schedule.storesRows());
+      coarsenMath(*part);
+    }
   Fusion fusion = b.describe(b.op.getPart());
   if (b.op.getParts().size() == 1 && fusion.getSize(fusion.kept) == 0)
     return success();

@@ -43,6 +43,9 @@ public:
 /// hardware's exponential.
 void shortenQuotients(Block &part, bool isRows);
 
+/// Takes cheaper formulas for the math whose result is rounded to 16 bits.
+void coarsenMath(Block &part);
+
 } // namespace mlir::lane::offload
 
 #endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_CHOOSER_H

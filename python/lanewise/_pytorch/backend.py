@@ -23,6 +23,7 @@ from lanewise._pytorch.lowering import FUNCTION, compile_graph
 from lanewise._pytorch.nodes import aten, get_source, get_value, is_free, list_tensors
 from lanewise._pytorch.parts import Part, invert, is_write
 from lanewise._pytorch.refusals import find_refusals, is_pytorchs, refuse
+from lanewise._pytorch.reshapes import drop_restrides
 
 OPTIONS = "target fallback tf32 wave explain line_tables max_steps".split()
 REPLAYS = {None: False, "default": False, "reduce-overhead": True, "max-autotune": True}
@@ -118,6 +119,7 @@ def assemble(
 
 
 def compile_module(module: GraphModule, _: object, settings: Settings) -> Callable[..., Any]:
+    drop_restrides(module.graph)
     devices = [own.device for own in list_tensors(*module.graph.nodes)]
     device = next((own for own in devices if own.type == "cuda"), torch.device("cpu"))
     ops = [own for own in module.graph.nodes if own.op == "call_function"]

@@ -62,6 +62,21 @@ def find_variance(x: Tensor, *arguments: Any, **options: Any) -> Any:
     return NotImplemented if x.is_complex() else find_moments(x, *arguments, **options)[0]
 
 
+@replaces(aten.native_group_norm.default)
+def normalize_groups(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    """PyTorch's merges the axes of the image, which would fix their place in memory."""
+    *_, groups, epsilon = sizes
+    wide = x.to(get_computation_dtype(x.dtype)).unflatten(1, (groups, x.shape[1] // groups))
+    variance, mean = find_moments(wide, range(2, wide.dim()), correction=0, keepdim=True)
+    scale, shape = (variance + epsilon).rsqrt(), wide.shape[1:3] + (1,) * (x.dim() - 2)
+    result = (wide - mean) * scale
+    result = result if weight is None else result * weight.reshape(shape)
+    result = result if bias is None else result + bias.reshape(shape)
+    return result.flatten(1, 2).to(x.dtype), mean.flatten(1).to(x.dtype), scale.flatten(1).to(x.dtype)
+
+
 def draw(like: Tensor) -> Tensor:
     """Uniform numbers from SplitMix64, so that only the seed is PyTorch's work."""
     seed = torch.randint(2**62, [], device=like.device)

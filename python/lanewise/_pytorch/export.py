@@ -17,6 +17,7 @@ from lanewise._pytorch.lowering import compile_graph, show_progress
 from lanewise._pytorch.nodes import aten, is_free, list_tensors
 from lanewise._pytorch.parts import Part, is_write
 from lanewise._pytorch.refusals import refuse
+from lanewise._pytorch.reshapes import drop_restrides
 
 
 def list_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -70,6 +71,7 @@ def export(
 ) -> Module:
     module = trace(model, (inputs,) if torch.is_tensor(inputs) else tuple(inputs), dynamic_shapes)
     graph, weights = module.graph, [*list_weights(model).values()]
+    drop_restrides(graph)
     arguments = [own for own in graph.find_nodes(op="placeholder") if list_tensors(own)]
     for node in filter(is_write, graph.nodes):
         node.meta["val"] = nodes.get_value(node.all_input_nodes[0])

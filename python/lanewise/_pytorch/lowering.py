@@ -20,9 +20,10 @@ from torch_mlir.extras.fx_importer import FxImporter
 
 from lanewise import _cache, _module
 from lanewise._native import Error
+from lanewise._pytorch.masks import simplify_masks
 from lanewise._pytorch.nodes import find_frame
 from lanewise._pytorch.precision import grant_contraction, widen
-from lanewise._pytorch.reshapes import LEGAL_OPS, split_views
+from lanewise._pytorch.reshapes import LEGAL_OPS, respell_views
 
 FUNCTION = "forward"
 OPT = Path(_mlir_libs.__file__).with_name("torch-mlir-opt")
@@ -69,7 +70,8 @@ def import_graph(graph: Graph, donations: dict[int, int]) -> bytes:
 
 def lower_to_linalg(graph: Graph, donations: dict[int, int]) -> str:
     """torch-mlir runs in a process of its own, since some ops crash it."""
-    split_views(graph)
+    simplify_masks(graph)
+    respell_views(graph)
     widen(graph)
     source = import_graph(graph, donations)
 

@@ -3,6 +3,7 @@
 import operator
 import os
 import re
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -68,6 +69,6 @@ def call(graph: Graph, op: Any, *arguments: Any, like: Node, **options: Any) -> 
     """Adds an op, with its fake value and the place of `like`."""
     node = graph.call_function(op, arguments, options)
     values = torch.fx.node.map_arg(arguments, get_value)
-    with torch._guards.detect_fake_mode(values) or torch.no_grad():
+    with torch._guards.detect_fake_mode([values, get_value(like)]) or nullcontext():
         node.meta = {"val": op(*values, **options), "stack_trace": like.meta.get("stack_trace")}
     return node

@@ -372,7 +372,7 @@ void AttentionKernel::run(Point &root, Tuple place, ValueRange doubtAt) {
   Value share = mapElements(b, getRows(), state.sum, [&](auto x) {
     Value inverse =
         arith::DivFOp::create(b, x[0].of(1), x[0], arith::FastMathFlags::afn);
-    return b.of(inverse).unless(isEmpty, 0);
+    return b.of(inverse).unless(attention.isGuarded ? x[0] == 0 : isEmpty, 0);
   });
   epilogue->store(
       outer, {state.result, share}, [&](Point &point, ArrayRef<Expression> x) {

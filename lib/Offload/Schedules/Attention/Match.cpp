@@ -8,6 +8,7 @@
 
 #include "Offload/Analysis/Softmax.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -29,9 +30,11 @@ public:
 
   /// Whether the softmax also meets the condition on its types.
   bool hasTypes = true;
+  bool isGuarded = false;
 
 private:
   Value peel(Value value);
+  Value findHidden(Value condition, bool holds) const;
   template <typename OpT>
   OpT find(Value value) {
     return value ? peel(value).getDefiningOp<OpT>() : nullptr;
@@ -56,7 +59,47 @@ Value SoftmaxMatcher::peel(Value value) {
   }
 }
 
+/// Takes the negations off `condition`, each of which turns `holds` round.
+static Value peelNegations(Value condition, bool &holds) {
+  for (Operation *op; (op = condition.getDefiningOp()); holds = !holds) {
+    auto test = dyn_cast<arith::CmpIOp>(op);
+    if (test ? test.getPredicate() != arith::CmpIPredicate::eq ||
+                   !test.getLhs().getType().isInteger(1) ||
+                   !matchPattern(test.getRhs(), m_Zero())
+             : !isa<arith::XOrIOp>(op) ||
+                   !matchPattern(op->getOperand(1), m_One()))
+      break;
+    condition = op->getOperand(0);
+  }
+  return condition;
+}
+
+/// The value that is minus infinity for all keys just if `condition` equals
+/// `holds`. Null if it says something else.
+Value SoftmaxMatcher::findHidden(Value condition, bool holds) const {
+  const Reduction *all =
+      fusion.findReduction(peelNegations(condition, holds).getDefiningOp());
+  if (!all || !all->term || all->kind != (holds ? Kind::AND : Kind::OR) ||
+      !llvm::equal(all->loops, ArrayRef(axis)) ||
+      !(holds ? matchPattern(all->getInits().front(), m_One())
+              : matchPattern(all->getInits().front(), m_Zero())))
+    return {};
+  auto test = peelNegations(all->term, holds).getDefiningOp<arith::CmpFOp>();
+  return test && findNumber(test.getRhs()) == -INFINITY &&
+                 test.getPredicate() == (holds ? arith::CmpFPredicate::OEQ
+                                               : arith::CmpFPredicate::UNE)
+             ? peelFloatCasts(test.getLhs())
+             : nullptr;
+}
+
 Value SoftmaxMatcher::match(Value weight) {
+  if (auto guard = find<arith::SelectOp>(weight); guard && !isGuarded) {
+    bool zeroesIf = findNumber(guard.getTrueValue()) == 0;
+    isGuarded = zeroesIf || findNumber(guard.getFalseValue()) == 0;
+    Value logit = isGuarded ? match(guard.getOperand(1 + zeroesIf)) : nullptr;
+    return logit == findHidden(guard.getCondition(), zeroesIf) ? logit
+                                                               : nullptr;
+  }
   // A product takes the sum's reciprocal as its share.
   Value power, sum, share;
   if (auto quotient = find<arith::DivFOp>(weight))
@@ -93,6 +136,20 @@ static SmallVector<const Reduction *> listReductions(const Fusion &fusion,
   return found;
 }
 
+/// Weights of f32 may be rounded to the type of the values if the result is.
+static void narrowValues(Contraction &values) {
+  auto widening = values.sides[1].getDefiningOp<arith::ExtFOp>();
+  if (!widening || !values.element || !values.element.isF32() ||
+      !isa<Float16Type, BFloat16Type>(widening.getIn().getType()) ||
+      !llvm::all_of(values.reduction->op->getUsers(), [&](Operation *user) {
+        return roundsToNearest(user) &&
+               user->getResult(0).getType() == widening.getIn().getType();
+      }))
+    return;
+  values.sides[1] = widening.getIn();
+  values.element = widening.getIn().getType();
+}
+
 llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   constexpr int64_t kLargestHead = 256;
   auto fail = [](StringRef why = "") {
@@ -112,6 +169,7 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   int key = values->reduction->loops.front();
   if (listReductions(fusion, values->sides[0]).empty())
     values->swap();
+  narrowValues(*values);
   SoftmaxMatcher softmax(fusion, key, values->element);
   Value logit = softmax.match(values->sides[0]);
   std::optional<Contraction> scores = logit ? findOnly(logit) : std::nullopt;
@@ -139,5 +197,5 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   if (scores->reduction->loops.size() != 1 ||
       !isSmall(getAxes(scores->reduction->loops)) || !isSmall(values->own[1]))
     return fail("its head sizes are not static and at most 256");
-  return Attention{*scores, *values, logit, scores->reduction->loops[0], key};
+  return Attention{*scores, *values, logit, scores->reduction->loops[0], key, softmax.isGuarded};
 }

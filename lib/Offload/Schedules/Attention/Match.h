@@ -22,6 +22,8 @@ struct Attention {
   Value logit;
   /// The axis that each product sums over.
   int head, key;
+  /// Whether the weights are zero in a row whose logits are all minus infinity.
+  bool isGuarded;
 };
 
 } // namespace mlir::lane::offload
