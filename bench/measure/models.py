@@ -58,11 +58,14 @@ class Bench:
         errors = find_error(results, exact), find_error(eager, exact)
         if errors[0] > 2 * errors[1] + 4 * torch.finfo(eager[0].dtype).eps:
             return {"wrong": "an error of {:.2g}, and PyTorch has {:.2g}".format(*errors)}
-        calls = 5 if case.name.startswith("chain") else 1
+        calls = 20 if case.name.startswith("chain") else 1
         graphs = {name: capture(partial(own, x), calls) for name, own in rivals.items()}
+        if calls == 1:
+            # While a graph is captured, transformers builds masks that it otherwise leaves out.
+            graphs["PyTorch, with no graph"] = partial(rivals["PyTorch"], x)
         result: dict[str, Any] = {
-            "us": {name: round(1e3 * ms / calls, 1) for name, ms in race(graphs, 1, 5).items()}
+            "us": {name: round(1e3 * ms / calls, 1) for name, ms in race(graphs, 1, 7).items()}
         }
         if self.profiles:
-            result["kernels"] = {name: list_kernels(own, calls) for name, own in graphs.items()}
+            result["kernels"] = {name: list_kernels(graphs[name], calls) for name in rivals}
         return result

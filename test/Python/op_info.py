@@ -64,6 +64,13 @@ def is_close(actual, eager, exact, tolerance):
     return bool((near[0] | near[1]).all())
 
 
+def describe_difference(actual, eager):
+    try:
+        torch.testing.assert_close(actual, eager, equal_nan=True)
+    except AssertionError as error:
+        return " ".join(str(error).split())
+
+
 def judge(op, kind, seed, count):
     """The outcome, and what was said."""
     dtype, target, tolerance = TYPES[kind]
@@ -78,7 +85,7 @@ def judge(op, kind, seed, count):
         samples = draw_samples(op, dtype, seed, count)
         eager = exact = tree_leaves(run(draw_samples(op, dtype, seed, count)))
         with suppress(Exception):
-            exact = redo(lambda own: own.float() if own.dtype == dtype else own.clone())
+            exact = redo(lambda own: own.to(torch.float64 if own.dtype == dtype else own.dtype, copy=True))
     except Exception as error:
         return "empty", str(error)
     torch.compiler.reset()
@@ -96,7 +103,7 @@ def judge(op, kind, seed, count):
             return "refused" if compiles.called else "empty", said
     for triple in zip(actual, eager, exact, strict=True):
         if compiles.called and not is_close(*triple, tolerance):
-            return "wrong", " ".join(f"{triple[0]} for {triple[1]}".split())
+            return "wrong", describe_difference(*triple[:2])
     return "runs" if compiles.called else "empty", ""
 
 

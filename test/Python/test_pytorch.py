@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import lanewise
+import op_info
 import torch
 from lanewise._pytorch import backend, lowering
 from torch import nn
@@ -60,6 +61,43 @@ class CompileTest(Case):
             self.check(model, x, target=target)
             half = copy.deepcopy(model).bfloat16()
             assert_close(build(half, target)(x.bfloat16()).float(), model(x), rtol=0.02, atol=0.03)
+
+    def test_infinities_and_nan(self):
+        def function(a, b):
+            ops = torch.maximum, torch.minimum, torch.clamp_min, torch.logaddexp
+            sums = a.amax(0), b.amin(1), a.cumsum(0), a.softmax(0), a.sort(0)[0], a.argmax(0)
+            return *(op(a, b) for op in ops), functional.relu6(a), a.relu(), a.isfinite(), a > 0.1, *sums
+
+        values = torch.tensor([0, 1, -7, 0.1, torch.inf, -torch.inf, torch.nan])
+        a, b = (own.contiguous() for own in torch.meshgrid(values, values, indexing="ij"))
+        assert_close(build(function)(a, b), function(a, b), equal_nan=True)
+
+    @unittest.skipUnless("CUDA_HOME" in os.environ, "a remainder needs libdevice")
+    def test_quotients_that_round_up(self):
+        a, b = torch.tensor([[1, -1, 1e10, 3, -5], [0.1, 0.1, 3, torch.inf, 2]])
+        self.check(lambda a, b: (a // b, a.fmod(b), a % b), a, b)
+
+    def test_bytes_keep_their_type(self):
+        self.check(lambda a: (a.byte() + 100, a.byte() > 50, a.byte().float()), torch.arange(150))
+
+    def test_constant_masks_become_bands(self):
+        def function(q):
+            places = torch.ones(256).cumsum(0)
+            distance = places[:, None] - places
+            masks = distance >= 0, (distance >= 0) & (distance < 9)
+            return [functional.scaled_dot_product_attention(x, x, x, own) for x, own in zip(q, masks, strict=True)]
+
+        q, options = torch.randn(2, 1, 2, 256, 16), {"target": "sm90", "explain": True}
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            assert_close(torch.compile(function, backend="lanewise", options=options)(q), function(q))
+        self.assertRegex(str([own.message for own in said]), "tiles that the mask hides are skipped")
+
+    def test_a_slice_of_pytorchs_own_samples(self):
+        rows = [*op_info.sweep(seed=0, count=3, share=0.04)]
+        self.assertEqual([row for row in rows if row[2] == "wrong"], [])
+        runs, refused = (sum(row[2] == own for row in rows) for own in ("runs", "refused"))
+        self.assertGreater(runs, max(9 * refused, 10))
 
     def test_views(self):
         x = torch.randn(6, 10)

@@ -27,7 +27,7 @@ SUITES = (
     "offload_meaning offload_clusters sparse microscaled modern_products small_floats convergent "
     "sim_floats sim_atomics random_linalg offload_memory offload_joins offload_forall "
     "offload_own_kernels offload_parts window_maps interleave offload_convolutions "
-    "offload_windows offload_zero_points offload_scans offload_front_ends"
+    "offload_windows offload_zero_points offload_scans offload_front_ends offload_coarse"
 )
 HIP_RUNTIME = "libLanewiseHip.so"
 

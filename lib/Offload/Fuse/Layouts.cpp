@@ -381,6 +381,17 @@ void LayoutChooser::orderOperands(FusionOp op) {
       storage->permute(editor, chooseOrder(*product, side, input->axes));
     }
   }
+  // A bias of attention's scores is loaded in tiles, which run along the keys.
+  if (&findSchedule(op) != &getAttentionSchedule())
+    return;
+  Axes summed = 0;
+  for (const Reduction &reduction : fusion.reductions)
+    summed |= getAxes(reduction.loops) & ~fusion.reduced;
+  for (const Access &input : fusion.inputs)
+    if (Axes own = getAxes(input.axes);
+        !(own & summed) && (own & fusion.reduced) &&
+        contains(fusion.getAxes(fusion.reductions.front().getResult()), own))
+      suggest(input.op, listIndices(fusion, input.op, fusion.reduced));
 }
 
 void LayoutChooser::run() {

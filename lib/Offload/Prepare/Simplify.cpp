@@ -18,6 +18,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -43,6 +44,15 @@ static bool splitsLoop(OpOperand *use) {
   return collapse && splits(collapse, collapse.getSrcType());
 }
 
+/// A choice between two constants widens a bit.
+static bool widens(Operation &op) {
+  if (isa<arith::SelectOp>(op))
+    return llvm::all_of(op.getOperands().drop_front(), [](Value choice) {
+      return matchPattern(choice, m_Constant());
+    });
+  return isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op);
+}
+
 /// Whether the op that gives `use` costs less to repeat than to store: it only
 /// moves or widens elements, or computes from their place.
 static bool isRepeatable(OpOperand *use) {
@@ -59,8 +69,7 @@ static bool isRepeatable(OpOperand *use) {
   if (llvm::any_of(op.getDpsInputs(), [](Value input) {
         return isa<ShapedType>(input.getType());
       }))
-    return llvm::all_of(
-        body, llvm::IsaPred<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>);
+    return llvm::all_of(body, widens);
   return llvm::hasNItemsOrLess(body, kMostRepeatedOps) &&
          llvm::all_of(body, [](Operation &inner) {
            return isa<linalg::IndexOp>(inner) ||
@@ -81,7 +90,6 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
 
   findBroadcasts(function, sizes);
   roundConstants(function);
-  RewritePatternSet units(context);
   linalg::ControlDropUnitDims dropping;
   // On a memref, a reshape may need strides that its type leaves open.
   dropping.controlFn = [&, all = dropping.controlFn](Operation *op) {
@@ -92,13 +100,20 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
                : all(op);
   };
   trimWindows(function, sizes);
-  linalg::populateFoldUnitExtentDimsPatterns(units, dropping);
-  apply(function, std::move(units));
-  apply(function, getCleanups());
+  auto dropUnitLoops = [&] {
+    RewritePatternSet units(context);
+    linalg::populateFoldUnitExtentDimsPatterns(units, dropping);
+    apply(function, std::move(units));
+    apply(function, getCleanups());
+  };
+  dropUnitLoops();
 
   RewritePatternSet reshapes = getCleanups();
   linalg::populateFoldReshapeOpsByExpansionPatterns(reshapes, splitsLoop);
   apply(function, std::move(reshapes));
+  // A reshape may have given an op further loops of one step.
+  sizes.forget();
+  dropUnitLoops();
 
   do {
     RewritePatternSet copies = getCleanups();

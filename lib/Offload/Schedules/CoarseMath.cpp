@@ -106,9 +106,7 @@ Value Formulas::replaceSum(arith::AddFOp op) {
     return {};
   // A minimax fit of log2(erfc(t)) / t, which keeps falling past its range.
   Expression x = argumentOf(erf), t = x.abs(),
-             tail = exp2(t * t.polynomial({-0.002362462, 0.026967473,
-                                           -0.14493513, -0.92021704,
-                                           -1.6277986}));
+             tail = exp2(t * t.polynomial({-0.00201553952, 0.0247218299, -0.139902946, -0.924699938, -1.62653672}));
   return tail.unless(x > 0, x.of(2) - tail);
 }
 

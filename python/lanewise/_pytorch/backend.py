@@ -20,7 +20,7 @@ from lanewise._pytorch import nodes
 from lanewise._pytorch.calls import Call, Replay
 from lanewise._pytorch.decompositions import list_decompositions, tracing
 from lanewise._pytorch.lowering import FUNCTION, compile_graph
-from lanewise._pytorch.nodes import aten, get_source, get_value, is_free, list_tensors
+from lanewise._pytorch.nodes import aten, get_source, get_value, is_free, is_unsigned, list_tensors
 from lanewise._pytorch.parts import Part, invert, is_write
 from lanewise._pytorch.refusals import find_refusals, is_pytorchs, refuse
 from lanewise._pytorch.reshapes import drop_restrides
@@ -113,6 +113,9 @@ def assemble(
                     own = find(node.all_input_nodes[0])
                 elif order := invert(part.find_order(node)):
                     own = graph.call_function(aten.permute.default, (own, order))
+                # MLIR's integers have no sign.
+                if is_unsigned(node) and not is_write(node):
+                    own = graph.call_function(aten.view.dtype, (own, get_value(node).dtype))
                 copies[node] = own
     find(module.graph.output_node())
     return GraphModule(module, graph)

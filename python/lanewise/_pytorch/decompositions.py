@@ -13,16 +13,19 @@ from torch._prims_common import get_computation_dtype
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from lanewise._pytorch.corrections import CORRECTIONS
+
 aten = torch.ops.aten
 
 # PyTorch's own, for ops that torch-mlir lacks or gets wrong.
 BORROWED = """
-    _fused_rms_norm _softmax native_batch_norm native_batch_norm_backward
-    native_group_norm_backward native_layer_norm_backward upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d
+    _fused_rms_norm _softmax addmv dist logaddexp logaddexp2 narrow_copy
+    native_batch_norm native_batch_norm_backward native_group_norm_backward
+    native_layer_norm_backward permute_copy roll unbind_copy upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d view_copy _batch_norm_with_update_functional
 """
 # torch-mlir does better with these whole.
-KEPT = "embedding_dense_backward index_add"
+KEPT = "embedding_dense_backward new_full new_ones new_zeros"
 
 OWN: dict[Any, Callable[..., Any]] = {}
 
@@ -77,6 +80,15 @@ def normalize_groups(
     return result.flatten(1, 2).to(x.dtype), mean.flatten(1).to(x.dtype), scale.flatten(1).to(x.dtype)
 
 
+@replaces(aten.index_put.default)
+def put_under_mask(x: Tensor, indices: Any, value: Tensor, accumulate: bool = False) -> Any:
+    if len(indices) != 1 or indices[0].dtype != torch.bool or value.numel() != 1:
+        return NotImplemented
+    mask = indices[0].reshape(indices[0].shape + (1,) * (x.dim() - indices[0].dim()))
+    value = value.reshape(()).to(x.device)
+    return torch.where(mask, x + value if accumulate else value, x)
+
+
 def draw(like: Tensor) -> Tensor:
     """Uniform numbers from SplitMix64, so that only the seed is PyTorch's work."""
     seed = torch.randint(2**62, [], device=like.device)
@@ -100,7 +112,7 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
     table = get_decomposition_table() | get_decompositions(
         [getattr(aten, name) for name in BORROWED.split()]
     )
-    return {op: own for op, own in table.items() if op.overloadpacket not in kept} | OWN
+    return {op: own for op, own in table.items() if op.overloadpacket not in kept} | CORRECTIONS | OWN
 
 
 @contextmanager

@@ -88,6 +88,11 @@ def export(
             why = "a library cannot draw from PyTorch's generator; pass the random numbers in"
         if why:
             raise Error(f"cannot export {nodes.describe(node)}: {why}")
+    if unsigned := [own for own in graph.output_node().args[0] if nodes.is_unsigned(own)]:
+        raise Error(
+            f"cannot export {nodes.describe(unsigned[0])}: a library's results have a sign; "
+            "convert this one to a wider integer, or view it as a signed one"
+        )
     results = [*graph.output_node().args[0], *filter(is_write, ops)]
     part = Part([own for own in ops if not is_free(own)], results, arguments, is_row_major=True)
     return compile_graph(part.graph, part.donations, **options)

@@ -22,7 +22,7 @@ from lanewise import _cache, _module
 from lanewise._native import Error
 from lanewise._pytorch.masks import simplify_masks
 from lanewise._pytorch.nodes import find_frame
-from lanewise._pytorch.precision import grant_contraction, widen
+from lanewise._pytorch.precision import grant_contraction, round_bounds, widen
 from lanewise._pytorch.reshapes import LEGAL_OPS, respell_views
 
 FUNCTION = "forward"
@@ -72,6 +72,7 @@ def lower_to_linalg(graph: Graph, donations: dict[int, int]) -> str:
     """torch-mlir runs in a process of its own, since some ops crash it."""
     simplify_masks(graph)
     respell_views(graph)
+    round_bounds(graph)
     widen(graph)
     source = import_graph(graph, donations)
 

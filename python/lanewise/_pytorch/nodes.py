@@ -42,6 +42,10 @@ def has_unknown_size(node: Node) -> bool:
     return bool(free_unbacked_symbols(values + list_tensors(node)))
 
 
+def is_unsigned(node: Node) -> bool:
+    return any(not own.dtype.is_signed and own.dtype != torch.bool for own in list_tensors(node))
+
+
 def is_free(node: Node) -> bool:
     """Whether it is a view or a size, which each of its users can work out again."""
     node = get_source(node)

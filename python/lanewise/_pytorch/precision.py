@@ -1,13 +1,15 @@
-"""Computes ops on 16-bit floats in f32, as PyTorch does and torch-mlir does not."""
+"""Gives each op the precision that it has in PyTorch, which torch-mlir does not."""
 
 import re
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, Node
 
 from lanewise._pytorch.nodes import aten, call, get_packet, get_value, list_tensors
 
 HALVES = (torch.float16, torch.bfloat16)
+COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
 SUMS = """
     _adaptive_avg_pool3d avg_pool2d avg_pool3d cumprod cumsum linalg_vector_norm logcumsumexp mean
     norm prod sum
@@ -22,7 +24,19 @@ def computes(node: Node) -> bool:
     return name in SUMS.split() or (is_pointwise and name not in EXACT.split())
 
 
+def round_bounds(graph: Graph) -> None:
+    """PyTorch compares with a number in the tensor's type, and torch-mlir in f64."""
+    for node in graph.nodes:
+        if get_packet(node) in COMPARISONS and isinstance(bound := node.args[1], int | float):
+            dtype = get_value(node.args[0]).dtype
+            if dtype.is_floating_point:
+                with unset_fake_temporarily():
+                    node.update_arg(1, torch.tensor(float(bound), dtype=torch.float64).to(dtype).item())
+
+
 def widen(graph: Graph) -> None:
+    """Ops on 16-bit floats compute in f32."""
+
     def cast(value: Node, dtype: torch.dtype, like: Node) -> Node:
         return call(graph, aten._to_copy.default, value, dtype=dtype, like=like)
 

@@ -2,16 +2,18 @@
 
 import operator
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import map_arg
 
 from lanewise._native import Error
 from lanewise._pytorch.lowering import compile_graph
 from lanewise._pytorch.nodes import (
     STRIDED,
+    aten,
     get_packet,
     get_value,
     has_unknown_size,
@@ -30,7 +32,7 @@ def is_pytorchs(node: Node, device: torch.device) -> bool:
         getattr(node.target, "namespace", "") in COLLECTIVES
         or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         or get_packet(node) in STRIDED
-        or not list_tensors(node)
+        or all(statically_known_true(own.numel() == 0) for own in list_tensors(node))
         or any(own.device != device for own in tensors)
     )
 
@@ -46,6 +48,10 @@ def refuse(node: Node) -> str:
     if has_unknown_size(node):
         return "the size of its result depends on elements"
     tensors = list_tensors(node, *node.all_input_nodes)
+    if get_packet(node) is aten.index_put:
+        indices = list_tensors(*filter(None, cast(list[Node], node.args[1])))
+        if any(own.dtype in (torch.bool, torch.uint8) for own in indices):
+            return "the number of its places depends on elements"
     if any(own.is_complex() or own.layout != torch.strided for own in tensors):
         return "it works on complex or sparse tensors"
     return ""

@@ -18,6 +18,8 @@ ROUNDED = {
     "absf": np.abs,
     "sqrt": np.sqrt,
 }
+# The relative error of the cheap formulas for results of these types.
+COARSE, HALVES = 2.0**-13, ("f16", "bf16")
 # Each function, and its error in units in the last place.
 APPROXIMATE = {
     "rsqrt": (lambda x: 1 / np.sqrt(x), 2),
@@ -99,6 +101,8 @@ def approximate(op, *operands):
         ulps = ulps + 2 * np.fmin(abs(x.low), 128)
     if op.name in ("powf", "fpowi"):
         ulps = ulps + 2 * np.fmin(abs(np.log2(abs(near.high))), 160)
+    if op.element in HALVES:
+        ulps = ulps + COARSE / ULP
     near = near.loosened(ulps * ULP, ulps * get_smallest("f32"))
     if op.name == "exp":
         near.low = np.where(near.low < 2.0**-126, 0, near.low)
@@ -123,6 +127,8 @@ def evaluate(op, *operands):
         return move(lambda values: values[0], find_extreme(both, 0, *EXTREMES[op.name]))
     if op.name in INTEGER:
         return Bounds.of(wrap(INTEGER[op.name](*(own.values for own in operands)), op.element))
+    if op.name == "truncf" and op.element in HALVES and not x.is_exact:
+        x = x.loosened(COARSE, 0)
     if op.name in ("truncf", "sitofp"):
         result = x.rounded(op.element)
         result.unrounded = Bounds(x.low, x.high, x.nan) if op.contracts else None

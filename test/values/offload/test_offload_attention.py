@@ -80,6 +80,32 @@ class AttentionTest(OffloadTest):
         self.check(program, expected, kernels="attention", atol=atol, compare="half")
         return program
 
+    def test_the_spelling_of_pytorch(self):
+        """Operands are widened and scaled, and a row that sees no key gives zeros."""
+        sees = normal(70, 150) > 0
+        sees[3] = False
+        for element, result, atol in ("f16", "f16", 3e-3), ("bf16", "f32", 1e-5):
+            p = Program()
+            q, k, v = (
+                from_array(to_array(normal(2, n, 64), element), element).astype(float)
+                for n in (70, 150, 150)
+            )
+            tq, tk, tv = (p.cast(p.argument(own, element), "f32") for own in (q, k, v))
+            scores = p.contract("bmd,btd->bmt", *(p.apply("arith.mulf", t, 0.35) for t in (tq, tk)))
+            logits = p.map("arith.addf", scores, p.argument(np.where(sees, 0, -np.inf)))
+            never, zero = p.scalar(-np.inf, "f32"), p.scalar(0, "f32")
+            hidden = p.map(f"%r0 = arith.cmpf oeq, %x0, {never} : f32", logits, element="i1")
+            weights = p.map(
+                f"%r0 = arith.select %x1, {zero}, %x0 : f32",
+                p.softmax(logits),
+                p.reduce("arith.andi", hidden, "bmt->bm", 1),
+                spec="bmt,bm->bmt",
+            )
+            p.give(p.cast(p.contract("bmt,bte->bme", weights, tv), result))
+            expected = softmax(np.where(sees, q @ k.transpose(0, 2, 1) * 0.35**2, -np.inf))
+            expected = np.nan_to_num(expected) @ v
+            self.check(p, expected, kernels="attention", atol=atol, compare="half")
+
     def test_head_sizes_and_types(self):
         for element, size, width, atol in [
             ("f16", 128, 128, 3e-3),

@@ -170,6 +170,9 @@ bool Logit::variesOnlyByScore(Value value) const {
 
 /// The constant by which `op` multiplies its first operand, or else NaN.
 static double findFactor(Operation *op) {
+  // Adding a mask that hides nothing changes only the sign of a zero.
+  if (isa_and_present<arith::AddFOp>(op) && findNumber(op->getOperand(1)) == 0)
+    return 1;
   if (!isa_and_present<arith::MulFOp, arith::DivFOp>(op))
     return NAN;
   double number = findNumber(op->getOperand(1)).value_or(NAN);

@@ -36,8 +36,13 @@ Refusal TileSchedule::admits(Joining &joining) const {
     return "a convolution would compute it again for each of its tiles";
   if (!isArithmetic(op))
     return "it gathers or asserts, which a product's operand cannot";
+  // Only one tile computes it, if the other operand is this narrow.
+  constexpr double kNarrow = 128;
+  double others = 1;
+  for (int axis : listAxes(group.kept & ~joining.kept))
+    others *= guess(group.sizes[axis]);
   if (joining.grouping.findEarlierReduction(op) ||
-      this != &getProductSchedule())
+      this != &getProductSchedule() || (!hasCheapBody(op) && others > kNarrow))
     return "a product would compute it again for each of its tiles";
   return {};
 }
