@@ -77,6 +77,9 @@ class CompileTest(Case):
         a, b = torch.tensor([[1, -1, 1e10, 3, -5], [0.1, 0.1, 3, torch.inf, 2]])
         self.check(lambda a, b: (a // b, a.fmod(b), a % b), a, b)
 
+    def test_gelu_has_the_constants_of_pytorch(self):
+        self.check(nn.GELU("tanh"), torch.linspace(-4, 4, 99))
+
     def test_bytes_keep_their_type(self):
         self.check(lambda a: (a.byte() + 100, a.byte() > 50, a.byte().float()), torch.arange(150))
 

@@ -35,6 +35,7 @@ public:
   void run();
 
 private:
+  bool writesFixedRows(Operation *access);
   void suggest(Operation *access, ValueRange last);
   void suggestForResults(const Fusion &fusion, ValueRange last);
   void seed(const Fusion &fusion, ArrayRef<Contraction> products,
@@ -97,9 +98,25 @@ static Tuple listIndices(const Fusion &fusion, Operation *access, Axes axes) {
   return indices;
 }
 
+/// Whether `access` stores rows whose input keeps its layout. Their kernel
+/// could not transpose them but one element at a time.
+bool LayoutChooser::writesFixedRows(Operation *access) {
+  if (!isa<WriteOp>(access) ||
+      !findSchedule(cast<FusionOp>(access->getParentOp())).storesRows())
+    return false;
+  Fusion fusion(*access->getBlock());
+  return fusion.storesReducedAxes() &&
+         llvm::any_of(fusion.inputs, [&](const Access &input) {
+           return contains(getAxes(input.axes), fusion.kept | fusion.reduced) &&
+                  !storages.find(input.op);
+         });
+}
+
 void LayoutChooser::suggest(Operation *access, ValueRange last) {
   Storage *storage = storages.find(access);
-  if (!storage || settled.contains(storage))
+  if (!storage || settled.contains(storage) ||
+      llvm::any_of(storage->accesses,
+                   [&](Operation *own) { return writesFixedRows(own); }))
     return;
   storage->removeViews(editor);
   auto [order, count] = putLast(getSubscripts(access), last);

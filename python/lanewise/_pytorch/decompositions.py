@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import get_decompositions
+from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import get_computation_dtype
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
@@ -19,9 +19,9 @@ aten = torch.ops.aten
 
 # PyTorch's own, for ops that torch-mlir lacks or gets wrong.
 BORROWED = """
-    _fused_rms_norm _softmax addmv dist logaddexp logaddexp2 narrow_copy
+    _fused_rms_norm _softmax addmv dist gelu logaddexp logaddexp2 narrow_copy
     native_batch_norm native_batch_norm_backward native_group_norm_backward
-    native_layer_norm_backward permute_copy roll unbind_copy upsample_nearest1d upsample_nearest2d
+    native_layer_norm_backward permute_copy unbind_copy upsample_nearest1d upsample_nearest2d
     upsample_nearest3d view_copy _batch_norm_with_update_functional
 """
 # torch-mlir does better with these whole.
@@ -112,6 +112,9 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
     table = get_decomposition_table() | get_decompositions(
         [getattr(aten, name) for name in BORROWED.split()]
     )
+    # A back end never sees these, but an export would keep them whole.
+    composites = aten.isfinite, aten.one_hot, aten.rms_norm
+    table |= {op: own for op, own in core_aten_decompositions().items() if op.overloadpacket in composites}
     return {op: own for op, own in table.items() if op.overloadpacket not in kept} | CORRECTIONS | OWN
 
 

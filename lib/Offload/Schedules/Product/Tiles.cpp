@@ -18,6 +18,25 @@ constexpr StringLiteral kOddResult = "tiles cannot store a result of its type";
 
 /// A map before the product is repeated for each tile of the result, so an
 /// earlier kernel is the better place.
+/// Whether `op` takes math for each element, itself or in the maps before it.
+static bool isCostly(Grouping &grouping, linalg::GenericOp op) {
+  auto count = [&](linalg::GenericOp own) {
+    return guess(multiply(grouping.getAlone(own).sizes));
+  };
+  SetVector<Operation *> chain;
+  chain.insert(op);
+  for (size_t next = 0; next < std::min(chain.size(), kMostAncestors); ++next) {
+    auto own = cast<linalg::GenericOp>(chain[next]);
+    if (!hasCheapBody(own))
+      return true;
+    for (Value input : own.getInputs())
+      if (linalg::GenericOp producer = grouping.findProducer(input);
+          producer && count(producer) >= count(op))
+        chain.insert(producer);
+  }
+  return false;
+}
+
 Refusal TileSchedule::admits(Joining &joining) const {
   if (!joining.isMap())
     return joining.admitReduction();
@@ -42,7 +61,7 @@ Refusal TileSchedule::admits(Joining &joining) const {
   for (int axis : listAxes(group.kept & ~joining.kept))
     others *= guess(group.sizes[axis]);
   if (joining.grouping.findEarlierReduction(op) ||
-      this != &getProductSchedule() || (!hasCheapBody(op) && others > kNarrow))
+      this != &getProductSchedule() || (others > kNarrow && isCostly(joining.grouping, op)))
     return "a product would compute it again for each of its tiles";
   return {};
 }
