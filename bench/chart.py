@@ -1,4 +1,4 @@
-"""Draws the performance page's chart: for each kind of work, the speed at every shape that was timed."""
+"""Draws the charts of speed: of whole models, and of each kind of work at every shape."""
 
 from operator import truediv
 from pathlib import Path
@@ -33,7 +33,24 @@ def draw_chart(results: dict[str, Any], path: Path) -> None:
         **{label: [*map(rate, drawn[key].values())] for key, label in LABELS.items()},
         "Attention: cuDNN": [truediv(*row.values()) for row in attention.values()],
     }
-    figure = Figure(figsize=(7.5, 5.6), layout="tight")
+    label = (
+        "Speed over the best rival, on an H100.\nA dot is a shape, and a bar the geometric mean."
+    )
+    draw_spreads(spreads, label, path)
+
+
+def draw_models(results: dict[str, Any], path: Path) -> None:
+    spreads: dict[str, list[float]] = {}
+    for name, times in results["model_us"].items():
+        if name.endswith(".bf16"):
+            title = "chains of layers" if name.startswith("chain") else name.partition(".")[0]
+            spreads.setdefault(title, []).append(rate(times))
+    label = "Speed over the better of eager PyTorch and torch.compile,\nin bf16 on an H200."
+    draw_spreads(spreads, label, path)
+
+
+def draw_spreads(spreads: dict[str, list[float]], label: str, path: Path) -> None:
+    figure = Figure(figsize=(7.5, 1 + 0.25 * len(spreads)), layout="tight")
     axes = figure.subplots()
     for row, ratios in enumerate(spreads.values()):
         axes.plot(ratios, [row] * len(ratios), "o", color="#1b6ca8", alpha=0.5, markersize=5)
@@ -44,9 +61,7 @@ def draw_chart(results: dict[str, Any], path: Path) -> None:
     axes.minorticks_off()
     axes.set_yticks(range(len(spreads)), list(spreads))
     axes.invert_yaxis()
-    axes.set_xlabel(
-        "Speed over the best rival, on an H100.\nA dot is a shape, and a bar the geometric mean."
-    )
+    axes.set_xlabel(label)
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.hashsalt": "lanewise", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -20,7 +20,8 @@ from typing import Any
 
 from convolutions import keep
 from counts.assembly import ROOT
-from work.convolution_cases import OURS, Case
+from work.convolution_cases import Case
+from work.linalg_cases import rate
 
 
 def list_cases(options: argparse.Namespace) -> list[Case]:
@@ -65,7 +66,7 @@ def show(results: dict[str, Any]) -> None:
     groups: dict[str, list[float]] = {}
     for name, result in results.items():
         if times := result.get("us"):
-            ratio = min(us for rival, us in times.items() if rival != OURS) / times[OURS]
+            ratio = rate(times)
             kind = "chains" if name.startswith("chain") else "models"
             groups.setdefault(f"{kind} in {name.partition('.')[2]}", []).append(ratio)
             print(f"{ratio:.2f} {name}:", *(f"{rival} {us}" for rival, us in times.items()))
@@ -84,7 +85,9 @@ def main() -> None:
     add("--type", action="append", choices=["bf16", "f32"], help="default: bf16")
     add("--half", choices=["tuning", "report", "all"], default="report")
     add("--only", default="", metavar="REGEX", help="keeps the models whose names match")
-    add("--eager-only", action="store_true", help="leaves out torch.compile, which is slow to start")
+    add(
+        "--eager-only", action="store_true", help="leaves out torch.compile, which is slow to start"
+    )
     add("--profile", action="store_true", help="also saves the time of each kernel")
     add("--seconds", type=float, default=3600, help="after which measuring ends")
     options = parser.parse_args()

@@ -14,7 +14,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
 
-from chart import draw_chart  # noqa: E402
+from chart import draw_chart, draw_models  # noqa: E402
 from counts.assembly import BIN, ROOT, kernel, run  # noqa: E402
 from counts.patterns import count_patterns  # noqa: E402
 from rivals import stock  # noqa: E402
@@ -172,6 +172,24 @@ def make_convolution_tables(results: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def make_model_table(cases: dict[str, dict[str, float]]) -> str:
+    rows: dict[str, dict[str, str]] = {}
+    for kind in "bf16", "f32":
+        groups: dict[str, list[float]] = {"All those models": [], "Chains of layers": []}
+        for case, times in cases.items():
+            name, _, own = case.partition(".")
+            if own == kind and name.startswith("chain"):
+                groups["Chains of layers"].append(rate(times))
+            elif own == kind:
+                groups["All those models"].append(rate(times))
+                rows.setdefault(f"`{name}`", {})[kind] = (
+                    f"{rate(times):.2f}, in {times['Lanewise'] / 1e3:.2f} ms"
+                )
+        for title, ratios in groups.items():
+            rows.setdefault(title, {})[kind] = spread(ratios)
+    return table("Model", rows)
+
+
 def make_scan_table(groups: dict[str, dict[str, dict[str, float]]]) -> str:
     rows = {}
     for group, cases in groups.items():
@@ -229,6 +247,7 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         "attention_counts": table("Chip, head size", results["attention_counts"]),
         **make_linalg_tables(results["linalg_us"]),
         **make_convolution_tables(results),
+        "models": make_model_table(results["model_us"]),
         "scans": make_scan_table(results["scan_us"]),
         "linalg_counts": table("Chip and work", results["linalg_counts"]),
         "encoder": table(
@@ -279,6 +298,7 @@ def main() -> None:
     write_reference()
     fill_pages(make_tables(results))
     draw_chart(results, DOCS / "using/speed.svg")
+    draw_models(results, DOCS / "using/models.svg")
     draw_tutorial()
     explain = f"--explain={KERNELS / 'explain.svg'}"
     run([BIN / "lane-compile", "--target", "gfx942", explain], kernel(PICTURED, "f32"))

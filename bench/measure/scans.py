@@ -49,7 +49,7 @@ def define(case: Case) -> dict[str, Callable[..., object]]:
     return {"PyTorch": theirs[case.work], "copy": lambda x, *_: torch.neg(x)}
 
 
-def check(case: Case, function: Callable[..., None], arguments: Tensors) -> None:
+def check(case: Case, function: Callable[..., object], arguments: Tensors) -> None:
     """Twice, as the results must repeat."""
     x, runs = arguments[0], []
     for _ in range(2):

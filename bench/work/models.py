@@ -30,12 +30,18 @@ def hub(kind: str, shape: tuple[int, ...], part: str = "", **settings: Any) -> S
     model = library.AutoModel.from_config(library.AutoConfig.for_model(kind, **settings))
     model.config.use_cache = False
     is_text = len(shape) == 2 and kind != "wav2vec2"
-    return model.get_submodule(part), torch.randint(5, 999, shape) if is_text else torch.randn(shape)
+    return model.get_submodule(part), torch.randint(5, 999, shape) if is_text else torch.randn(
+        shape
+    )
 
 
 def decoder(kind: str, shape: tuple[int, int], width: int, inner: int, **settings: Any) -> Sample:
     """Four layers of a large model."""
-    sizes = {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": 4}
+    sizes: dict[str, Any] = {
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_hidden_layers": 4,
+    }
     return hub(kind, shape, vocab_size=32000, **sizes, **settings)
 
 
@@ -106,4 +112,6 @@ def build(name: str, dtype: torch.dtype, device: str) -> Sample:
     torch.manual_seed(0)
     with torch.device(device):
         model, x = MODELS[name]()
-    return model.to(device, dtype).eval().requires_grad_(False), x.to(dtype) if x.is_floating_point() else x
+    return model.to(device, dtype).eval().requires_grad_(False), x.to(
+        dtype
+    ) if x.is_floating_point() else x

@@ -41,14 +41,16 @@ struct Approximate : RewritePattern {
                                 PatternRewriter &rewriter) const override {
     Type type = op->getResult(0).getType();
     if (!type.isF32() ||
-        (isa<arith::DivFOp>(op) && !matchPattern(op->getOperand(0), m_OneFloat())) ||
+        (isa<arith::DivFOp>(op) &&
+         !matchPattern(op->getOperand(0), m_OneFloat())) ||
         !bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op)
                                 .getFastMathFlagsAttr()
                                 .getValue(),
                             arith::FastMathFlags::afn))
       return failure();
     rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-        op, type, rewriter.getStringAttr(row.intrinsic), op->getOperands().back(),
+        op, type, rewriter.getStringAttr(row.intrinsic),
+        op->getOperands().back(),
         rewriter.getAttr<LLVM::FastmathFlagsAttr>(LLVM::FastmathFlags::afn));
     return success();
   }

@@ -85,7 +85,9 @@ def judge(op, kind, seed, count):
         samples = draw_samples(op, dtype, seed, count)
         eager = exact = tree_leaves(run(draw_samples(op, dtype, seed, count)))
         with suppress(Exception):
-            exact = redo(lambda own: own.to(torch.float64 if own.dtype == dtype else own.dtype, copy=True))
+            exact = redo(
+                lambda own: own.to(torch.float64 if own.dtype == dtype else own.dtype, copy=True)
+            )
     except Exception as error:
         return "empty", str(error)
     torch.compiler.reset()

@@ -66,7 +66,14 @@ class CompileTest(Case):
         def function(a, b):
             ops = torch.maximum, torch.minimum, torch.clamp_min, torch.logaddexp
             sums = a.amax(0), b.amin(1), a.cumsum(0), a.softmax(0), a.sort(0)[0], a.argmax(0)
-            return *(op(a, b) for op in ops), functional.relu6(a), a.relu(), a.isfinite(), a > 0.1, *sums
+            return (
+                *(op(a, b) for op in ops),
+                functional.relu6(a),
+                a.relu(),
+                a.isfinite(),
+                a > 0.1,
+                *sums,
+            )
 
         values = torch.tensor([0, 1, -7, 0.1, torch.inf, -torch.inf, torch.nan])
         a, b = (own.contiguous() for own in torch.meshgrid(values, values, indexing="ij"))
@@ -88,13 +95,20 @@ class CompileTest(Case):
             places = torch.ones(256).cumsum(0)
             distance = places[:, None] - places
             masks = distance >= 0, (distance >= 0) & (distance < 9)
-            return [functional.scaled_dot_product_attention(x, x, x, own) for x, own in zip(q, masks, strict=True)]
+            return [
+                functional.scaled_dot_product_attention(x, x, x, own)
+                for x, own in zip(q, masks, strict=True)
+            ]
 
         q, options = torch.randn(2, 1, 2, 256, 16), {"target": "sm90", "explain": True}
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("always")
-            assert_close(torch.compile(function, backend="lanewise", options=options)(q), function(q))
-        self.assertRegex(str([own.message for own in said]), "tiles that the mask hides are skipped")
+            assert_close(
+                torch.compile(function, backend="lanewise", options=options)(q), function(q)
+            )
+        self.assertRegex(
+            str([own.message for own in said]), "tiles that the mask hides are skipped"
+        )
 
     def test_a_slice_of_pytorchs_own_samples(self):
         rows = [*op_info.sweep(seed=0, count=3, share=0.04)]
@@ -196,7 +210,9 @@ class ExportTest(Case):
         shapes = {"x": {1: torch.export.Dim("length", max=512)}}
         module = lanewise.export(model, (x,), "sm90", dynamic_shapes=shapes, embed=False)
         longer = torch.randn(2, 21, 32)
-        assert_close(module.forward(longer, *(own.data for own in model.parameters())), model(longer))
+        assert_close(
+            module.forward(longer, *(own.data for own in model.parameters())), model(longer)
+        )
 
     def test_buffers_that_change(self):
         model, x = nn.BatchNorm1d(4).requires_grad_(False), torch.randn(8, 4)

@@ -54,7 +54,9 @@ Term Formulas::compute(ArrayRef<Term> inputs, const LoopList &loops,
       llvm::map_to_vector(loops, [&](unsigned own) { return sizes.at(own); }),
       element);
   if (start) {
-    Value first = arith::ConstantOp::create(b, isa<FloatType>(element) ? TypedAttr(b.getFloatAttr(element, *start)) : b.getBoolAttr(*start != 0));
+    Value first = arith::ConstantOp::create(
+        b, isa<FloatType>(element) ? TypedAttr(b.getFloatAttr(element, *start))
+                                   : b.getBoolAttr(*start != 0));
     output = linalg::FillOp::create(b, first, output).getResult(0);
   }
   SmallVector<Term> terms(inputs);

@@ -47,9 +47,8 @@ void offload::findBroadcasts(func::FuncOp function, Sizes &sizes) {
         body->getTerminator()->getOperand(0).getDefiningOp<tensor::ExtractOp>();
     if (!read || read->getBlock() != body ||
         read.getTensor().getParentBlock() == body ||
-        !llvm::all_of(*body, [&](Operation &own) {
-          return isMemoryEffectFree(&own);
-        }))
+        !llvm::all_of(*body,
+                      [&](Operation &own) { return isMemoryEffectFree(&own); }))
       continue;
     Shape loops = getLoopSizes(op, sizes);
     SmallVector<AffineExpr> subscripts;
@@ -170,10 +169,10 @@ static bool moveScales(linalg::GenericOp op, arith::MulFOp product) {
   OpBuilder b(op->getBlock(), std::next(op->getIterator()));
   auto scaled = linalg::MapOp::create(
       b, op.getLoc(), sums,
-      tensor::EmptyOp::create(b, op.getLoc(),
-                              tensor::getMixedSizes(b, op.getLoc(),
-                                                    op.getOutputs().front()),
-                              b.getF32Type()),
+      tensor::EmptyOp::create(
+          b, op.getLoc(),
+          tensor::getMixedSizes(b, op.getLoc(), op.getOutputs().front()),
+          b.getF32Type()),
       [&](OpBuilder &inner, Location loc, ValueRange elements) {
         CodeBuilder code(loc, inner);
         linalg::YieldOp::create(code, Value(code.of(elements[0]) * scale));

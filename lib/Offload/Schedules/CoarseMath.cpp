@@ -106,7 +106,9 @@ Value Formulas::replaceSum(arith::AddFOp op) {
     return {};
   // A minimax fit of log2(erfc(t)) / t, which keeps falling past its range.
   Expression x = argumentOf(erf), t = x.abs(),
-             tail = exp2(t * t.polynomial({-0.00201553952, 0.0247218299, -0.139902946, -0.924699938, -1.62653672}));
+             tail = exp2(
+                 t * t.polynomial({-0.00201553952, 0.0247218299, -0.139902946,
+                                   -0.924699938, -1.62653672}));
   return tail.unless(x > 0, x.of(2) - tail);
 }
 
@@ -129,7 +131,8 @@ Value Formulas::replace(Operation *op, bool contracts) {
       })
       .Case([&](math::ExpM1Op) -> Value {
         Expression x = argumentOf(op);
-        return (exp2(x * log2e) - 1).unless(x.abs() < 0x1p-7, x * x.fma(0.5, 1));
+        return (exp2(x * log2e) - 1)
+            .unless(x.abs() < 0x1p-7, x * x.fma(0.5, 1));
       })
       .Case([&](math::TanhOp own) -> Value {
         if (bitEnumContainsAll(own.getFastmath(), kRough))
@@ -153,7 +156,8 @@ Value Formulas::replace(Operation *op, bool contracts) {
 }
 
 void offload::coarsenMath(Block &part) {
-  // The ops whose small errors a rounding hides, and whether it says `contract`.
+  // The ops whose small errors a rounding hides, and whether it says
+  // `contract`.
   llvm::MapVector<Operation *, bool> coarse;
   // The schedules must still recognize a softmax.
   Fusion fusion(part);
@@ -182,7 +186,8 @@ void offload::coarsenMath(Block &part) {
   }
   for (auto [op, contracts] : coarse) {
     Formulas formulas(op);
-    if (Value cheap = op->use_empty() ? nullptr : formulas.replace(op, contracts))
+    if (Value cheap =
+            op->use_empty() ? nullptr : formulas.replace(op, contracts))
       op->getResult(0).replaceAllUsesWith(
           convertTo(formulas.b, cheap, op->getResult(0).getType()));
   }

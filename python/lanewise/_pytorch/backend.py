@@ -9,11 +9,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import Graph, GraphModule, Node
-
 from lanewise._compiler import Remark
 from lanewise._native import Error
 from lanewise._pytorch import nodes
@@ -24,8 +19,12 @@ from lanewise._pytorch.nodes import aten, get_source, get_value, is_free, is_uns
 from lanewise._pytorch.parts import Part, invert, is_write
 from lanewise._pytorch.refusals import find_refusals, is_pytorchs, refuse
 from lanewise._pytorch.reshapes import drop_restrides
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import Graph, GraphModule, Node
 
-OPTIONS = "target fallback tf32 wave explain line_tables max_steps".split()
+OPTIONS = ["target", "fallback", "tf32", "wave", "explain", "line_tables", "max_steps"]
 REPLAYS = {None: False, "default": False, "reduce-overhead": True, "max-autotune": True}
 
 
@@ -76,7 +75,9 @@ def make_call(part: Part, device: torch.device, settings: Settings) -> Callable[
     if needs_anchor:
         with part.graph.inserting_before(part.graph.output_node()):
             part.graph.placeholder("anchor").meta["val"] = torch.empty(1, dtype=torch.uint8)
-    function: Callable[..., Any] = compile_graph(part.graph, part.donations, **settings.options)[FUNCTION]
+    function: Callable[..., Any] = compile_graph(part.graph, part.donations, **settings.options)[
+        FUNCTION
+    ]
     if settings.replays and device.type == "cuda":
         function = Replay(function)
     call = Call(function, device, [*map(part.find_order, part.inputs)], [*part.donations])

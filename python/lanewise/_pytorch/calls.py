@@ -59,7 +59,8 @@ class Recording:
         # A donated result is its argument, which the graph must not keep alive.
         numbers = {id(own): number for number, own in enumerate(given)}
         results = results if isinstance(results, tuple) else (results,)
-        self.graph, self.results = graph, [numbers.get(id(own), own) for own in results]
+        self.results: list[Any] = [numbers.get(id(own), own) for own in results]
+        self.graph = graph
 
     def replay(self, function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Tensor, ...]:
         for number in [n for n, home in self.homes.items() if arguments[n].data_ptr() != home]:

@@ -7,13 +7,12 @@ from functools import cache
 from typing import Any
 
 import torch
+from lanewise._pytorch.corrections import CORRECTIONS
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import get_computation_dtype
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
-
-from lanewise._pytorch.corrections import CORRECTIONS
 
 aten = torch.ops.aten
 
@@ -77,7 +76,11 @@ def normalize_groups(
     result = (wide - mean) * scale
     result = result if weight is None else result * weight.reshape(shape)
     result = result if bias is None else result + bias.reshape(shape)
-    return result.flatten(1, 2).to(x.dtype), mean.flatten(1).to(x.dtype), scale.flatten(1).to(x.dtype)
+    return (
+        result.flatten(1, 2).to(x.dtype),
+        mean.flatten(1).to(x.dtype),
+        scale.flatten(1).to(x.dtype),
+    )
 
 
 @replaces(aten.index_put.default)
@@ -114,8 +117,12 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
     )
     # A back end never sees these, but an export would keep them whole.
     composites = aten.isfinite, aten.one_hot, aten.rms_norm
-    table |= {op: own for op, own in core_aten_decompositions().items() if op.overloadpacket in composites}
-    return {op: own for op, own in table.items() if op.overloadpacket not in kept} | CORRECTIONS | OWN
+    table |= {
+        op: own for op, own in core_aten_decompositions().items() if op.overloadpacket in composites
+    }
+    return (
+        {op: own for op, own in table.items() if op.overloadpacket not in kept} | CORRECTIONS | OWN
+    )
 
 
 @contextmanager

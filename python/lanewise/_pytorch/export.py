@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.fx import Graph
-from torch.utils._pytree import tree_leaves
-
 from lanewise._module import Module
 from lanewise._native import Error
 from lanewise._pytorch import nodes
@@ -18,6 +15,8 @@ from lanewise._pytorch.nodes import aten, is_free, list_tensors
 from lanewise._pytorch.parts import Part, is_write
 from lanewise._pytorch.refusals import refuse
 from lanewise._pytorch.reshapes import drop_restrides
+from torch.fx import Graph
+from torch.utils._pytree import tree_leaves
 
 
 def list_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:

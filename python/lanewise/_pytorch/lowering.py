@@ -13,17 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.fx import Graph
-from torch_mlir import _mlir_libs, ir
-from torch_mlir.dialects import torch as torch_dialect
-from torch_mlir.extras.fx_importer import FxImporter
-
 from lanewise import _cache, _module
 from lanewise._native import Error
 from lanewise._pytorch.masks import simplify_masks
 from lanewise._pytorch.nodes import find_frame
 from lanewise._pytorch.precision import grant_contraction, round_bounds, widen
 from lanewise._pytorch.reshapes import LEGAL_OPS, respell_views
+from torch.fx import Graph
+from torch_mlir import _mlir_libs, ir
+from torch_mlir.dialects import torch as torch_dialect
+from torch_mlir.extras.fx_importer import FxImporter
 
 FUNCTION = "forward"
 OPT = Path(_mlir_libs.__file__).with_name("torch-mlir-opt")
@@ -82,7 +81,9 @@ def lower_to_linalg(graph: Graph, donations: dict[int, int]) -> str:
         result = subprocess.run(command, input=source, capture_output=True, check=False)
         if result.returncode:
             said = result.stderr.decode(errors="replace").partition("\n")[0].partition(": %")[0]
-            raise Error(f"torch-mlir cannot lower this: {said if result.returncode > 0 else 'it crashed'}")
+            raise Error(
+                f"torch-mlir cannot lower this: {said if result.returncode > 0 else 'it crashed'}"
+            )
         return _cache.Entry(result.stdout, "", [])
 
     key = version("torch-mlir"), PIPELINE, hashlib.sha256(source).hexdigest()
@@ -94,7 +95,10 @@ def compile_graph(graph: Graph, donations: dict[int, int], **options: Any) -> _m
     options.setdefault("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
     with show_progress(f"lowering {len(graph.nodes)} ops to linalg"):
         text = lower_to_linalg(graph, donations)
-    with show_progress(f"making the kernels of {len(graph.nodes)} ops"), warnings.catch_warnings(record=True) as said:
+    with (
+        show_progress(f"making the kernels of {len(graph.nodes)} ops"),
+        warnings.catch_warnings(record=True) as said,
+    ):
         module = _module.compile(text, offload=True, **options)
     # A model repeats its layers, and so their remarks.
     for own in {str(own.message).partition("remark: ")[2]: own for own in said}.values():

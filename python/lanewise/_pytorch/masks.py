@@ -6,11 +6,10 @@ While it is traced, a library such as transformers builds a mask that it would o
 from typing import Any
 
 import torch
+from lanewise._pytorch.nodes import aten, call, get_value, list_tensors
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, Node
 from torch.fx.node import map_aggregate
-
-from lanewise._pytorch.nodes import aten, call, get_value, list_tensors
 
 MOST_ELEMENTS = 1 << 27
 CPU = torch.device("cpu")

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from lanewise._pytorch.nodes import aten, call, get_value, is_free, list_tensors
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import hint_int
-
-from lanewise._pytorch.nodes import aten, call, get_value, is_free, list_tensors
 
 Order = list[int] | None
 

@@ -3,10 +3,9 @@
 import re
 
 import torch
+from lanewise._pytorch.nodes import aten, call, get_packet, get_value, list_tensors
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, Node
-
-from lanewise._pytorch.nodes import aten, call, get_packet, get_value, list_tensors
 
 HALVES = (torch.float16, torch.bfloat16)
 COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
@@ -31,7 +30,9 @@ def round_bounds(graph: Graph) -> None:
             dtype = get_value(node.args[0]).dtype
             if dtype.is_floating_point:
                 with unset_fake_temporarily():
-                    node.update_arg(1, torch.tensor(float(bound), dtype=torch.float64).to(dtype).item())
+                    node.update_arg(
+                        1, torch.tensor(float(bound), dtype=torch.float64).to(dtype).item()
+                    )
 
 
 def widen(graph: Graph) -> None:
@@ -51,7 +52,10 @@ def widen(graph: Graph) -> None:
                 if getattr(get_value(own), "dtype", None) != torch.float32
             }
             arguments = torch.fx.node.map_arg(node.args, lambda own, w=wide: w.get(own, own))  # type: ignore[misc]
-            options = {**node.kwargs, **({"dtype": torch.float32} if "dtype" in node.kwargs else {})}
+            options = {
+                **node.kwargs,
+                **({"dtype": torch.float32} if "dtype" in node.kwargs else {}),
+            }
             computed = call(graph, node.target, *arguments, like=node, **options)
             node.replace_all_uses_with(cast(computed, result.dtype, node))
         graph.erase_node(node)

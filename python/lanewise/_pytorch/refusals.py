@@ -5,10 +5,6 @@ from collections import defaultdict
 from typing import Any, cast
 
 import torch
-from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.fx.node import map_arg
-
 from lanewise._native import Error
 from lanewise._pytorch.lowering import compile_graph
 from lanewise._pytorch.nodes import (
@@ -21,6 +17,9 @@ from lanewise._pytorch.nodes import (
     list_tensors,
 )
 from lanewise._pytorch.parts import Part, is_write
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.node import map_arg
 
 COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor")
 

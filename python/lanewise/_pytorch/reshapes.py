@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import torch
+from lanewise._pytorch.nodes import aten, call, get_value
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-
-from lanewise._pytorch.nodes import aten, call, get_value
 
 # The ops that torch-mlir must not turn back into views.
 LEGAL_OPS = "aten.flatten.using_ints,aten.unflatten.int"
@@ -38,7 +37,9 @@ def spell_reshape(graph: Graph, node: Node) -> Node:
         return node
     for merged, split in group_axes(old, new):
         if merged.stop - merged.start > 1:
-            own = call(graph, aten.flatten.using_ints, own, merged.start, merged.stop - 1, like=node)
+            own = call(
+                graph, aten.flatten.using_ints, own, merged.start, merged.stop - 1, like=node
+            )
         if len(sizes[split]) > 1:
             own = call(graph, aten.unflatten.int, own, merged.start, sizes[split], like=node)
     return own
@@ -74,7 +75,10 @@ def drop_restrides(graph: Graph) -> None:
 
     def describe(node: Any) -> str:
         value = get_value(node)
-        steps = [(size, size != 1 and step) for size, step in zip(value.shape, value.stride(), strict=True)]
+        steps = [
+            (size, size != 1 and step)
+            for size, step in zip(value.shape, value.stride(), strict=True)
+        ]
         return str([steps, value.storage_offset()])
 
     for node in graph.find_nodes(op="call_function", target=aten.as_strided.default):

@@ -29,7 +29,9 @@ FUNCTIONS = {
         lambda x: erfc(-x / 2**0.5),
     ),
 }
-CONSTANTS = f"%one = arith.constant 1.0; %half = arith.constant 0.5; %root = arith.constant {2**0.5}"
+CONSTANTS = (
+    f"%one = arith.constant 1.0; %half = arith.constant 0.5; %root = arith.constant {2**0.5}"
+)
 
 
 @np.errstate(invalid="ignore")

@@ -1,13 +1,19 @@
-"""The values of what torch-mlir and IREE emit for scans, sorts and scatters, unedited."""
+"""The values of what torch-mlir and IREE emit, unedited."""
 
+import re
 import unittest
 from pathlib import Path
 
 import numpy as np
 from harness import TARGETS, run, split_by_target
+from offload.linalg_program import offload, to_array
 
 RANDOM = np.random.default_rng(0)
 LOGITS, X = (RANDOM.normal(size=shape).astype(np.float32) for shape in [(2, 500), (4, 100)])
+
+
+def read(name):
+    return (Path(__file__).with_name("front_ends") / f"{name}.mlir").read_text()
 
 
 def softmax(x):
@@ -24,7 +30,7 @@ class FrontEndTest(unittest.TestCase):
     targets = TARGETS
 
     def check(self, name, arguments, *expected):
-        source = (Path(__file__).with_name("front_ends") / f"{name}.mlir").read_text()
+        source = read(name)
         numbers = [len(arguments) + n for n in range(len(expected))]
         for target in self.targets:
             with self.subTest(name=name, target=target):
@@ -52,16 +58,30 @@ class FrontEndTest(unittest.TestCase):
         at, updates = np.int32([3, 0, 3, -1, 2, 3, 0]), LOGITS.reshape(10, 100)[:7]
         np.add.at(sums := X.copy(), at, updates)
         self.check("jax_add", [X, at, updates], sums)
-        at, updates, replaced = np.int32([9, 0, 3, -1, 50, 4, 7]), LOGITS.reshape(4, -1)[:, :7], X + 0
+        at, updates, replaced = (
+            np.int32([9, 0, 3, -1, 50, 4, 7]),
+            LOGITS.reshape(4, -1)[:, :7],
+            X + 0,
+        )
         replaced[:, at] = updates
         self.check("jax_set", [X, at, updates.copy()], replaced)
 
+    def test_an_expand_of_a_dynamic_size_is_no_copy(self):
+        x, w = (np.round(LOGITS.ravel()[:n] * 2).reshape(-1, 8).repeat(8, 1) for n in (40, 512))
+        self.check("expand", [to_array(own, "bf16") for own in (x, w)], x @ w)
+        text = offload(read("expand"), self.targets[0])[0]
+        self.assertEqual({*re.findall(r"gpu.func @([a-z]+)", text)} - {"merge"}, {"product"})
+
     def test_other_ops_of_iree(self):
         table, old, q = (
-            LOGITS.ravel()[: np.prod(shape)].reshape(shape) for shape in [(10, 8), (3, 8), (2, 8, 16)]
+            LOGITS.ravel()[: np.prod(shape)].reshape(shape)
+            for shape in [(10, 8), (3, 8), (2, 8, 16)]
         )
         at, takes = np.int32([[9], [2], [4]]), np.array([True, False, True])
-        sees, names = np.tril(np.ones((2, 8, 8), bool)), np.arange(80, dtype=np.int32).reshape(10, 8)
+        sees, names = (
+            np.tril(np.ones((2, 8, 8), bool)),
+            np.arange(80, dtype=np.int32).reshape(10, 8),
+        )
         top = descend(table)[:, :2]
         self.check(
             "iree_ops",

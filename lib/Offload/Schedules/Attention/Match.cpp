@@ -197,5 +197,7 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   if (scores->reduction->loops.size() != 1 ||
       !isSmall(getAxes(scores->reduction->loops)) || !isSmall(values->own[1]))
     return fail("its head sizes are not static and at most 256");
-  return Attention{*scores, *values, logit, scores->reduction->loops[0], key, softmax.isGuarded};
+  return Attention{*scores, *values,
+                   logit,   scores->reduction->loops[0],
+                   key,     softmax.isGuarded};
 }

@@ -61,7 +61,8 @@ Refusal TileSchedule::admits(Joining &joining) const {
   for (int axis : listAxes(group.kept & ~joining.kept))
     others *= guess(group.sizes[axis]);
   if (joining.grouping.findEarlierReduction(op) ||
-      this != &getProductSchedule() || (others > kNarrow && isCostly(joining.grouping, op)))
+      this != &getProductSchedule() ||
+      (others > kNarrow && isCostly(joining.grouping, op)))
     return "a product would compute it again for each of its tiles";
   return {};
 }

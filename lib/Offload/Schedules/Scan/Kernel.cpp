@@ -140,13 +140,14 @@ std::pair<Prefix, Tuple> ScanKernel::scanParts(const Tuple &own) {
 }
 
 /// The tiles of a row are the leaves of a tree, whose nodes' children
-/// `lanes` share out. The last tile under a node posts its total. What comes before a
-/// tile is thus grouped in one way, whoever runs first, and no long chain of
-/// waits forms. Each part takes a level of the tree.
+/// `lanes` share out. The last tile under a node posts its total. What comes
+/// before a tile is thus grouped in one way, whoever runs first, and no long
+/// chain of waits forms. Each part takes a level of the tree.
 Prefix ScanKernel::lookBack(Expression tile, const Tuple &total) {
   constexpr unsigned kMostChildren = 32, kMostWords = 8;
   unsigned each = llvm::bit_floor(
-               std::clamp(kMostWords / words, 1U, std::max(kMostChildren / lanes.size, 1U))),
+               std::clamp(kMostWords / words, 1U,
+                          std::max(kMostChildren / lanes.size, 1U))),
            children = lanes.size * each, bits = llvm::Log2_32(children);
   Expression levels =
       divideUp(b.index(32) - (b.of(tiles) - 1)
@@ -175,8 +176,9 @@ Prefix ScanKernel::lookBack(Expression tile, const Tuple &total) {
                known = digit.unless(isLast & (level != 0), children);
     Tuple places;
     for (unsigned slot : llvm::seq(each))
-      places.push_back(locate(
-          level, node - digit + (first + slot).apply<arith::MinUIOp>(known - 1)));
+      places.push_back(
+          locate(level, node - digit +
+                            (first + slot).apply<arith::MinUIOp>(known - 1)));
     Tuple found = b.choose(
         first < known, [&] { return totals->await(*board, places); },
         [&] {
@@ -191,8 +193,8 @@ Prefix ScanKernel::lookBack(Expression tile, const Tuple &total) {
       own = Tuple(ArrayRef(found).slice(slot * total.size(), total.size()));
       earlier = totals->join(earlier, {own, first + slot < digit});
     }
-    earlier = totals->join({totals->scanLanes(earlier.values, lanes).first, lane != 0},
-                           earlier);
+    earlier = totals->join(
+        {totals->scanLanes(earlier.values, lanes).first, lane != 0}, earlier);
     b.when(lane == digit / each, [&] {
       b.when(isLast, [&] {
         totals->post(*board, locate(level + 1, node / children),

@@ -147,9 +147,10 @@ static void chooseByModel(Chooser &b, const Fusion &fusion, int64_t width) {
     linked.linked = 1;
     linked.block = kUsualThreads;
     linked.steps = countSteps(fusion, width, width > 4 ? 64 : 32);
-    int64_t rows = fusion.getSize(fusion.kept).getConstant().value_or(INT32_MAX);
-    linked.threads =
-        kUsualThreads / (axes.isAcross ? std::min(roundUp(rows / width), 8L) : 1);
+    int64_t rows =
+        fusion.getSize(fusion.kept).getConstant().value_or(INT32_MAX);
+    linked.threads = kUsualThreads /
+                     (axes.isAcross ? std::min(roundUp(rows / width), 8L) : 1);
     Expression threads = b.getSize(fusion.getSize(fusion.kept)) /
                          (axes.isAcross ? width : 1) * walked.threads;
     b.when(

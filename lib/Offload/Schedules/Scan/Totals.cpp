@@ -162,8 +162,9 @@ Tuple Totals::await(const Board &board, ValueRange firsts) const {
       values[piece.value] = piece.first ? own | values[piece.value] : own;
     }
     for (auto [value, type] : llvm::zip_equal(values, types))
-      all.push_back(isa<FloatType>(type) ? b.of(value).cast<arith::BitcastOp>(type)
-                                         : b.of(value).resize(type));
+      all.push_back(isa<FloatType>(type)
+                        ? b.of(value).cast<arith::BitcastOp>(type)
+                        : b.of(value).resize(type));
   }
   return all;
 }
