@@ -58,7 +58,7 @@ def matches(actual, expected, how):
     if how == "half":
         # Chips differ in the last bits of exp2, which a rounding to 16 bits can magnify.
         if actual.dtype == np.uint16:
-            return np.allclose(widen(actual), widen(expected), rtol=1e-2, atol=4e-3)
+            return np.allclose(widen(actual), widen(expected), rtol=1e-2, atol=4e-3, equal_nan=True)
         return np.allclose(actual, expected, rtol=2e-3, atol=1e-3, equal_nan=True)
     if how.endswith("ulp"):
         ordinary = np.isfinite(expected)

@@ -128,5 +128,9 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
 @contextmanager
 def tracing() -> Iterator[None]:
     """Keeps PyTorch from choosing the ops of its own libraries."""
-    with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
-        yield
+    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled
