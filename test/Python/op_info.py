@@ -102,7 +102,7 @@ def judge(op, kind, seed, count):
                 return "unlowered", said
             if re.search("complex or sparse|depends on elements|not an op of ATen", said):
                 return "foreign", said
-            return "refused" if compiles.called else "empty", said
+            return "refused" if compiles.called or "lanewise" in said else "empty", said
     for triple in zip(actual, eager, exact, strict=True):
         if compiles.called and not is_close(*triple, tolerance):
             return "wrong", describe_difference(*triple[:2])

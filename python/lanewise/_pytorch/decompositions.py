@@ -128,9 +128,11 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
 @contextmanager
 def tracing() -> Iterator[None]:
     """Keeps PyTorch from choosing the ops of its own libraries."""
-    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    # The public ways also reset other flags, or may be frozen.
+    was_enabled = torch.backends.cudnn.enabled
+    torch._C._set_cudnn_enabled(False)
     try:
         with sdpa_kernel(SDPBackend.MATH):
             yield
     finally:
-        torch.backends.cudnn.enabled = was_enabled
+        torch._C._set_cudnn_enabled(was_enabled)

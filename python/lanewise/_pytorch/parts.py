@@ -6,16 +6,20 @@ from typing import Any
 import torch
 from lanewise._pytorch.nodes import aten, call, get_value, is_free, list_tensors
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import hint_int
 
 Order = list[int] | None
+
+
+def guess(size: Any) -> int:
+    """What a size was while tracing. Asking so adds no guard."""
+    return size if isinstance(size, int) else size.node.hint or 2
 
 
 def find_order(value: Any) -> Order:
     """The axes of a tensor from the slowest in memory to the fastest, unless that is their order."""
     if not isinstance(value, torch.Tensor) or value.dim() < 2:
         return None
-    shape, strides = ([hint_int(n, 2) for n in own] for own in (value.shape, value.stride()))
+    shape, strides = ([*map(guess, own)] for own in (value.shape, value.stride()))
     moving = [axis for axis in range(value.dim()) if shape[axis] > 1 and strides[axis]]
     slowest = iter(sorted(moving, key=lambda axis: -strides[axis]))
     order = [next(slowest) if axis in moving else axis for axis in range(value.dim())]

@@ -71,6 +71,11 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
     schedule.threads = sums > 4 * wave * mostHeld ? 8 * wave : 4 * wave;
   if (schedule.threads == 384)
     mostHeld = 96;
+  // The loaders of TMA give up their registers. With twice the sums, plain
+  // arithmetic then reads a quarter less from workgroup memory.
+  if (facts.engine == Engine::Plain && hasMaps && facts.elementBytes == 4 &&
+      !facts.sides[0].isComputed && !facts.sides[1].isComputed)
+    mostHeld = 128;
   if (sums > std::min(schedule.threads, 384U) * mostHeld ||
       (wave == 64 && schedule.threads > 256))
     return llvm::createStringError("its sums do not fit in the registers");
