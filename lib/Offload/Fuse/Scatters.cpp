@@ -91,7 +91,7 @@ private:
   WriteOp write;
   Value output;
   Subscripts target;
-  std::optional<Fusion> fusion;
+  std::unique_ptr<Fusion> fusion;
   /// The axes that are a subscript by themselves keep their updates apart. The
   /// indices vary along `outer`, and not along `inner`. The rest are the batch.
   SmallVector<int> outer, inner, batch;
@@ -110,7 +110,7 @@ Scatter::Scatter(Editor &editor, const OpenScatter &open)
       source(open.source.get()), b(op.getLoc(), op),
       write(op.findWrites(0).front()), output(op.getOutputs().front()) {
   checkPlaces();
-  fusion.emplace(op.getPart(), sizes);
+  fusion = std::make_unique<Fusion>(op.getPart(), sizes);
   Axes apart = 0, varied = fusion->getAxes(write.getMask());
   for (auto [dimension, subscript] : llvm::enumerate(target)) {
     if (int axis = fusion->findAxis(subscript.getValue()); axis != kNoAxis) {

@@ -74,7 +74,8 @@ void Wave::detectSpin() {
   const Memory &memory = dispatch.memory;
   if (spin.changes != memory.changes)
     spin = {memory.changes};
-  if (++spin.loads >= spin.due &&
+  ++spin.loads;
+  if (spin.loads >= spin.due &&
       (!spin.op || spin.op == current || spin.loads >= 2 * spin.due)) {
     uint64_t now = llvm::hash_combine(
         active, llvm::hash_combine_range(frames[depth - 1]->words));

@@ -50,9 +50,9 @@ private:
   /// On the host. These count vectors, workgroups side by side, and their
   /// tiles.
   Expression length, rows, groups, tiles;
-  std::optional<Board> board;
+  std::unique_ptr<Board> board;
 
-  std::optional<Totals> totals;
+  std::unique_ptr<Totals> totals;
   /// In the kernel: the thread's group of rows, its row in that, its part, and
   /// its position in that.
   Expression group, across, part, lane, isRow;
@@ -270,7 +270,7 @@ Tuple ScanKernel::runTile(Point &row, Expression tile, const Prefix &carry) {
 
 void ScanKernel::build() {
   Point root(b, fusion);
-  totals.emplace(root, op, ofRows.width);
+  totals = std::make_unique<Totals>(root, op, ofRows.width);
   Expression thread = b.getThread(), tile = b.index(0);
   unsigned count = plan.getRows();
   Expression position = count == 1      ? thread
@@ -317,8 +317,8 @@ void ScanKernel::build() {
 void ScanKernel::launch() {
   Expression workgroups = plan.linked ? groups * tiles : groups;
   if (plan.linked)
-    board.emplace(b, workgroups * (2 * plan.getRows() * words) + 1,
-                  b.getI64Type());
+    board = std::make_unique<Board>(
+        b, workgroups * (2 * plan.getRows() * words) + 1, b.getI64Type());
   b.launch("scan", {workgroups}, plan.block, [&] { build(); });
 }
 

@@ -66,7 +66,7 @@ private:
   Expression tiles, tasks;
   /// It has a ticket for each pass. Then come the counts of each pass, row and
   /// digit, and then a word for each pass, tile and digit.
-  std::optional<Board> board;
+  std::unique_ptr<Board> board;
   /// The entries between two passes, in two halves that take turns.
   Value buffer;
 };
@@ -267,7 +267,8 @@ void RadixSort::launchLinked() {
   Expression rows = b.getSize(entries.rows), length = b.getSize(entries.length);
   tiles = divideUp(length, size);
   tasks = rows * tiles;
-  board.emplace(b, ((rows + tasks) * passes + 1) * kDigits, b.getI32Type());
+  board = std::make_unique<Board>(b, ((rows + tasks) * passes + 1) * kDigits,
+                                  b.getI32Type());
   if (passes > 1)
     buffer = b.allocateGlobal(rows * length * std::min(passes - 1, 2U),
                               entries.type);

@@ -88,7 +88,7 @@ llvm::Error SortSchedule::choose(Chooser &b, Fusion &fusion,
   std::string limit = llvm::formatv(
       "a sort or a scatter takes at most {0} elements at a time", kLongestSort);
   std::optional<int64_t> length = entries.length.getConstant();
-  if (length > kLongestSort)
+  if (length && *length > kLongestSort)
     return llvm::createStringError(limit + ", but this has " + Twine(*length));
   if (!length)
     cf::AssertOp::create(b, b.getSize(entries.length) < kLongestSort + 1,
