@@ -13,7 +13,7 @@ llvm = os.environ.get("LANEWISE_LLVM_BIN", "/usr/lib/llvm-22/bin")
 config.name = "Lanewise"
 config.test_format = lit.formats.ShTest(execute_external=False)
 config.suffixes = [".mlir"]
-config.excludes = ["Format", "Python", "Runtime", "package"]
+config.excludes = ["Format", "Python", "Runtime", "package", "values"]
 config.test_source_root = str(root / "test")
 config.test_exec_root = str(tools.parent / "test")
 config.substitutions += [

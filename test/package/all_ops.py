@@ -75,10 +75,10 @@ def tensors(one):
     x = arith.constant(None, ir.Attribute.parse("dense<0> : tensor<4xi32>"))
     yes = arith.constant(ir.IntegerType.get_signless(1), 1)
     for op, result in (
-        (lane.TensorScanOp(0, [x], [x], []), one),
-        (lane.TensorSortOp(0, [x], [x]), yes),
-        (lane.TensorTopKOp(0, [x], [x]), yes),
-        (lane.TensorScatterOp([0], x, [x], x), one),
+        (lane.TensorScanOp([x.type], 0, [x], [x], []), one),
+        (lane.TensorSortOp([x.type], 0, [x], [x]), yes),
+        (lane.TensorTopKOp([x.type], 0, [x], [x]), yes),
+        (lane.TensorScatterOp(x.type, [0], x, [x], x), one),
     ):
         with ir.InsertionPoint(op.regions[0].blocks.append(one.type, one.type)):
             lane.yield_([result])

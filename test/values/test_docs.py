@@ -39,8 +39,11 @@ class DocsTest(unittest.TestCase):
                 [""] if "lane.target =" in snippet else ["=target=gfx942", "=target=sm90"]
             ):
                 with self.subTest(page=page, snippet=snippet):
-                    lowered = tool("lane-opt", f"--lane-lower{option}", stdin=snippet).stdout
-                    self.assertNotIn("lane.", lowered)
+                    passes = ["offload"] * ("lane.tensor_" in snippet) + ["lower"]
+                    flags = [f"--lane-{name}{option}" for name in passes]
+                    lowered = tool("lane-opt", *flags, stdin=snippet).stdout
+                    # Offloading leaves these marks on arguments.
+                    self.assertNotRegex(lowered, r"lane\.(?!(tensor|result|donate)\b)")
 
     def test_commands(self):
         environment = {

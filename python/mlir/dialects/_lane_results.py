@@ -37,6 +37,8 @@ RULES: dict[str, Callable[[Types], Types]] = {
     **dict.fromkeys(
         ["workgroup_memory_limit", "multiprocessors", "resident_clusters"], fixed("index")
     ),
+    "atomic_add": lambda types: types[:1],
+    "atomic_load": lambda types: [ir.MemRefType(types[0]).element_type],
     "workspace": fixed("memref<?xi8>"),
     "ring": ring,
     "ring_wait": tiles_of_ring,
@@ -57,6 +59,7 @@ def build(view: ir.OpView, operands: list[Any], results: Any, **rest: Any) -> ir
     """Stands in for `OpView.build_generic`."""
     operands = [to_value(operand) for operand in operands]
     if results is None:
-        types = [value.type for value in operands if value is not None]
+        # A list holds indices, which decide no result.
+        types = [own.type for own in operands if own is not None and not isinstance(own, list)]
         results = RULES[view.OPERATION_NAME.removeprefix("lane.")](types)
     return view.build_generic(operands=operands, results=results, **rest)
