@@ -15,13 +15,13 @@ from torch import nn
 Sample = tuple[nn.Module, torch.Tensor]
 
 
-def vision(name: str, batch: int, width: int = 224, **settings: Any) -> Sample:
-    model = import_module("torchvision.models").get_model(name, **settings)
-    return model, torch.randn(batch, 3, width, width)
+def vision(name: str, batch: int) -> Sample:
+    model = import_module("torchvision.models").get_model(name)
+    return model, torch.randn(batch, 3, 224, 224)
 
 
-def timm(name: str, batch: int, width: int = 224) -> Sample:
-    return import_module("timm").create_model(name), torch.randn(batch, 3, width, width)
+def timm(name: str, batch: int) -> Sample:
+    return import_module("timm").create_model(name), torch.randn(batch, 3, 224, 224)
 
 
 def hub(kind: str, shape: tuple[int, ...], part: str = "", **settings: Any) -> Sample:

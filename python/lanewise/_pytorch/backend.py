@@ -143,10 +143,10 @@ def compile_module(module: GraphModule, _: object, settings: Settings) -> Callab
     try:
         compiled = attempt()
     except Error as error:
-        suspects = [own for own in ops if own is get_source(own) and not is_free(own)]
-        suspects = [own for own in suspects if own not in left and own not in refused]
         if refused and not settings.fallback:
             raise
+        suspects = [own for own in ops if own is get_source(own) and not is_free(own)]
+        suspects = [own for own in suspects if own not in left and own not in refused]
         refused |= find_refusals(suspects, settings.options)
         try:
             compiled = attempt()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from lanewise._torch import unpack
 from torch import Tensor
 
 ALIGNMENT = 16
@@ -40,7 +41,7 @@ class Call:
         for number in self.written:
             if fitted[number].data_ptr() != views[number].data_ptr():
                 views[number].detach().copy_(fitted[number])
-        return list(results) if isinstance(results, tuple) else [results]
+        return unpack(results)
 
 
 class Recording:
@@ -58,8 +59,7 @@ class Recording:
             results = function(*given)
         # A donated result is its argument, which the graph must not keep alive.
         numbers = {id(own): number for number, own in enumerate(given)}
-        results = results if isinstance(results, tuple) else (results,)
-        self.results: list[Any] = [numbers.get(id(own), own) for own in results]
+        self.results: list[Any] = [numbers.get(id(own), own) for own in unpack(results)]
         self.graph = graph
 
     def replay(self, function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Tensor, ...]:

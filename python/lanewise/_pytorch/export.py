@@ -83,7 +83,7 @@ def export(
     ops = [own for own in graph.nodes if own.op == "call_function" and list_tensors(own)]
     for node in ops:
         why = refuse(node)
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+        if nodes.is_random(node):
             why = "a library cannot draw from PyTorch's generator; pass the random numbers in"
         if why:
             raise Error(f"cannot export {nodes.describe(node)}: {why}")

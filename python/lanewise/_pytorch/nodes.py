@@ -42,6 +42,10 @@ def has_unknown_size(node: Node) -> bool:
     return bool(free_unbacked_symbols(values + list_tensors(node)))
 
 
+def is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def is_unsigned(node: Node) -> bool:
     return any(not own.dtype.is_signed and own.dtype != torch.bool for own in list_tensors(node))
 

@@ -14,6 +14,7 @@ from lanewise._pytorch.nodes import (
     get_value,
     has_unknown_size,
     is_free,
+    is_random,
     list_tensors,
 )
 from lanewise._pytorch.parts import Part, is_write
@@ -29,7 +30,7 @@ def is_pytorchs(node: Node, device: torch.device) -> bool:
     tensors = list_tensors(node) + [t for t in list_tensors(*node.all_input_nodes) if t.dim()]
     return (
         getattr(node.target, "namespace", "") in COLLECTIVES
-        or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        or is_random(node)
         or get_packet(node) in STRIDED
         or all(statically_known_true(own.numel() == 0) for own in list_tensors(node))
         or any(own.device != device for own in tensors)

@@ -16,8 +16,6 @@ using namespace mlir::lane::offload;
 
 constexpr StringLiteral kOddResult = "tiles cannot store a result of its type";
 
-/// A map before the product is repeated for each tile of the result, so an
-/// earlier kernel is the better place.
 /// Whether `op` takes math for each element, itself or in the maps before it.
 static bool isCostly(Grouping &grouping, linalg::GenericOp op) {
   auto count = [&](linalg::GenericOp own) {
@@ -37,6 +35,8 @@ static bool isCostly(Grouping &grouping, linalg::GenericOp op) {
   return false;
 }
 
+/// A map before the product is repeated for each tile of the result, so an
+/// earlier kernel is the better place.
 Refusal TileSchedule::admits(Joining &joining) const {
   if (!joining.isMap())
     return joining.admitReduction();
