@@ -21,6 +21,9 @@ using namespace mlir::lane;
 /// Each module costs a start of the assembler and a load by the driver. So past
 /// this many, each takes up to `kMostKernels`.
 constexpr size_t kEnoughModules = 16, kMostKernels = 8;
+/// A module of more ops than this outgrows the processor's cache while it is
+/// converted, which makes each op slower.
+constexpr size_t kMostOps = 2048;
 
 static bool isMovable(gpu::GPUFuncOp kernel) {
   std::optional<SymbolTable::UseRange> uses =
@@ -39,9 +42,12 @@ static void spread(gpu::GPUModuleOp module, SymbolTable &symbols,
                    const LaunchTable &launches) {
   auto kernels =
       llvm::filter_to_vector(module.getOps<gpu::GPUFuncOp>(), isMovable);
+  size_t ops = 0;
+  module.walk([&](Operation *) { ++ops; });
   size_t count = std::min(
       kernels.size(),
-      std::max(kEnoughModules, llvm::divideCeil(kernels.size(), kMostKernels)));
+      std::max({kEnoughModules, llvm::divideCeil(kernels.size(), kMostKernels),
+                ops / kMostOps}));
   SmallVector<gpu::GPUModuleOp> parts = {module};
   while (parts.size() < count) {
     gpu::GPUModuleOp part = module.cloneWithoutRegions();

@@ -22,6 +22,8 @@ constexpr size_t kMostArguments = 4096;
 /// The quick selector leaves the rest of a block to the slow one when it meets
 /// an instruction that it does not know.
 constexpr unsigned kLongestBlock = 256;
+/// No host passes more words than this in registers.
+constexpr unsigned kMostRegisters = 8;
 
 static bool isLong(const Function &function) {
   size_t arguments = function.arg_size();
@@ -46,9 +48,12 @@ static Value *findField(ExtractValueInst &field) {
       b.CreateGEP(whole->getType(), whole->getPointerOperand(), path), Align());
 }
 
+/// From the end, so that most users are gone before what they use.
 static void eraseDeadCode(Function &function) {
-  SmallVector<WeakTrackingVH> all(make_pointer_range(instructions(function)));
-  RecursivelyDeleteTriviallyDeadInstructionsPermissive(all);
+  for (BasicBlock &block : reverse(function))
+    for (Instruction &instruction : make_early_inc_range(reverse(block)))
+      if (isInstructionTriviallyDead(&instruction))
+        instruction.eraseFromParent();
 }
 
 static void removeDescriptors(Function &function) {
@@ -57,6 +62,61 @@ static void removeDescriptors(Function &function) {
       if (Value *value = findField(*field))
         field->replaceAllUsesWith(value);
   eraseDeadCode(function);
+}
+
+/// The first of the last arguments of `function` that are whole words on the
+/// stack.
+static unsigned findStackWords(const Function &function) {
+  auto isWord = [](const Argument &argument) {
+    return argument.getType()->isPointerTy() ||
+           argument.getType()->isIntegerTy(64);
+  };
+  unsigned first = 0, words = 0;
+  for (const Argument &argument : function.args())
+    if (!isWord(argument) || ++words <= kMostRegisters)
+      first = argument.getArgNo() + 1;
+  return first;
+}
+
+/// Lets `old` take its arguments from `first` on as one array. That lies on the
+/// stack just as they do, so callers from outside see no change.
+static void gatherArguments(Function &old, unsigned first) {
+  IRBuilder<> b(old.getContext());
+  Type *array = ArrayType::get(b.getInt64Ty(), old.arg_size() - first);
+  auto types = to_vector(old.getFunctionType()->params().take_front(first));
+  types.push_back(b.getPtrTy());
+  Function *fresh =
+      Function::Create(FunctionType::get(old.getReturnType(), types, false),
+                       old.getLinkage(), "", old.getParent());
+  fresh->takeName(&old);
+  fresh->addFnAttrs({b.getContext(), old.getAttributes().getFnAttrs()});
+  fresh->addParamAttr(first,
+                      Attribute::getWithByValType(b.getContext(), array));
+  fresh->splice(fresh->begin(), &old);
+  b.SetInsertPointPastAllocas(fresh);
+  auto locate = [&](Value *words, unsigned number) {
+    return b.CreateConstGEP1_32(b.getInt64Ty(), words, number - first);
+  };
+  for (auto [number, argument] : enumerate(old.args()))
+    if (number < first)
+      argument.replaceAllUsesWith(fresh->getArg(number));
+    else if (!argument.use_empty())
+      argument.replaceAllUsesWith(b.CreateLoad(
+          argument.getType(), locate(fresh->getArg(first), number)));
+  for (User *user : make_early_inc_range(old.users())) {
+    auto *call = cast<CallInst>(user);
+    b.SetInsertPointPastAllocas(call->getFunction());
+    SmallVector<Value *> arguments(call->arg_begin(),
+                                   call->arg_begin() + first);
+    arguments.push_back(b.CreateAlloca(array));
+    b.SetInsertPoint(call);
+    for (unsigned number : seq(first, call->arg_size()))
+      b.CreateStore(call->getArgOperand(number),
+                    locate(arguments.back(), number));
+    call->replaceAllUsesWith(b.CreateCall(fresh, arguments));
+    call->eraseFromParent();
+  }
+  old.eraseFromParent();
 }
 
 /// A split moves what follows it, so this starts at the end. It leaves the
@@ -90,6 +150,11 @@ bool mlir::lane::simplifyLongFunctions(Module &module) {
   // Of a memref with static sizes, only one of many arguments is used.
   llvm::ModuleAnalysisManager unused;
   DeadArgumentEliminationPass().run(module, unused);
+  for (Function &function : make_early_inc_range(module))
+    if (unsigned first = findStackWords(function);
+        function.arg_size() - first > kMostArguments &&
+        !function.isDeclaration() && !function.hasAddressTaken())
+      gatherArguments(function, first);
   for (Function &function : module)
     if (function.hasOptNone()) {
       eraseDeadCode(function);

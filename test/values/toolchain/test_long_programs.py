@@ -66,6 +66,23 @@ class LongProgramTest(unittest.TestCase):
             )
             self.assertEqual((result.returncode, result.stderr), (0, ""), launches)
 
+    def test_c_passes_thousands_of_words(self):
+        """The function takes most as one array, which must lie where C puts them."""
+        if "LANEWISE_SANITIZED" in os.environ:
+            self.skipTest("a plain C program cannot load a sanitized library")
+        folder, count = Path(self.enterContext(tempfile.TemporaryDirectory())), 4200
+        arguments = ", ".join(f"%a{n}: i64" for n in range(count))
+        source = f"""func.func @f(%x: f64, {arguments}) -> i64 {{
+          %0 = arith.subi %a{count - 1}, %a9 : i64
+          %1 = arith.muli %0, %a6 : i64
+          return %1 : i64
+        }}"""
+        tool("lane-compile", "--target=sm80", "--emit=shared", "-o", folder / "f.so", stdin=source)
+        (folder / "main.c").write_text(f"""long f(double{", long" * count});
+          int main(void) {{ return f(1, {str([*range(count)])[1:-1]}) != {(count - 10) * 6}; }}""")
+        subprocess.run(["cc", folder / "main.c", folder / "f.so", "-o", folder / "a"], check=True)
+        self.assertEqual(subprocess.run([folder / "a"], check=False).returncode, 0)
+
     def test_threads_change_no_byte(self):
         for chip in ("sm90", "gfx942"):
             libraries = [self.compile(4, chip), self.compile(4, chip, "--mlir-disable-threading")]
