@@ -298,6 +298,7 @@ lanewise_library(Offload
   Offload/Schedules/Product/Model.cpp
   Offload/Schedules/Product/Plan.cpp
   Offload/Schedules/Product/Product.cpp
+  Offload/Schedules/Product/Thirds.cpp
   Offload/Schedules/Product/Tiles.cpp
   Offload/Schedules/Quotients.cpp
   Offload/Schedules/Rows/Kernel.cpp

@@ -13,9 +13,11 @@ from torch.nn import functional
 from work.linalg_cases import Case
 
 Work = Callable[..., torch.Tensor]
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+DTYPES = {"f64": torch.float64, "f32": torch.float32, "bf16": torch.bfloat16}
 # Rounding a result to bf16 alone gives 1.7e-3.
-TOLERANCES = {"f32": 1e-5, "bf16": 3e-3}
+TOLERANCES = {"f64": 1e-13, "f32": 1e-5, "bf16": 3e-3}
+# Multiplies in a second, roughly.
+RATES = {"f64": 3e13, "f32": 3e13, "bf16": 3e14}
 # Calls take turns on copies of their arguments, which together are well past the cache.
 ROTATED_BYTES, MOST_COPIES = 160 << 20, 16
 
@@ -47,14 +49,19 @@ class Problem:
             first /= math.sqrt(case.k or 1)
             # A sum that is near zero has no relative error to speak of.
             first += case.work.endswith("sum")
-        seconds = max(self.bytes / 3e12, case.m * case.n * case.k / 3e14) + 2e-6
+        seconds = max(self.bytes / 3e12, case.m * case.n * case.k / RATES[case.element]) + 2e-6
         self.calls = copies * math.ceil(2e-4 / seconds / copies)
-        self.expected = WORKS[case.work](*(x.float() for x in self.arrange(self.copies[0])))
+        wider = torch.float32 if case.element == "bf16" else torch.float64
+        self.expected = WORKS[case.work](*(x.to(wider) for x in self.arrange(self.copies[0])))
 
     def arrange(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         """The arguments as PyTorch takes them, with weights as [K, N]."""
         turns = self.case.k and self.case.order == "nk"
         return [tensors[0], *(x.T if turns and x.dim() == 2 else x for x in tensors[1:-1])]
+
+    def compare(self, result: torch.Tensor) -> float:
+        """The relative error of a result for the first copy."""
+        return float((result - self.expected).norm() / self.expected.norm())
 
     def theirs(self, work: Work) -> Callable[[], object]:
         arguments = itertools.cycle([self.arrange(copy) for copy in self.copies])
@@ -65,7 +72,7 @@ class Problem:
         replay = capture(lambda: function(*next(arguments)), self.calls)
         result = self.copies[0][-1].fill_(math.nan)
         replay()
-        error = float((result - self.expected).norm() / self.expected.norm())
+        error = self.compare(result)
         # One rounded number may be off by half a unit.
         if not error < TOLERANCES[self.case.element] * (1 if result.dim() else 1.4):
             raise AssertionError(f"{self.case.name} has a relative error of {error}")
@@ -83,7 +90,8 @@ def measure_case(folder: Path, case: Case) -> dict[str, float]:
         "cuBLAS" if case.work == "matmul" else "PyTorch": problem.theirs(work),
     }
     if case.work == "matmul":
-        rivals["dynamic"] = problem.ours(load(folder / "matmul_dynamic.so", f"matmul_{case.order}"))
+        name = f"matmul_{case.order}_{case.element}"
+        rivals["dynamic"] = problem.ours(load(folder / "matmul_dynamic.so", name))
     if case.work == "gelu":
         fused = partial(torch._addmm_activation, use_gelu=True)
         rivals["cuBLASLt"] = problem.theirs(lambda a, b, bias: fused(bias, a, b))

@@ -61,13 +61,14 @@ class Case:
 
     def spell(self, name: str = "", dynamic: bool = False, schedule: str = "") -> str:
         sizes = {own: "?" if dynamic else getattr(self, own) for own in "mnk"}
-        is_wide = self.element == "f32"
+        is_wide = self.element != "bf16"
         template = Path(__file__).parents[1] / "linalg" / f"{self.work}.mlir"
         return Template(template.read_text()).substitute(
             sizes,
             name=name or self.name,
             element=self.element,
-            weights=f"tensor<{sizes[self.order[0]]}x{sizes[self.order[1]]}xbf16>",
+            weights=f"tensor<{sizes[self.order[0]]}x{sizes[self.order[1]]}x{self.element}>",
+            sum=self.element if is_wide else "f32",
             order=", ".join(self.order),
             column=self.order.index("n"),
             widen="tensor.cast" if is_wide else "arith.extf",
@@ -82,11 +83,11 @@ def draw(rng: random.Random, bounds: Range, unit: int = 8) -> int:
     return number if number < unit else number - number % unit
 
 
-def draw_product(rng: random.Random, work: str, kind: str) -> Case:
+def draw_product(rng: random.Random, work: str, kind: str, element: str = "bf16") -> Case:
     m, n, k = (draw(rng, bounds, 1 if kind == "odd sizes" else 8) for bounds in PRODUCTS[kind])
     if kind == "squares":
         n, k = (draw(rng, (m * 4 // 5, m * 5 // 4)) for _ in range(2))
-    return Case(work, kind, m, n, k, order=rng.choice(["nk", "kn"]))
+    return Case(work, kind, m, n, k, element, order=rng.choice(["nk", "kn"]))
 
 
 def draw_rows(rng: random.Random, count: int) -> list[Case]:

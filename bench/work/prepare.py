@@ -41,8 +41,8 @@ def prepare_linalg(folder: Path, chip: str, cases: list[Case]) -> None:
         for work in {case.work for case in cases}
     }
     sources["matmul_dynamic"] = "".join(
-        Case("matmul", "", 0, 0, order=order).spell(f"matmul_{order}", dynamic=True)
-        for order in ("nk", "kn")
+        Case("matmul", "", 0, 0, 0, element, order).spell(f"matmul_{order}_{element}", dynamic=True)
+        for order, element in {(case.order, case.element) for case in cases if case.k}
     )
     for name, source in sources.items():
         compile_library(source, chip, folder / f"{name}.so", "--offload")

@@ -18,6 +18,8 @@ static std::string getConstraint(ValueBuilder &b, Type type) {
     return "v";
   if (type.isF32())
     return "f";
+  if (type.isF64())
+    return "d";
   return type.isInteger(64) ? "l" : "r";
 }
 
@@ -53,6 +55,8 @@ static StringRef spell(Type element) {
     return "s8";
   if (element.isF32())
     return "tf32";
+  if (element.isF64())
+    return "f64";
   if (element.getIntOrFloatBitWidth() == 16)
     return element.isF16() ? "f16" : "bf16";
   return isa<Float8E4M3FNType>(element) ? "e4m3" : "e5m2";
@@ -98,16 +102,17 @@ Tuple lane::wgmma(ValueBuilder &b, Type element, ValueRange a,
                   inputs);
 }
 
-Tuple lane::mmaSyncOfFloats8(ValueBuilder &b, Type element, ValueRange lhs,
-                             ValueRange rhs, ValueRange sums) {
+Tuple lane::mmaSync(ValueBuilder &b, StringRef name, Type element,
+                    ValueRange lhs, ValueRange rhs, ValueRange sums) {
   Tuple inputs(lhs);
   llvm::append_range(inputs, rhs);
-  return assemble(b,
-                  llvm::formatv("mma.sync.aligned.m16n8k32.row.col.f32.{0}.{0}."
-                                "f32 {1}, {2}, {3}, {1};",
-                                spell(element), list(0, 4), list(8, 4),
-                                list(12, 2)),
-                  sums.getTypes(), sums, inputs, /*touchesMemory=*/false);
+  return assemble(
+      b,
+      llvm::formatv(
+          "mma.sync.aligned.{0}.row.col.{1}.{2}.{2}.{1} {3}, {4}, {5}, {3};",
+          name.rsplit('.').second, sums.front().getType(), spell(element),
+          list(0, 4), list(8, 4), list(12, 2)),
+      sums.getTypes(), sums, inputs, /*touchesMemory=*/false);
 }
 
 void lane::copyAndPromote(ValueBuilder &b, Value to, Value from, Value bytes,

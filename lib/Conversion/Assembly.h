@@ -28,9 +28,10 @@ Tuple wgmma(ValueBuilder &b, Type element, ValueRange a, Value descriptorOfB,
             ValueRange sums, VectorType result, ArrayRef<bool> isKMajor,
             bool adds, Value meta, unsigned selector);
 
-/// `nvvm.mma.sync` takes no 8-bit floats.
-Tuple mmaSyncOfFloats8(ValueBuilder &b, Type element, ValueRange lhs,
-                       ValueRange rhs, ValueRange sums);
+/// `nvvm.mma.sync` takes no 8-bit floats, and no 16 rows of f64. `name` ends
+/// with the shape.
+Tuple mmaSync(ValueBuilder &b, StringRef name, Type element, ValueRange lhs,
+              ValueRange rhs, ValueRange sums);
 
 /// `nvvm.cp.async.shared.global` cannot say how much the L2 cache is to fetch.
 void copyAndPromote(ValueBuilder &b, Value to, Value from, Value bytes,

@@ -74,7 +74,8 @@ static Value convertScaled(ValueBuilder &b, MultiplyOp op) {
 }
 
 static Value convert(ValueBuilder &b, MultiplyOp op) {
-  if (getInstruction(op).form == plan::Form::Scaled)
+  const plan::MatrixInstruction &instruction = getInstruction(op);
+  if (instruction.form == plan::Form::Scaled)
     return convertScaled(b, op);
   Type element = op.getElement();
   Tuple lhs = b.split(op.getA()), rhs = b.split(op.getB()),
@@ -82,7 +83,8 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
   if (isa<Float8E4M3FNType, Float8E5M2Type>(element)) {
     prepareTarget(op, kPtxOfFloats8);
     hideFloats8(b, lhs);
-    return b.join(mmaSyncOfFloats8(b, element, lhs, rhs, sums), op.getType());
+    return b.join(mmaSync(b, instruction.name, element, lhs, rhs, sums),
+                  op.getType());
   }
   if (element.isF16())
     for (Value &word : llvm::concat<Value>(lhs, rhs))
@@ -90,8 +92,10 @@ static Value convert(ValueBuilder &b, MultiplyOp op) {
   if (element.isF64()) {
     lhs = b.regroup(lhs, element);
     rhs = b.regroup(rhs, element);
+    if (instruction.m == 16)
+      return b.join(mmaSync(b, instruction.name, element, lhs, rhs, sums),
+                    op.getType());
   }
-  const plan::MatrixInstruction &instruction = getInstruction(op);
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
                         : element.isF32()  ? NVVM::MMATypes::tf32

@@ -493,6 +493,14 @@ LogicalResult AccBroadcastOp::verify() {
   return verifySizes(*this, getSizes(), getType().getShape());
 }
 
+LogicalResult AccExtractOp::verify() {
+  AccType from = getValue().getType();
+  if (llvm::all_equal({from.getShape()[0], from.getShape()[1], int64_t(1)}))
+    return success();
+  return emitOpError() << "takes a 1 x 1 accumulator, but got " << from
+                       << "; reduce it over m and n first";
+}
+
 LogicalResult AccLoadOp::verify() {
   if (failed(verifyWidening(*this, getDescriptor().getType(), getType())))
     return failure();

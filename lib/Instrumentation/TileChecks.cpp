@@ -254,7 +254,7 @@ void TileMarking::mark(Operation *op) {
       })
       .Case<AccToTileOp, TileToAccOp, AccElementwiseOp, AccMapOp>(
           [&](auto) { markRead(op->getOperands()); })
-      .Case<AccReduceOp, AccBroadcastOp>(
+      .Case<AccReduceOp, AccBroadcastOp, AccExtractOp>(
           [&](auto reader) { markRead(reader.getValue()); })
       .Default([&](Operation *) {
         if (op == &kernel.getBody().front().back())

@@ -40,6 +40,7 @@ constexpr MatrixInstruction kInstructions[] = {
   {Engine::MmaSync, F::MmaSyncF8, E::E5M2, 16, 8, 32, "mma.sync.m16n8k32"},
   {Engine::MmaSync, F::MmaSyncK8, E::F16, 16, 8, 8, "mma.sync.m16n8k8"},
   {Engine::MmaSync, F::MmaSyncK8, E::I8, 8, 8, 16, "mma.sync.m8n8k16"},
+  {Engine::MmaSync, F::Wgmma, E::F64, 16, 8, 8, "mma.sync.m16n8k8"},
   {Engine::MmaSync, F::MmaSyncF64, E::F64, 8, 8, 4, "mma.sync.m8n8k4"},
 
   {Engine::Mfma, F::MfmaCdna4, E::F16, 16, 16, 32, "mfma.f32.16x16x32.f16"},

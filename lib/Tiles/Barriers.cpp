@@ -69,6 +69,13 @@ static void protectScratch(const Kernel &kernel,
     return first.offset < second.offset + second.size &&
            second.offset < first.offset + first.size;
   };
+  // Tiles that are written in a row share the barrier after the last.
+  auto isStaged = [&](Operation *op) {
+    return isa<AccToTileOp>(op) && buffers.contains(op);
+  };
+  auto continuesRun = [&](Operation *op) {
+    return isStaged(op) && isStaged(op->getNextNode());
+  };
   InFlight inFlight(kernel);
   DenseSet<Operation *> hazards;
   Unfinished start;
@@ -78,23 +85,31 @@ static void protectScratch(const Kernel &kernel,
             llvm::any_of(state.ops,
                          [&](Operation *other) { return overlap(op, other); }))
           hazards.insert(op);
-        if (buffers.contains(op) || isa<gpu::BarrierOp, tile::BarrierOp>(op))
+        if ((buffers.contains(op) &&
+             (hazards.contains(op) || !continuesRun(op))) ||
+            isa<gpu::BarrierOp, tile::BarrierOp>(op))
           state.ops.clear();
         for (Operation *owner : llvm::make_first_range(buffers))
-          if (isa<AccToTileOp>(owner) ? *owner->user_begin() == op ||
-                                            inFlight.countStages(op, owner) != 0
-                                      : owner == op)
+          if (isa<AccToTileOp>(owner)
+                  ? llvm::is_contained(owner->getUsers(), op) ||
+                        inFlight.countStages(op, owner) != 0
+                  : owner == op)
             state.ops.insert(owner);
       });
 
+  bool needsFence = false;
   for (Operation *op : kernel.collect()) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     if (hazards.contains(op))
       tile::BarrierOp::create(b);
-    if (!isa<AccToTileOp>(op) || !buffers.contains(op))
+    if (!isStaged(op))
+      continue;
+    needsFence |=
+        llvm::any_of(llvm::make_pointer_range(op->getUses()), isReadByEngine);
+    if (continuesRun(op))
       continue;
     b.setInsertionPointAfter(op);
-    if (isReadByEngine(&*op->use_begin()))
+    if (std::exchange(needsFence, false))
       tile::FenceOp::create(b, Fence::WorkgroupMemory);
     tile::BarrierOp::create(b);
   }

@@ -209,7 +209,8 @@ void MemoryPlan::claimTiles() {
     Buffer buffer = timeline.start(
         op, Panels(getLayout(op), getBytes(getElementType(op))).getBytes(),
         kernel.getTarget().has(Feature::Tma) ? kSwizzleAlignment : kChunkBytes);
-    timeline.extend(buffer, *op->use_begin());
+    for (OpOperand &use : op->getUses())
+      timeline.extend(buffer, use);
     inFlight.extend(timeline, buffer, op);
     claims.push_back({buffer, {op}, notes::kOffset});
   }

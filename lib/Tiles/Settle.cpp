@@ -177,7 +177,7 @@ static LogicalResult settleResults(Operation *op) {
                op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
                op->getRegions(), types)))
     return failure();
-  else if (types.empty() && op->getNumResults() == 1)
+  else if (types.empty() && op->getNumResults() == 1 && !isa<AccExtractOp>(op))
     types = {settleMatrix(op)};
   for (auto [result, type] : llvm::zip(op->getResults(), types))
     if (failed(refine(op, result, type)))
@@ -291,14 +291,21 @@ static void rewriteAsMap(AccElementwiseOp op) {
 }
 
 /// Rounds first, so that a change of layout moves fewer bits. Then each use
-/// gets a tile of its own, which can be where that use wants it.
+/// gets a tile of its own, which can be where that use wants it. Multiplies
+/// that take it alike as B want the same, and so share one.
 static void simplify(AccToTileOp op) {
   if (getElementType(op.getValue()) != getElementType(op))
     op.getValueMutable().set(
         createMap(op, "arith.truncf", op.getValue(), getElementType(op)));
   OpBuilder builder(op);
-  for (OpOperand &use : llvm::make_early_inc_range(op->getUses()))
-    use.set(builder.clone(*op)->getResult(0));
+  std::array<Value, 2> shared;
+  for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
+    auto multiply = dyn_cast<MmaOp>(use.getOwner());
+    Value own, &tile = multiply && &use == &multiply.getBMutable()
+                           ? shared[multiply.getKDimension(1)]
+                           : own;
+    use.set(tile = tile ? tile : builder.clone(*op)->getResult(0));
+  }
   op.erase();
 }
 

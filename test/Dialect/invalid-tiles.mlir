@@ -99,6 +99,14 @@ func.func @f(%c: !lane.acc<64x64xf32>) {
 
 // -----
 
+func.func @f(%c: !lane.acc<64x1xf32>) {
+  // expected-error @+1 {{reduce it over m and n first}}
+  %r = lane.acc_extract %c : !lane.acc<64x1xf32>
+  return
+}
+
+// -----
+
 func.func @f(%c: !lane.acc<64x16xf32>) {
   // expected-error @+1 {{only a size of 1 can change}}
   %r = lane.acc_broadcast %c : !lane.acc<64x16xf32> -> !lane.acc<64x64xf32>

@@ -40,6 +40,7 @@ def tiles(v, source):
     acc = lane.acc_splat(lane.acc_type([64, 64], v.type), v, [])
     acc = lane.mma_wait(lane.mma(a, b, acc, transpose_b=lane.TransposeMode.TRANSPOSE), 0)
     rows = lane.acc_reduce(lane.acc_type([64, 1], v.type), Kind.ADD, acc, lane.MatrixDim.N)
+    lane.acc_extract(lane.acc_splat(lane.acc_type([1, 1], v.type), v, []))
     acc = lane.acc_elementwise(
         acc.type, lane.MMAElementwiseOp.ADDF, [acc, lane.acc_broadcast(acc.type, rows, [])]
     )

@@ -505,6 +505,20 @@ def Lane_AccBroadcastOp : Lane_TileOp<"acc_broadcast", [Lane_ReadsActiveLanes]> 
   let hasVerifier = 1;
 }
 
+def Lane_AccExtractOp : Lane_TileOp<"acc_extract", [Lane_ReadsActiveLanes,
+    TypesMatchWith<"`result` is one element of `value`", "value", "result",
+                   "::llvm::cast<AccType>($_self).getElementType()">]> {
+  let summary = "Gives the only element of an accumulator to all threads";
+  let description = [{
+    The accumulator is 1 x 1, as `lane.acc_reduce` over both dimensions leaves
+    it. All threads get the same value, so it may steer further tile ops.
+  }];
+  let arguments = (ins Lane_AccType:$value);
+  let results = (outs Lane_Scalar:$result);
+  let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
+  let hasVerifier = 1;
+}
+
 def Lane_AccLoadOp : Lane_TileOp<"acc_load"> {
   let summary = "Loads one tile of a descriptor as an accumulator";
   let description = [{

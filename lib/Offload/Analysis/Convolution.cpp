@@ -10,8 +10,6 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-constexpr size_t kMostWindows = 3;
-
 static Size getSize(const Fusion &fusion, int axis) {
   return fusion.getSize(getAxes(axis));
 }

@@ -25,6 +25,9 @@ struct WindowAxis {
   int axis = kNoAxis;
 };
 
+/// The dimensions of one read that may have windows.
+constexpr size_t kMostWindows = 3;
+
 /// A read or a write.
 struct Access {
   Type getElementType() const { return element.getType(); }

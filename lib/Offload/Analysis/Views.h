@@ -13,6 +13,8 @@ namespace mlir::lane::offload {
 
 /// The widest access of a thread, to which each dense tensor is aligned.
 constexpr unsigned kVectorBytes = 16;
+/// A line of the cache.
+constexpr int64_t kLineBytes = 128;
 
 /// Strided memory. The offset and the strides count elements.
 struct View {

@@ -33,7 +33,7 @@ static SmallVector<const Access *> findPartners(const Fusion &fusion,
 /// tensor map too few bits for the padding.
 static bool countsGroups(const Fusion &fusion, const Convolution &own,
                          size_t counted) {
-  constexpr int64_t kLineBytes = 128, kShortestReach = 16;
+  constexpr int64_t kShortestReach = 16;
   Size bytes = own.input->view.sizes[own.channel] * getElementBytes(*own.input);
   return counted <= kMostOthers && own.windows.size() < kMostOthers &&
          !bytes.isMultipleOf(kLineBytes) &&

@@ -76,7 +76,8 @@ void Point::build(Value value) {
              op->getResults(), runInOrder(*reduction, reduction->loops, start)))
       bind(result, actual);
   } else if (const Access *input = fusion.findInput(value)) {
-    bind(value, b.load(*input, place, packet));
+    bind(value, input->windows.empty() ? b.load(*input, place, packet)
+                                       : loadThroughWindows(*input));
   } else if (const Access *gather = fusion.findGather(value)) {
     Tuple at = locate(*gather);
     bind(value, b.gather(*gather, at, packet,
@@ -92,6 +93,29 @@ void Point::build(Value value) {
     bind(value, index);
   }
   b.setLoc(outer);
+}
+
+/// Outside the memory, this loads its first element and drops that.
+Value Point::loadThroughWindows(const Access &input) {
+  Tuple at = place;
+  Expression isInside = b.truth(true);
+  for (const WindowAxis &window : input.windows) {
+    Expression index = b.index(-window.before);
+    for (auto [axis, factor] : {std::pair(window.place, window.stride),
+                                std::pair(window.tap, window.dilation)})
+      if (axis != kNoAxis)
+        index = b.of(place[axis]) * factor + index;
+    Expression fits = input.fill
+                          ? index < b.getSize(input.view.sizes[window.axis])
+                          : b.truth(true);
+    at.resize(std::max<size_t>(at.size(), window.axis + 1));
+    at[window.axis] = b.index(0).unless(fits, index);
+    isInside = fits & isInside;
+  }
+  Value element = b.load(input, at, {});
+  return input.fill ? b.of(arith::ConstantOp::create(b, input.fill))
+                          .unless(isInside, element)
+                    : element;
 }
 
 Tuple Point::locate(const Access &access) {

@@ -49,6 +49,7 @@ private:
   Point &findOwner(Axes needed);
   void build(Value value);
   void buildOp(Operation *op);
+  Value loadThroughWindows(const Access &input);
   /// The place, with the lookups and shifts of `access`.
   Tuple locate(const Access &access);
   Tuple runInOrder(const Reduction &reduction, ArrayRef<int> loops,

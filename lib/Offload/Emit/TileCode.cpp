@@ -138,17 +138,22 @@ Tuple TileOperand::locate(KernelBuilder &b, ArrayRef<Value> place) const {
 }
 
 Value TileOperand::get(Point &outer, ValueRange &tiles) const {
+  return direct ? std::exchange(tiles, tiles.drop_front()).front()
+                : toTile(outer.b, read(outer, tiles));
+}
+
+Value TileOperand::read(Point &outer, ValueRange &tiles) const {
   KernelBuilder &b = outer.b;
   Tiling tiling = formula.tiling;
   ValueRange own = tiles.take_front(formula.spanning.size());
   tiles = tiles.drop_front(own.size());
-  if (direct)
-    return own.front();
   Tuple operands = llvm::map_to_vector<2>(own, [&](Value tile) -> Value {
     return TileToAccOp::create(
         b, tiling.getType(cast<TileType>(tile.getType()).getElementType()),
         tile);
   });
+  if (direct)
+    return operands.front();
   if (operands.empty())
     operands.push_back(splat(b, tiling, b.getF32FloatAttr(0)));
   // Past the end of the sum, a function of the fill may not be zero.
@@ -159,10 +164,7 @@ Value TileOperand::get(Point &outer, ValueRange &tiles) const {
     Expression left = b.getSize(depth) - outer.place[tiling.axes[1]];
     return b.of(element).of(0).unless(k < left, element);
   };
-  Value computed = formula.compute(outer, value, operands, nullptr, clear);
-  return AccToTileOp::create(
-      b, TileType::get(b.getContext(), tiling.sizes, value.getType(), {}),
-      computed);
+  return formula.compute(outer, value, operands, nullptr, clear);
 }
 
 TileResults::TileResults(KernelBuilder &b, const Fusion &fusion,
@@ -226,6 +228,14 @@ Value offload::createStream(KernelBuilder &b, Value ring, Value steps,
   Block *block = b.createBlock(&op.getBody(), {}, b.getIndexType(), b.getLoc());
   YieldOp::create(b, body(b.of(block->getArgument(0))));
   return op;
+}
+
+Value offload::toTile(KernelBuilder &b, Value accumulator) {
+  auto type = cast<AccType>(accumulator.getType());
+  return AccToTileOp::create(
+      b,
+      TileType::get(b.getContext(), type.getShape(), type.getElementType(), {}),
+      accumulator);
 }
 
 Value offload::multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum) {

@@ -95,6 +95,9 @@ public:
   Tuple locate(KernelBuilder &b, ArrayRef<Value> place) const;
   /// Takes its tiles from the front of `tiles`.
   Value get(Point &outer, ValueRange &tiles) const;
+  /// The same, as an accumulator.
+  Value read(Point &outer, ValueRange &tiles) const;
+  Tiling getTiling() const { return formula.tiling; }
 
 private:
   TileFormula formula;
@@ -135,6 +138,7 @@ private:
 /// A `lane.ring_stream`, whose function gives the indices for each step.
 Value createStream(KernelBuilder &b, Value ring, Value steps,
                    function_ref<Tuple(Expression)> body);
+Value toTile(KernelBuilder &b, Value accumulator);
 Value multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum);
 
 /// Divides in 32 bits, since GPUs divide wider numbers in a subroutine. Gives

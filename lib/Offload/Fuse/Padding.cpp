@@ -24,7 +24,6 @@ using namespace mlir::lane::offload;
 
 /// Each phase is a launch.
 constexpr int64_t kMostPhases = 64;
-constexpr size_t kMostWindows = 3;
 
 namespace {
 /// A read, in terms of the source of an insertion. Each subscript is still to

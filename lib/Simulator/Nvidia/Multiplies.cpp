@@ -187,17 +187,22 @@ static void multiplyScaledInWarp(Wave &wave, const Ptx &ptx) {
 
 static void multiplyDoublesInWarp(Wave &wave, const Ptx &ptx) {
   requireAllLanes(wave);
-  if (ptx.in.size() != 6)
+  unsigned sums = ptx.m / 4, ofB = ptx.k / 4, ofA = ptx.m / 8 * ofB;
+  if (ptx.in.size() != 2 * sums + ofA + ofB)
     refuseForm(wave, ptx);
-  ArrayRef<Cell> all = ptx.in;
-  auto locate = [](unsigned lane, unsigned value) {
-    return locateMmaSyncB(lane, value, 1);
-  };
+  ArrayRef<Cell> all = ptx.in, in = all.take_back(sums),
+                 out = all.take_front(sums);
   Operand a(*ptx.formats[0], ptx.m, ptx.k), b(*ptx.formats[0], ptx.n, ptx.k);
-  a.gather(wave, all[2], sizeof(double), locate);
-  b.gather(wave, all[3], sizeof(double), locate);
-  multiplyDoubles(wave, a, b, all.take_back(2), all.take_front(2), kLocateSum);
-  inheritSums(wave, all.take_back(2), all.take_front(2));
+  a.gather(wave, all.slice(sums, ofA), sizeof(double),
+           [](unsigned lane, unsigned value) {
+             return locateMmaSyncA(lane, value, 1);
+           });
+  b.gather(wave, all.slice(sums + ofA, ofB), sizeof(double),
+           [](unsigned lane, unsigned value) {
+             return locateMmaSyncB(lane, value, 1);
+           });
+  multiplyDoubles(wave, a, b, in, out, kLocateSum);
+  inheritSums(wave, in, out);
 }
 
 static void multiplyInWarp(Wave &wave, const Ptx &ptx) {
@@ -346,6 +351,8 @@ ArrayRef<PtxRow> sim::getMultiplyRows() {
       {"mma.sp", kSparseForms, Feature::MmaSync, 14, multiplySparseInWarp},
       {"mma.sync", kForms, Feature::MmaSyncK8, 4, multiplyInWarp},
       {"mma.sync", "m8n8k4|f64|row|col", Feature::MmaSyncF64, 6,
+       multiplyDoublesInWarp},
+      {"mma.sync", "m16n8k(4|8|16)|f64|row|col", Feature::StMatrix, 11,
        multiplyDoublesInWarp},
       {"mma.sync",
        "m16n8k[0-9]+|row|col|kind|mxf4|mxf8f6f4|block|scale|vec|[12][xX]|f32|"

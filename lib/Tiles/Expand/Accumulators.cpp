@@ -117,6 +117,18 @@ static void expandPair(TileBuilder &b, Operation &op,
     mapping.map(op.getResult(0), own);
 }
 
+/// Whether `op` rounds to bf16 for a further map. NVIDIA rounds a pair eight
+/// times as fast as two alone, but LLVM takes pairs only for stores and tiles.
+static bool roundsForMap(AccMapOp op) {
+  return getElementType(op).isBF16() &&
+         op.getBody()
+             .front()
+             .getTerminator()
+             ->getOperand(0)
+             .getDefiningOp<arith::TruncFOp>() &&
+         llvm::any_of(op->getUsers(), llvm::IsaPred<AccMapOp>);
+}
+
 Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   Share result = {getLayout(op)};
   Spot first = b.locate(result.layout);
@@ -181,7 +193,8 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   }
   // Nor may the arithmetic sink past the branches of a store by TMA, which
   // would leave all the loads behind.
-  if (loads && b.has(Feature::Tma))
+  if ((loads && b.has(Feature::Tma)) ||
+      (b.has(Feature::MmaSync) && roundsForMap(op)))
     result.values = b.pin(result.values);
   return result;
 }

@@ -351,6 +351,9 @@ void Expander::expand(Operation *op) {
       .Case([&](AccReduceOp typed) {
         set(op, expandReduce(b, typed, get(typed.getValue()), findExchange()));
       })
+      .Case([&](AccExtractOp typed) {
+        typed.replaceAllUsesWith(get(typed.getValue()).values.front());
+      })
       .Case([&](tile::ConvertOp typed) {
         set(op, expandConvert(b, typed, get(typed.getValue()), findExchange()));
       })

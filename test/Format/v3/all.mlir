@@ -99,6 +99,8 @@ module attributes {
       %1 = lane.mma %a, %b, %0 {transpose_b = #lane.mat_transpose_mode<TRANSPOSE>} : !tile, !tile, !acc
       %2 = lane.mma_wait %1 pending 0 : !acc
       %3 = lane.acc_reduce add %2 over n : !acc -> !lane.acc<64x1xf32>
+      %all = lane.acc_reduce add %3 over m : !lane.acc<64x1xf32> -> !lane.acc<1x1xf32>
+      %total = lane.acc_extract %all : !lane.acc<1x1xf32>
       %4 = lane.acc_broadcast %3 [%size] : !lane.acc<64x1xf32> -> !lane.acc<64x?xf32>
       %5 = lane.acc_elementwise subf %4, %2 : (!lane.acc<64x?xf32>, !acc) -> !acc
       %6 = lane.acc_map %5 : (!acc) -> !acc {

@@ -374,9 +374,10 @@ class Program:
 
     def overrule(self, schedule):
         """Names the schedule of the last reduction."""
-        last = max(n for n, line in enumerate(self.lines) if re.search('"reduction"|softmax', line))
+        sums = '"reduction"|softmax|linalg.conv'
+        last = max(n for n, line in enumerate(self.lines) if re.search(sums, line))
         attribute = f"lane.schedule = {{{schedule}}}"
-        line = self.lines[last].replace("{indexing", f"{{{attribute}, indexing")
+        line = re.sub("{(?=indexing|strides|dilations)", f"{{{attribute}, ", self.lines[last])
         self.lines[last] = line.replace("linalg.softmax", f"linalg.softmax {{{attribute}}}")
         return self
 

@@ -65,9 +65,9 @@ def transpose(p, layout=NHWC, stride=2, pad=(1, 2), dilation=1, cut=0, is_consta
     return p.convolve(layout, x, p.flip(w, stored, window), dilation=dilation)
 
 
-def find_weight_gradient(p, layout="nxyc,nxyf,fuvc", stride=1, dilation=1, **sizes):
+def find_weight_gradient(p, layout="nxyc,nxyf,fuvc", stride=1, dilation=1, planted=(), **sizes):
     image, result, _ = layout.split(",")
-    x = p.surround(draw_image(p, image, **sizes), image, 1)
+    x = p.surround(draw_image(p, image, planted=planted, **sizes), image, 1)
     places = {
         c: (x.shape[image.index(c)] - 2 * dilation - 1) // stride + 1 for c in "xyz" if c in image
     }
@@ -158,9 +158,11 @@ def run_with_a_shared_filter(p):
 
 
 class LayersTest(unittest.TestCase):
+    targets = OFFLOAD_TARGETS
+
     def check(self, count, *cases):
         """A slice runs `count` of the cases, all in one function."""
-        for target in OFFLOAD_TARGETS:
+        for target in self.targets:
             chosen = sample(cases, count, self.id())
             programs = [Written(case, target) for case in chosen]
             verdicts = run_and_judge(programs)

@@ -182,6 +182,26 @@ class TileTest(unittest.TestCase):
 
         self.check(128, 64, 64, then, element="i8", tile=(128, 64, 64), epilogue=epilogue)
 
+    def test_a_total_steers_tile_ops(self):
+        epilogue = """
+          %rows = lane.acc_reduce add %product over n : !acc -> !lane.acc<128x1xi32>
+          %all = lane.acc_reduce add %rows over m : !lane.acc<128x1xi32> -> !lane.acc<1x1xi32>
+          %total = lane.acc_extract %all : !lane.acc<1x1xi32>
+          %odd = arith.trunci %total : i32 to i1
+          %same = lane.acc_splat %total : !acc
+          %result = scf.if %odd -> !acc {
+            %0 = lane.acc_elementwise addi %product, %same : (!acc, !acc) -> !acc
+            scf.yield %0 : !acc
+          } else {
+            %0 = lane.acc_elementwise subi %product, %same : (!acc, !acc) -> !acc
+            scf.yield %0 : !acc
+          }"""
+
+        def then(p):
+            return p + p.sum() if p.sum() % 2 else p - p.sum()
+
+        self.check(128, 64, 64, then, element="i8", tile=(128, 64, 64), epilogue=epilogue)
+
     def test_batches(self):
         source = Matmul(
             types={"a": "memref<2x3x?x?xf16>", "c": "memref<?x?x?xf16>"}, out="f16"

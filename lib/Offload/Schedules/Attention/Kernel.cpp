@@ -262,10 +262,6 @@ State AttentionKernel::attend(Point &outer) {
                                return convertTo(b, x[0], element);
                              });
   };
-  auto toTile = [&](Value weights) -> Value {
-    return AccToTileOp::create(
-        b, TileType::get(b.getContext(), scores.sizes, element, {}), weights);
-  };
   auto moveTo = [&](Expression step) {
     outer.place[key] = step * schedule.keys + start;
   };
@@ -284,7 +280,7 @@ State AttentionKernel::attend(Point &outer) {
   // softmax.
   auto addStep = [&](Expression step, Tuple olds) -> Tuple {
     State old = State::of(olds);
-    Value weights = toTile(old.weights);
+    Value weights = toTile(b, old.weights);
     moveTo(step);
     Value keys = wait(1, outer, streams[1]), values;
     moveTo(step - 1);
@@ -311,7 +307,7 @@ State AttentionKernel::attend(Point &outer) {
   state = State::of(
       b.iterate(b.index(1), steps, b.index(1), Tuple(state), addStep));
   moveTo(steps - 1);
-  Value weights = toTile(state.weights), values = wait(2, outer, streams[2]);
+  Value weights = toTile(b, state.weights), values = wait(2, outer, streams[2]);
   state.result =
       MmaWaitOp::create(b, multiply(b, weights, values, state.result), 0);
   return state;

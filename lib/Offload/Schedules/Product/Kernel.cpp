@@ -6,6 +6,7 @@
 
 #include "Offload/Schedules/Product/Kernel.h"
 
+#include "Offload/Schedules/Product/Thirds.h"
 #include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 
@@ -115,10 +116,16 @@ public:
 
 private:
   void prepare();
+  bool areDirect() const {
+    return llvm::all_of(operands, std::mem_fn(&TileOperand::isDirect));
+  }
   Tuple placeTask(Expression task);
   Tuple placeStep(Tuple place, Expression step);
   Value computeScale(Point &point, Value scale);
   Tuple addStep(Point &point, Value stream, Tuple sums);
+  Tuple startMultiplies(Point &point, ValueRange tiles, const Tuple &starts);
+  Value sumPlainly(Point &outer, const Contraction &product, Expression first,
+                   Expression steps);
   void run(Point &root, Expression task);
 
   KernelBuilder &b;
@@ -219,30 +226,46 @@ Value ProductKernel::computeScale(Point &point, Value scale) {
                });
 }
 
+Tuple ProductKernel::startMultiplies(Point &point, ValueRange tiles,
+                                     const Tuple &starts) {
+  auto start = [&](auto get, auto add) {
+    auto factors = llvm::map_to_vector<3>(operands, get);
+    Tuple added;
+    for (auto [sum, other] : llvm::zip_equal(starts, llvm::drop_begin(factors)))
+      added.push_back(schedule.swaps ? add(b, other, factors[0], sum)
+                                     : add(b, factors[0], other, sum));
+    return added;
+  };
+  if (!schedule.takesThirds)
+    return start(
+        [&](const TileOperand &own) { return own.get(point, tiles); },
+        [](KernelBuilder &b, auto... all) { return multiply(b, all...); });
+  return start(
+      [&](const TileOperand &own) {
+        return cutInThirds(b, own.getTiling(), own.read(point, tiles));
+      },
+      multiplyThirds);
+}
+
 Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
   ValueRange tiles;
   if (stream)
     tiles = RingWaitOp::create(b, stream).getTiles();
-  Tuple factors = llvm::map_to_vector<2>(
-      operands, [&](const TileOperand &own) { return own.get(point, tiles); });
-  Tuple added;
-  for (auto [sum, other] : llvm::zip_equal(sums, llvm::drop_begin(factors))) {
-    Value start = promotes ? splat(b, result, b.getF32FloatAttr(0)) : sum;
-    added.push_back(schedule.swaps ? multiply(b, other, factors[0], start)
-                                   : multiply(b, factors[0], other, start));
-  }
+  Tuple starts = sums;
+  for (Value &start : starts)
+    start = promotes ? splat(b, result, b.getF32FloatAttr(0)) : start;
+  Tuple added = startMultiplies(point, tiles, starts);
   // These multiplies stay in flight while the next are started, unless those
   // need the place of an operand.
-  bool overlaps =
-      !promotes && llvm::all_of(operands, [](const TileOperand &own) {
-        return own.isDirect();
-      });
+  bool overlaps = !promotes && areDirect();
   // The scales are loaded while the multiply runs.
   Tuple scales;
   for (Value scale : matrices.products.front().scales)
     if (scale)
       scales.push_back(computeScale(point, scale));
   auto promote = [&](ArrayRef<Expression> own) -> Value {
+    if (schedule.takesThirds)
+      return addProductOfThirds(own[0], own[1]);
     if (scales.empty())
       return own[0] + own[1];
     return own[1].fma(scales.size() == 1 ? own[2] : own[2] * own[3], own[0]);
@@ -253,6 +276,37 @@ Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
     sum = promotes ? mapElements(b, result, parts, promote) : parts[1];
   }
   return sums;
+}
+
+/// Each thread loads the factors of its own elements, one term at a time.
+Value ProductKernel::sumPlainly(Point &outer, const Contraction &product,
+                                Expression first, Expression steps) {
+  const Reduction &sum = *product.reduction;
+  TileFormula formula(fusion, sum.term, result, [](Type) { return false; });
+  auto addTerm = [&](Tuple at, Value old) {
+    if (matrices.getTiling(0).hasPlaces() && matrices.getTiling(1).hasPlaces())
+      matrices.places->unfold(b, at);
+    Point point(outer, getAxes(sum.loops), at);
+    point.place = at;
+    Expression total;
+    return formula.compute(
+        point, sum.term, old,
+        [&](Point &, ArrayRef<Expression> own) { total = own.front(); },
+        [&](Value term, Expression, Expression) { return total + term; });
+  };
+  Expression depth = b.getSize(matrices.getSize(matrices.depth));
+  auto addTerms = [&](Expression step, const Tuple &olds) {
+    Tuple at = placeStep(outer.place, step + first);
+    Expression from = b.of(at[matrices.depth]),
+               to = (from + schedule.depth).apply<arith::MinUIOp>(depth);
+    return b.iterate(from, to, b.index(1), olds,
+                     [&](Expression k, Tuple own) -> Tuple {
+                       at[matrices.depth] = k;
+                       return {addTerm(at, own.front())};
+                     });
+  };
+  return b.iterate(b.index(0), steps, b.index(1),
+                   splat(b, result, b.getF32FloatAttr(0)), addTerms)[0];
 }
 
 void ProductKernel::run(Point &root, Expression task) {
@@ -285,6 +339,20 @@ void ProductKernel::run(Point &root, Expression task) {
   if (!promotes)
     for (Value &sum : sums)
       sum = MmaWaitOp::create(b, sum, 0);
+  // Past the edges, an operand that is computed may be anything.
+  auto counts = [&](Expression row, Expression column) {
+    Expression isInside = b.truth(true);
+    for (auto [axis, own] : llvm::zip(result.axes, std::array{row, column}))
+      if (!areDirect())
+        isInside =
+            (own + place[axis] < b.getSize(matrices.getSize(axis))) & isInside;
+    return isInside;
+  };
+  for (auto [sum, product] : llvm::zip_equal(sums, matrices.products))
+    if (schedule.takesThirds)
+      sum = repairSum(b, result, sum, counts, [&, &product = product] {
+        return sumPlainly(outer, product, first, steps);
+      });
 
   if (partials) {
     for (auto [sum, total, target] :

@@ -7,6 +7,7 @@
 #include "Offload/Schedules/Product/Model.h"
 
 #include "Dialect/PeerStride.h"
+#include "Offload/Schedules/Product/Thirds.h"
 #include "Plan/Footprint.h"
 #include "Target/Rates.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -22,7 +23,7 @@ using plan::Engine;
 std::string ProductSchedule::describe() const {
   return llvm::formatv(
       "tiles of {0} x {1} x {2} in {3} stages, on {4} threads"
-      "{5}{6}{7}",
+      "{5}{6}{7}{8}",
       rows, columns, depth, stages, threads,
       getCluster() > 1
           ? llvm::formatv(", in clusters of {0} x {1} that share their loads",
@@ -30,7 +31,8 @@ std::string ProductSchedule::describe() const {
                 .str()
           : "",
       swaps ? ", with the operands swapped" : "",
-      splits ? ", with each sum split among workgroups" : "");
+      splits ? ", with each sum split among workgroups" : "",
+      takesThirds ? ", with each f32 cut in thirds of bf16" : "");
 }
 
 llvm::Expected<ProductSchedule>
@@ -45,6 +47,7 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
            height = facts.engine == Engine::Tcgen05 ? 128 : 64;
   ProductSchedule schedule = {rows, columns, depth};
   schedule.swaps = swaps;
+  schedule.takesThirds = facts.takesThirds;
   if (swaps && facts.products != 1)
     return llvm::createStringError("several products cannot be swapped");
   if (facts.block % depth != 0)
@@ -71,9 +74,10 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
     schedule.threads = sums > 4 * wave * mostHeld ? 8 * wave : 4 * wave;
   if (schedule.threads == 384)
     mostHeld = 96;
-  // The loaders of TMA give up their registers. With twice the sums, plain
-  // arithmetic then reads a quarter less from workgroup memory.
-  if (facts.engine == Engine::Plain && hasMaps && facts.elementBytes == 4 &&
+  // The loaders of TMA give up their registers. With twice the sums, wide
+  // elements are then read a quarter less from workgroup memory.
+  if (hasMaps &&
+      facts.elementBytes == (facts.engine == Engine::Plain ? 4 : 8) &&
       !facts.sides[0].isComputed && !facts.sides[1].isComputed)
     mostHeld = 128;
   if (sums > std::min(schedule.threads, 384U) * mostHeld ||
@@ -93,7 +97,8 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
     bool staysInRegisters =
         number == schedule.swaps && facts.engine != Engine::Plain;
     if (side.isComputed && !staysInRegisters)
-      reserved += elements * facts.elementBytes * (number ? facts.products : 1);
+      reserved += elements * facts.elementBytes *
+                  (number ? facts.products : 1) * (facts.takesThirds ? 3 : 1);
     if (side.isComputed)
       reserved += plan::boundExchangeBytes(128);
   }
@@ -207,6 +212,9 @@ T offload::estimateTime(const ProductFacts &facts,
   constexpr double kOfResidual = 2;
   // In microseconds: what a loader takes to start a step through a window.
   constexpr double kOfWindowStep = 0.26;
+  // For thirds: the plain multiplies that cutting an element and adding one to
+  // its sum cost as much as, and the microseconds that a step waits besides.
+  constexpr double kOfCut = 9, kOfAdding = 1.2, kOfCutStep = 0.2;
   unsigned cluster = schedule.getCluster();
   const Rates &rates = getRates(facts.target);
   double rows = schedule.rows, columns = schedule.columns,
@@ -217,6 +225,8 @@ T offload::estimateTime(const ProductFacts &facts,
   double rate = facts.engine == Engine::Plain ? rates.plainMultiplyAdds
                 : facts.elementBytes == 4 && facts.engine == Engine::Mfma
                     ? rates.matrixMultiplyAdds / 8
+                : facts.elementBytes == 8
+                    ? rates.matrixMultiplyAdds / 16
                     : rates.matrixMultiplyAdds * 2 / facts.elementBytes,
          across = schedule.swaps ? rows : columns,
          slowdown = isAsynchronous(facts.engine)
@@ -230,6 +240,14 @@ T offload::estimateTime(const ProductFacts &facts,
                     fit.step,
          waited =
              fit.latency / (schedule.stages - 1) / (schedule.persists ? 1 : 2);
+  // Threads cut the operands and add up the steps while no multiply runs.
+  double cutting = 0;
+  if (facts.takesThirds) {
+    slowdown *= kMultipliesOfThirds;
+    cutting = kOfCutStep + (kOfCut * depth * (rows + columns * facts.products) +
+                            kOfAdding * rows * columns * facts.products) /
+                               rates.plainMultiplyAdds;
+  }
   if (facts.hasWindows && schedule.persists)
     received = std::max(received, kOfWindowStep);
 
@@ -264,8 +282,9 @@ T offload::estimateTime(const ProductFacts &facts,
            piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
   // Busy multiprocessors also lower the clock.
   T step =
-        overlap((busy * fit.busyClock + 1) *
-                    (rows * columns * facts.products * depth / rate * slowdown),
+        overlap((busy * fit.busyClock + 1) * (rows * columns * facts.products *
+                                              depth / rate * slowdown) +
+                    cutting,
                 request(0, schedule.rows, shape.rows) +
                     request(1, schedule.columns, shape.columns),
                 std::pow(received, 3) + std::pow(waited, 3)),
@@ -340,10 +359,16 @@ offload::listSchedules(const ProductFacts &facts,
       std::max(facts.depth, getLeastDepth(facts.elementBytes)));
   // The bytes of a step. The last of each tap should not be half empty.
   SmallVector<unsigned> steps = {128, 256};
+  if (facts.takesThirds)
+    steps = {64, 128, 256};
   int64_t row =
       std::max(facts.channels[0], facts.channels[1]) * facts.elementBytes;
-  if (row > 64 && row < 512 && (row - 1) % 128 < 64)
+  if (row > 64 && row < 512 && (row - 1) % 128 < 64 && !facts.takesThirds)
     steps.append({64, 192});
+  unsigned usual = !isRoomy || facts.takesThirds ? 64
+                   : facts.elementBytes == 8 && facts.target.has(Feature::Tma)
+                       ? 256
+                       : 128;
   SmallVector<ProductSchedule> schedules;
   auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
     std::optional<ProductSchedule> schedule =
@@ -395,7 +420,7 @@ offload::listSchedules(const ProductFacts &facts,
   for (unsigned rows = kLargest; rows != 0; rows -= 16) {
     for (unsigned columns = kLargest; columns != 0; columns -= 16) {
       if (!isAsync && llvm::isPowerOf2_32(rows * columns))
-        add(rows, columns, isRoomy ? 128 : 64, false);
+        add(rows, columns, usual, false);
       for (bool swaps : {false, true})
         for (unsigned bytes : steps)
           if (isAsync && (bytes < 256 || rows + columns <= 160))

@@ -44,6 +44,8 @@ struct ProductFacts {
   /// whether the chip's copy engine could do that.
   unsigned residualBytes = 0;
   bool mayStream = false;
+  /// Whether operands of f32 are cut in thirds of bf16.
+  bool takesThirds = false;
 };
 
 inline int64_t getLeastDepth(unsigned elementBytes) {
@@ -69,6 +71,7 @@ struct ProductSchedule {
   bool leavesRoom = false;
   /// Whether its residuals are copied to workgroup memory during the sum.
   bool streams = false;
+  bool takesThirds = false;
 };
 
 /// Completes a schedule, with the `stages` that it prefers if those are 0.

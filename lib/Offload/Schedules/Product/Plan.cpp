@@ -7,6 +7,7 @@
 #include "Offload/Schedules/Product/Plan.h"
 
 #include "Dialect/TileElements.h"
+#include "Offload/Schedules/Product/Thirds.h"
 #include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 #include <numeric>
@@ -121,6 +122,25 @@ ProductPlan::ProductPlan(HostBuilder &b, Fusion &fusion)
     : b(b), fusion(fusion), matrices(fusion),
       widens(widenIfCut(b, fusion, matrices)),
       facts(gatherFacts(b, fusion, matrices)) {}
+
+bool ProductPlan::mayTakeThirds() const {
+  return takesThirds(b.target) &&
+         llvm::all_of(matrices.products, [](const Contraction &product) {
+           return product.element.isF32();
+         });
+}
+
+ProductFacts ProductPlan::getFacts(bool takesThirds) const {
+  ProductFacts own = facts;
+  if (!takesThirds)
+    return own;
+  own.engine = plan::findEngine(b.target, plan::Element::BF16);
+  own.elementBytes = plan::getBytes(plan::Element::BF16);
+  own.takesThirds = own.promotes = true;
+  for (ProductFacts::Side &side : own.sides)
+    side.isComputed = true;
+  return own;
+}
 
 SmallVector<Access *> ProductPlan::findOperands(unsigned side) const {
   SmallVector<Access *> operands;

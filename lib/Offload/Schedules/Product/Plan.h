@@ -11,11 +11,13 @@
 
 namespace mlir::lane::offload {
 
-/// A line of the cache.
-constexpr unsigned kLineBytes = 128;
-
 struct ProductPlan {
   ProductPlan(HostBuilder &b, Fusion &fusion);
+
+  /// Whether its operands are f32, and the chip could multiply their thirds.
+  bool mayTakeThirds() const;
+  /// `facts`, as they are with thirds or without.
+  ProductFacts getFacts(bool takesThirds) const;
 
   /// The inputs that are loaded as tiles for the rows or for the columns.
   SmallVector<Access *> findOperands(unsigned side) const;

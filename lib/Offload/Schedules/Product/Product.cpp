@@ -60,6 +60,8 @@ static DictionaryAttr spell(Builder &b, const ProductSchedule &schedule,
                                        {"row_peers", schedule.peers[0]},
                                        {"column_peers", schedule.peers[1]},
                                        {"split", parts}}));
+  if (schedule.takesThirds)
+    fields.set("thirds", b.getI64IntegerAttr(1));
   fields.set("tile", b.getI64ArrayAttr(
                          {schedule.rows, schedule.columns, schedule.depth}));
   return fields.getDictionary(b.getContext());
@@ -67,7 +69,7 @@ static DictionaryAttr spell(Builder &b, const ProductSchedule &schedule,
 
 /// The schedule that a `lane.schedule` asks for, and its number of parts.
 static llvm::Expected<std::pair<ProductSchedule, int64_t>>
-readSchedule(Attribute given, const ProductFacts &facts) {
+readSchedule(Attribute given, const ProductPlan &plan) {
   auto fail = [](const Twine &text) { return llvm::createStringError(text); };
   auto fields = dyn_cast<DictionaryAttr>(given);
   auto tile = fields ? fields.getAs<ArrayAttr>("tile") : nullptr;
@@ -79,16 +81,20 @@ readSchedule(Attribute given, const ProductFacts &facts) {
       }))
     return fail("it needs tile = [rows, columns, depth], each a multiple of 16 "
                 "up to 256");
-  int64_t stages = 0, swaps = 0, peers[] = {1, 1}, parts = 1;
+  int64_t stages = 0, swaps = 0, peers[] = {1, 1}, parts = 1, thirds = 0;
   if (llvm::Error error = readFields(given, {{"tile"},
                                              {"swap", &swaps, 0, 1},
                                              {"stages", &stages, 2, 16},
                                              {"row_peers", &peers[0], 1, 4},
                                              {"column_peers", &peers[1], 1, 4},
-                                             {"split", &parts, 1, kMostParts}}))
+                                             {"split", &parts, 1, kMostParts},
+                                             {"thirds", &thirds, 0, 1}}))
     return error;
-  llvm::Expected<ProductSchedule> schedule =
-      makeSchedule(facts, sizes[0], sizes[1], sizes[2], swaps, stages);
+  if (thirds && !plan.mayTakeThirds())
+    return fail("thirds need operands of f32, and a matrix unit that takes all "
+                "values of bf16");
+  llvm::Expected<ProductSchedule> schedule = makeSchedule(
+      plan.getFacts(thirds), sizes[0], sizes[1], sizes[2], swaps, stages);
   if (!schedule)
     return schedule.takeError();
   if (!llvm::isPowerOf2_64(peers[0] * peers[1]) ||
@@ -101,18 +107,27 @@ readSchedule(Attribute given, const ProductFacts &facts) {
   return std::pair(*schedule, parts);
 }
 
+/// One for each way to multiply.
+static std::vector<ProductFacts> listFacts(const ProductPlan &plan) {
+  std::vector<ProductFacts> all = {plan.facts};
+  if (plan.mayTakeThirds())
+    all.push_back(plan.getFacts(/*takesThirds=*/true));
+  return all;
+}
+
 SmallVector<DictionaryAttr> MatrixSchedule::list(HostBuilder &b,
                                                  Fusion &fusion) const {
   ProductPlan plan(b, fusion);
   ProductShape<double> shape = plan.getKnownShape();
   SmallVector<std::pair<double, DictionaryAttr>, 0> all;
-  for (const ProductSchedule &own : listSchedules(plan.facts, shape))
-    all.emplace_back(
-        estimateMean(plan.facts, own, shape),
-        spell(b, own,
-              own.splits
-                  ? int64_t(std::max(countParts(plan.facts, own, shape), 2.0))
-                  : 1));
+  for (const ProductFacts &facts : listFacts(plan))
+    for (const ProductSchedule &own : listSchedules(facts, shape))
+      all.emplace_back(
+          estimateMean(facts, own, shape),
+          spell(b, own,
+                own.splits
+                    ? int64_t(std::max(countParts(facts, own, shape), 2.0))
+                    : 1));
   llvm::stable_sort(all, llvm::less_first());
   return llvm::to_vector(llvm::make_second_range(all));
 }
@@ -129,7 +144,7 @@ findBest(Chooser &b, const ProductFacts &facts,
               facts.resultBytes, facts.promotes, facts.depth, facts.block,
               facts.hasWindows, facts.rereads[0], facts.rereads[1],
               facts.channels[0], facts.channels[1], facts.residualBytes,
-              facts.mayStream},
+              facts.mayStream, facts.takesThirds},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)
@@ -139,6 +154,15 @@ findBest(Chooser &b, const ProductFacts &facts,
   if (isNew)
     entry->second = chooseSchedules(facts, shape);
   return entry->second;
+}
+
+static ProductFacts chooseFacts(Chooser &b, const ProductPlan &plan) {
+  ProductShape<double> shape = plan.getKnownShape();
+  return *llvm::min_element(
+      listFacts(plan), [&](const ProductFacts &lhs, const ProductFacts &rhs) {
+        return estimateMean(lhs, findBest(b, lhs, shape), shape) <
+               estimateMean(rhs, findBest(b, rhs, shape), shape);
+      });
 }
 
 /// Products that only share an operand have narrow tiles. This gives each a
@@ -156,15 +180,14 @@ static bool splitSiblings(Chooser &b, const ProductPlan &plan) {
           own && std::exchange(owner, own))
         return false;
   }
-  ProductFacts alone = plan.facts;
+  ProductFacts facts = chooseFacts(b, plan), alone = facts;
   alone.products = 1;
   alone.sides[1].bytes /= count;
   alone.resultBytes = llvm::divideCeil(alone.resultBytes, count);
   alone.residualBytes = llvm::divideCeil(alone.residualBytes, count);
   ProductShape<double> shape = plan.getKnownShape();
   if (count == 1 || llvm::is_contained(owners, nullptr) ||
-      kLeastGain *
-              estimateMean(plan.facts, findBest(b, plan.facts, shape), shape) <=
+      kLeastGain * estimateMean(facts, findBest(b, facts, shape), shape) <=
           double(count) * estimateMean(alone, findBest(b, alone, shape), shape))
     return false;
   b.op.addReason(
@@ -197,6 +220,7 @@ static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
   if (b.op.getRequest() || !fusion.getSize(fusion.getAllAxes()).getConstant() ||
       !b.target.has(Feature::Tma) || plan.matrices.places)
     return 0;
+  ProductFacts facts = chooseFacts(b, plan);
   auto estimate = [&](unsigned sides) {
     ProductShape<double> shape = plan.getKnownShape();
     double time = 0;
@@ -209,8 +233,8 @@ static unsigned chooseCopies(Chooser &b, const ProductPlan &plan) {
                               getElementBytes(*input) /
                               getRates(b.target).memoryBytes;
     }
-    for (const ProductSchedule &best : findBest(b, plan.facts, shape))
-      time += estimateTime(plan.facts, best, shape);
+    for (const ProductSchedule &best : findBest(b, facts, shape))
+      time += estimateTime(facts, best, shape);
     return sides == 0 ? time : time * kLeastGain;
   };
   double times[] = {estimate(0), estimate(1), estimate(2), estimate(3)};
@@ -255,7 +279,8 @@ static void alignOperands(Chooser &b, const ProductPlan &plan) {
 
 static void pick(Chooser &b, const ProductPlan &plan,
                  const ProductSchedule &schedule, Value parts, Value bound) {
-  b.note(stringify(plan.facts.engine) + " multiplies " + schedule.describe());
+  b.note(stringify(plan.getFacts(schedule.takesThirds).engine) +
+         " multiplies " + schedule.describe());
   if (plan.matrices.places)
     b.note(plan.matrices.places->convolution.sumsPlaces
                ? "it sums over the places of windows"
@@ -268,7 +293,7 @@ static void pick(Chooser &b, const ProductPlan &plan,
 
 static void pickFastest(Chooser &b, const ProductPlan &plan,
                         SmallVector<ProductSchedule> schedules) {
-  const ProductFacts &facts = plan.facts;
+  ProductFacts facts = plan.getFacts(schedules.front().takesThirds);
   if (schedules.size() > 1)
     b.note("the host picks the schedule that is fastest for the sizes");
   SmallVector<unsigned> clusters = llvm::map_to_vector(
@@ -311,7 +336,7 @@ static void pickFastest(Chooser &b, const ProductPlan &plan,
 static llvm::Error pickSchedules(Chooser &b, const ProductPlan &plan,
                                  Attribute request) {
   if (request) {
-    auto given = readSchedule(request, plan.facts);
+    auto given = readSchedule(request, plan);
     if (!given)
       return given.takeError();
     pick(b, plan, given->first, b.index(given->second),
@@ -319,7 +344,7 @@ static llvm::Error pickSchedules(Chooser &b, const ProductPlan &plan,
     return llvm::Error::success();
   }
   SmallVector<ProductSchedule> schedules =
-      findBest(b, plan.facts, plan.getKnownShape());
+      findBest(b, chooseFacts(b, plan), plan.getKnownShape());
   if (schedules.empty())
     return llvm::createStringError(
         "the operands of this product take more workgroup memory than " +
@@ -359,7 +384,7 @@ llvm::Error MatrixSchedule::choose(Chooser &b, Fusion &fusion,
 llvm::Error MatrixSchedule::emit(KernelBuilder &b, Fusion &fusion,
                                  DictionaryAttr chosen) const {
   ProductPlan plan(b, fusion);
-  auto given = readSchedule(chosen, plan.facts);
+  auto given = readSchedule(chosen, plan);
   if (!given)
     return given.takeError();
   std::optional<Partials> partials;
@@ -367,7 +392,8 @@ llvm::Error MatrixSchedule::emit(KernelBuilder &b, Fusion &fusion,
     partials.emplace(b, fusion,
                      getSumType(plan.matrices.products.front().element));
   launchProductKernel(b, fusion, plan.matrices, given->first,
-                      plan.facts.promotes, partials ? &*partials : nullptr);
+                      plan.getFacts(given->first.takesThirds).promotes,
+                      partials ? &*partials : nullptr);
   if (partials)
     launchMerge(b, fusion, *partials);
   return llvm::Error::success();

@@ -24,7 +24,7 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-constexpr int64_t kLineBytes = 128, kSectorBytes = 32, kLanes = 32;
+constexpr int64_t kSectorBytes = 32, kLanes = 32;
 
 namespace {
 /// What one thread does, once or in each step of its loop.
