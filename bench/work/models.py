@@ -45,6 +45,34 @@ def decoder(kind: str, shape: tuple[int, int], width: int, inner: int, **setting
     return hub(kind, shape, vocab_size=32000, **sizes, **settings)
 
 
+class Conditioned(nn.Module):
+    """One step of a diffusion model, with its further inputs as buffers."""
+
+    def __init__(self, model: nn.Module, *conditions: torch.Tensor) -> None:
+        super().__init__()
+        self.model = model
+        for number, own in enumerate(conditions):
+            self.register_buffer(f"condition_{number}", own)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.model(x, *self.buffers(recurse=False))
+
+
+def vibevoice_head(batch: int) -> Sample:
+    library = import_module("transformers.models.vibevoice.modeling_vibevoice")
+    config = library.VibeVoiceConfig().diffusion_head_config
+    model, condition = library.VibeVoiceDiffusionHead(config), torch.randn(batch, config.hidden_size)
+    return Conditioned(model, torch.rand(batch), condition), torch.randn(batch, config.latent_size)
+
+
+def omni_dit(length: int) -> Sample:
+    library = import_module("transformers.models.qwen2_5_omni.modeling_qwen2_5_omni")
+    model = library.Qwen2_5OmniToken2WavDiTModel(library.Qwen2_5OmniDiTConfig(num_hidden_layers=4))
+    voice, speaker = torch.randn(1, 400, 80), torch.randn(1, length, 192)
+    codes = torch.randint(5, 999, (1, length // 2))
+    return Conditioned(model, voice, speaker, codes, torch.rand(1)), torch.randn(1, length, 80)
+
+
 def heads(queries: int, keys: int) -> dict[str, int]:
     return {"num_attention_heads": queries, "num_key_value_heads": keys}
 
@@ -74,6 +102,10 @@ MODELS: dict[str, Callable[[], Sample]] = {
     "qwen3": partial(decoder, "qwen3", (2, 1024), 1024, 3072, **heads(16, 8)),
     "whisper_encoder": partial(hub, "whisper", (8, 80, 3000), "encoder"),
     "wav2vec2": partial(hub, "wav2vec2", (4, 80000)),
+    "vibevoice_head": partial(vibevoice_head, 512),
+    "omni_dit": partial(omni_dit, 1536),
+    "mamba2": partial(decoder, "mamba2", (2, 1024), 768, 1536, num_heads=24, n_groups=1),
+    "mamba": partial(decoder, "mamba", (64, 16), 768, 1536),
 }
 
 ACTIVATIONS = [nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.Mish, nn.Hardswish]
