@@ -13,6 +13,7 @@ import os
 import re
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -47,15 +48,24 @@ def prepare(options: argparse.Namespace, case: Case) -> None:
         print(f"FAILED {case.name}: {error}", flush=True)
 
 
-def measure(options: argparse.Namespace, cases: list[Case]) -> dict[str, Any]:
+def start_bench(options: argparse.Namespace) -> Any:
+    from measure.models import Bench
+
+    return Bench(options.folder, not options.eager_only, options.profile)
+
+
+def measure_with(
+    start: Callable[[], Any],
+    options: argparse.Namespace,
+    list_all: Callable[[argparse.Namespace], list[Case]],
+) -> dict[str, Any]:
     end = time.monotonic() + options.seconds
     # What is imported before the workers fork is imported once, but must not start CUDA.
     os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
     import torch._inductor.compile_fx  # noqa: F401
-    from measure.models import Bench
     from measure.workers import measure_all
 
-    start = partial(Bench, options.folder, not options.eager_only, options.profile)
+    cases = list_all(options)
     built = [case for case in cases if (options.folder / f"{case.name}.so").exists()]
     results = {case.name: {"fault": "it was not compiled, or not reached"} for case in cases}
     jobs = min(len(os.sched_getaffinity(0)), 16)
@@ -98,7 +108,8 @@ def main() -> None:
         for case in list_cases(options):
             prepare(options, case)
     if "measure" in steps:
-        saved.write_text(json.dumps(measure(options, list_cases(options))))
+        results = measure_with(partial(start_bench, options), options, list_cases)
+        saved.write_text(json.dumps(results))
     if "measure" in steps or "show" in steps:
         show(json.loads(saved.read_text()))
     if "keep" in steps:

@@ -321,22 +321,29 @@ func.func private @kernel(%all_q: !heads, %all_k: !heads, %all_v: !heads, %all_o
   %blocks = arith.ceildivui %queries, %bm : index
   %all_heads = arith.muli %batch, %heads : index
   %all_blocks = arith.muli %all_heads, %blocks : index
-  // A workgroup that stays for several blocks of queries takes them in pairs, one from the end
-  // and one from the start. Under a causal mask, all pairs take equally long.
+  // Under a causal mask, a workgroup that stays for several blocks of queries takes them in pairs,
+  // one from the end and one from the start. All pairs then take equally long.
   %workgroup = gpu.block_id x
   %workgroups = gpu.grid_dim x
   %may_stay = call @may_stay() : () -> i1
   %are_few = arith.cmpi ult, %workgroups, %all_blocks : index
   %stays = arith.andi %are_few, %may_stay : i1
+  %takes_pairs = arith.andi %stays, %causal : i1
   %pairs = arith.ceildivui %blocks, %c2 : index
-  %per_head = arith.select %stays, %pairs, %blocks : index
+  %per_head = arith.select %takes_pairs, %pairs, %blocks : index
   %tasks = arith.muli %all_heads, %per_head : index
   %left = arith.subi %tasks, %workgroup : index
   %end = arith.select %may_stay, %left, %c1 : index
   %stride = arith.select %may_stay, %workgroups, %c1 : index
   scf.for %round = %c0 to %end step %stride {
     %task = arith.addi %workgroup, %round : index
-    %head, %early = func.call @divide(%task, %per_head) : (index, index) -> (index, index)
+    %head, %place = func.call @divide(%task, %per_head) : (index, index) -> (index, index)
+    // An odd block has no partner, so the order turns, lest it always fall to one workgroup.
+    %first = arith.subi %task, %place : index
+    %turn:2 = func.call @divide(%first, %workgroups) : (index, index) -> (index, index)
+    %turned = arith.addi %place, %turn#0 : index
+    %shifted = arith.select %takes_pairs, %turned, %place : index
+    %laps, %early = func.call @divide(%shifted, %per_head) : (index, index) -> (index, index)
     %b, %h = func.call @divide(%head, %heads) : (index, index) -> (index, index)
     %g:2 = func.call @divide(%h, %sharers#0) : (index, index) -> (index, index)
     %late = affine.apply affine_map<(blocks, early) -> (blocks - 1 - early)>(%blocks, %early)

@@ -246,6 +246,7 @@ lanewise_library(Offload
   Offload/Fuse/Layouts.cpp
   Offload/Fuse/Loads.cpp
   Offload/Fuse/Marks.cpp
+  Offload/Fuse/MatVecs.cpp
   Offload/Fuse/Packing.cpp
   Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
@@ -293,6 +294,8 @@ lanewise_library(Offload
   Offload/Schedules/Map/Kernel.cpp
   Offload/Schedules/Map/Map.cpp
   Offload/Schedules/Map/Staged.cpp
+  Offload/Schedules/MatVec/Kernel.cpp
+  Offload/Schedules/MatVec/MatVec.cpp
   Offload/Schedules/Product/Alignment.cpp
   Offload/Schedules/Product/Kernel.cpp
   Offload/Schedules/Product/Model.cpp

@@ -61,7 +61,10 @@ class Conditioned(nn.Module):
 def vibevoice_head(batch: int) -> Sample:
     library = import_module("transformers.models.vibevoice.modeling_vibevoice")
     config = library.VibeVoiceConfig().diffusion_head_config
-    model, condition = library.VibeVoiceDiffusionHead(config), torch.randn(batch, config.hidden_size)
+    model, condition = (
+        library.VibeVoiceDiffusionHead(config),
+        torch.randn(batch, config.hidden_size),
+    )
     return Conditioned(model, torch.rand(batch), condition), torch.randn(batch, config.latent_size)
 
 

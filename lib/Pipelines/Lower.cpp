@@ -84,6 +84,28 @@ static const Printer &getPrinter(const Target &target) {
                                            : getNVVMPrinter();
 }
 
+/// Waits for the kernel before this one, after any early loads that `block`
+/// starts with.
+static void awaitEarlierKernel(Block &block) {
+  auto isEarly = [](Operation *op) { return op->hasAttr(kEarlyAttrName); };
+  Operation *first = &block.front();
+  for (Operation &op : block) {
+    if (auto branch = dyn_cast<scf::IfOp>(op);
+        branch && branch.elseBlock() && holds(branch, isEarly)) {
+      for (Region *side : branch.getRegions())
+        awaitEarlierKernel(side->front());
+      return;
+    }
+    if (isEarly(&op))
+      first = op.getNextNode();
+    else if (!isMemoryEffectFree(&op))
+      break;
+  }
+  OpBuilder b(first);
+  tile::SyncOp::create(b, block.getParentOp()->getLoc(),
+                       tile::Sync::EarlierKernel);
+}
+
 LogicalResult lane::legalizeOffloadedCode(Operation *root) {
   SymbolTableCollection symbols;
   auto isInternalLaunch = [&](Operation *op) {
@@ -224,10 +246,10 @@ LogicalResult Lowering::runStep(Step step, Work &work, Operation *scope) {
     // The simulator knows none of the instructions that upstream would choose.
     if (failed(lowerSubgroupMatrices(kernel, /*mayLeave=*/!onTilesSettled)))
       return failure();
-    if (!hasTiles && notes::kInternal.isOn(op)) {
-      OpBuilder start(kernel.getBody());
-      tile::SyncOp::create(start, op->getLoc(), tile::Sync::EarlierKernel);
-    }
+    if (!hasTiles && notes::kInternal.isOn(op))
+      awaitEarlierKernel(kernel.getBody().front());
+    op->walk(
+        [](Operation *inner) { inner->removeDiscardableAttr(kEarlyAttrName); });
     if (failed(expandPeerGathers(kernel)))
       return failure();
     convertTiles(kernel);

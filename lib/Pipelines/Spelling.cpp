@@ -17,7 +17,7 @@ using namespace mlir::lane;
 constexpr StringLiteral kPrefix = "lane.";
 constexpr StringLiteral kDiscardableNames[] = {
     LaneDialect::kTargetAttrName, kInternalAttrName, kPeerStrideAttrName,
-    kScheduleAttrName};
+    kScheduleAttrName, kEarlyAttrName};
 
 static std::string getLetters(StringRef name) {
   std::string letters = name.lower();

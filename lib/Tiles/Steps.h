@@ -60,6 +60,10 @@ void eraseIdleCasts(const Kernel &kernel);
 /// Marks a `gpu.func` that only the host code of its own program launches.
 constexpr StringLiteral kInternalAttrName = "lane.internal";
 
+/// Marks a load of an internal kernel whose memory the kernel before it does
+/// not write, so that it need not wait for that one.
+constexpr StringLiteral kEarlyAttrName = "lane.early";
+
 /// Makes the launches in `host` give the dynamic workgroup memory, the extra
 /// threads and the tensor maps that the kernels in `kernels` need.
 void adjustLaunches(Operation *kernels, Operation *host);

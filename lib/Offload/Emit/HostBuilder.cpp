@@ -148,7 +148,8 @@ Expression HostBuilder::isAligned(const Access &access, int axis,
 }
 
 HostBuilder::Widths HostBuilder::findWidths(const Fusion &fusion,
-                                            ArrayRef<int> axes, Axes unread) {
+                                            ArrayRef<int> axes, Axes unread,
+                                            Axes sizing) {
   SmallVector<std::pair<const Access *, int>> runs;
   unsigned bytes = 0;
   for (const Access &access : llvm::concat<const Access>(
@@ -159,7 +160,8 @@ HostBuilder::Widths HostBuilder::findWidths(const Fusion &fusion,
       // A gather takes single elements where it must, and holds no other back.
       if (!fusion.findGather(access.element) || isa<WriteOp>(access.op))
         runs.emplace_back(&access, axis);
-      bytes = std::max(bytes, getElementBytes(access));
+      if (contains(getAxes(access.axes), sizing))
+        bytes = std::max(bytes, getElementBytes(access));
     }
   auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
   if (bytes == 0 ||
@@ -182,8 +184,9 @@ HostBuilder::Widths HostBuilder::findWidths(const Fusion &fusion,
 }
 
 void HostBuilder::withWidths(const Fusion &fusion, ArrayRef<int> axes,
-                             function_ref<void(unsigned)> use, Axes unread) {
-  Widths widths = findWidths(fusion, axes, unread);
+                             function_ref<void(unsigned)> use, Axes unread,
+                             Axes sizing) {
+  Widths widths = findWidths(fusion, axes, unread, sizing);
   if (!widths.condition)
     return use(widths.sure);
   when(widths.condition, [&] { use(widths.hoped); }, [&] { use(widths.sure); });

@@ -48,11 +48,14 @@ public:
     Value condition;
   };
   /// For vectors along `axes`. The kernel reads no input that has one of the
-  /// axes `unread`.
-  Widths findWidths(const Fusion &fusion, ArrayRef<int> axes, Axes unread = 0);
+  /// axes `unread`. An access that lacks some of `sizing` is so small that it
+  /// may take several loads for a vector.
+  Widths findWidths(const Fusion &fusion, ArrayRef<int> axes, Axes unread = 0,
+                    Axes sizing = 0);
   /// Calls `use` with each of those, in the sides of a branch if there are two.
   void withWidths(const Fusion &fusion, ArrayRef<int> axes,
-                  function_ref<void(unsigned)> use, Axes unread = 0);
+                  function_ref<void(unsigned)> use, Axes unread = 0,
+                  Axes sizing = 0);
 
   FusionOp op;
   const Target &target;

@@ -128,6 +128,18 @@ Expression KernelBuilder::getWorkgroup(gpu::Dimension dimension) {
   return of(gpu::BlockIdOp::create(*this, dimension));
 }
 
+void KernelBuilder::forOwnPart(ArrayRef<Value> starts,
+                               function_ref<void(size_t, Expression)> body,
+                               size_t first) {
+  size_t half = (starts.size() - 1) / 2;
+  if (half == 0)
+    return body(first, getWorkgroup() - starts.front());
+  when(
+      getWorkgroup() < starts[half],
+      [&] { forOwnPart(starts.take_front(half + 1), body, first); },
+      [&] { forOwnPart(starts.drop_front(half), body, first + half); });
+}
+
 Value KernelBuilder::allocateShared(ArrayRef<int64_t> shape, Type element) {
   return kernel.addWorkgroupAttribution(
       MemRefType::get(

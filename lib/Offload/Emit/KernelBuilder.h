@@ -48,6 +48,11 @@ public:
               function_ref<void()> body);
   Expression getThread();
   Expression getWorkgroup(gpu::Dimension dimension = gpu::Dimension::x);
+  /// Each part has the workgroups from its start to the next. `body` builds the
+  /// part of a number, and gets the workgroup's place within it.
+  void forOwnPart(ArrayRef<Value> starts,
+                  function_ref<void(size_t, Expression)> body,
+                  size_t first = 0);
   /// On the host: memory for the launches that follow.
   Value allocateGlobal(Value count, Type element);
   Value allocateShared(ArrayRef<int64_t> shape, Type element);

@@ -14,8 +14,6 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-constexpr size_t kMostParts = 256;
-
 namespace {
 /// The elements that a write may reach along one dimension.
 struct Span {
@@ -39,7 +37,7 @@ struct Box {
 class Batch {
 public:
   explicit Batch(Editor &editor) : editor(editor) {}
-  /// Takes `op` if it is a map that may run beside the members, or a view of
+  /// Takes `op` if it is a fusion that may run beside the members, or a view of
   /// their results.
   bool add(Operation *op);
   bool isNeededBy(Operation *op) const;
@@ -91,10 +89,12 @@ bool Batch::isNeededBy(Operation *op) const {
 }
 
 bool Batch::mayAdd(FusionOp op) {
-  if (&findSchedule(op) != &getMapSchedule() || op.getNumResults() == 0 ||
-      op.getParts().size() != 1 || op.getRequest() ||
-      (!members.empty() && !mayShareKernel(members.front(), op)) ||
-      members.size() == kMostParts || holds(op, touchesMemory) ||
+  size_t most = findSchedule(op).countMostParts();
+  if (most == 1 || op.getNumResults() == 0 || op.getParts().size() != 1 ||
+      op.getRequest() ||
+      (!members.empty() && (members.front().getKind() != op.getKind() ||
+                            !mayShareKernel(members.front(), op))) ||
+      members.size() == most || holds(op, touchesMemory) ||
       llvm::any_of(op.getPart(),
                    [&](Operation &inner) { return isNeededBy(&inner); }) ||
       llvm::any_of(editor.findReadOrigins(op),
@@ -175,7 +175,7 @@ void Batch::merge() {
   updates.clear();
 }
 
-void offload::batchMaps(Editor &editor, Block &block) {
+void offload::batchParts(Editor &editor, Block &block) {
   Batch batch(editor);
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (batch.add(op))

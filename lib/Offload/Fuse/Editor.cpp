@@ -51,6 +51,38 @@ void Editor::moveBefore(Operation *op, Operation *next) {
   times.erase(op);
 }
 
+/// Adds `op` to `moved`, after those that it needs and that follow `first`.
+static bool collect(Editor &editor, Operation *op, Operation *first,
+                    SetVector<Operation *> &moved) {
+  bool fails = holds(op, [&](Operation *inner) {
+    return llvm::any_of(inner->getOperands(), [&](Value operand) {
+      if (auto type = dyn_cast<ShapedType>(operand.getType());
+          type && !type.hasStaticShape())
+        return true;
+      Operation *own = operand.getDefiningOp();
+      if (!own || own->getBlock() != first->getBlock() ||
+          editor.isBefore(own, first))
+        return false;
+      return !(isView(own) || isa<arith::ConstantOp, tensor::EmptyOp>(own)) ||
+             !collect(editor, own, first, moved);
+    });
+  });
+  moved.insert(op);
+  return !fails;
+}
+
+bool Editor::hoist(Operation *op, Operation *first) {
+  SetVector<Operation *> moved;
+  if (!collect(*this, op, first, moved))
+    return false;
+  for (Operation *own : moved)
+    if (own == first)
+      first = first->getNextNode();
+    else
+      moveBefore(own, first);
+  return true;
+}
+
 void Editor::retire(Operation *op) {
   op->dropAllReferences();
   op->remove();

@@ -23,6 +23,9 @@ public:
   /// For two ops of one block.
   bool isBefore(Operation *lhs, Operation *rhs);
   void moveBefore(Operation *op, Operation *next);
+  /// Does that with the views and blanks that `op` needs, unless it needs more
+  /// of what follows `first`, or has dynamic sizes.
+  bool hoist(Operation *op, Operation *first);
   /// Takes out an op that has no users. It is destroyed with the editor, so
   /// that no table can mistake a new value for one of its own.
   void retire(Operation *op);

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Offload/Analysis/Contraction.h"
 #include "Offload/Analysis/Memories.h"
 #include "Offload/Fuse/Formula.h"
 #include "Offload/Fuse/Grouping.h"
@@ -81,6 +82,25 @@ static LogicalResult setRequest(FusionOp op, const Formula &formula) {
   return success();
 }
 
+/// Whether `op` is a product that was written as a multiply and a sum, and is
+/// large enough for tiles.
+static bool isHiddenProduct(Editor &editor, FusionOp op) {
+  constexpr double kLeastSize = 16;
+  if (&findSchedule(op) != &getRowsSchedule() ||
+      holds(op, llvm::IsaPred<cf::AssertOp, tensor::ExtractOp, memref::LoadOp>))
+    return false;
+  Fusion fusion(op.getPart(), editor.sizes);
+  auto hasLongAxis = [&](Axes axes) {
+    return llvm::any_of(listAxes(axes), [&](int axis) {
+      return guess(fusion.sizes[axis]) >= kLeastSize;
+    });
+  };
+  return fusion.getWindowAxes() == 0 &&
+         getProductSchedule().accepts(fusion).empty() &&
+         hasLongAxis(fusion.reduced) &&
+         llvm::all_of(findProducts(fusion).front().own, hasLongAxis);
+}
+
 static LogicalResult replace(Editor &editor, const Group &group,
                              linalg::FillOp fill) {
   CodeBuilder b(group.getRoot().getLoc(), group.getRoot());
@@ -102,6 +122,8 @@ static LogicalResult replace(Editor &editor, const Group &group,
   if (!group.reason.empty())
     op.addReason("It is stored, as " + group.reason);
   settleKind(op);
+  if (formula.requests.empty() && isHiddenProduct(editor, op))
+    op.setKind(getProductSchedule().name);
   if (!findSchedule(op).takesWindows())
     for (auto read : op.getPart().getOps<ReadOp>())
       read.setWindows({});
@@ -217,10 +239,13 @@ static LogicalResult formFusions(func::FuncOp function) {
   editor.retireUnused();
   chooseLayouts(editor);
   editor.retireUnused();
+  formMatVecs(editor);
   hoistPreparations(editor);
   foldConstants(editor);
-  for (Block *block : blocks)
+  for (Block *block : blocks) {
+    sinkUpdates(editor, *block);
     shareNumbers(editor, *block);
+  }
   return success();
 }
 

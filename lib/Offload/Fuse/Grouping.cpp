@@ -161,7 +161,7 @@ linalg::GenericOp Grouping::findNarrowedProduct(linalg::GenericOp op) {
   return {};
 }
 
-const Schedule *Grouping::findEarlierReduction(linalg::GenericOp op) {
+const Group *Grouping::findEarlierReduction(linalg::GenericOp op) {
   SetVector<Operation *> ancestors;
   ancestors.insert(op);
   for (size_t next = 0; next < std::min(ancestors.size(), kMostAncestors);
@@ -169,7 +169,7 @@ const Schedule *Grouping::findEarlierReduction(linalg::GenericOp op) {
     for (Value operand : ancestors[next]->getOperands())
       if (linalg::GenericOp producer = findProducer(operand)) {
         if (!isMap(producer))
-          return getAlone(producer).schedule;
+          return &getAlone(producer);
         ancestors.insert(producer);
       }
   return nullptr;
@@ -283,9 +283,9 @@ Refusal Grouping::join(Group &joined, linalg::GenericOp op) {
   const Schedule *schedule = isMap(op) ? group.schedule : own.schedule;
   // What is computed of each row's total shows the rows before their reduction.
   if (schedule == &map && group.claims.empty() && joining.kept != group.kept)
-    if (const Schedule *earlier = findEarlierReduction(op);
-        earlier && earlier->storesRows()) {
-      schedule = group.schedule = earlier;
+    if (const Group *earlier = findEarlierReduction(op);
+        earlier && earlier->schedule->storesRows()) {
+      schedule = group.schedule = earlier->schedule;
       group.reduced = std::exchange(group.kept, joining.kept) & ~joining.kept;
     }
   if (Refusal refusal = schedule->admits(joining); !refusal.empty())

@@ -28,8 +28,8 @@ public:
     return getAlone(op).schedule == &getMapSchedule();
   }
   linalg::GenericOp findProducer(Value tensor) const;
-  /// The schedule of the nearest ancestor of `op` that is no map, if any.
-  const Schedule *findEarlierReduction(linalg::GenericOp op);
+  /// The nearest ancestor of `op` that is no map, alone. It may be null.
+  const Group *findEarlierReduction(linalg::GenericOp op);
 
   /// The last root first.
   std::vector<Group> groups;

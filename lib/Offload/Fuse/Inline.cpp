@@ -26,12 +26,27 @@ constexpr double kMostCheapRepeats = 8, kMostRepeats = 2;
 /// The ops of a formula that is repeated, and of one that takes another.
 constexpr size_t kMostRepeatedOps = 64, kMostOps = 1024;
 
+/// Whether `fusion` only shifts and compares its indices, as positions and
+/// masks do. That costs less than a load, and shows attention which keys to
+/// skip.
+static bool onlyCounts(const Fusion &fusion) {
+  constexpr size_t kLongest = 16;
+  return !fusion.indices.empty() &&
+         llvm::hasNItemsOrLess(*fusion.body, kLongest) &&
+         llvm::all_of(*fusion.body, [&](Operation &op) {
+           return isa<AxisOp, WriteOp, arith::AddIOp, arith::SubIOp,
+                      arith::CmpIOp, arith::AndIOp, arith::OrIOp,
+                      arith::IndexCastOp, arith::ExtSIOp>(op) ||
+                  (isa<ReadOp>(op) && fusion.getAxes(op.getResult(0)) == 0);
+         });
+}
+
 namespace {
 class Inliner {
 public:
   Inliner(Editor &editor, FusionOp producer)
       : editor(editor), producer(producer),
-        fusion(producer.getPart(), editor.sizes) {}
+        fusion(producer.getPart(), editor.sizes), isCount(onlyCounts(fusion)) {}
 
   /// Empty also if no view or mask comes between, as grouping has then said
   /// why.
@@ -46,6 +61,7 @@ private:
   Editor &editor;
   FusionOp producer;
   Fusion fusion;
+  bool isCount;
   SmallVector<ReadOp> reads;
   /// Each after its users.
   SmallVector<Operation *> views;
@@ -72,7 +88,8 @@ Refusal Inliner::checkUser(ReadOp read) {
   Block &part = *read->getBlock();
   if (!mayShareKernel(producer, user))
     return "it and a user were not chosen for one fusion";
-  if (!findSchedule(user).gathers())
+  if (!findSchedule(user).gathers() &&
+      !(isCount && &findSchedule(user) == &getAttentionSchedule()))
     return "a product would compute it again for each of its tiles";
   if (!read.getWindows().empty())
     return "it is read through a window";
@@ -147,7 +164,7 @@ Refusal Inliner::run() {
   for (ReadOp read : reads)
     if (refusal.empty())
       refusal = checkUser(read);
-  if (refusal.empty() && !findMark(producer))
+  if (refusal.empty() && !findMark(producer) && !isCount)
     refusal = checkCost();
   if (!refusal.empty())
     return isNews ? refusal : "";
@@ -168,14 +185,19 @@ Refusal Inliner::run() {
 }
 
 void offload::inlineMaps(Editor &editor) {
-  SmallVector<FusionOp> ops = collectHostOps<FusionOp>(editor.function);
-  for (FusionOp op : llvm::reverse(ops)) {
-    if (&findSchedule(op) != &getMapSchedule() || op.getNumResults() != 1 ||
-        !isWhole(op, 0) || op.getRequest() || holds(op, touchesMemory))
-      continue;
+  auto tryToInline = [&](FusionOp op) {
+    if (!op->getBlock() || &findSchedule(op) != &getMapSchedule() ||
+        op.getNumResults() != 1 || !isWhole(op, 0) || op.getRequest() ||
+        holds(op, touchesMemory))
+      return;
     if (Refusal refusal = Inliner(editor, op).run(); !refusal.empty()) {
       op.removeReasonsAttr();
       op.addReason("It is stored, as " + refusal);
     }
-  }
+  };
+  SmallVector<FusionOp> ops = collectHostOps<FusionOp>(editor.function);
+  for (FusionOp op : ops)
+    if (onlyCounts(Fusion(op.getPart())))
+      tryToInline(op);
+  llvm::for_each(llvm::reverse(ops), tryToInline);
 }

@@ -12,7 +12,6 @@
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Schedules/Schedule.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -51,26 +50,6 @@ static std::optional<int64_t> countBytes(FusionOp op) {
   return bytes;
 }
 
-/// Adds `op` to `moved`, after those that it needs and that follow `first`.
-static bool collect(Editor &editor, Operation *op, Operation *first,
-                    SetVector<Operation *> &moved) {
-  bool fails = holds(op, [&](Operation *inner) {
-    return llvm::any_of(inner->getOperands(), [&](Value operand) {
-      if (auto type = dyn_cast<ShapedType>(operand.getType());
-          type && !type.hasStaticShape())
-        return true;
-      Operation *own = operand.getDefiningOp();
-      if (!own || own->getBlock() != first->getBlock() ||
-          editor.isBefore(own, first))
-        return false;
-      return !(isView(own) || isa<arith::ConstantOp, tensor::EmptyOp>(own)) ||
-             !collect(editor, own, first, moved);
-    });
-  });
-  moved.insert(op);
-  return !fails;
-}
-
 void offload::hoistPreparations(Editor &editor) {
   for (Block *block : collectHostBlocks(editor.function)) {
     if (llvm::none_of(block->getOps<FusionOp>(), hasWindows))
@@ -87,12 +66,7 @@ void offload::hoistPreparations(Editor &editor) {
         first = op;
       } else if (std::optional<int64_t> bytes =
                      fusion ? countBytes(fusion) : std::nullopt) {
-        SetVector<Operation *> moved;
-        if (!collect(editor, op, first, moved))
-          continue;
-        total += *bytes;
-        for (Operation *own : moved)
-          editor.moveBefore(own, first);
+        total += editor.hoist(op, first) ? *bytes : 0;
       }
     }
   }

@@ -253,7 +253,7 @@ LogicalResult offload::mergeSiblings(ModuleOp module) {
     Editor editor(function);
     for (Block *block : collectHostBlocks(function)) {
       SiblingMerger(editor).run(*block);
-      batchMaps(editor, *block);
+      batchParts(editor, *block);
     }
     editor.retireUnused();
     return checkMarks(function);

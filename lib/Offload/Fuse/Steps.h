@@ -22,6 +22,10 @@ void widenSums(func::FuncOp function, Sizes &sizes);
 /// that read the old elements then come before it, however they are fused.
 void sinkStores(Block &block, const Memories &memories);
 
+/// Lets a map that only advances some state, such as a counter, wait likewise.
+/// It can then work in place, and share its launch with others.
+void sinkUpdates(Editor &editor, Block &block);
+
 /// Turns the loads of a formula into reads, with masks for those in a branch.
 void liftLoads(Block &part);
 
@@ -67,6 +71,10 @@ void inlineMaps(Editor &editor);
 /// Lets each scan and sort compute the maps that follow it.
 void absorbConsumers(Editor &editor);
 
+/// Finds the reductions that multiply a matrix by a vector, and lets them
+/// compute that vector.
+void formMatVecs(Editor &editor);
+
 /// Orders the dimensions of intermediate tensors to suit the products, and
 /// copies those operands of convolutions that are given in another order.
 void chooseLayouts(Editor &editor);
@@ -78,9 +86,9 @@ void foldConstants(Editor &editor);
 /// their block, where they can share a launch.
 void hoistPreparations(Editor &editor);
 
-/// Makes neighbouring maps that do not depend on each other parts of one
-/// fusion.
-void batchMaps(Editor &editor, Block &block);
+/// Makes neighbours of one kind that do not depend on each other parts of one
+/// fusion, if their schedule takes several.
+void batchParts(Editor &editor, Block &block);
 
 } // namespace mlir::lane::offload
 

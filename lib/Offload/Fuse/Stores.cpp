@@ -7,6 +7,7 @@
 #include "Offload/Analysis/Memories.h"
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Steps.h"
+#include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 
 using namespace mlir;
@@ -50,5 +51,27 @@ void offload::sinkStores(Block &block, const Memories &memories) {
       barrier = front = &op;
       loads.clear();
     }
+  }
+}
+
+void offload::sinkUpdates(Editor &editor, Block &block) {
+  // The first of the next ops that touch memory.
+  Operation *front = &block.back();
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
+    if (holds(op, touchesMemory))
+      front = op;
+    auto fusion = dyn_cast<FusionOp>(op);
+    if (!fusion || front == op || !op->hasOneUse() ||
+        &findSchedule(fusion) != &getMapSchedule())
+      continue;
+    auto store =
+        dyn_cast<bufferization::MaterializeInDestinationOp>(*op->user_begin());
+    SetVector<Value> read = editor.findReadOrigins(op);
+    auto load = read.size() == 1
+                    ? read.front().getDefiningOp<bufferization::ToTensorOp>()
+                    : nullptr;
+    if (store && load && store.getDest() == load.getBuffer())
+      editor.moveBefore(op, front);
   }
 }

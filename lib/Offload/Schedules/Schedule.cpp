@@ -16,9 +16,10 @@ using namespace mlir::lane::offload;
 
 ArrayRef<const Schedule *> offload::getSchedules() {
   static const Schedule *const schedules[] = {
-      &getMapSchedule(),       &getWindowSchedule(),  &getProductSchedule(),
-      &getAttentionSchedule(), &getScanSchedule(),    &getSortSchedule(),
-      &getRowsSchedule(),      &getOrderedSchedule(), &getLoopsSchedule()};
+      &getMapSchedule(),       &getWindowSchedule(), &getProductSchedule(),
+      &getAttentionSchedule(), &getScanSchedule(),   &getSortSchedule(),
+      &getMatVecSchedule(),    &getRowsSchedule(),   &getOrderedSchedule(),
+      &getLoopsSchedule()};
   return schedules;
 }
 
@@ -40,8 +41,9 @@ LogicalResult offload::checkFusion(FusionOp op, Sizes &sizes) {
                             llvm::IsaPred<TensorType>);
       }))
     return op.emitOpError("is on tensors; run lane-assign-buffers first");
-  if (op.getParts().size() != 1 && &schedule != &getMapSchedule())
-    return op.emitOpError("has several parts, which only a map may");
+  if (op.getParts().size() > schedule.countMostParts())
+    return op.emitOpError() << "has too many parts, as " << schedule.noun
+                            << " takes " << schedule.countMostParts();
   for (Region &part : op.getParts()) {
     Fusion fusion(part.front(), sizes);
     Refusal refusal = schedule.accepts(fusion);

@@ -51,6 +51,8 @@ public:
 
   /// Whether it serves only for want of a better one, which a remark then says.
   virtual bool isFallback() const { return false; }
+  /// Of one fusion.
+  virtual size_t countMostParts() const { return 1; }
   /// Whether it multiplies tiles, and so reads each operand many times.
   virtual bool hasTiles() const { return false; }
   /// Whether it takes reads with masks, and accesses with lookups.
@@ -107,6 +109,7 @@ const Schedule &getProductSchedule();
 const Schedule &getAttentionSchedule();
 const Schedule &getScanSchedule();
 const Schedule &getSortSchedule();
+const Schedule &getMatVecSchedule();
 const Schedule &getRowsSchedule();
 const Schedule &getOrderedSchedule();
 const Schedule &getLoopsSchedule();

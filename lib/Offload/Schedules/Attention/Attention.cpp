@@ -169,6 +169,7 @@ llvm::Error AttentionSchedule::choose(Chooser &b, Fusion &fusion,
     b.pick(spellFields(b, {{"queries", tiles.queries},
                            {"keys", tiles.keys},
                            {"stages", tiles.stages},
+                           {"split", tiles.parts},
                            {"repairs", repairs}}),
            extras);
   };
@@ -181,6 +182,14 @@ llvm::Error AttentionSchedule::choose(Chooser &b, Fusion &fusion,
     emitFallback(b.getLoc(), Stage::Offload, "HiddenTiles")
         << "this attention also computes the tiles that its mask hides, as "
         << logit.obstacle;
+  if (tiles.parts > 1) {
+    b.note(Twine(tiles.parts) + " workgroups share the keys, and a further "
+                                "kernel merges their results in order");
+    pick(/*repairs=*/false,
+         {b.index(tiles.parts),
+          b.getSize(fusion.getSize(fusion.kept) * tiles.parts)});
+    return llvm::Error::success();
+  }
   if (!plan.needsCheck())
     return pick(/*repairs=*/false, {}), llvm::Error::success();
 
@@ -209,9 +218,11 @@ llvm::Error AttentionSchedule::emit(KernelBuilder &b, Fusion &fusion,
   int64_t repairs = 0;
   if (llvm::Error error = plan.read(chosen, &repairs))
     return error;
-  if (plan.needsCheck() == b.op.getExtras().empty())
-    return llvm::createStringError("it has memory for a check of its mask only "
-                                   "if that needs one");
+  size_t extras = b.op.getExtras().size();
+  if (plan.schedule.parts > 1 ? extras != 2
+                              : plan.needsCheck() == (extras == 0))
+    return llvm::createStringError(
+        "it has extras only for a split, or for a check of its mask");
   launchAttention(b, plan, repairs);
   return llvm::Error::success();
 }

@@ -38,7 +38,9 @@ class AttentionKernel : AttentionPlan {
 public:
   AttentionKernel(KernelBuilder &b, const AttentionPlan &plan, bool repairs)
       : AttentionPlan(plan), b(b), repairs(repairs) {
-    if (ValueRange extras = b.op.getExtras(); !extras.empty())
+    if (schedule.parts > 1)
+      partials = std::make_unique<Partials>(b, fusion, b.getF32Type());
+    else if (ValueRange extras = b.op.getExtras(); !extras.empty())
       std::tie(doubts, magnitudes) =
           std::pair(extras[0], Tuple(extras.drop_front()));
   }
@@ -49,6 +51,14 @@ private:
   Expression isLastBlock(Point &outer) const;
   void findVisibleKeys(Point &outer);
   Value computeLogits(Point &outer, Value scores);
+  float getScale() const { return float(logit.scale * llvm::numbers::log2e); }
+  Expression exp2(Value exponent) const;
+  Expression getLowering() const;
+  Expression getFactor(Expression largest) const;
+  Expression negate(Expression largest, Expression factor) const;
+  Expression getFade(Expression old, Expression largest) const;
+  Expression invert(Expression sum) const;
+  void launchMerge();
   State takeSoftmax(Value logits, const State &old, Value &fade);
   Value wait(unsigned operand, Point &outer, Value stream);
   Tuple startStreams(const Tuple &place);
@@ -70,6 +80,10 @@ private:
   Tuple magnitudes;
   /// Whether the kernel is the second of two.
   bool repairs;
+  /// If the keys are split: the result, the largest logit and the sum of each
+  /// part are the first three of these, and have these descriptors.
+  std::unique_ptr<Partials> partials;
+  Tuple partialTargets;
 };
 } // namespace
 
@@ -85,12 +99,16 @@ void AttentionKernel::findVisibleKeys(Point &outer) {
   if (logit.mask)
     band = Band(outer, *logit.mask, query, key);
   if (logit.mask && !repairs) {
-    for (auto [bound, limit] : llvm::zip_equal(logit.mask->bounds, band.limits))
+    for (auto [bound, limit] :
+         llvm::zip_equal(logit.mask->bounds, band.limits)) {
+      Expression own = bound.slides ? first : first.of(0);
       if (bound.sign < 0)
         start = start.apply<arith::MaxSIOp>(
-            keys.apply<arith::MinSIOp>(first - limit));
+            keys.apply<arith::MinSIOp>(own - limit));
       else
-        end = end.apply<arith::MinSIOp>(first + limit + schedule.queries);
+        end = end.apply<arith::MinSIOp>(own + limit +
+                                        (bound.slides ? schedule.queries : 1));
+    }
     if (needsCheck()) {
       start = start.unless(isLastBlock(outer), 0);
       end = end.unless(isLastBlock(outer), keys);
@@ -98,6 +116,16 @@ void AttentionKernel::findVisibleKeys(Point &outer) {
   }
   start = b.of(start) / schedule.keys * schedule.keys;
   steps = divideUp(b.of((end - start).apply<arith::MaxSIOp>(1)), schedule.keys);
+  if (!partials)
+    return;
+  // A part that has no keys takes a tile past the last, which hides them all.
+  Expression each = divideUp(steps, schedule.parts),
+             before = each * outer.place[partials->axis],
+             isIdle = !(before < steps);
+  start =
+      (before * schedule.keys + start)
+          .unless(isIdle, divideUp(b.of(keys), schedule.keys) * schedule.keys);
+  steps = (steps - before).apply<arith::MinUIOp>(each).unless(isIdle, 1);
 }
 
 /// The logits of a tile, without their scale. Only a tile at the last key or at
@@ -107,26 +135,31 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
   enum Way : uint8_t { IsWhole, HidesByBounds, HidesAsWritten };
   const std::optional<Mask> &mask = logit.mask;
   Expression first(b, outer.place[key]),
-      distance = first - outer.place[query],
       left = Expression(b, b.getSize(fusion.sizes[key])) - first,
       isCut = fusion.sizes[key].isMultipleOf(schedule.keys) && !mask
                   ? b.truth(false)
                   : left < schedule.keys;
+  auto getDistance = [&](const Mask::Bound &bound) {
+    return bound.slides ? first - outer.place[query] : first;
+  };
   if (mask) {
     isCut = isCut | !band.isExact;
     for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits))
-      isCut = isCut | ((bound.sign > 0
-                            ? distance + (schedule.keys - 1)
-                            : distance * -1 + (schedule.queries - 1)) > limit);
+      isCut =
+          isCut | ((bound.sign > 0
+                        ? getDistance(bound) + (schedule.keys - 1)
+                        : getDistance(bound) * -1 +
+                              bound.slides * (schedule.queries - 1)) > limit);
   }
   auto hide = [&](Way way, Value value, Expression i, Expression j) -> Value {
     value = convertTo(b, value, b.getF32Type());
     if (way == IsWhole)
       return value;
-    Expression row(b, i), own(b, j), last = left - 1,
-                                     never = b.of(value).of(-INFINITY);
+    Expression own(b, j), last = left - 1, never = b.of(value).of(-INFINITY);
     if (way == HidesByBounds)
       for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits)) {
+        Expression row(b, bound.slides ? i : b.index(0)),
+            distance = getDistance(bound);
         if (bound.sign > 0)
           last = last.apply<arith::MinSIOp>(limit - distance + row);
         else
@@ -167,18 +200,58 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
   return b.choose(isCut, computeCut, [&] { return compute(IsWhole); }).front();
 }
 
+Expression AttentionKernel::exp2(Value exponent) const {
+  return b.of(math::Exp2Op::create(b, exponent, arith::FastMathFlags::afn));
+}
+
+/// Values with the range of f32 could overflow their sum before its division,
+/// so their weights are lowered by this power until they add up to less than 1.
+Expression AttentionKernel::getLowering() const {
+  Expression zeros =
+      b.getSize(fusion.sizes[key]).toI32().apply<math::CountLeadingZerosOp>();
+  return (zeros - 32).cast<arith::SIToFPOp>(b.getF32Type());
+}
+
+/// For 16 bits, an exponent is one fused multiply-add, which takes a rounded
+/// maximum from an exact product. Below 2^28, the rounding scales all weights
+/// of a row alike, by at most 2^8. Beyond, the next lower logit has under 2^-16
+/// of the weight, also with a power of 2 as the factor, which rounds nothing.
+Expression AttentionKernel::getFactor(Expression largest) const {
+  float coarse = std::ldexp(1.0F, std::ilogb(getScale()));
+  return largest.of(getScale())
+      .unless(largest.abs() > 0x1p27F / coarse, coarse);
+}
+
+Expression AttentionKernel::negate(Expression largest,
+                                   Expression factor) const {
+  Expression less = largest.apply<arith::NegFOp>();
+  return attention.values.element.isF16() ? less * factor
+                                          : less.fma(factor, getLowering());
+}
+
+/// The factor by which weights shrink when the largest logit grows.
+Expression AttentionKernel::getFade(Expression old, Expression largest) const {
+  if (attention.values.element.isF32())
+    return exp2((old - largest) * getScale());
+  Expression factor = getFactor(largest), less = negate(largest, factor);
+  return exp2(less - negate(old, factor));
+}
+
+Expression AttentionKernel::invert(Expression sum) const {
+  Value inverse =
+      arith::DivFOp::create(b, sum.of(1), sum, arith::FastMathFlags::afn);
+  return b.of(inverse).unless(
+      attention.isGuarded ? sum == 0 : b.getSize(fusion.sizes[key]) == 0, 0);
+}
+
 /// One step of the online softmax, in powers of 2. `fade` is the factor by
 /// which all that was added before must shrink.
 State AttentionKernel::takeSoftmax(Value given, const State &old, Value &fade) {
   Tiling scores = getTiling(query, key), rows = getRows();
   Type element = attention.values.element;
-  float scale = float(logit.scale * llvm::numbers::log2e);
   auto reduce = [&](AllReduceOperation kind, Value value) -> Value {
     return AccReduceOp::create(b, rows.getType(b.getF32Type()), kind, value,
                                MatrixDim::N);
-  };
-  auto exp2 = [&](Value exponent) -> Value {
-    return math::Exp2Op::create(b, exponent, arith::FastMathFlags::afn);
   };
   using Elements = ArrayRef<Expression>;
   State next = old;
@@ -186,41 +259,24 @@ State AttentionKernel::takeSoftmax(Value given, const State &old, Value &fade) {
       b, rows, {old.largest, reduce(AllReduceOperation::MAXNUMF, given)},
       [&](Elements x) { return x[0].apply<arith::MaxNumFOp>(x[1]); });
 
-  // Values with the range of f32 could overflow their sum before its division,
-  // so their weights are lowered until they add up to less than 1.
-  Expression lowering =
-      b.getSize(fusion.sizes[key]).toI32().apply<math::CountLeadingZerosOp>();
-  lowering = (lowering - 32).cast<arith::SIToFPOp>(b.getF32Type());
   if (element.isF32()) {
+    Expression lowered = exp2(getLowering());
     next.weights =
         mapElements(b, scores, {given, next.largest}, [&](Elements x) {
           // The exponential would flush a weight that the product keeps.
-          return b.of(exp2((x[0] - x[1]) * scale)) * exp2(lowering);
+          return getFade(x[0], x[1]) * lowered;
         });
-    fade = mapElements(b, rows, {old.largest, next.largest},
-                       [&](Elements x) { return exp2((x[0] - x[1]) * scale); });
   } else {
-    // An exponent is one fused multiply-add, which takes a rounded maximum from
-    // an exact product. Below 2^28, the rounding scales all weights of a row
-    // alike, by at most 2^8. Beyond, the next lower logit has under 2^-16 of
-    // the weight, also with a power of 2 as the factor, which rounds nothing.
-    float coarse = std::ldexp(1.0F, std::ilogb(scale));
-    Value factor = mapElements(b, rows, next.largest, [&](Elements x) {
-      return x[0].of(scale).unless(x[0].abs() > 0x1p27F / coarse, coarse);
-    });
-    auto negate = [&](Value largest) {
-      return mapElements(b, rows, {largest, factor}, [&](Elements x) {
-        Expression less = x[0].apply<arith::NegFOp>();
-        return element.isF16() ? less * x[1] : less.fma(x[1], lowering);
-      });
-    };
-    Value less = negate(next.largest);
+    Value factor = mapElements(b, rows, next.largest,
+                               [&](Elements x) { return getFactor(x[0]); }),
+          less = mapElements(b, rows, {next.largest, factor},
+                             [&](Elements x) { return negate(x[0], x[1]); });
     next.weights =
         mapElements(b, scores, {given, factor, less},
                     [&](Elements x) { return exp2(x[0].fma(x[1], x[2])); });
-    fade = mapElements(b, rows, {less, negate(old.largest)},
-                       [&](Elements x) { return exp2(x[0] - x[1]); });
   }
+  fade = mapElements(b, rows, {old.largest, next.largest},
+                     [&](Elements x) { return getFade(x[0], x[1]); });
   next.sum = mapElements(
       b, rows, {old.sum, fade, reduce(AllReduceOperation::ADD, next.weights)},
       [&](Elements x) { return x[0].fma(x[1], x[2]); });
@@ -365,15 +421,57 @@ void AttentionKernel::run(Point &root, Tuple place, ValueRange doubtAt) {
   State state = {{}, totals[1], totals[2], totals[0]};
   if (needsCheck() && !repairs)
     noteDoubt(outer, state, doubtAt);
-  Value share = mapElements(b, getRows(), state.sum, [&](auto x) {
-    Value inverse =
-        arith::DivFOp::create(b, x[0].of(1), x[0], arith::FastMathFlags::afn);
-    return b.of(inverse).unless(attention.isGuarded ? x[0] == 0 : isEmpty, 0);
-  });
+  if (partials) {
+    Tiling whole = getTiling(query, column);
+    for (auto [total, access, target] :
+         llvm::zip(totals, partials->totals, partialTargets))
+      AccStoreOp::create(
+          b,
+          AccBroadcastOp::create(b, totals[0].getType(), total, ValueRange()),
+          target, locate(b, access, whole, place));
+    return;
+  }
+  Value share = mapElements(b, getRows(), state.sum,
+                            [&](auto x) { return invert(x[0]); });
   epilogue->store(
       outer, {state.result, share}, [&](Point &point, ArrayRef<Expression> x) {
         point.finish(*attention.values.reduction, x[0] * x[1], true);
       });
+}
+
+/// Each thread takes one element of the result.
+void AttentionKernel::launchMerge() {
+  constexpr unsigned kThreads = 128;
+  Expression count = b.getSize(fusion.getSize(fusion.kept));
+  b.launch("merge", {divideUp(count, kThreads)}, kThreads, [&] {
+    Expression number = b.getWorkgroup() * kThreads + b.getThread();
+    b.when(number < count, [&] {
+      Tuple place;
+      b.delinearize(fusion, number,
+                    orderAllAxes(fusion.outputs.front(), fusion.kept), {},
+                    place);
+      Point root(b, fusion), point(root, fusion.kept, place);
+      place.emplace_back();
+      SmallVector<Expression> all[3];
+      for (int64_t part : llvm::seq(schedule.parts)) {
+        place.back() = b.index(part);
+        for (auto [list, access] : llvm::zip(all, partials->totals))
+          list.push_back(b.of(b.load(access, place, {})));
+      }
+      auto &[results, largests, sums] = all;
+      Expression largest = largests[0], result = largest.of(0), sum = result;
+      for (Expression other : llvm::drop_begin(largests))
+        largest = largest.apply<arith::MaxNumFOp>(other);
+      for (int64_t part : llvm::seq(schedule.parts)) {
+        Expression fade = getFade(largests[part], largest);
+        result = results[part].fma(fade, result);
+        sum = sums[part].fma(fade, sum);
+      }
+      point.finish(*attention.values.reduction, result * invert(sum), true);
+      for (const Access &output : fusion.outputs)
+        point.store(output);
+    });
+  });
 }
 
 void AttentionKernel::launch() {
@@ -382,20 +480,25 @@ void AttentionKernel::launch() {
   Expression blocks =
                  divideUp(b.getSize(fusion.sizes[query]), schedule.queries),
              heads = b.getSize(fusion.getSize(getAxes(batch))), each = blocks;
-  bool pairs =
-      schedule.persists && logit.mask && logit.mask->bounds.size() == 1;
+  bool pairs = schedule.persists && logit.mask &&
+               logit.mask->bounds.size() == 1 && logit.mask->bounds[0].slides;
   if (pairs)
     each = each.unless(heads * blocks > Value(MultiprocessorsOp::create(b)),
                        divideUp(blocks, 2));
-  Expression tasks = heads * each;
-  Value grid = countWorkgroups(b, tasks, schedule.persists);
+  Expression tasks = heads * each * schedule.parts;
+  Value grid = countWorkgroups(b, tasks, schedule.persists, schedule.residents);
   b.launch(repairs ? "repair" : "attention", {grid}, schedule.threads, [&] {
     SmallVector<Tuple> descriptors;
     for (const TileOperand &operand : operands)
       descriptors.push_back(operand.describe(b));
     logits = std::make_unique<TileResults>(b, fusion, attention.logit,
                                            getTiling(query, key));
-    epilogue = std::make_unique<Epilogue>(b, fusion, getTiling(query, column));
+    if (partials)
+      for (const Access &total : ArrayRef(partials->totals).take_front(3))
+        partialTargets.push_back(describe(b, total, getTiling(query, column)));
+    else
+      epilogue =
+          std::make_unique<Epilogue>(b, fusion, getTiling(query, column));
     if (needsCheck() && !repairs)
       doubtTarget = DescriptorOp::create(
           b,
@@ -416,9 +519,18 @@ void AttentionKernel::launch() {
     }
     Point root(b, fusion);
     forEachTask(b, tasks, schedule.persists, [&](Expression task) {
-      Expression early = takeDigit(task, each), late = blocks - 1 - early;
+      Expression round = task, early = takeDigit(task, each);
+      // An odd block has no partner, and must not always fall to one workgroup.
+      if (pairs) {
+        round = round - early;
+        takeDigit(round, b.of(gpu::GridDimOp::create(b, gpu::Dimension::x)));
+        early = takeDigit(round = round + early, each);
+      }
+      Expression late = blocks - 1 - early;
       Value own = task;
       Tuple place(fusion.sizes.size());
+      if (partials)
+        place.push_back(takeDigit(task, b.index(schedule.parts)));
       for (int axis : llvm::reverse(batch))
         place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
       auto runBlock = [&](Expression block) {
@@ -442,6 +554,8 @@ void AttentionKernel::launch() {
                 });
     });
   });
+  if (partials)
+    launchMerge();
 }
 
 void offload::launchAttention(KernelBuilder &b, const AttentionPlan &plan,

@@ -96,10 +96,10 @@ bool BoundMatcher::addBound(arith::CmpIOp test, bool holds) {
     std::swap(lhs, rhs);
     std::swap(left, right);
   }
-  int64_t sign = (*left)[1] - (*right)[1];
-  if (std::abs(sign) != 1 || (*left)[0] - (*right)[0] != -sign)
+  int64_t sign = (*left)[1] - (*right)[1], slope = (*left)[0] - (*right)[0];
+  if (std::abs(sign) != 1 || (slope != -sign && slope != 0))
     return false;
-  mask.bounds.push_back({lhs, rhs, int(sign), number & 1 ? 0 : -1});
+  mask.bounds.push_back({lhs, rhs, int(sign), number & 1 ? 0 : -1, slope != 0});
   unwrapped.insert_range(test.getOperands());
   return true;
 }

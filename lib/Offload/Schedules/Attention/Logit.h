@@ -23,6 +23,8 @@ struct Mask {
   struct Bound {
     Value lhs, rhs;
     int sign, slack;
+    /// Otherwise it is the same for all queries, which then count as 0.
+    bool slides;
   };
 
   /// `masked` is `visible` where `condition` equals `isVisibleIf`.

@@ -9,12 +9,16 @@
 #include "Offload/Schedules/Fields.h"
 #include "Offload/Schedules/Product/Kernel.h"
 #include "Plan/Footprint.h"
+#include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
+
+/// A thread of the merge loads them all at once.
+constexpr int64_t kMostKeyParts = 32;
 
 AttentionPlan::AttentionPlan(const Target &target, const Fusion &fusion)
     : target(target), fusion(fusion),
@@ -126,8 +130,12 @@ void AttentionPlan::propose() {
         llvm::divideCeil(count, 128) * 148 >
             llvm::divideCeil(count, 192) * 192 + (logit.mask ? 384 : 0))
       schedule.queries = 192;
-    schedule.keys =
-        bound(key, wider > 128 || (loads && wider > 64) ? 64 : 128, 16);
+    // With short tiles, two small workgroups fit in the registers.
+    bool isCrowded = schedule.queries == 64 &&
+                     guess(fusion.getSize(getAxes(batch) | getAxes(key))) >
+                         128 * getRates(target).multiprocessors,
+         isShort = wider > 128 || (loads && wider > 64) || isCrowded;
+    schedule.keys = bound(key, isShort ? 64 : 128, 16);
   } else {
     bool isTall = !attention.values.element.isF32() &&
                   engine != plan::Engine::Plain && wider <= (lean ? 64 : 128);
@@ -152,7 +160,31 @@ bool AttentionPlan::chooseSchedule() {
       return false;
   }
   finish();
+  // The merge takes about as long as this many tiles of keys.
+  constexpr int64_t kOfMerge = 2, kMostQueries = 32;
+  int64_t steps = countMostParts(),
+          heads =
+              fusion.getSize(getAxes(batch)).getConstant().value_or(INT32_MAX),
+          each = llvm::divideCeil(
+              steps, std::clamp<int64_t>(getRates(target).multiprocessors *
+                                             schedule.residents /
+                                             std::max<int64_t>(heads, 1),
+                                         1, kMostKeyParts));
+  schedule.parts =
+      steps - each > kOfMerge && fusion.sizes[query].getConstant().value_or(
+                                     INT64_MAX) <= kMostQueries
+          ? int64_t(llvm::divideCeil(steps, each))
+          : 1;
   return true;
+}
+
+/// Each needs a tile of keys.
+int64_t AttentionPlan::countMostParts() const {
+  if (needsCheck() || !fusion.getSize(fusion.kept).getConstant())
+    return 1;
+  return llvm::divideCeil(
+      std::max<int64_t>(fusion.sizes[key].getConstant().value_or(1), 1),
+      schedule.keys);
 }
 
 void AttentionPlan::finish() {
@@ -162,6 +194,12 @@ void AttentionPlan::finish() {
                   : isLean(target, getEngine()) || wave == 64 ? 4
                                                               : 8;
   schedule.threads = wave * std::min<int64_t>(schedule.queries / 16, most);
+  // One group alone waits for each of its steps, and leaves room for another.
+  schedule.residents =
+      schedule.queries == 64 && schedule.keys <= 64 && isAsynchronous() &&
+              2 * countBytes() < target.getWorkgroupMemoryLimit()
+          ? 2
+          : 1;
   // A block that is alone is the last, and would skip nothing.
   if (needsCheck() &&
       fusion.sizes[query].getConstant().value_or(INT64_MAX) <= schedule.queries)
@@ -183,10 +221,11 @@ llvm::Error AttentionPlan::read(Attribute given, int64_t *repairs) {
   chooseSchedule();
   logit.mask = mask;
   AttentionTiles usual = schedule;
-  int64_t stages = schedule.stages;
+  int64_t stages = schedule.stages, parts = 0;
   SmallVector<Field> fields = {{"queries", &schedule.queries, 16, 192},
                                {"keys", &schedule.keys, 16, 128},
-                               {"stages", &stages, 1 + isAsynchronous(), 2}};
+                               {"stages", &stages, 1 + isAsynchronous(), 2},
+                               {"split", &parts, 1, kMostKeyParts}};
   if (repairs)
     fields.push_back({"repairs", repairs, 0, 1});
   if (llvm::Error error = readFields(given, fields))
@@ -205,5 +244,12 @@ llvm::Error AttentionPlan::read(Attribute given, int64_t *repairs) {
     return llvm::createStringError(
         "its tiles do not fit in the workgroup memory");
   finish();
+  int64_t steps = countMostParts();
+  if (parts > steps)
+    return llvm::createStringError(
+        "a split needs static sizes, no mask that needs a check, and a tile of "
+        "keys for each part");
+  schedule.parts = llvm::divideCeil(
+      steps, llvm::divideCeil(steps, parts ? parts : schedule.parts));
   return llvm::Error::success();
 }

@@ -17,6 +17,10 @@ struct AttentionTiles {
   int64_t queries, keys, head, width;
   unsigned threads, stages;
   bool persists;
+  /// The workgroups that stay on each multiprocessor.
+  unsigned residents = 1;
+  /// The workgroups that share the keys of each block of queries.
+  int64_t parts = 1;
 };
 
 /// All that is decided about attention before its kernel is built.
@@ -55,11 +59,13 @@ private:
   void propose();
   void finish();
   void tile();
+  int64_t countMostParts() const;
   unsigned countBytes() const;
 };
 
 /// The fusion's extras are the memory for the doubts, if the mask needs a
 /// check, and for a kernel that `repairs` any magnitudes that bound the scores.
+/// With several parts, they are those of `Partials`.
 void launchAttention(KernelBuilder &b, const AttentionPlan &plan, bool repairs);
 
 } // namespace mlir::lane::offload

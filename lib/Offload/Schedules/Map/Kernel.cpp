@@ -163,29 +163,6 @@ static Expression countWorkgroups(KernelBuilder &b, const MapPart &part) {
   return count;
 }
 
-/// Each part has the workgroups from its start to that of the next.
-static void buildParts(KernelBuilder &b, ArrayRef<MapPart> parts,
-                       ArrayRef<Value> starts, Expression workgroup,
-                       const DenseMap<Type, Value> &memories) {
-  size_t half = parts.size() / 2;
-  if (const std::optional<StagedMap> &staged = parts[0].staged;
-      staged && half == 0)
-    return staged->build(b, workgroup - starts[0], kThreads,
-                         memories.at(staged->getStagedType()));
-  if (half == 0)
-    return (parts[0].tour.transposes() ? buildTransposing : buildFlat)(
-        b, parts[0], workgroup - starts[0]);
-  b.when(
-      workgroup < starts[half],
-      [&] {
-        buildParts(b, parts.take_front(half), starts, workgroup, memories);
-      },
-      [&] {
-        buildParts(b, parts.drop_front(half), starts.drop_front(half),
-                   workgroup, memories);
-      });
-}
-
 void offload::launchMap(KernelBuilder &b, StringRef name,
                         ArrayRef<MapPart> parts) {
   Tuple starts = {b.index(0)};
@@ -201,6 +178,13 @@ void offload::launchMap(KernelBuilder &b, StringRef name,
     DenseMap<Type, Value> memories;
     for (auto [type, size] : sizes)
       memories[type] = b.allocateShared({size}, type);
-    buildParts(b, parts, starts, b.getWorkgroup(), memories);
+    b.forOwnPart(starts, [&](size_t number, Expression workgroup) {
+      const MapPart &part = parts[number];
+      if (const std::optional<StagedMap> &staged = part.staged)
+        return staged->build(b, workgroup, kThreads,
+                             memories.at(staged->getStagedType()));
+      (part.tour.transposes() ? buildTransposing : buildFlat)(b, part,
+                                                              workgroup);
+    });
   });
 }

@@ -29,6 +29,7 @@ public:
                : "it reduces";
   }
   Refusal admits(Joining &joining) const override { return joining.admitMap(); }
+  size_t countMostParts() const override { return 256; }
   bool overwrites(const Fusion &, const Access &) const override {
     return true;
   }
@@ -61,6 +62,7 @@ public:
                : joining.admitReduction();
   }
   bool isFallback() const override { return true; }
+  size_t countMostParts() const override { return 1; }
 };
 } // namespace
 

@@ -84,12 +84,14 @@ Expression offload::countClusters(HostBuilder &b, unsigned size) {
 }
 
 Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,
-                               bool persists, unsigned peers) {
+                               bool persists, unsigned residents,
+                               unsigned peers) {
   if (!persists)
     return tasks;
   // The fewest that take no more rounds: each round is then a compact block.
   Expression teams = tasks / peers,
-             slots = countClusters(b, peers).apply<arith::MaxUIOp>(1),
+             slots =
+                 countClusters(b, peers).apply<arith::MaxUIOp>(1) * residents,
              rounds = divideUp(teams, slots).apply<arith::MaxUIOp>(1);
   return divideUp(teams, rounds) * peers;
 }
@@ -382,8 +384,8 @@ void ProductKernel::launch() {
     partSteps = divideUp(allSteps, partials->parts);
     tasks = tasks * partials->parts;
   }
-  Value grid =
-      countWorkgroups(b, tasks, schedule.persists, schedule.getCluster());
+  Value grid = countWorkgroups(b, tasks, schedule.persists, /*residents=*/1,
+                               schedule.getCluster());
   b.launch("product", {grid}, schedule.threads, [&] {
     prepare();
     Point root(b, fusion);

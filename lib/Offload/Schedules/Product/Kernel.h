@@ -61,8 +61,9 @@ void launchProductKernel(KernelBuilder &b, const Fusion &fusion,
 /// How many clusters of `size` the GPU runs at once, which the host finds out.
 Expression countClusters(HostBuilder &b, unsigned size);
 /// The workgroups for `tasks`, each of which stays for many if it `persists`.
+/// A multiprocessor then gets `residents` of them.
 Value countWorkgroups(KernelBuilder &b, Expression tasks, bool persists,
-                      unsigned peers = 1);
+                      unsigned residents, unsigned peers = 1);
 /// Calls `body` with each task of this workgroup.
 void forEachTask(KernelBuilder &b, Value tasks, bool persists,
                  function_ref<void(Expression)> body);

@@ -169,9 +169,12 @@ T offload::countParts(const ProductFacts &, const ProductSchedule &schedule,
   constexpr double kFewestSteps = 4;
   T slots = shape.usable[llvm::Log2_32(schedule.getCluster())] *
             (schedule.persists ? 1 : 2);
-  return atLeast(roundDown(atMost(slots / countTiles(schedule, shape),
-                                  countSteps(schedule, shape) / kFewestSteps)),
-                 1);
+  // With too many tiles for one round, two or three parts fill more rounds
+  // evenly.
+  T share = slots / countTiles(schedule, shape),
+    parts = atLeast(atLeast(share, atMost(share * 2, 3)), 2);
+  return atLeast(
+      roundDown(atMost(parts, countSteps(schedule, shape) / kFewestSteps)), 1);
 }
 
 template <typename T>
@@ -454,10 +457,10 @@ sampleShapes(const ProductShape<double> &shape) {
     return shapes;
   // Each value comes many times, and is spread over an octave, so that no tile
   // wins by dividing it.
-  constexpr size_t kFewestShapes = 64;
+  size_t fewest = fields.size() > 2 ? 800 : 64;
   do
     shapes.append(SmallVector<ProductShape<double>, 0>(shapes));
-  while (shapes.size() < kFewestShapes);
+  while (shapes.size() < fewest);
   double phase = 0;
   for (ProductShape<double> &own : shapes)
     for (Field field : fields)
@@ -485,8 +488,9 @@ SmallVector<ProductSchedule>
 offload::chooseSchedules(const ProductFacts &facts,
                          const ProductShape<double> &shape) {
   // Each further kernel must lower the mean cost by this much.
-  double leastGain = shape.columns < 0 ? 0.003 : 0.015;
-  constexpr size_t kMostKernels = 16;
+  bool isOpen = shape.rows < 0 && shape.columns < 0 && shape.depth < 0;
+  double leastGain = isOpen ? 0.0001 : shape.columns < 0 ? 0.003 : 0.015;
+  size_t most = isOpen && isAsynchronous(facts.engine) ? 48 : 16;
   SmallVector<ProductShape<double>, 0> shapes = sampleShapes(shape);
   SmallVector<ProductSchedule> all = listSchedules(facts, shape), chosen;
   auto costs = llvm::map_to_vector(all, [&](const ProductSchedule &schedule) {
@@ -511,7 +515,7 @@ offload::chooseSchedules(const ProductFacts &facts,
       total += std::min(old, own);
     return total;
   };
-  while (!all.empty() && chosen.size() < kMostKernels) {
+  while (!all.empty() && chosen.size() < most) {
     const auto *next = llvm::min_element(costs, [&](auto &lhs, auto &rhs) {
       return getTotal(lhs) < getTotal(rhs);
     });

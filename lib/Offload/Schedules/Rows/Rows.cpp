@@ -71,6 +71,17 @@ Refusal RowsSchedule::suits(linalg::GenericOp, const Fusion &fusion) const {
 
 Refusal RowsSchedule::admits(Joining &joining) const {
   Group &group = joining.group;
+  // A vector that follows a reduction is best computed in that one's kernel.
+  if (joining.isMap() && joining.kept == group.reduced &&
+      (group.kept != 0 || joining.isStored))
+    if (const Group *earlier =
+            joining.grouping.findEarlierReduction(joining.member.op);
+        earlier && earlier->schedule == this &&
+        (group.kept | earlier->kept) != 0)
+      return group.kept != 0
+                 ? "its first user would compute it again for each row"
+                 : "it is needed later too, and so stays with its own "
+                   "reduction";
   if (joining.isMap())
     return joining.kept == (group.kept | group.reduced) ||
                    (!joining.isStored && contains(group.kept, joining.kept))
@@ -144,7 +155,8 @@ static void pickSplit(Chooser &b, const RowPlan &schedule, Value parts,
 /// be split among workgroups, with one more kernel for each stage.
 static void splitRows(Chooser &b, const Fusion &fusion, const RowPlan &schedule,
                       int64_t shortest, function_ref<void()> pickWhole) {
-  constexpr unsigned kStepsOfThread = 16;
+  // A split pays from the first number of steps on, and then leaves the second.
+  constexpr unsigned kLongWalk = 32, kStepsOfThread = 4;
   unsigned width = schedule.packet.width,
            each = schedule.block / schedule.threads *
                   (schedule.isAcross ? width : 1),
@@ -152,11 +164,11 @@ static void splitRows(Chooser &b, const Fusion &fusion, const RowPlan &schedule,
   Expression length = b.getSize(fusion.getSize(fusion.reduced)),
              groups = divideUp(b.getSize(fusion.getSize(fusion.kept)), each)
                           .apply<arith::MaxUIOp>(1),
+             steps =
+                 length / (schedule.threads * (schedule.isAcross ? 1 : width)),
              parts = (b.index(wanted) / groups)
-                         .apply<arith::MinUIOp>(
-                             length / (schedule.threads * kStepsOfThread *
-                                       (schedule.isAcross ? 1 : width)));
-  b.when((parts > 1) & (length > shortest),
+                         .apply<arith::MinUIOp>(steps / kStepsOfThread);
+  b.when((parts > 1) & (steps > kLongWalk - 1) & (length > shortest),
          [&] { pickSplit(b, schedule, parts, int64_t(wanted) * each); },
          pickWhole);
 }

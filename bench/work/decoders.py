@@ -1,0 +1,63 @@
+"""Unedited decoders of transformers with a static cache, in the shapes of well-known models."""
+
+import sys
+from typing import Any
+
+import torch
+import transformers
+from counts.assembly import ROOT
+
+sys.path.append(str(ROOT / "examples/python"))
+from decoder import Step
+
+CACHED, ROOM, PREFILL = 1024, 128, 2048
+
+
+def shape(
+    width: int, inner: int, layers: int, heads: int, words: int, ties: bool
+) -> dict[str, Any]:
+    return {
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+        "num_key_value_heads": 8,
+        "vocab_size": words,
+        "tie_word_embeddings": ties,
+    }
+
+
+# Only the two of Llama have served for tuning.
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "llama_1b": ("llama", shape(2048, 8192, 16, 32, 128256, ties=True)),
+    "llama_8b": ("llama", shape(4096, 14336, 32, 32, 128256, ties=False)),
+    "qwen3_2b": ("qwen3", shape(2048, 6144, 28, 16, 151936, ties=True)),
+    "gemma_2b": ("gemma", shape(2048, 16384, 18, 8, 256000, True) | {"num_key_value_heads": 1}),
+    "gpt2": ("gpt2", {"n_positions": CACHED + ROOM}),
+}
+CASES = [f"llama_{size}.{batch}" for size in ("1b", "8b") for batch in (1, 8, 32)]
+CASES += ["llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
+
+
+def build(case: str, device: str) -> tuple[Step, torch.Tensor]:
+    """The step and its tokens. On the CPU, the weights have no values and take no memory."""
+    name, work = case.split(".")[:2]
+    kind, settings = MODELS[name]
+    config = transformers.AutoConfig.for_model(kind, **settings)
+    torch.manual_seed(0)
+    with torch.device("meta" if device == "cpu" else device):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    if device == "cpu":
+        model.to_empty(device=device).tie_weights()
+    batch, count = (1, PREFILL) if work == "prefill" else (int(work), 1)
+    step = Step(model.eval().requires_grad_(False), batch, max(count, CACHED + ROOM))
+    return step, torch.randint(5, 999, (batch, count), device=device)
+
+
+def count_bytes(step: Step) -> int:
+    """Of the weights and the cache that a step must read. It needs few rows of an embedding."""
+    head = step.model.get_output_embeddings().weight
+    tables = [own.weight for own in step.modules() if isinstance(own, torch.nn.Embedding)]
+    weights = sum(own.nbytes for own in step.parameters())
+    cache = sum(2 * own.keys[:, :, :CACHED].nbytes for own in step.cache.layers)
+    return weights - sum(own.nbytes for own in tables if own is not head) + cache

@@ -1,0 +1,35 @@
+//===- Kernel.h - A kernel for matrices times a vector ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_KERNEL_H
+#define LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_KERNEL_H
+
+#include "Offload/Emit/KernelBuilder.h"
+
+namespace mlir::lane::offload {
+
+/// The most sums that a thread keeps at once.
+constexpr unsigned kMostMatVecSums = 8;
+
+/// A workgroup takes some rows. Each of its threads takes the same columns of
+/// them all, and so computes its elements of the vector only once.
+struct MatVecPlan {
+  unsigned width, threads, rows;
+};
+
+/// The input that has an element for each term of `sum`, if that multiplies it
+/// by a vector.
+const Access *findMatrix(const Fusion &fusion, const Reduction &sum);
+/// The reductions that have a result for each row.
+SmallVector<const Reduction *> findRowSums(const Fusion &fusion);
+/// The reduced axes, with the one last along which the matrix is contiguous.
+SmallVector<int> orderColumns(const Fusion &fusion);
+
+void launchMatVecs(KernelBuilder &b, ArrayRef<Fusion> parts, MatVecPlan plan);
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_KERNEL_H

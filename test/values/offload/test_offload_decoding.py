@@ -1,0 +1,119 @@
+"""What a decoder's step needs: matrices times a vector, and attention for few queries."""
+
+import itertools
+
+import numpy as np
+from harness import assemble, sample, split_by_target, tool
+from offload.linalg_program import OFFLOAD_TARGETS, Program, list_launches, offload
+from offload.test_offload_attention import attend, plain
+from offload.test_offload_rows import OffloadTest, normal
+from tile_ops.matmul import draw
+
+
+def normalize(p, x, gain):
+    """A layer norm, whose second total needs its first."""
+    count = x.shape[0]
+    mean = p.apply("arith.divf", p.reduce("arith.addf", x, "k->0"), count)
+    rest = p.map("arith.subf", x, mean)
+    variance = p.apply(
+        "arith.divf", p.reduce("arith.addf", p.map("arith.mulf", rest, rest), "k->0"), count
+    )
+    return p.map("arith.mulf", p.map("arith.mulf", rest, p.map("math.rsqrt", variance)), gain)
+
+
+@split_by_target
+class MatVecTest(OffloadTest):
+    targets = OFFLOAD_TARGETS
+
+    def test_sizes_and_types(self):
+        shapes = [(128, 128), (131, 200), (1100, 333), (2200, 136), (300, 4104), (129, 18000)]
+        cases = [(*shape, own) for shape in shapes for own in ("bf16", "f32", "i8")]
+        for rows, length, element in sample(cases, 5):
+            p, w, x = Program(), draw(rows, length), draw(length, seed=1)
+            product = p.contract("nk,k->n", p.argument(w, element), p.argument(x, element))
+            self.check(p.give(product), w @ x, kernels="matvec")
+
+    def test_a_norm_and_its_three_products_are_one_launch(self):
+        for length in (160, 4200):
+            p, x, gain = Program(), normal(length) + 1, normal(1, length)[0]
+            vector = normalize(p, p.argument(x), p.argument(gain))
+            weights = [normal(rows, length) for rows in (520, 130, 131)]
+            p.give(*(p.contract("nk,k->n", p.argument(w), vector) for w in weights))
+            exact = (x - x.mean(dtype=np.float64)) / x.std(dtype=np.float64) * gain
+            self.check(p, *(w @ exact for w in weights), kernels="matvec", atol=1e-3)
+        for target in self.targets:
+            assemble(offload(p.source(), target)[0], target)
+
+    def test_a_gated_layer_with_its_residual_is_two(self):
+        p, x = Program(), draw(128, most=1)
+        gate, up, down = draw(600, 128, most=1), draw(600, 128, most=1, seed=1), draw(128, 600)
+        given = p.argument(x)
+        halves = [p.contract("nk,k->n", p.argument(w), given) for w in (gate, up)]
+        inner = p.map("arith.mulf", p.map("math.absf", halves[0]), halves[1])
+        p.give(p.map("arith.addf", p.contract("nk,k->n", p.argument(down), inner), given))
+        self.check(p, down @ (abs(gate @ x) * (up @ x)) + x, kernels="matvec matvec")
+
+    def test_infinities_stay_in_their_rows(self):
+        """Threads past the end of a row, or of the matrix, load its last elements again."""
+        p, w, x = Program(), draw(1101, 136) * 1.0, abs(draw(136)) + 1
+        w[-1, -1], w[5, -1] = np.inf, np.nan
+        p.give(p.contract("nk,k->n", p.argument(w), p.argument(x)))
+        self.check(p, w @ x, kernels="matvec")
+
+    def test_a_matrix_with_its_rows_side_by_side_stays_a_reduction(self):
+        p, w, x = Program(), draw(200, 160), draw(200)
+        p.give(p.contract("kn,k->n", p.argument(w), p.argument(x)))
+        self.check(p, x @ w, kernels="columns")
+
+    def test_weights_are_loaded_while_an_earlier_kernel_of_the_call_ends(self):
+        """The simulator would report an early load of what that kernel writes."""
+        p, x, w = Program(), draw(256, most=1), draw(256, 256, most=1)
+        given = p.argument(w)
+        first = p.contract("nk,k->n", given, p.argument(x))
+        p.give(p.contract("nk,k->n", given, first))
+        self.check(p, w @ (w @ x), kernels="matvec matvec")
+        flags = "--offload", "--target=sm90", "--emit=asm"
+        kernels = tool("lane-compile", *flags, stdin=p.source()).stdout.split(".entry")[1:]
+        loads = [own.partition("griddepcontrol.wait")[0].count("ld.global") for own in kernels]
+        self.assertEqual(loads, [0, 1])
+
+
+@split_by_target
+class FewQueriesTest(OffloadTest):
+    targets = OFFLOAD_TARGETS
+
+    def test_long_keys_are_split(self):
+        for element, keys in sample([("f16", 1100), ("bf16", 2048), ("f32", 700)], 2):
+            p, expected = attend(plain, (2, 4, keys, 64, 64), element)
+            self.check(p, expected, kernels="attention merge", atol=2e-3)
+
+    def test_parts_that_are_wholly_hidden_add_nothing(self):
+        def hide_most(p, scores, values):
+            bias = np.where(np.arange(900) // 200 == 2, normal(900) * 20, -np.inf)
+            return p.map("arith.addf", scores, p.argument(bias)), values + bias.astype(np.float32)
+
+        p, expected = attend(hide_most, (3, 8, 900, 32, 48))
+        self.check(p, expected, kernels="attention merge", atol=4e-3)
+
+    def test_a_cache_is_read_only_as_far_as_a_length_on_the_device(self):
+        for queries, length in sample(itertools.product((4, 70), (1, 128, 300, 1200)), 3):
+
+            def hide_rest(p, scores, values, length=length):
+                body = """%j = linalg.index 0 : index
+                  %key = arith.index_cast %j : index to i64
+                  %r0 = arith.cmpi slt, %key, %x0 : i64"""
+                blank = p.empty(scores.sizes[2:], "i1")
+                [sees] = p.generic([""], "t", [p.argument(np.array(length), "i64")], body, [blank])
+                hidden = f"%r0 = arith.select %x1, %x0, {p.scalar(-np.inf, 'f32')} : f32"
+                values[..., length:] = -np.inf
+                return p.map(hidden, scores, sees), values
+
+            p, expected = attend(hide_rest, (2, queries, 1200, 64, 64))
+            p.arrays[2][:, -(-length // 128) * 128 :] = np.nan
+            self.check(p, expected, kernels="attention( merge)?", atol=2e-3)
+
+    def test_a_split_may_be_named(self):
+        p, expected = attend(plain, (2, 70, 150, 64, 64))
+        self.check(p.overrule("keys = 32, split = 4"), expected, atol=2e-3)
+        for target in self.targets:
+            self.assertEqual(list_launches(p.source(), target), ["attention", "merge"])
