@@ -117,7 +117,7 @@ PROGRAMS: dict[str, tuple[Callable[[int], str], int]] = {
     "cache": (write_cache, 100),
     "equal-matmuls": (lambda count: write_products([128] * (count + 1)), 100),
     "distinct-matmuls": (
-        lambda count: write_products([128 + 16 * n for n in range(count + 1)]),
+        lambda count: write_products([128 + 1600 * n // count for n in range(count + 1)]),
         10,
     ),
 }

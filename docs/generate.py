@@ -127,8 +127,6 @@ def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[s
             "The worst": f"`{min(cases, key=lambda case: rate(cases[case]))}`",
         }
         first = next(iter(cases.values()))
-        if "dynamic" in first:
-            row["With dynamic sizes"] = spread([rate(own, "dynamic") for own in cases.values()])
         if "copy" in first:
             # A sum reads what a copy does, and writes nothing.
             share = 0.5 if names[0].endswith("sum") else 1
@@ -146,6 +144,31 @@ def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[s
         if name not in PRODUCTS
     }
     return {"linalg_products": table("Kind", products), "linalg_others": table("Work", others)}
+
+
+def make_product_table(cases: dict[str, dict[str, float]]) -> str:
+    rows = {}
+    for element in ("bf16", "f32", "f64"):
+        own = [times for name, times in cases.items() if name.endswith(element)]
+        rows[element] = {
+            "Shapes": len(own),
+            "With static sizes": spread([*map(rate, own)]),
+            "With dynamic sizes": spread([rate(times, "dynamic") for times in own]),
+        }
+    return table("Type", rows)
+
+
+def make_decoder_table(cases: dict[str, dict[str, float]]) -> str:
+    rows = {}
+    for case, times in cases.items():
+        name, work = case.split(".")
+        ours, is_step = times["Lanewise"], work != "prefill"
+        rows[f"`{name}`, " + (f"batch {work}" if is_step else "2,048 new tokens")] = {
+            "Microseconds": f"{ours:.0f}",
+            "Share": f"{times['floor'] / ours:.2f}" * is_step,
+            "Over `torch.compile`": f"{times['torch.compile'] / ours:.2f}",
+        }
+    return table("Step", rows)
 
 
 def make_convolution_tables(results: dict[str, Any]) -> dict[str, str]:
@@ -248,6 +271,8 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         **make_linalg_tables(results["linalg_us"]),
         **make_convolution_tables(results),
         "models": make_model_table(results["model_us"]),
+        "decoders": make_decoder_table(results["decode_us"]),
+        "product_types": make_product_table(results["product_us"]),
         "scans": make_scan_table(results["scan_us"]),
         "linalg_counts": table("Chip and work", results["linalg_counts"]),
         "encoder": table(

@@ -111,3 +111,12 @@ func.func @misspelled(%x: !t) -> !t {
   %y = linalg.matmul {lane.shedule = {tile = [64, 64, 16]}} ins(%x, %x : !t, !t) outs(%x : !t) -> !t
   return %y : !t
 }
+
+// -----
+
+func.func @contradiction(%x: tensor<8xf32>) -> tensor<9xf32> {
+  %open = tensor.cast %x : tensor<8xf32> to tensor<?xf32>
+  // expected-error @+1 {{a cast may only hide sizes or show them}}
+  %y = tensor.cast %open : tensor<?xf32> to tensor<9xf32>
+  return %y : tensor<9xf32>
+}

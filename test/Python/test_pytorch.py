@@ -84,6 +84,17 @@ class CompileTest(Case):
         a, b = torch.tensor([[1, -1, 1e10, 3, -5], [0.1, 0.1, 3, torch.inf, 2]])
         self.check(lambda a, b: (a // b, a.fmod(b), a % b), a, b)
 
+    def test_ranges_keep_their_length(self):
+        def count(x):
+            narrow = torch.arange(1001, dtype=torch.bfloat16)
+            return (
+                narrow * x,
+                torch.arange(0.5, 2, 0.1),
+                torch.arange(9, 0, -2, dtype=torch.float32),
+            )
+
+        self.check(count, torch.ones(1, dtype=torch.bfloat16))
+
     def test_gelu_has_the_constants_of_pytorch(self):
         self.check(nn.GELU("tanh"), torch.linspace(-4, 4, 99))
 

@@ -103,7 +103,9 @@ class WheelTest(unittest.TestCase):
         )
 
         (site / "lanewise/compiler").symlink_to(self.package / "compiler")
-        self.run_tests(MLIR_PYTHON, "test_frameworks", "test_pytorch", paths=[site])
+        self.run_tests(
+            MLIR_PYTHON, "test_frameworks", "test_pytorch", "test_decoders", paths=[site]
+        )
         self.check_pages(MLIR_PYTHON, wants_torch=True, PYTHONPATH=site)
         said = self.call(MLIR_PYTHON, "examples/python/call_from_torch.py", PYTHONPATH=site)
         self.assertIn("matches", said)

@@ -12,6 +12,7 @@
 #include "lanewise/Dialect/LaneOps.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -75,11 +76,25 @@ static LogicalResult checkSchedule(Operation *op) {
                            << "; put that on the product or the reduction";
 }
 
+/// The verifier sees only one cast at a time.
+static LogicalResult checkCast(Operation *op) {
+  auto cast = dyn_cast<tensor::CastOp>(op);
+  constexpr unsigned kLongestChain = 8;
+  auto earlier = cast;
+  for (unsigned steps = 0; earlier && steps < kLongestChain;
+       ++steps, earlier = earlier.getSource().getDefiningOp<tensor::CastOp>())
+    if (Type type = earlier.getSource().getType();
+        failed(verifyCompatibleShape(type, cast.getType())))
+      return op->emitOpError() << "makes " << cast.getType() << " of a " << type
+                               << "; a cast may only hide sizes or show them";
+  return success();
+}
+
 LogicalResult offload::checkOps(func::FuncOp function) {
   WalkResult result = function.getBody().walk([](Operation *op) {
-    return WalkResult(failure(failed(checkTensors(op)) ||
-                              failed(checkElementwise(op)) ||
-                              failed(checkSchedule(op))));
+    return WalkResult(
+        failure(failed(checkTensors(op)) || failed(checkElementwise(op)) ||
+                failed(checkCast(op)) || failed(checkSchedule(op))));
   });
   return failure(result.wasInterrupted());
 }

@@ -1,5 +1,6 @@
 """Decompositions of the ops on floats that torch-mlir lowers wrongly, mostly for NaN."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -64,6 +65,19 @@ def divide(a: Tensor, b: Any, rounding_mode: str | None = "floor") -> Any:
     return torch.where(b == 0, a / b, whole).to(dtype)
 
 
+def count(*bounds: Any, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    """torch-mlir would find the length in the type of the result."""
+    start, end, step = (*(0, *bounds)[len(bounds) > 1 :], 1)[:3]
+    are_whole = not any(isinstance(own, float) for own in bounds)
+    if are_whole and not (dtype and dtype.is_floating_point):
+        return NotImplemented
+    dtype = dtype or torch.get_default_dtype()
+    if are_whole:
+        return torch.arange(start, end, step, device=options.get("device")).to(dtype)
+    places = torch.arange(math.ceil((end - start) / step), device=options.get("device"))
+    return (places.double() * step + start).to(dtype)
+
+
 def on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
     def decompose(*operands: Any, **options: Any) -> Any:
         is_float = any(torch.is_tensor(own) and own.is_floating_point() for own in operands)
@@ -88,4 +102,4 @@ CORRECTIONS = {
         (divide, aten.floor_divide.default, aten.div.Tensor_mode, aten.div.Scalar_mode),
     ]
     for op in ops
-}
+} | dict.fromkeys([aten.arange.default, aten.arange.start, aten.arange.start_step], count)
