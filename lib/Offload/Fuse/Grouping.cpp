@@ -231,6 +231,12 @@ Refusal Joining::admitReduction() const {
   return {};
 }
 
+Refusal Joining::admitAlone(const Schedule &schedule, StringRef taken) const {
+  if (isMap())
+    return admitMap();
+  return group.schedule == &schedule ? taken.str() : admitReduction();
+}
+
 /// `product` is `op`, or the one that it narrows. It may be null.
 Refusal Grouping::checkClaims(const Group &group, linalg::GenericOp op,
                               linalg::GenericOp product) {

@@ -58,6 +58,8 @@ struct Joining {
   /// The rule for a reduction: it keeps the group's kept axes, and runs over
   /// its reduced ones.
   Refusal admitReduction() const;
+  /// Both, for a schedule that takes one reduction. `taken` refuses a second.
+  Refusal admitAlone(const Schedule &schedule, StringRef taken) const;
 
   Grouping &grouping;
   Group &group;

@@ -44,6 +44,7 @@ private:
   void copyOperand(ReadOp read, ValueRange last);
   void copyResult(WriteOp write, ValueRange last);
   void orderOperands(FusionOp op);
+  void orderResults(FusionOp op);
 
   Editor &editor;
   Storages storages;
@@ -411,6 +412,37 @@ void LayoutChooser::orderOperands(FusionOp op) {
       suggest(input.op, listIndices(fusion, input.op, fusion.reduced));
 }
 
+/// Its tiles span several axes of a result only if those lie together, as they
+/// do in its operands. Attention and maps can read the heads wherever they are.
+void LayoutChooser::orderResults(FusionOp op) {
+  Fusion fusion(op.getPart());
+  SmallVector<Contraction, 2> products = findProducts(fusion);
+  if (products.empty() || &findSchedule(op) != &getProductSchedule())
+    return;
+  Tuple sides[2];
+  for (auto [value, axes, indices] :
+       llvm::zip_equal(products.front().sides, products.front().own, sides)) {
+    const Access *input = fusion.findInput(value);
+    if (!input)
+      return;
+    indices = listIndices(fusion, input->op, axes);
+  }
+  for (const Access &output : fusion.outputs) {
+    Storage *storage = storages.find(output.op);
+    if (!storage || llvm::any_of(storage->accesses, [&](Operation *access) {
+          auto user = cast<FusionOp>(access->getParentOp());
+          return user != op && (isa<WriteOp>(access) ||
+                                &findSchedule(user) == &getProductSchedule());
+        }))
+      continue;
+    for (unsigned side : {0, 1})
+      if (Tuple last = llvm::to_vector<2>(
+              llvm::concat<Value>(sides[1 - side], sides[side]));
+          last.size() > 2 && endsWith(output.op, last.back()))
+        suggest(output.op, last);
+  }
+}
+
 void LayoutChooser::run() {
   auto products = llvm::filter_to_vector(
       collectHostOps<FusionOp>(editor.function),
@@ -432,6 +464,9 @@ void LayoutChooser::run() {
   // These wishes do not spread, as a filter's layout is no concern of others.
   for (const auto &[access, last] : needs)
     suggest(access, last);
+  for (FusionOp op : products)
+    if (!visited.contains(op))
+      orderResults(op);
   for (auto [access, last] : needs) {
     if (endsWith(access, last.back()))
       continue;

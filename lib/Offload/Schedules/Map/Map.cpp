@@ -55,11 +55,8 @@ public:
                                       : "";
   }
   Refusal admits(Joining &joining) const override {
-    if (joining.isMap())
-      return joining.admitMap();
-    return joining.group.schedule == this
-               ? "its first user runs a loop of its own in each thread"
-               : joining.admitReduction();
+    return joining.admitAlone(
+        *this, "its first user runs a loop of its own in each thread");
   }
   bool isFallback() const override { return true; }
   size_t countMostParts() const override { return 1; }

@@ -47,7 +47,11 @@ Refusal TileSchedule::admits(Joining &joining) const {
         return user && !contains(group.kept, getAxes(user->axes)) &&
                linalg::GenericOp(user->op).isDpsInput(&use);
       }))
-    return joining.admitMap();
+    // Its indices would keep a tile from spanning several axes.
+    return joining.kept != group.kept && llvm::popcount(joining.kept) > 1 &&
+                   !isArithmetic(op)
+               ? "it gathers, which is better done once before a product"
+               : joining.admitMap();
   if (joining.isStored)
     return "it is needed later too, and a product stores none of its operands";
   if (llvm::any_of(group.getMembers(),

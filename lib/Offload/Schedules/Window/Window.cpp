@@ -28,11 +28,8 @@ public:
   Refusal accepts(const Fusion &fusion) const override;
   Refusal suits(linalg::GenericOp op, const Fusion &fusion) const override;
   Refusal admits(Joining &joining) const override {
-    if (joining.isMap())
-      return joining.admitMap();
-    return joining.group.schedule == this
-               ? "its first user slides a window of its own"
-               : joining.admitReduction();
+    return joining.admitAlone(*this,
+                              "its first user slides a window of its own");
   }
   bool takesWindows() const override { return true; }
   bool overwrites(const Fusion &, const Access &) const override {
