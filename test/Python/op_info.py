@@ -71,8 +71,8 @@ def describe_difference(actual, eager):
         return " ".join(str(error).split())
 
 
-def judge(op, kind, seed, count):
-    """The outcome, and what was said."""
+def judge(op, kind, seed, count, fallback=False):
+    """The outcome, and what was said. Where some samples are left to PyTorch, the rest must be right."""
     dtype, target, tolerance = TYPES[kind]
 
     def run(samples):
@@ -91,17 +91,19 @@ def judge(op, kind, seed, count):
     except Exception as error:
         return "empty", str(error)
     torch.compiler.reset()
-    options = {"target": target, "fallback": False}
+    options = {"target": target, "fallback": fallback}
     with mock.patch.object(backend, "compile_graph", wraps=lowering.compile_graph) as compiles:
         try:
             fast = torch.compile(lambda: run(samples), backend="lanewise", options=options)
             actual = tree_leaves(fast())
         except Exception as error:
             said = " ".join(str(error).split())
-            if "torch-mlir cannot" in said:
-                return "unlowered", said
-            if re.search("complex or sparse|depends on elements|not an op of ATen", said):
-                return "foreign", said
+            is_foreign = re.search("complex or sparse|depends on elements|not an op of ATen", said)
+            if left := "unlowered" if "torch-mlir cannot" in said else is_foreign and "foreign":
+                rest = (
+                    ("", "") if fallback else judge(op, kind, seed, min(count, 12), fallback=True)
+                )
+                return rest if rest[0] == "wrong" else (left, said)
             return "refused" if compiles.called or "lanewise" in said else "empty", said
     for triple in zip(actual, eager, exact, strict=True):
         if compiles.called and not is_close(*triple, tolerance):
@@ -129,7 +131,7 @@ def make_page(rows):
         names[worst[name]].append(f"`{name}`")
     lines = ["# PyTorch's ops", ""]
     lines += [
-        "`test/Python/op_info.py --table` writes this page. It runs samples from the OpInfo database of",
+        "`test/Python/op_info.py --samples 1000 --table` writes this page. It runs samples from the OpInfo database of",
         f"PyTorch {torch.__version__} through [the back end](../using/pytorch.md), with no fallback: in f32 on the simulator",
         "of sm90, and in bf16 on that of gfx942. By default, PyTorch runs whatever is not compiled.",
         "Ops with random or undefined results are left out.",

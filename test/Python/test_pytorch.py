@@ -95,6 +95,15 @@ class CompileTest(Case):
 
         self.check(count, torch.ones(1, dtype=torch.bfloat16))
 
+    def test_what_torch_mlir_gets_wrong_is_left_to_pytorch(self):
+        def run(x, places, weights):
+            bags = functional.embedding_bag(places, x, mode="sum", per_sample_weights=weights)
+            return (x + 1e4).logcumsumexp(0), bags
+
+        arguments = torch.randn(5, 4), torch.tensor([[0, 3], [2, 2]]), torch.randn(2, 2)
+        with self.assertWarnsRegex(UserWarning, "logcumsumexp"):
+            self.check(run, *arguments, fallback=True)
+
     def test_gelu_has_the_constants_of_pytorch(self):
         self.check(nn.GELU("tanh"), torch.linspace(-4, 4, 99))
 

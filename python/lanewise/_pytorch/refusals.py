@@ -23,6 +23,10 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import map_arg
 
 COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor")
+# torch-mlir takes these, but gives wrong values.
+MISLOWERED = {aten.logcumsumexp: "keep it from overflowing"} | dict.fromkeys(
+    [aten.embedding_bag, aten._embedding_bag, aten._embedding_bag_forward_only], "heed its weights"
+)
 
 
 def is_pytorchs(node: Node, device: torch.device) -> bool:
@@ -45,6 +49,8 @@ def refuse(node: Node) -> str:
         return "it is not an op of ATen"
     if node.target._schema.is_mutable:  # type: ignore[union-attr]
         return "it changes its operand"
+    if failing := MISLOWERED.get(get_packet(node)):
+        return f"torch-mlir cannot {failing}"
     if has_unknown_size(node):
         return "the size of its result depends on elements"
     tensors = list_tensors(node, *node.all_input_nodes)
