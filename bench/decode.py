@@ -39,10 +39,20 @@ def start_bench(options: argparse.Namespace) -> Any:
     return Bench(options.folder, not options.alone)
 
 
+def summarise(results: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """A hot card slows the sum, so its best rate serves for all cases."""
+    timed = {name: own for name, own in results.items() if "us" in own}
+    best = max((own["rate"] for own in timed.values()), default=0)
+    return {
+        name: own["us"] | {"floor": round(own["bytes"] / best, 1)} for name, own in timed.items()
+    }
+
+
 def show(results: dict[str, Any]) -> None:
+    figures = summarise(results)
     for name, own in results.items():
-        if "us" in own:
-            print(f"{name}: a share of {own['floor'] / own['us'][OURS]:.2f}, in µs {own['us']}")
+        if times := figures.get(name):
+            print(f"{name}: a share of {times['floor'] / times[OURS]:.2f}, in µs {times}")
         else:
             print(f"FAILED {name}: {own}")
 
@@ -69,8 +79,7 @@ def main() -> None:
     if "measure" in steps or "show" in steps:
         show(json.loads(saved.read_text()))
     if "keep" in steps:
-        results = json.loads(saved.read_text())
-        keep("decode_us", {k: v["us"] | {"floor": v["floor"]} for k, v in results.items()})
+        keep("decode_us", summarise(json.loads(saved.read_text())))
 
 
 if __name__ == "__main__":

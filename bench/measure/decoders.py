@@ -58,10 +58,11 @@ class Bench:
         graphs = {name: capture(partial(rewind, own), 1) for name, own in rivals.items()}
         plain = torch.ones(1 << 28, device="cuda")
         times = race(graphs | {"sum": plain.sum}, 2, 7)
-        floor = times.pop("sum") * count_bytes(step) / plain.nbytes
+        rate = plain.nbytes / (1e3 * times.pop("sum"))
         return {
             "us": {name: round(1e3 * ms, 1) for name, ms in times.items()},
-            "floor": round(1e3 * floor, 1),
+            "bytes": count_bytes(step),
+            "rate": rate,
             "error": error,
             "kernels": {name: list_kernels(own, 1) for name, own in graphs.items()},
         }

@@ -102,3 +102,31 @@ func.func @shifted(%x: !row) -> !row {
   %z = tensor.insert_slice %y into %x[4][60][1] : tensor<60xf32> into !row
   return %z : !row
 }
+
+// The heads stay beside each other, so that a tile can span several.
+// CHECK-LABEL: func.func @heads
+// CHECK: lane_fuse.fusion "product" into(%{{.*}} : tensor<48x4x16xf32>)
+func.func @heads(%x: tensor<48x32xf32>, %w: tensor<4x16x32xf32>) -> tensor<4x48x8xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<4x48x16xf32>
+  %heads = linalg.contract indexing_maps = [affine_map<(h, m, d, k) -> (m, k)>,
+      affine_map<(h, m, d, k) -> (h, d, k)>, affine_map<(h, m, d, k) -> (h, m, d)>]
+      ins(%x, %w : tensor<48x32xf32>, tensor<4x16x32xf32>)
+      outs(%zeros : tensor<4x48x16xf32>) -> tensor<4x48x16xf32>
+  %low = tensor.extract_slice %heads[0, 0, 0] [4, 48, 8] [1, 1, 1] : tensor<4x48x16xf32> to tensor<4x48x8xf32>
+  %high = tensor.extract_slice %heads[0, 0, 8] [4, 48, 8] [1, 1, 1] : tensor<4x48x16xf32> to tensor<4x48x8xf32>
+  %y = arith.mulf %low, %high : tensor<4x48x8xf32>
+  return %y : tensor<4x48x8xf32>
+}
+
+// A counter advances last, when nothing needs its old value.
+// CHECK-LABEL: func.func @counter
+// CHECK: lane_fuse.reduce
+// CHECK: arith.addf
+// CHECK-NEXT: lane_fuse.write
+// CHECK-NOT: lane_fuse.fusion
+// CHECK: return
+func.func @counter(%count: !row {lane.donate = 0}, %x: !t) -> (!row, !row) {
+  %next = arith.addf %count, %count : !row
+  %y = linalg.reduce { arith.maximumf } ins(%x : !t) outs(%count : !row) dimensions = [1]
+  return %next, %y : !row, !row
+}

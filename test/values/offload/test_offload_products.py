@@ -95,6 +95,12 @@ class ProductTest(OffloadTest):
             p, product, expected = einsum(spec, sizes)
             self.check(p.give(product), expected, kernels="product")
 
+    def test_a_multiply_and_a_sum_are_a_product(self):
+        a, b, p = draw(3, 40, 48), draw(3, 24, 48, seed=1), Program()
+        terms = p.map("arith.mulf", p.argument(a), p.argument(b), spec="bmk,bnk->bmnk")
+        p.give(p.reduce("arith.addf", terms, "bmnk->bmn"))
+        self.check(p, a @ b.transpose(0, 2, 1), kernels="product")
+
     def test_dynamic_sizes(self):
         shapes = [
             (1, 200, 136),
