@@ -95,7 +95,12 @@ static bool isHiddenProduct(Editor &editor, FusionOp op) {
       return guess(fusion.sizes[axis]) >= kLeastSize;
     });
   };
+  // Tiles would not round the terms to a narrow float.
+  auto isWide = [](const Reduction &sum) {
+    return widenFloat(sum.term.getType()) == sum.term.getType();
+  };
   return fusion.getWindowAxes() == 0 &&
+         llvm::all_of(fusion.reductions, isWide) &&
          getProductSchedule().accepts(fusion).empty() &&
          hasLongAxis(fusion.reduced) &&
          llvm::all_of(findProducts(fusion).front().own, hasLongAxis);

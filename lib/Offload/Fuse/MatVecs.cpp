@@ -34,6 +34,11 @@ static bool isMatVec(Editor &editor, FusionOp op) {
   const Access *matrix = findMatrix(fusion, *findRowSums(fusion).front());
   Subscripts subscripts =
       Spot::of(cast<ReadOp>(matrix->op)).peelViews().subscripts;
+  // A read that runs backwards will become a gather.
+  for (const Subscript &subscript : getSubscripts(matrix->op))
+    if (llvm::any_of(subscript.terms,
+                     [](auto term) { return term.second < 0; }))
+      return false;
   for (const Subscript &subscript : llvm::reverse(subscripts))
     for (auto [index, factor] : subscript.terms)
       if (factor == 1)
@@ -51,6 +56,7 @@ static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op) {
     return {};
   Fusion fusion(op.getPart(), editor.sizes);
   if (fusion.indices.size() != 1 || !fusion.storesReducedAxes() ||
+      fusion.getAxes(fusion.outputs.front().element) == 0 ||
       llvm::any_of(op.getPart(), [&](Operation &inner) {
         // Each workgroup repeats it, so only what is done once may be costly.
         return inner.getNumRegions() != 0 ||

@@ -40,6 +40,7 @@ RULES: dict[str, Callable[[Types], Types]] = {
     "atomic_add": lambda types: types[:1],
     "atomic_load": lambda types: [ir.MemRefType(types[0]).element_type],
     "workspace": fixed("memref<?xi8>"),
+    "acc_extract": lambda types: [ir.Type.parse(str(types[0]).removeprefix("!lane.acc<1x1x")[:-1])],
     "ring": ring,
     "ring_wait": tiles_of_ring,
     "mma": lambda types: types[2:3],

@@ -53,6 +53,17 @@ class MatVecTest(OffloadTest):
         p.give(p.map("arith.addf", p.contract("nk,k->n", p.argument(down), inner), given))
         self.check(p, down @ (abs(gate @ x) * (up @ x)) + x, kernels="matvec matvec")
 
+    def test_a_reversed_matrix_and_a_vector_of_one_total(self):
+        p, w, x = Program(), draw(130, 136), draw(136)
+        matrix, vector = p.argument(w), p.argument(x)
+        blank = p.empty(matrix.sizes, "f32")
+        same = "%r0 = arith.addf %x0, %x0 : f32"
+        [turned] = p.generic([["129 - n", "k"]], "nk", [matrix], same, [blank], list("nk"))
+        total = p.reduce("arith.addf", vector, "k->0")
+        [flat] = p.generic(["0"], "k", [total], same, [p.empty(vector.sizes, "f32")])
+        p.give(p.contract("nk,k->n", turned, vector), p.contract("nk,k->n", matrix, flat))
+        self.check(p, 2 * w[::-1] @ x, 2 * w.sum(1) * x.sum())
+
     def test_infinities_stay_in_their_rows(self):
         """Threads past the end of a row, or of the matrix, load its last elements again."""
         p, w, x = Program(), draw(1101, 136) * 1.0, abs(draw(136)) + 1

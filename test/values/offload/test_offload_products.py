@@ -101,6 +101,14 @@ class ProductTest(OffloadTest):
         p.give(p.reduce("arith.addf", terms, "bmnk->bmn"))
         self.check(p, a @ b.transpose(0, 2, 1), kernels="product")
 
+    def test_narrow_terms_that_another_op_sums_stay_rounded(self):
+        """Each product is 1 + 2^-9 + 2^-20, and the last of those is no part of an f16."""
+        a, p = np.full((16, 32), 1 + 2.0**-10), Program()
+        x = p.argument(a, "f16")
+        terms = p.map("arith.mulf", x, x, spec="mk,nk->mnk")
+        p.give(p.reduce("arith.addf", terms, "mnk->mn", start=-32.0625))
+        self.check(p, np.zeros((16, 16)))
+
     def test_dynamic_sizes(self):
         shapes = [
             (1, 200, 136),
