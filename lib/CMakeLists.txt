@@ -237,6 +237,7 @@ lanewise_library(Offload
   Offload/Fuse/Consumers.cpp
   Offload/Fuse/DeviceNumbers.cpp
   Offload/Fuse/Editor.cpp
+  Offload/Fuse/Epilogues.cpp
   Offload/Fuse/FormFusions.cpp
   Offload/Fuse/Formula.cpp
   Offload/Fuse/Group.cpp
@@ -304,6 +305,7 @@ lanewise_library(Offload
   Offload/Schedules/Product/Thirds.cpp
   Offload/Schedules/Product/Tiles.cpp
   Offload/Schedules/Quotients.cpp
+  Offload/Schedules/Rows/Cross.cpp
   Offload/Schedules/Rows/Kernel.cpp
   Offload/Schedules/Rows/Model.cpp
   Offload/Schedules/Rows/Online.cpp
@@ -313,6 +315,11 @@ lanewise_library(Offload
   Offload/Schedules/Scan/Scan.cpp
   Offload/Schedules/Scan/Totals.cpp
   Offload/Schedules/Schedule.cpp
+  Offload/Schedules/Scores/Kernel.cpp
+  Offload/Schedules/Scores/Match.cpp
+  Offload/Schedules/Scores/Plan.cpp
+  Offload/Schedules/Scores/Recompute.cpp
+  Offload/Schedules/Scores/Scores.cpp
   Offload/Schedules/Sort/Entries.cpp
   Offload/Schedules/Sort/Merges.cpp
   Offload/Schedules/Sort/Radix.cpp

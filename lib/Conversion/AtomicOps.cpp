@@ -69,7 +69,10 @@ void lane::convertAtomicOps(const Kernel &kernel) {
             })
             .Case([&](AtomicAddOp add) {
               return LLVM::AtomicRMWOp::create(
-                  b, LLVM::AtomicBinOp::add, locate(b, add), add.getValue(),
+                  b,
+                  isa<FloatType>(add.getType()) ? LLVM::AtomicBinOp::fadd
+                                                : LLVM::AtomicBinOp::add,
+                  locate(b, add), add.getValue(),
                   getOrdering(add.getAcquire(), add.getRelease()),
                   getScope(add));
             })

@@ -452,15 +452,36 @@ LogicalResult AccElementwiseOp::verify() {
   return verifyShapes(*this, /*repeats=*/false);
 }
 
+/// The region of `op` gets an element of each operand, and then its place.
+static LogicalResult verifyElements(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  SmallVector<Type> types = llvm::map_to_vector(op->getOperands(), getElement);
+  types.append(2, IndexType::get(op->getContext()));
+  if (llvm::equal(body.getArgumentTypes(), types))
+    return success();
+  return op->emitOpError() << "region takes ("
+                           << TypeRange(body.getArgumentTypes())
+                           << "); it needs the elements, then m and n: ("
+                           << types << ")";
+}
+
+LogicalResult AccForEachOp::verifyRegions() {
+  if (getValues().empty())
+    return emitOpError("needs at least one accumulator");
+  auto first = cast<AccType>(getValues().front().getType());
+  for (Type type : getValues().getTypes())
+    if (!agree(cast<AccType>(type).getShape(), first.getShape()))
+      return emitOpError() << "takes " << first << " and " << type
+                           << "; use lane.acc_broadcast to match shapes";
+  if (getBody().front().back().getNumOperands() != 0)
+    return emitOpError("region yields a value; lane.acc_map takes one");
+  return failure(failed(verifyElements(*this)) ||
+                 failed(verifyIsPerThread(*this)));
+}
+
 LogicalResult AccMapOp::verifyRegions() {
-  Block &body = getBody().front();
-  SmallVector<Type> types = llvm::map_to_vector(getValues(), getElement);
-  types.append(2, IndexType::get(getContext()));
-  if (!llvm::equal(body.getArgumentTypes(), types))
-    return emitOpError() << "region takes ("
-                         << TypeRange(body.getArgumentTypes())
-                         << "); it needs the elements, then m and n: (" << types
-                         << ")";
+  if (failed(verifyElements(*this)))
+    return failure();
   Type element = getElement(getResult());
   YieldOp yield = findYield(getBody());
   if (!yield || !llvm::equal(yield.getOperandTypes(), ArrayRef(element)))
@@ -469,18 +490,35 @@ LogicalResult AccMapOp::verifyRegions() {
                  failed(verifyShapes(*this, /*repeats=*/true)));
 }
 
+/// `op` must give the elements of its operand in `shape`.
+static LogicalResult verifyResult(Operation *op, ArrayRef<int64_t> shape) {
+  auto type = cast<AccType>(op->getResult(0).getType());
+  Type element = getElement(op->getOperand(0));
+  if (agree(shape, type.getShape()) && element == type.getElementType())
+    return success();
+  return op->emitOpError() << "gives " << type << "; it should give "
+                           << AccType::get(op->getContext(), shape, element);
+}
+
+template <typename OpT>
+static LogicalResult verifyAlong(OpT op) {
+  if (op.getDim() == MatrixDim::K)
+    return op.emitOpError("is over k, but an accumulator has only m and n");
+  return verifyKind(op, op.getKind(), getElement(op.getValue()));
+}
+
 LogicalResult AccReduceOp::verify() {
-  if (getDim() == MatrixDim::K)
-    return emitOpError("is over k, but an accumulator has only m and n");
-  AccType from = getValue().getType();
-  SmallVector<int64_t> shape(from.getShape());
+  SmallVector<int64_t> shape(getValue().getType().getShape());
   shape[getDim() == MatrixDim::N] = 1;
-  if (!agree(shape, getType().getShape()) ||
-      from.getElementType() != getType().getElementType())
-    return emitOpError() << "gives " << getType() << "; it should give "
-                         << AccType::get(getContext(), shape,
-                                         from.getElementType());
-  return verifyKind(*this, getKind(), from.getElementType());
+  return failure(failed(verifyAlong(*this)) ||
+                 failed(verifyResult(*this, shape)));
+}
+
+LogicalResult AccScanOp::verify() { return verifyAlong(*this); }
+
+LogicalResult AccTransposeOp::verify() {
+  ArrayRef<int64_t> shape = getValue().getType().getShape();
+  return verifyResult(*this, {shape[1], shape[0]});
 }
 
 LogicalResult AccBroadcastOp::verify() {
@@ -512,4 +550,23 @@ LogicalResult AccStoreOp::verify() {
                              getDescriptor().getType())))
     return failure();
   return verifyIndices(*this, getDescriptor(), getIndices());
+}
+
+LogicalResult AccAddOp::verify() {
+  Type element = getElement(getValue());
+  if (!element.isF32() && !element.isF64() && !element.isInteger(32))
+    return emitOpError() << "adds " << element << "; it takes f32, f64 or i32";
+  if (getDescriptor().getType().getElementType() != element)
+    return emitOpError() << "adds " << element << " to "
+                         << getDescriptor().getType().getElementType()
+                         << "; they must be the same";
+  if (bool(getTurn()) != bool(getCounters()))
+    return emitOpError("needs both a turn and a counter, or neither");
+  size_t rank = getCounters() ? getCounters().getType().getRank() : 0;
+  if (getCounterIndices().size() != rank)
+    return emitOpError() << "has " << getCounterIndices().size()
+                         << " indices for its counter; that needs " << rank;
+  return failure(failed(verifyNarrowing(*this, getValue().getType(),
+                                        getDescriptor().getType())) ||
+                 failed(verifyIndices(*this, getDescriptor(), getIndices())));
 }

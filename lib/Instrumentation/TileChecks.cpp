@@ -133,7 +133,8 @@ void TileMarking::markSites() {
 void TileMarking::markDescriptor(DescriptorOpInterface op) {
   DescriptorType type = op.getType();
   bool sharesLoads =
-      op.getPeers() && !llvm::all_of(op->getUsers(), llvm::IsaPred<AccStoreOp>);
+      op.getPeers() &&
+      !llvm::all_of(op->getUsers(), llvm::IsaPred<AccStoreOp, AccAddOp>);
   auto describe = [&](TileEvent event, Operands operands,
                       TypedValue<MemRefType> memory) {
     auto parts = memref::ExtractStridedMetadataOp::create(b, memory);
@@ -247,15 +248,15 @@ void TileMarking::mark(Operation *op) {
         emit(TileEvent::AccLoad, {getId(load.getDescriptor())},
              load.getIndices());
       })
-      .Case([&](AccStoreOp store) {
+      .Case<AccStoreOp, AccAddOp>([&](auto store) {
         markRead(store.getValue());
-        emit(TileEvent::AccStore, {getId(store.getDescriptor())},
-             store.getIndices());
+        emit(isa<AccAddOp>(op) ? TileEvent::AccAdd : TileEvent::AccStore,
+             {getId(store.getDescriptor())}, store.getIndices());
       })
-      .Case<AccToTileOp, TileToAccOp, AccElementwiseOp, AccMapOp>(
+      .Case<AccToTileOp, TileToAccOp, AccElementwiseOp, AccMapOp, AccForEachOp>(
           [&](auto) { markRead(op->getOperands()); })
-      .Case<AccReduceOp, AccBroadcastOp, AccExtractOp>(
-          [&](auto reader) { markRead(reader.getValue()); })
+      .Case<AccReduceOp, AccScanOp, AccTransposeOp, AccBroadcastOp,
+            AccExtractOp>([&](auto reader) { markRead(reader.getValue()); })
       .Default([&](Operation *) {
         if (op == &kernel.getBody().front().back())
           return emit(TileEvent::End, {});

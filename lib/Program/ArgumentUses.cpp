@@ -102,7 +102,7 @@ void UseFinder::visit(OpOperand &use, bool isInKernel) {
   if (isa<TileOpInterface>(op) &&
       (!isa<DescriptorOpInterface>(op) || number != 0)) {
     found.isUsedByKernels = true;
-    found.isWritten |= isa<AccStoreOp>(op);
+    found.isWritten |= isa<AccStoreOp, AccAddOp>(op);
     return;
   }
   if (auto branch = dyn_cast<BranchOpInterface>(op)) {

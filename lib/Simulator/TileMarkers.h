@@ -54,6 +54,7 @@ enum class TileEvent : uint8_t {
   /// The descriptor, and the indices.
   AccLoad,
   AccStore,
+  AccAdd,
   /// Pairs of a value, and the one that control flow hands to it.
   Forward,
   End,

@@ -6,7 +6,7 @@
 //
 // Products anchor layouts: their instruction says where its result is, and
 // where it wants an operand A. From there a layout spreads, forwards and
-// backwards, through maps, reductions, broadcasts and scf ops. Any assignment
+// backwards, through the other ops on accumulators and scf ops. Any assignment
 // is right, because an op that gets the wrong layout has its operand converted.
 //
 //===----------------------------------------------------------------------===//
@@ -34,6 +34,8 @@ struct Tie {
   Value whole, part;
   /// The loops around the op that makes the tie.
   unsigned depth;
+  /// Whether it has the transposed layout instead.
+  bool turns;
 };
 
 class LayoutAssignment {
@@ -49,7 +51,18 @@ private:
   bool keepsRows(Value acc) {
     return rowFamilies.contains(families.getOrInsertLeaderValue(acc));
   }
-  TileLayout planFor(Engine engine, Value acc);
+  /// Whose layouts serve where no product decides.
+  Engine getIdleEngine() const {
+    return kernel.getTarget().has(Feature::LdMatrix) ? Engine::MmaSync
+                                                     : Engine::Plain;
+  }
+  TileLayout planShape(Engine engine, Place shape, unsigned subgroups,
+                       bool keepsRows) const;
+  TileLayout planFor(Engine engine, Value acc) {
+    return planShape(engine, getShape(acc), countWorkers(kernel),
+                     keepsRows(acc));
+  }
+  TileLayout planScan(AccScanOp op);
   void anchor(const Chain &chain);
   void anchor(AccToTileOp op);
   bool assign(Value acc, const TileLayout &layout) {
@@ -90,11 +103,13 @@ static TileLayout project(TileLayout layout, Place shape) {
 static bool isAccumulator(Value value) { return isa<AccType>(value.getType()); }
 
 void LayoutAssignment::addTie(Operation *op, Value whole, Value part) {
+  bool turns = isa<AccTransposeOp>(op);
   unsigned depth = 0;
   while ((op = op->getParentOfType<LoopLikeOpInterface>()))
     ++depth;
-  ties.push_back({whole, part, depth});
-  families.unionSets(whole, part);
+  ties.push_back({whole, part, depth, turns});
+  if (!turns)
+    families.unionSets(whole, part);
 }
 
 void LayoutAssignment::findTies() {
@@ -114,9 +129,15 @@ void LayoutAssignment::findTies() {
         equals.unionSets(targets.front(), target);
         addTie(op, target, use.get());
       }
-      if (isa<MmaOp, MmaWaitOp, AccMapOp, AccBroadcastOp>(op))
+      if (isa<MmaOp, MmaWaitOp, AccMapOp, AccBroadcastOp, AccScanOp,
+              AccTransposeOp>(op))
         addTie(op, op->getResult(0), use.get());
+      if (isa<AccForEachOp>(op))
+        addTie(op, op->getOperand(0), use.get());
     }
+    if (auto scan = dyn_cast<AccScanOp>(op);
+        scan && scan.getDim() == MatrixDim::N)
+      needRows.push_back(scan);
     if (auto reduce = dyn_cast<AccReduceOp>(op)) {
       addTie(op, reduce.getValue(), reduce);
       if (reduce.getDim() == MatrixDim::N)
@@ -124,18 +145,19 @@ void LayoutAssignment::findTies() {
     }
   }
   for (Value acc : needRows)
-    rowFamilies.insert(families.getLeaderValue(acc));
+    rowFamilies.insert(families.getOrInsertLeaderValue(acc));
   llvm::stable_sort(ties, [](const Tie &lhs, const Tie &rhs) {
     return lhs.depth > rhs.depth;
   });
 }
 
-TileLayout LayoutAssignment::planFor(Engine engine, Value acc) {
-  Place shape = getShape(acc);
+TileLayout LayoutAssignment::planShape(Engine engine, Place shape,
+                                       unsigned subgroups,
+                                       bool keepsRows) const {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the engine was tried.
-  return project(*planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
+  return project(*planResult(engine, kernel.getWaveSize(), subgroups,
                              {std::max(shape[0], 16U), std::max(shape[1], 16U)},
-                             keepsRows(acc)),
+                             keepsRows),
                  shape);
 }
 
@@ -198,8 +220,11 @@ void LayoutAssignment::anchor(AccToTileOp op) {
 void LayoutAssignment::spread() {
   auto follow = [&](const Tie &tie) {
     if (std::optional<TileLayout> whole = find(tie.whole))
-      return assign(tie.part, project(*whole, getShape(tie.part)));
+      return assign(tie.part, tie.turns ? whole->transpose()
+                                        : project(*whole, getShape(tie.part)));
     std::optional<TileLayout> part = find(tie.part);
+    if (part && tie.turns)
+      return assign(tie.whole, part->transpose());
     return part && getShape(tie.whole) == getShape(tie.part) &&
            assign(tie.whole, *part);
   };
@@ -244,19 +269,39 @@ void LayoutAssignment::require(OpOperand &use, const TileLayout &wanted) {
   record(made);
 }
 
+/// That of the operand, unless several subgroups would share a line.
+TileLayout LayoutAssignment::planScan(AccScanOp op) {
+  unsigned dim = op.getDim() == MatrixDim::N, subgroups = countWorkers(kernel);
+  if (TileLayout given = get(op.getValue());
+      given.count(Source::Subgroup, dim) == 1)
+    return given;
+  Place shape = {getShape(op)[1 - dim], getShape(op)[dim]};
+  while (std::max(shape[0], 16U) % (16 * subgroups) != 0)
+    --subgroups;
+  TileLayout layout =
+      planShape(getIdleEngine(), shape, subgroups, /*keepsRows=*/true);
+  return dim == 1 ? layout : layout.transpose();
+}
+
 /// Writes the layout of `op`, and gives it the operands that this needs.
 void LayoutAssignment::record(Operation *op) {
   if (auto reduce = dyn_cast<AccReduceOp>(op))
     layouts[equals.getLeaderValue(reduce)] =
         project(get(reduce.getValue()), getShape(reduce));
+  if (auto turn = dyn_cast<AccTransposeOp>(op))
+    layouts[equals.getLeaderValue(turn)] = get(turn.getValue()).transpose();
+  if (auto scan = dyn_cast<AccScanOp>(op))
+    layouts[equals.getLeaderValue(scan)] = planScan(scan);
   if (auto narrow = dyn_cast<AccToTileOp>(op);
       narrow && getHome(narrow) != Home::WorkgroupMemory)
     return require(narrow.getValueMutable(), getLayout(op));
   for (OpOperand &use : op->getOpOperands()) {
     if (!isAccumulator(use.get()))
       continue;
-    if (isa<MmaOp, MmaWaitOp, AccMapOp, AccBroadcastOp>(op))
+    if (isa<MmaOp, MmaWaitOp, AccMapOp, AccBroadcastOp, AccScanOp>(op))
       require(use, project(get(op->getResult(0)), getShape(use.get())));
+    else if (isa<AccForEachOp>(op))
+      require(use, get(op->getOperand(0)));
     else if (!isa<TileOpInterface>(op))
       require(use, get(flow.getTargets(use).front()));
   }
@@ -349,10 +394,8 @@ LogicalResult LayoutAssignment::run() {
   llvm::stable_sort(accumulators, [](Value lhs, Value rhs) {
     return llvm::product_of(getShape(lhs)) > llvm::product_of(getShape(rhs));
   });
-  Engine engine = kernel.getTarget().has(Feature::LdMatrix) ? Engine::MmaSync
-                                                            : Engine::Plain;
   for (Value acc : accumulators)
-    if (!find(acc) && assign(acc, planFor(engine, acc)))
+    if (!find(acc) && assign(acc, planFor(getIdleEngine(), acc)))
       spread();
 
   for (Operation *op : kernel.collect())

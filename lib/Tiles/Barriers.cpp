@@ -116,7 +116,7 @@ static void protectScratch(const Kernel &kernel,
 }
 
 static bool writesGlobalMemory(Operation *op) {
-  if (isa<CallOpInterface>(op))
+  if (isa<CallOpInterface, AccForEachOp>(op))
     return true;
   SmallVector<MemoryEffects::EffectInstance> effects;
   if (auto interface = dyn_cast<MemoryEffectOpInterface>(op))
@@ -170,12 +170,12 @@ static void fenceRings(const Kernel &kernel) {
 
 /// Whether threads run `op`, and it may touch what `store` writes. Arguments
 /// can be one buffer, so only the element type tells them apart.
-static bool mayTouch(Operation *op, AccStoreOp store) {
-  Type element = getElementType(store.getDescriptor());
+static bool mayTouch(Operation *op, Operation *store) {
+  Type element = getElementType(store->getOperand(1));
   if (auto load = dyn_cast<AccLoadOp>(op))
     return getElementType(load.getDescriptor()) == element;
-  if (auto map = dyn_cast<AccMapOp>(op))
-    return map.getBody()
+  if (isa<AccMapOp, AccForEachOp>(op))
+    return op->getRegion(0)
         .walk([&](Operation *inner) {
           return WalkResult(failure(mayTouch(inner, store)));
         })
@@ -190,7 +190,7 @@ static bool mayTouch(Operation *op, AccStoreOp store) {
 
 /// An element may be read by other threads than the one that then stores it. A
 /// store by a tensor map also needs a fence after any ordinary access.
-static void protectStore(const Kernel &kernel, AccStoreOp store) {
+static void protectStore(const Kernel &kernel, Operation *store) {
   auto follows = [&](auto update) {
     bool found = false;
     Written start;
@@ -201,9 +201,9 @@ static void protectStore(const Kernel &kernel, AccStoreOp store) {
               });
     return found;
   };
-  ImplicitLocOpBuilder b(store.getLoc(), store);
+  ImplicitLocOpBuilder b(store->getLoc(), store);
   if (follows([&](Operation *op, bool isSet) {
-        return isa<AccLoadOp, AccMapOp>(op)
+        return isa<AccLoadOp, AccMapOp, AccForEachOp>(op)
                    ? isSet || mayTouch(op, store)
                    : isSet && !isa<gpu::BarrierOp, tile::BarrierOp>(op);
       }))
@@ -219,6 +219,7 @@ void lane::placeBarriers(const Kernel &kernel,
   placeDrains(kernel);
   protectScratch(kernel, buffers);
   fenceRings(kernel);
-  for (auto store : kernel.collect<AccStoreOp>())
-    protectStore(kernel, store);
+  for (Operation *op : kernel.collect())
+    if (isa<AccStoreOp, AccAddOp>(op))
+      protectStore(kernel, op);
 }

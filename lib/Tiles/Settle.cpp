@@ -123,6 +123,8 @@ static FailureOr<SmallVector<int64_t>> settleShape(Operation *op) {
   plan::Place shape = getShape(op->getOperand(isa<MmaOp>(op) ? 2 : 0));
   if (auto reduce = dyn_cast<AccReduceOp>(op))
     shape[reduce.getDim() == MatrixDim::N] = 1;
+  if (isa<AccTransposeOp>(op))
+    std::swap(shape[0], shape[1]);
   if (auto map = dyn_cast<AccMapOp>(op)) {
     for (auto [dim, written] : llvm::enumerate(map.getType().getShape())) {
       for (Value operand : map.getValues())

@@ -272,3 +272,45 @@ func.func @f(%c: !lane.acc<32x1xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @f(%c: !lane.acc<64x16xf32>) {
+  // expected-error @+1 {{it should give '!lane.acc<16x64xf32>'}}
+  %r = lane.acc_transpose %c : !lane.acc<64x16xf32> -> !lane.acc<64x16xf32>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x16xf32>) {
+  // expected-error @+1 {{is over k}}
+  %r = lane.acc_scan add %c over k : !lane.acc<64x16xf32>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x16xf32>, %r: !lane.acc<64x1xf32>) {
+  // expected-error @+1 {{use lane.acc_broadcast to match shapes}}
+  lane.acc_for_each %c, %r : !lane.acc<64x16xf32>, !lane.acc<64x1xf32> {
+  ^bb0(%x: f32, %y: f32, %i: index, %j: index):
+  }
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x16xf32>, %d: !lane.descriptor<64x16xf16>, %i: index) {
+  // expected-error @+1 {{adds 'f32' to 'f16'; they must be the same}}
+  lane.acc_add %c, %d(%i, %i) : !lane.acc<64x16xf32>, !lane.descriptor<64x16xf16>
+  return
+}
+
+// -----
+
+func.func @f(%c: !lane.acc<64x16xf32>, %d: !lane.descriptor<64x16xf32>, %i: index, %t: memref<4xi32>) {
+  // expected-error @+1 {{has 0 indices for its counter; that needs 1}}
+  lane.acc_add %c, %d(%i, %i) turn %i of %t[] : !lane.acc<64x16xf32>, !lane.descriptor<64x16xf32>, memref<4xi32>
+  return
+}

@@ -71,6 +71,7 @@ class CompileTest(Case):
                 functional.relu6(a),
                 a.relu(),
                 a.isfinite(),
+                1 / a.relu(),
                 a > 0.1,
                 *sums,
             )

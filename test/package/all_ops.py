@@ -47,6 +47,9 @@ def tiles(v, source):
     with ir.InsertionPoint(lane.AccMapOp(acc.type, [acc]).body.blocks.append(v.type, index, index)):
         lane.yield_([v])
     lane.acc_store(acc, descriptor, [zero, zero])
+    acc = lane.acc_scan(Kind.ADD, lane.acc_transpose(acc.type, acc), lane.MatrixDim.M, reverse=True)
+    with ir.InsertionPoint(lane.AccForEachOp([acc]).body.blocks.append(v.type, index, index)):
+        lane.yield_([])
 
     ring = lane.ring(size, [descriptor])
     stream = lane.RingStreamOp(ring.type, size, ring)

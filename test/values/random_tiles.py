@@ -177,6 +177,8 @@ class RandomTiles(Program):
     def store(self, acc):
         """Each workgroup, and each trip of the loops around, has a matrix of its own."""
         acc = self.read(acc)
+        if acc.element in ("f32", "i32") and self.chance(0.2):
+            return self.add_to_memory(acc)
         element = (
             self.rng.choice(["f32", "f32", "f16", "bf16"]) if acc.element == "f32" else acc.element
         )
@@ -184,7 +186,15 @@ class RandomTiles(Program):
         batch = [self.workgroups] * len(outer) + [TRIPS] * len(self.trips)
         tensor = self.draw_tensor(acc.shape, element, batch, [1, 1])
         origins = [self.draw_origin() if size > 16 else 0 for size in acc.shape]
-        self.acc_store(acc, tensor, outer + self.trips + [self.constant(o) for o in origins])
+        return self.acc_store(acc, tensor, outer + self.trips + [self.constant(o) for o in origins])
+
+    def add_to_memory(self, acc):
+        """All workgroups and trips add to one matrix, in turn if each surely does so once."""
+        tensor = self.draw_tensor(acc.shape, acc.element, [], [1, 1])
+        place = [self.constant(self.draw_origin() if size > 16 else 0) for size in acc.shape]
+        takes_turns = self.block is self.main and self.workgroups <= 2 and self.chance(0.7)
+        counter = takes_turns and self.pass_argument("memref<i32>", np.zeros((), np.int32))
+        self.acc_add(acc, tensor, place, counter)
 
     def update_in_place(self, shape, element):
         """Gives the old values."""
@@ -218,6 +228,9 @@ class RandomTiles(Program):
                 self.draw_reduction: 12 * (not is_full and not element.startswith("f8")),
                 self.draw_normalised: 3 * (is_full and is_sum),
                 self.draw_map: 3,
+                self.draw_transpose: 2,
+                self.draw_scan: 2 * (not element.startswith("f8")),
+                self.draw_through_memory: 0.7 * (is_sum and not self.trips),
                 self.draw_elementwise: 2 * (not element.startswith("f8")),
                 self.draw_broadcast: 1 * (shape != (1, 1)),
                 self.draw_tile_as_acc: 1 * (is_full and element != "i32"),
@@ -295,26 +308,67 @@ class RandomTiles(Program):
             reduced = self.broadcast(reduced, acc.shape)
         return self.map([acc, reduced], acc.shape, acc.element)
 
-    def reduce(self, acc, axis):
-        acc, element = self.read(acc), acc.element
-        shape = [1 if n == axis else size for n, size in enumerate(acc.shape)]
-        kinds = {"maxsi": np.max, "minsi": np.min}
-        if is_float(element):
-            kinds = {"maxnumf": np.max, "minimumf": np.min}
+    def draw_kind(self, acc, axis):
+        """Its name, and a function that gives the totals so far of a matrix like `acc`."""
+        kinds = {"maxsi": np.maximum, "minsi": np.minimum}
+        if is_float(acc.element):
+            kinds = {"maxnumf": np.maximum, "minimumf": np.minimum}
         # A narrow sum would depend on its order.
-        kind = (
-            "add"
-            if count_bytes(element) == 4 and self.chance(0.6)
-            else self.rng.choice(list(kinds))
+        is_sum = count_bytes(acc.element) == 4 and self.chance(0.6)
+        kind = "add" if is_sum else self.rng.choice(list(kinds))
+
+        def accumulate(terms):
+            if is_sum and abs(terms).sum(axis).max() >= 2**24:
+                raise InexactError
+            return kinds.get(kind, np.add).accumulate(terms, axis)
+
+        return kind, accumulate
+
+    def reduce(self, acc, axis):
+        acc = self.read(acc)
+        shape = [1 if n == axis else size for n, size in enumerate(acc.shape)]
+        kind, accumulate = self.draw_kind(acc, axis)
+        text = f"lane.acc_reduce {kind} {acc.name} over {'mn'[axis]} : {acc.type} -> $"
+        return self.make(
+            "acc", shape, acc.element, text, lambda v: accumulate(v[acc.name]).take([-1], axis)
         )
 
-        def compute(values):
-            if kind == "add" and abs(values[acc.name]).sum(axis).max() >= 2**24:
-                raise InexactError
-            return kinds.get(kind, np.sum)(values[acc.name], axis, keepdims=True)
+    def draw_scan(self, shape, element):
+        acc, axis = self.read(self.draw(shape, element)), self.rng.choice([0, 1])
+        kind, accumulate = self.draw_kind(acc, axis)
+        is_exclusive, reverses = kind == "add" and self.chance(0.5), self.chance(0.4)
 
-        text = f"lane.acc_reduce {kind} {acc.name} over {'mn'[axis]} : {acc.type} -> $"
-        return self.make("acc", shape, element, text, compute)
+        def compute(values):
+            turned = (axis,) * reverses
+            terms = np.flip(values[acc.name], turned)
+            return np.flip(accumulate(terms) - terms * is_exclusive, turned)
+
+        words = f"{'mn'[axis]}{' exclusive' * is_exclusive}{' reverse' * reverses}"
+        return self.make(
+            "acc", shape, element, f"lane.acc_scan {kind} {acc.name} over {words} : $", compute
+        )
+
+    def draw_transpose(self, shape, element):
+        acc = self.read(self.draw(shape[::-1], element))
+        text = f"lane.acc_transpose {acc.name} : {acc.type} -> $"
+        return self.make("acc", shape, element, text, lambda v: v[acc.name].T)
+
+    def draw_through_memory(self, shape, element):
+        """Ordinary code adds each element to a zero, and a map reads them back transposed."""
+        acc = self.read(self.draw(shape[::-1], element))
+        memref = f"memref<{self.workgroups}x{shape[0]}x{shape[1]}x{element}>"
+        memory = self.pass_argument(memref, encode(np.zeros((self.workgroups, *shape)), element))
+        x, m, n, old, new = (self.name() for _ in range(5))
+        head = f"^bb0({x}: {element}, {m}: index, {n}: index):"
+        self.emit(f"""lane.acc_for_each {acc.name} : {acc.type} {{\n{head}
+  {old} = memref.load {memory}[%workgroup, {n}, {m}] : {memref}
+  {new} = arith.add{element[0]} {old}, {x} : {element}
+  memref.store {new}, {memory}[%workgroup, {n}, {m}] : {memref}\n}}\ngpu.barrier""")
+        blank = self.draw_splat(shape, element)
+        text = f"""lane.acc_map {blank.name} : ($) -> $ {{\n{head}
+  {old} = memref.load {memory}[%workgroup, {m}, {n}] : {memref}
+  lane.yield {old} : {element}\n}}"""
+        return self.make("acc", shape, element, text, lambda v: v[acc.name].T)
 
     def draw_elementwise(self, shape, element):
         kinds = {"addi": np.add, "subi": np.subtract, "muli": np.multiply, "negates": np.negative}

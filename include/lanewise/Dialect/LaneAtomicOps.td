@@ -70,11 +70,12 @@ def Lane_AtomicStoreOp : Lane_AtomicOp<"atomic_store", [Lane_HoldsElement<"value
 
 def Lane_AtomicAddOp : Lane_AtomicOp<"atomic_add",
     [Lane_HoldsElement<"value">, Lane_HoldsElement<"old">]> {
-  let summary = "Adds to a counter, and gives its old value";
+  let summary = "Adds to an element, and gives its old value";
   let description = [{
     The words are those of `lane.atomic_load` and `lane.atomic_store`. Without
     them it orders nothing else, and so costs less than `memref.atomic_rmw`, which
-    always acquires and releases for the whole system.
+    always acquires and releases for the whole system. In global memory, NVIDIA
+    takes subnormals of f32 as zero.
 
     ```mlir
     func.func @f(%next: memref<i32>, %one: i32) -> i32 {
@@ -83,7 +84,7 @@ def Lane_AtomicAddOp : Lane_AtomicOp<"atomic_add",
     }
     ```
   }];
-  let arguments = (ins AnyType:$value, StridedMemRefOf<[I32, I64]>:$memory,
+  let arguments = (ins AnyType:$value, StridedMemRefOf<[I32, I64, F32, F64]>:$memory,
                        Variadic<Index>:$indices, UnitAttr:$acquire,
                        UnitAttr:$release, UnitAttr:$workgroup);
   let results = (outs AnyType:$old);

@@ -118,13 +118,14 @@ def Lane_ScanOp : Lane_CrossLaneOp<"scan",
 }
 
 def Lane_YieldOp : Lane_Op<"yield",
-    [Pure, Terminator, ParentOneOf<["AccMapOp", "InTurnOp", "ReduceOp",
-                                    "RingStreamOp", "ScanOp", "TensorScanOp",
-                                    "TensorScatterOp", "TensorSortOp",
-                                    "TensorTopKOp"]>]> {
+    [Pure, Terminator, ParentOneOf<["AccForEachOp", "AccMapOp", "InTurnOp",
+                                    "ReduceOp", "RingStreamOp", "ScanOp",
+                                    "TensorScanOp", "TensorScatterOp",
+                                    "TensorSortOp", "TensorTopKOp"]>]> {
   let summary = "Returns the results of a region of a `lane` op";
   let description = "There is one operand for each value that is made.";
   let arguments = (ins Variadic<AnyType>:$values);
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ValueRange()); }]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 

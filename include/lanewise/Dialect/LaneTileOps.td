@@ -474,6 +474,81 @@ def Lane_AccMapOp : Lane_TileOp<"acc_map"> {
   let hasRegionVerifier = 1;
 }
 
+def Lane_AccForEachOp : Lane_TileOp<"acc_for_each",
+    [SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "Runs ordinary code once for each element";
+  let description = [{
+    The operands have one shape. The region gets an element of each, then `m`
+    and `n`. It runs exactly once for each place, in a thread that holds the
+    element and in no set order, and it may write memory.
+
+    Its accesses are those of ordinary code. So a `gpu.barrier` must come before
+    other threads use what it wrote, also if they do so in a `lane.acc_map`,
+    which is the way back to an accumulator.
+
+    ```mlir
+    gpu.module @m {
+      gpu.func @k(%x: f32, %out: memref<16x16xf32>) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+        %all = lane.acc_splat %x : !lane.acc<16x16xf32>
+        lane.acc_for_each %all : !lane.acc<16x16xf32> {
+        ^bb0(%element: f32, %m: index, %n: index):
+          memref.store %element, %out[%n, %m] : memref<16x16xf32>
+        }
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Lane_AccType>:$values);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$values attr-dict `:` qualified(type($values)) $body";
+  let hasRegionVerifier = 1;
+}
+
+def Lane_AccTransposeOp : Lane_TileOp<"acc_transpose", [Lane_ReadsActiveLanes]> {
+  let summary = "Swaps the rows and the columns";
+  let description = [{
+    `result[n, m] = value[m, n]`. No data moves until an op needs the result in
+    a layout of its own, and then it moves as in any other change of layout.
+  }];
+  let arguments = (ins Lane_AccType:$value);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    $value attr-dict `:` qualified(type($value)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_AccScanOp : Lane_TileOp<"acc_scan",
+    [Lane_ReadsActiveLanes, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Gives the totals so far along each row or each column";
+  let description = [{
+    With `over n`, each element becomes the combination of the kind's identity
+    and the elements of its row up to it. `exclusive` leaves the element itself
+    out, and `reverse` starts from the last. Kinds are those of `lane.scan`.
+
+    ```mlir
+    gpu.module @m {
+      gpu.func @k(%x: f32) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+        %all = lane.acc_splat %x : !lane.acc<16x32xf32>
+        %sums = lane.acc_scan add %all over n exclusive : !lane.acc<16x32xf32>
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = (ins Lane_AllReduceOperationAttr:$kind, Lane_AccType:$value,
+                       Lane_MatrixDimAttr:$dim, UnitAttr:$exclusive,
+                       UnitAttr:$reverse);
+  let results = (outs Lane_AccType:$result);
+  let assemblyFormat = [{
+    custom<Word>($kind) $value `over` custom<Word>($dim)
+    oilist(`exclusive` $exclusive | `reverse` $reverse) attr-dict
+    `:` qualified(type($value))
+  }];
+  let hasVerifier = 1;
+}
+
 def Lane_AccReduceOp : Lane_TileOp<"acc_reduce", [Lane_ReadsActiveLanes]> {
   let summary = "Reduces each row or each column";
   let description = [{
@@ -548,6 +623,49 @@ def Lane_AccStoreOp : Lane_TileOp<"acc_store"> {
   let assemblyFormat = [{
     $value `,` $descriptor `(` $indices `)` attr-dict
     `:` qualified(type($value)) `,` qualified(type($descriptor))
+  }];
+  let hasVerifier = 1;
+}
+
+def Lane_AccAddOp : Lane_TileOp<"acc_add", [AttrSizedOperandSegments]> {
+  let summary = "Adds an accumulator to one tile of a descriptor";
+  let description = [{
+    This is `lane.acc_store`, but it adds each element atomically. The elements
+    are f32, f64 or i32, and NVIDIA takes subnormals of f32 as zero. Any
+    workgroups may add to the same elements, and a table may name a row twice.
+    The kernel must not use those elements in any other way afterwards.
+
+    A sum of floats depends on its order. With `turn %number of %counter`, the
+    op first waits until the counter equals the number, and afterwards raises it
+    by one. So the workgroups that share a counter add in a fixed order. The
+    counter is in global memory, and starts at the first number. The workgroup
+    of each earlier turn must be running or done, as the
+    [manual](../kernels/tiles.md#adding-into-memory) explains.
+
+    ```mlir
+    !target = !lane.descriptor<16x16xf32>
+    gpu.module @m {
+      gpu.func @k(%x: f32, %sums: memref<16x16xf32>, %counter: memref<i32>) kernel
+          attributes {known_block_size = array<i32: 64, 1, 1>} {
+        %c0 = arith.constant 0 : index
+        %own = gpu.block_id x
+        %d = lane.descriptor %sums : memref<16x16xf32> -> !target
+        %all = lane.acc_splat %x : !lane.acc<16x16xf32>
+        lane.acc_add %all, %d(%c0, %c0) turn %own of %counter[] : !lane.acc<16x16xf32>, !target, memref<i32>
+        gpu.return
+      }
+    }
+    ```
+  }];
+  let arguments = (ins Lane_AccType:$value, Lane_DescriptorType:$descriptor,
+                       Variadic<Index>:$indices, Optional<Index>:$turn,
+                       Optional<StridedMemRefOf<[I32]>>:$counters,
+                       Variadic<Index>:$counter_indices);
+  let assemblyFormat = [{
+    $value `,` $descriptor `(` $indices `)`
+    (`turn` $turn^ `of` $counters `[` $counter_indices `]`)? attr-dict
+    `:` qualified(type($value)) `,` qualified(type($descriptor))
+    (`,` type($counters)^)?
   }];
   let hasVerifier = 1;
 }

@@ -34,19 +34,25 @@ Value offload::splat(KernelBuilder &b, Tiling tiling, TypedAttr element) {
                             ValueRange());
 }
 
+/// Starts the region of `op`, which gets an element of each operand and their
+/// place.
+static SmallVector<Expression> enterElements(KernelBuilder &b, Operation *op) {
+  Block *block = b.createBlock(&op->getRegion(0));
+  SmallVector<Expression> arguments;
+  for (Type type : op->getOperandTypes())
+    arguments.emplace_back(
+        b,
+        block->addArgument(cast<AccType>(type).getElementType(), b.getLoc()));
+  while (arguments.size() < op->getNumOperands() + 2)
+    arguments.push_back(b.of(block->addArgument(b.getIndexType(), b.getLoc())));
+  return arguments;
+}
+
 Value offload::mapElements(KernelBuilder &b, Tiling tiling, ValueRange operands,
                            function_ref<Value(ArrayRef<Expression>)> body) {
   auto op = AccMapOp::create(b, tiling.getType(b.getF32Type()), operands);
   OpBuilder::InsertionGuard guard(b);
-  Block *block = b.createBlock(&op.getBody());
-  SmallVector<Expression> arguments;
-  for (Type type : operands.getTypes())
-    arguments.emplace_back(
-        b,
-        block->addArgument(cast<AccType>(type).getElementType(), b.getLoc()));
-  while (arguments.size() < operands.size() + 2)
-    arguments.push_back(b.of(block->addArgument(b.getIndexType(), b.getLoc())));
-  Value element = body(arguments);
+  Value element = body(enterElements(b, op));
   YieldOp::create(b, element);
   op.getResult().setType(tiling.getType(element.getType()));
   return op;
@@ -203,22 +209,53 @@ Tuple TileResults::load(Point &outer, ValueRange totals) const {
   return operands;
 }
 
-Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling,
-                   bool streams)
-    : results(b, fusion, fusion.getResults(), tiling, streams) {
+SmallVector<const Access *> offload::listOutputs(const Fusion &fusion,
+                                                 ValueRange omitted) {
+  SmallVector<const Access *> outputs;
   for (const Access &output : fusion.outputs)
-    targets.push_back(describe(b, output, tiling));
+    if (!llvm::is_contained(omitted, output.element))
+      outputs.push_back(&output);
+  return outputs;
+}
+
+Epilogue::Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling,
+                   bool streams, ValueRange omitted)
+    : outputs(listOutputs(fusion, omitted)),
+      results(b, fusion,
+              llvm::map_to_vector(outputs, std::mem_fn(&Access::element)),
+              tiling, streams) {
+  for (const Access *output : outputs)
+    targets.push_back(describe(b, *output, tiling));
 }
 
 void Epilogue::store(Point &outer, ValueRange totals,
                      TileFormula::Binder bind) const {
   Tuple operands = results.load(outer, totals);
-  for (auto [output, target] : llvm::zip_equal(outer.fusion.outputs, targets)) {
-    Value tile = results.formula.compute(outer, output.element, operands, bind);
+  for (auto [output, target] : llvm::zip_equal(outputs, targets)) {
+    Value tile =
+        results.formula.compute(outer, output->element, operands, bind);
     AccStoreOp::create(
         outer.b, tile, target,
-        locate(outer.b, output, results.formula.tiling, outer.place));
+        locate(outer.b, *output, results.formula.tiling, outer.place));
   }
+}
+
+void offload::storeRows(Point &outer, int axis, ValueRange totals,
+                        ArrayRef<const Access *> outputs,
+                        TileFormula::Binder bind) {
+  KernelBuilder &b = outer.b;
+  auto op = AccForEachOp::create(b, totals);
+  OpBuilder::InsertionGuard guard(b);
+  SmallVector<Expression> arguments = enterElements(b, op);
+  Tuple place = outer.place;
+  place[axis] = arguments.end()[-2] + place[axis];
+  b.when(b.of(place[axis]) < b.getSize(outer.fusion.sizes[axis]), [&] {
+    Point point(outer, getAxes(axis), place);
+    bind(point, arguments);
+    for (const Access *output : outputs)
+      point.store(*output);
+  });
+  YieldOp::create(b);
 }
 
 Value offload::createStream(KernelBuilder &b, Value ring, Value steps,
@@ -238,8 +275,11 @@ Value offload::toTile(KernelBuilder &b, Value accumulator) {
       accumulator);
 }
 
-Value offload::multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum) {
+Value offload::multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum,
+                        bool transposes) {
   auto op = MmaOp::create(b, lhs, rhs, sum);
+  if (transposes)
+    op.setTransposeB(TransposeMode::TRANSPOSE);
   op.setTf32(b.allowsTf32 && op.getA().getType().getElementType().isF32());
   return op;
 }

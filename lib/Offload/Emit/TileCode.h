@@ -122,24 +122,36 @@ private:
   Value ring;
 };
 
-/// Computes and stores the outputs of a fusion.
+/// Those that store none of the values `omitted`.
+SmallVector<const Access *> listOutputs(const Fusion &fusion,
+                                        ValueRange omitted = {});
+
+/// Computes and stores those.
 class Epilogue {
 public:
   Epilogue(KernelBuilder &b, const Fusion &fusion, Tiling tiling,
-           bool streams = false);
+           bool streams = false, ValueRange omitted = {});
 
   void store(Point &outer, ValueRange totals, TileFormula::Binder bind) const;
 
 private:
+  SmallVector<const Access *> outputs;
   TileResults results;
   Tuple targets;
 };
+
+/// Stores outputs that have one element for each row of a tile, along `axis`.
+/// `totals` are accumulators of one column.
+void storeRows(Point &outer, int axis, ValueRange totals,
+               ArrayRef<const Access *> outputs, TileFormula::Binder bind);
 
 /// A `lane.ring_stream`, whose function gives the indices for each step.
 Value createStream(KernelBuilder &b, Value ring, Value steps,
                    function_ref<Tuple(Expression)> body);
 Value toTile(KernelBuilder &b, Value accumulator);
-Value multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum);
+/// If it `transposes`, the rows of `rhs` are the axis of the sum.
+Value multiply(KernelBuilder &b, Value lhs, Value rhs, Value sum,
+               bool transposes = false);
 
 /// Divides in 32 bits, since GPUs divide wider numbers in a subroutine. Gives
 /// the remainder, and leaves the quotient in `number`.

@@ -175,7 +175,33 @@ void Batch::merge() {
   updates.clear();
 }
 
+/// Moves the maps of single numbers to the start of `run`, level by level. They
+/// then share launches, and no longer part the maps that need them.
+static void hoistNumbers(Editor &editor, SmallVector<FusionOp> run) {
+  constexpr unsigned kMostLevels = 4;
+  for (unsigned level = 0; level < kMostLevels && !run.empty(); ++level) {
+    Operation *first = run.front();
+    llvm::erase_if(run, [&](FusionOp op) {
+      if (!op.getPart().getOps<AxisOp>().empty() ||
+          (op != first && !editor.hoist(op, first)))
+        return false;
+      first = op;
+      return true;
+    });
+  }
+}
+
 void offload::batchParts(Editor &editor, Block &block) {
+  SmallVector<FusionOp> run;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+    if (auto map = dyn_cast<FusionOp>(op);
+        map && &findSchedule(map) == &getMapSchedule() &&
+        !holds(op, touchesMemory))
+      run.push_back(map);
+    else if (op->getNumRegions() != 0 || touchesMemory(op) ||
+             op == &block.back())
+      hoistNumbers(editor, std::exchange(run, {}));
+  }
   Batch batch(editor);
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (batch.add(op))

@@ -155,7 +155,7 @@ static LogicalResult formFusions(Editor &editor, Block &block,
     if (fill.hasPureBufferSemantics() && !absorbed.contains(fill))
       generalize(fill);
   sinkViews(editor, block);
-  Grouping grouping(block, editor.sizes);
+  Grouping grouping(block, editor);
   for (const Group &group : llvm::reverse(grouping.groups)) {
     if (group.schedule->isFallback())
       emitFallback(group.slowOp->getLoc(), Stage::Offload, "PlainKernel")
@@ -245,6 +245,7 @@ static LogicalResult formFusions(func::FuncOp function) {
   chooseLayouts(editor);
   editor.retireUnused();
   formMatVecs(editor);
+  absorbEpilogues(editor);
   hoistPreparations(editor);
   foldConstants(editor);
   for (Block *block : blocks) {

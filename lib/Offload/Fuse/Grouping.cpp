@@ -13,6 +13,7 @@
 
 #include "Offload/Fuse/Grouping.h"
 
+#include "Offload/Fuse/Editor.h"
 #include "Offload/Fuse/Formula.h"
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Prepare/Steps.h"
@@ -352,9 +353,10 @@ void Grouping::place(linalg::GenericOp op) {
     numbers[member.op] = *number;
 }
 
-Grouping::Grouping(Block &block, Sizes &sizes) : block(block), sizes(sizes) {
+Grouping::Grouping(Block &block, Editor &editor)
+    : editor(editor), block(block), sizes(editor.sizes) {
   auto ops = llvm::to_vector(block.getOps<linalg::GenericOp>());
   for (linalg::GenericOp op : llvm::reverse(ops))
-    if (!numbers.contains(op))
+    if (op->getBlock() && !numbers.contains(op))
       place(op);
 }

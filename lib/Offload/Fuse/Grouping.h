@@ -12,6 +12,8 @@
 
 namespace mlir::lane::offload {
 
+class Editor;
+
 /// How far the searches through an op's ancestors go.
 constexpr size_t kMostAncestors = 64;
 
@@ -21,7 +23,7 @@ Group startGroup(linalg::GenericOp op, Sizes &sizes);
 /// The groups of the generics in one block.
 class Grouping {
 public:
-  Grouping(Block &block, Sizes &sizes);
+  Grouping(Block &block, Editor &editor);
 
   const Group &getAlone(linalg::GenericOp op);
   bool isMap(linalg::GenericOp op) {
@@ -31,6 +33,7 @@ public:
   /// The nearest ancestor of `op` that is no map, alone. It may be null.
   const Group *findEarlierReduction(linalg::GenericOp op);
 
+  Editor &editor;
   /// The last root first.
   std::vector<Group> groups;
 

@@ -89,7 +89,9 @@ Refusal Inliner::checkUser(ReadOp read) {
   if (!mayShareKernel(producer, user))
     return "it and a user were not chosen for one fusion";
   if (!findSchedule(user).gathers() &&
-      !(isCount && &findSchedule(user) == &getAttentionSchedule()))
+      !(isCount &&
+        llvm::is_contained({&getAttentionSchedule(), &getScoresSchedule()},
+                           &findSchedule(user))))
     return "a product would compute it again for each of its tiles";
   if (!read.getWindows().empty())
     return "it is read through a window";

@@ -180,6 +180,29 @@ void offload::shareReads(Block &part) {
   }
 }
 
+void offload::shareValues(Block &part) {
+  shareReads(part);
+  std::multimap<size_t, Operation *> kept;
+  constexpr auto kFlags = OperationEquivalence::IgnoreLocations;
+  for (Operation &op : llvm::make_early_inc_range(part)) {
+    if (op.getNumRegions() != 0 || isa<AxisOp, ReadOp>(op) || !isPure(&op))
+      continue;
+    size_t hash = OperationEquivalence::computeHash(
+        &op, OperationEquivalence::directHashValue,
+        OperationEquivalence::ignoreHashValue, kFlags);
+    auto [first, end] = kept.equal_range(hash);
+    auto same = std::find_if(first, end, [&](const auto &other) {
+      return OperationEquivalence::isEquivalentTo(&op, other.second, kFlags);
+    });
+    if (same == end) {
+      kept.emplace(hash, &op);
+      continue;
+    }
+    op.replaceAllUsesWith(same->second);
+    op.erase();
+  }
+}
+
 void offload::settleKind(FusionOp op) {
   Fusion fusion(op.getPart());
   const Schedule &map = getMapSchedule();

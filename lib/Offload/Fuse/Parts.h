@@ -58,6 +58,8 @@ bool isComputedWith(OpOperand &use);
 void eraseAxis(Value index);
 /// Lets one read of a formula serve all that are the same.
 void shareReads(Block &part);
+/// The same for all its other ops that have no regions.
+void shareValues(Block &part);
 
 /// Without its reductions, a fusion may be no more than a map.
 void settleKind(FusionOp op);

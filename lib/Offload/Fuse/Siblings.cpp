@@ -26,7 +26,10 @@ constexpr StringLiteral kDepends = "it needs that one's result";
 namespace {
 class SiblingMerger {
 public:
-  explicit SiblingMerger(Editor &editor) : editor(editor) {}
+  /// If it `crosses`, it joins each reduction of rows with one of their columns
+  /// instead.
+  SiblingMerger(Editor &editor, bool crosses)
+      : editor(editor), crosses(crosses) {}
   void run(Block &block);
 
 private:
@@ -36,6 +39,7 @@ private:
   bool mergeWithEarlier(FusionOp &op);
 
   Editor &editor;
+  bool crosses;
   /// The latest fusions that walk each tensor. Some may have been merged away.
   DenseMap<Value, SmallVector<FusionOp, 2>> readers;
   /// The last fusion so far that updates each origin.
@@ -59,9 +63,10 @@ static SmallVector<ReadOp> findMainReads(FusionOp op) {
 }
 
 /// Maps the axes of `late` to those of `early`, so that the two reads agree.
-/// The others go by their order in the first write.
+/// The others go by their order in the first write. Those of inner sums may be
+/// left over.
 static bool matchAxes(const Fusion &early, ReadOp first, const Fusion &late,
-                      ReadOp second, IRMapping &mapping) {
+                      ReadOp second, bool crosses, IRMapping &mapping) {
   Axes taken = 0;
   auto pair = [&](Value own, Value other) {
     int from = late.findAxis(own), to = early.findAxis(other);
@@ -70,8 +75,10 @@ static bool matchAxes(const Fusion &early, ReadOp first, const Fusion &late,
     mapping.map(own, other);
     return !(std::exchange(taken, taken | getAxes(to)) & getAxes(to)) &&
            late.sizes[from] == early.sizes[to] &&
+           bool(late.kept & getAxes(from)) ==
+               bool((crosses ? early.reduced : early.kept) & getAxes(to)) &&
            bool(late.reduced & getAxes(from)) ==
-               bool(early.reduced & getAxes(to));
+               bool((crosses ? early.kept : early.reduced) & getAxes(to));
   };
   auto agree = [&](const Subscript &own, const Subscript &other) {
     return own.constant == other.constant &&
@@ -85,11 +92,42 @@ static bool matchAxes(const Fusion &early, ReadOp first, const Fusion &late,
   };
   ArrayRef<int> own = late.outputs.front().axes,
                 other = early.outputs.front().axes;
-  return llvm::equal(Spot::of(second).peelViews().subscripts,
-                     Spot::of(first).peelViews().subscripts, agree) &&
-         ((taken == early.getAllAxes() && early.reduced != 0) ||
-          llvm::equal(own, other, pairAxes)) &&
-         taken == early.getAllAxes() && taken == late.getAllAxes();
+  auto pairReads = [&](ReadOp lhs, ReadOp rhs) {
+    return llvm::equal(Spot::of(lhs).peelViews().subscripts,
+                       Spot::of(rhs).peelViews().subscripts, agree);
+  };
+  auto findLeft = [&] {
+    return llvm::filter_to_vector(listAxes(late.kept), [&](int axis) {
+      return !mapping.contains(late.indices[axis]);
+    });
+  };
+  // The stores of a sum over scores matter less than that both have one tile.
+  auto pairScores = [&] {
+    Axes heads = taken & ~early.kept & ~early.reduced;
+    for (const Access &lhs : late.inputs)
+      for (const Access &rhs : early.inputs)
+        if ((getAxes(rhs.axes) & heads) &&
+            llvm::any_of(lhs.axes,
+                         [&](int axis) {
+                           return !(getAxes(axis) &
+                                    (late.kept | late.reduced)) &&
+                                  mapping.contains(late.indices[axis]);
+                         }) &&
+            Spot::of(cast<ReadOp>(lhs.op)).peelViews().tensor ==
+                Spot::of(cast<ReadOp>(rhs.op)).peelViews().tensor &&
+            !pairReads(cast<ReadOp>(lhs.op), cast<ReadOp>(rhs.op)))
+          return false;
+    return llvm::equal(findLeft(), listAxes(early.kept & ~taken), pairAxes);
+  };
+  return pairReads(second, first) &&
+         (!contains(early.kept | early.reduced, taken)
+              ? pairScores()
+              : (taken == early.getAllAxes() && early.reduced != 0) ||
+                    llvm::equal(own, other, pairAxes)) &&
+         contains(taken, early.kept | early.reduced) &&
+         llvm::all_of(listAxes(late.kept | late.reduced), [&](int axis) {
+           return mapping.contains(late.indices[axis]);
+         });
 }
 
 /// Whether `use` only lets `late` write further parts of a concatenation.
@@ -146,7 +184,7 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
   IRMapping pairs, mapping;
   Fusion ofEarly(early.getPart(), editor.sizes),
       ofLate(late.getPart(), editor.sizes);
-  if (!matchAxes(ofEarly, first, ofLate, second, pairs))
+  if (!matchAxes(ofEarly, first, ofLate, second, crosses, pairs))
     return "their axes differ in size or in order";
 
   // The number that each result of either gets.
@@ -163,7 +201,10 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
   for (Operation &op : early.getPart())
     part->push_back(op.clone(mapping));
   for (Value index : ofLate.indices)
-    mapping.map(index, mapping.lookup(pairs.lookup(index)));
+    if (pairs.contains(index))
+      mapping.map(index, mapping.lookup(pairs.lookup(index)));
+    else
+      part->push_front(index.getDefiningOp()->clone(mapping));
   for (Operation &op : late.getPart()) {
     if (isa<AxisOp>(op))
       continue;
@@ -172,17 +213,28 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
       write.setOutput(
           numbers[write.getOutput().value_or(0) + early.getNumResults()]);
   }
-  shareReads(*part);
+  shareValues(*part);
+  // The rows run along the last dimension.
+  if (crosses &&
+      llvm::none_of(
+          Spot::of(first).peelViews().subscripts.back().terms, [&](auto term) {
+            return term.second == 1 &&
+                   (ofEarly.reduced & getAxes(ofEarly.findAxis(term.first)));
+          }))
+    for (auto axis : part->getOps<AxisOp>())
+      axis.setReduced(!axis.getReduced());
+  const Schedule &schedule = crosses ? getCrossSchedule() : findSchedule(late);
   Fusion both(*part, editor.sizes);
   if (both.inputs.size() + both.gathers.size() + both.outputs.size() >
           kMostOperands ||
       !llvm::hasNItemsOrLess(*part, kMostOps))
     return "one kernel for both would be too large";
-  if (Refusal refusal = findSchedule(late).accepts(both); !refusal.empty())
+  if (Refusal refusal = schedule.accepts(both); !refusal.empty())
     return "together, " + refusal;
 
   OpBuilder b(late);
   FusionOp merged = createLike(b, late, outputs, part.release());
+  merged.setKind(schedule.name);
   merged.setRequestAttr(request);
   addLines(merged, early);
   if (std::optional<StringRef> reasons = early.getReasons())
@@ -203,12 +255,15 @@ Refusal SiblingMerger::merge(ReadOp first, FusionOp &late, ReadOp second) {
 }
 
 bool SiblingMerger::mergeWithEarlier(FusionOp &op) {
+  if (crosses && (&findSchedule(op) != &getRowsSchedule() || op.getRequest()))
+    return false;
   std::string reason;
   for (ReadOp second : findMainReads(op)) {
     Value tensor = Spot::of(second).peelViews().tensor;
     for (FusionOp early : llvm::reverse(readers[tensor])) {
       if (!early->getBlock() || early.getKind() != op.getKind() ||
-          !editor.isBefore(early, op) || !mayShareKernel(early, op))
+          (crosses && early.getRequest()) || !editor.isBefore(early, op) ||
+          !mayShareKernel(early, op))
         continue;
       for (ReadOp first : findMainReads(early)) {
         if (Spot::of(first).peelViews().tensor != tensor)
@@ -223,7 +278,7 @@ bool SiblingMerger::mergeWithEarlier(FusionOp &op) {
       }
     }
   }
-  if (!reason.empty())
+  if (!reason.empty() && !crosses)
     op.addReason(reason);
   return false;
 }
@@ -252,7 +307,8 @@ LogicalResult offload::mergeSiblings(ModuleOp module) {
   return forEachFunction(module, [](func::FuncOp function) {
     Editor editor(function);
     for (Block *block : collectHostBlocks(function)) {
-      SiblingMerger(editor).run(*block);
+      for (bool crosses : {false, true})
+        SiblingMerger(editor, crosses).run(*block);
       batchParts(editor, *block);
     }
     editor.retireUnused();

@@ -74,6 +74,8 @@ void absorbConsumers(Editor &editor);
 /// Finds the reductions that multiply a matrix by a vector, and lets them
 /// compute that vector.
 void formMatVecs(Editor &editor);
+/// Lets each of those compute the one map that reads its result.
+void absorbEpilogues(Editor &editor);
 
 /// Orders the dimensions of intermediate tensors to suit the products, and
 /// copies those operands of convolutions that are given in another order.

@@ -115,13 +115,16 @@ void offload::simplifyGenerics(func::FuncOp function, Sizes &sizes) {
   sizes.forget();
   dropUnitLoops();
 
-  do {
+  for (;;) {
     RewritePatternSet copies = getCleanups();
     linalg::populateElementwiseOpsFusionPatterns(copies, isRepeatable);
     populatePowerPatterns(copies);
     apply(function, std::move(copies));
-  } while (narrowProducts(function));
-  unpinOldElements(function);
+    unpinOldElements(function);
+    if (!narrowProducts(function))
+      break;
+    pinOldElements(function);
+  }
   RewritePatternSet unused(context);
   linalg::populateEraseUnusedOperandsAndResultsPatterns(unused);
   apply(function, std::move(unused));

@@ -132,7 +132,7 @@ static arith::MulFOp findScaling(Value tensor) {
   while (tensor.hasOneUse() && isReshape(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
   auto op = tensor.getDefiningOp<linalg::GenericOp>();
-  if (!op || !tensor.hasOneUse() || op.getNumResults() != 1 ||
+  if (!op || op.getNumResults() != 1 ||
       op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))
     return {};
   auto scaling = op.getBody()
@@ -146,26 +146,25 @@ static arith::MulFOp findScaling(Value tensor) {
   return scale >= kLeastScale && scale <= 1 ? scaling : nullptr;
 }
 
-static bool moveScales(linalg::GenericOp op, arith::MulFOp product) {
-  Value start = findSplat(op.getOutputs().front()), sums = op.getResult(0);
-  if (!start || findNumber(start) != 0 || !reachesExponential(sums))
-    return false;
-  SmallVector<arith::MulFOp, 2> scalings;
-  for (Value factor : product.getOperands()) {
-    auto element = dyn_cast<BlockArgument>(factor);
-    if (element && element.getOwner() == op.getBody() && element.hasOneUse())
-      scalings.push_back(findScaling(op->getOperand(element.getArgNumber())));
-    else if (!widensHalf(factor))
-      return false;
-  }
-  if (scalings.empty() || llvm::is_contained(scalings, arith::MulFOp()))
-    return false;
-  double scale = 1;
-  for (arith::MulFOp scaling : scalings) {
-    scale *= findNumber(scaling.getRhs()).value_or(1);
-    scaling.replaceAllUsesWith(scaling.getLhs());
-    scaling.erase();
-  }
+/// The product of which `use` is a plain factor, perhaps after
+/// reshapes, if that starts at zero.
+static linalg::GenericOp findScalable(OpOperand *use) {
+  while (isReshape(use->getOwner()) && use->getOwner()->hasOneUse())
+    use = &*use->getOwner()->use_begin();
+  auto op = dyn_cast<linalg::GenericOp>(use->getOwner());
+  arith::MulFOp product = op ? findProduct(op) : nullptr;
+  if (!product)
+    return {};
+  Value start = findSplat(op.getOutputs().front()),
+        element = op.getMatchingBlockArgument(use);
+  return start && findNumber(start) == 0 && element.hasOneUse() &&
+                 *element.user_begin() == product
+             ? op
+             : nullptr;
+}
+
+static void scaleSums(linalg::GenericOp op, double scale) {
+  Value sums = op.getResult(0);
   OpBuilder b(op->getBlock(), std::next(op->getIterator()));
   auto scaled = linalg::MapOp::create(
       b, op.getLoc(), sums,
@@ -179,6 +178,35 @@ static bool moveScales(linalg::GenericOp op, arith::MulFOp product) {
       });
   sums.replaceAllUsesExcept(scaled->getResult(0), scaled);
   generalize(scaled);
+}
+
+/// The gradients take the same scaled operands, and have their sums scaled too.
+static bool moveScales(linalg::GenericOp op, arith::MulFOp product) {
+  if (!reachesExponential(op.getResult(0)))
+    return false;
+  SetVector<Operation *> scalings;
+  for (Value factor : product.getOperands()) {
+    auto element = dyn_cast<BlockArgument>(factor);
+    if (element && element.getOwner() == op.getBody())
+      scalings.insert(findScaling(op->getOperand(element.getArgNumber())));
+    else if (!widensHalf(factor))
+      return false;
+  }
+  if (scalings.empty() || scalings.contains(nullptr))
+    return false;
+  llvm::MapVector<Operation *, double> scales;
+  for (Operation *scaling : scalings)
+    for (OpOperand &use : scaling->getParentOp()->getUses())
+      scales.try_emplace(findScalable(&use), 1).first->second *=
+          findNumber(scaling->getOperand(1)).value_or(1);
+  if (scales.contains(nullptr))
+    return false;
+  for (Operation *scaling : scalings) {
+    scaling->getResult(0).replaceAllUsesWith(scaling->getOperand(0));
+    scaling->erase();
+  }
+  for (auto [user, scale] : scales)
+    scaleSums(cast<linalg::GenericOp>(user), scale);
   return true;
 }
 

@@ -16,10 +16,10 @@ using namespace mlir::lane::offload;
 
 ArrayRef<const Schedule *> offload::getSchedules() {
   static const Schedule *const schedules[] = {
-      &getMapSchedule(),       &getWindowSchedule(), &getProductSchedule(),
-      &getAttentionSchedule(), &getScanSchedule(),   &getSortSchedule(),
-      &getMatVecSchedule(),    &getRowsSchedule(),   &getOrderedSchedule(),
-      &getLoopsSchedule()};
+      &getMapSchedule(),       &getWindowSchedule(),  &getProductSchedule(),
+      &getAttentionSchedule(), &getScoresSchedule(),  &getScanSchedule(),
+      &getSortSchedule(),      &getMatVecSchedule(),  &getCrossSchedule(),
+      &getRowsSchedule(),      &getOrderedSchedule(), &getLoopsSchedule()};
   return schedules;
 }
 

@@ -174,7 +174,7 @@ void TileChecker::claim(WorkgroupRun &run, Kind kind, Word descriptor,
   std::vector<Footprint> tile =
       memref.cut(indices.take_front(memref.sizes.size()), readEntry);
   indices = indices.drop_front(memref.sizes.size());
-  if (kind != Kind::AccStore && peers.count(descriptor))
+  if (kind < Kind::AccStore && peers.count(descriptor))
     compareWithPeers(run, descriptor, tile);
   for (const Footprint &part : tile)
     claims.add(use, part);
@@ -240,6 +240,8 @@ void TileChecker::act(WorkgroupRun &run, const Event &event) {
     return claim(run, Kind::Read, in[0], rest);
   case TileEvent::AccStore:
     return claim(run, Kind::AccStore, in[0], rest);
+  case TileEvent::AccAdd:
+    return claim(run, Kind::AccAdd, in[0], rest);
   case TileEvent::Forward:
     return protocol.forward(in);
   case TileEvent::End:

@@ -99,8 +99,13 @@ bool TiledMemref::canSlide() const {
   return all <= INT32_MAX;
 }
 
+/// Whether it may last until the kernel ends.
+static bool lasts(const Claims::Use &use) {
+  return use.kind == Kind::AccStore || use.kind == Kind::AccAdd;
+}
+
 static bool writes(const Claims::Use &use) {
-  return use.kind == Kind::Write || use.kind == Kind::AccStore;
+  return use.kind == Kind::Write || lasts(use);
 }
 
 static void checkEarlyRead(const Claims::Use &read, const Claims::Use &other) {
@@ -122,10 +127,11 @@ static void checkEarlyRead(const Claims::Use &read, const Claims::Use &other) {
 [[noreturn]] static void reportStore(const Claims::Use &store,
                                      const Claims::Use &other) {
   Misuse{other.place,
-         formatv("this op {0} memory that a lane.acc_store writes; that store "
+         formatv("this op {0} memory that a lane.acc_{1} writes; that store "
                  "may last until the kernel ends, so leave this to a later "
                  "launch",
-                 writes(other) ? "writes" : "reads"),
+                 writes(other) ? "writes" : "reads",
+                 store.kind == Kind::AccAdd ? "add" : "store"),
          store.place.op,
          "the store is here, in workgroup " + spell(store.place.workgroup)}
       .report();
@@ -137,10 +143,11 @@ static void checkPair(const Claims::Use &earlier, const Claims::Use &later) {
   checkEarlyRead(earlier, later);
   checkEarlyRead(later, earlier);
   bool together = earlier.place.workgroup == later.place.workgroup;
-  if (earlier.kind == Kind::AccStore &&
-      (!together || later.time > earlier.time))
+  if (earlier.kind == Kind::AccAdd && later.kind == Kind::AccAdd)
+    return;
+  if (lasts(earlier) && (!together || later.time > earlier.time))
     reportStore(earlier, later);
-  if (later.kind == Kind::AccStore && !together && !later.mayFollowOthers)
+  if (lasts(later) && !together && !later.mayFollowOthers)
     reportStore(later, earlier);
 }
 

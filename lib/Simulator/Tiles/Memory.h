@@ -79,7 +79,14 @@ private:
 
 class Claims {
 public:
-  enum class Kind : uint8_t { Read, Write, StreamRead, TableRead, AccStore };
+  enum class Kind : uint8_t {
+    Read,
+    Write,
+    StreamRead,
+    TableRead,
+    AccStore,
+    AccAdd
+  };
 
   struct Use {
     Kind kind;

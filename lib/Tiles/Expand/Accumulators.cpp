@@ -6,6 +6,7 @@
 
 #include "Tiles/Expand/Accumulators.h"
 
+#include "Collectives/Combiner.h"
 #include "Plan/ConversionPlan.h"
 #include "lanewise/Dialect/UpstreamEnums.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
@@ -199,6 +200,25 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   return result;
 }
 
+void lane::expandForEach(TileBuilder &b, AccForEachOp op,
+                         ArrayRef<Share> operands) {
+  const TileLayout &layout = operands.front().layout;
+  Block &body = op.getBody().front();
+  b.when(b.holdsOriginal(layout), [&] {
+    forEachRun(b, layout, 1, [&](unsigned number, Spot spot) {
+      Tuple arguments =
+          llvm::map_to_vector<2>(operands, [&](const Share &operand) {
+            return operand.values[number];
+          });
+      arguments.append({spot[0].toIndex(), spot[1].toIndex()});
+      IRMapping mapping;
+      mapping.map(body.getArguments(), arguments);
+      for (Operation &inner : body.without_terminator())
+        b.clone(inner, mapping);
+    });
+  });
+}
+
 /// With too little memory for all rows, a loop takes them band by band.
 static Share exchangeInBands(TileBuilder &b, const Share &source,
                              const Exchange &exchange, unsigned offset,
@@ -254,7 +274,8 @@ static Share passThroughMemory(TileBuilder &b, Operation *op,
   return readShare(b, exchange.to, tile, source.values.front().getType());
 }
 
-static Value combine(TileBuilder &b, AccReduceOp op, Value lhs, Value rhs) {
+template <typename OpT>
+static Value combine(TileBuilder &b, OpT op, Value lhs, Value rhs) {
   return vector::makeArithReduction(
       b, b.getLoc(), gpu::convertReductionKind(toUpstream(op.getKind())), lhs,
       rhs);
@@ -323,6 +344,65 @@ Share lane::expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
   return reduceRegisters(
       b, op,
       passThroughMemory(b, op, {exchange->from, result.values}, *exchange));
+}
+
+/// What comes before each of `terms`, which are this thread's totals over the
+/// digits below `digits`, in the order of the scan. Null stands for nothing.
+static Tuple findPrefixes(TileBuilder &b, AccScanOp op, ArrayRef<Value> terms,
+                          ArrayRef<Digit> digits) {
+  if (digits.empty())
+    return {Value()};
+  auto join = [&](Value lhs, Value rhs) {
+    return lhs && rhs ? combine(b, op, lhs, rhs) : lhs ? lhs : rhs;
+  };
+  Digit digit = digits.front();
+  unsigned run = digit.source == Source::Register ? digit.size : 1;
+  Tuple prefixes, totals;
+  for (auto [number, term] : llvm::enumerate(terms)) {
+    if (digit.source == Source::Register) {
+      if (number % run == 0)
+        totals.emplace_back();
+      prefixes.push_back(totals.back());
+      totals.back() = join(totals.back(), term);
+      continue;
+    }
+    auto scan =
+        ScanOp::create(b, op.getKindAttr(), term, /*exclusive=*/true,
+                       ValueRange(), op.getReverse(), Value(), /*total=*/true,
+                       b.getAttr<ClusterAttr>(digit.size, digit.stride));
+    prefixes.push_back(scan.getResult(0));
+    totals.push_back(scan.getResult(1));
+  }
+  Tuple outer = findPrefixes(b, op, totals, digits.drop_front());
+  for (auto [number, prefix] : llvm::enumerate(prefixes))
+    prefix = join(outer[number / run], prefix);
+  return prefixes;
+}
+
+Share lane::expandScan(TileBuilder &b, AccScanOp op, const Share &source) {
+  const TileLayout &layout = source.layout;
+  unsigned dim = op.getDim() == MatrixDim::N;
+  SmallVector<unsigned> steps = layout.getRegisterSteps(dim);
+  if (op.getReverse())
+    std::reverse(steps.begin(), steps.end());
+  Share result = source;
+  Value identity = getIdentity(b, op.getKind(), getElementType(op));
+  for (unsigned line : layout.getRegisterSteps(1 - dim)) {
+    auto findRegister = [&](unsigned step) {
+      return layout.find(Source::Register,
+                         along(1 - dim, line) + along(dim, step));
+    };
+    Tuple terms = llvm::map_to_vector<2>(steps, [&](unsigned step) {
+      return source.values[findRegister(step)];
+    });
+    for (auto [step, term, prefix] : llvm::zip_equal(
+             steps, terms, findPrefixes(b, op, terms, layout.dims[dim]))) {
+      Value before = prefix ? prefix : identity;
+      result.values[findRegister(step)] =
+          op.getExclusive() ? before : combine(b, op, before, term);
+    }
+  }
+  return result;
 }
 
 static Value permute(TileBuilder &b, Value word, const LaneMap &map,

@@ -15,6 +15,9 @@ namespace mlir::lane {
 Share expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands);
 
 /// These have an `exchange` if they pass through workgroup memory.
+void expandForEach(TileBuilder &b, AccForEachOp op, ArrayRef<Share> operands);
+/// Each line lies within one subgroup.
+Share expandScan(TileBuilder &b, AccScanOp op, const Share &source);
 Share expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
                    const std::optional<Exchange> &exchange);
 Share expandConvert(TileBuilder &b, tile::ConvertOp op, const Share &source,

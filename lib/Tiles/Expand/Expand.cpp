@@ -47,6 +47,9 @@ private:
   bool isInTensorMemory(Value acc) const;
   VectorType getRegisterType(Value acc) const;
   Share get(Value acc);
+  SmallVector<Share, 2> getAll(ValueRange accs) {
+    return llvm::map_to_vector<2>(accs, [&](Value acc) { return get(acc); });
+  }
   void set(Operation *op, Share share);
 
   const Kernel &kernel;
@@ -340,16 +343,26 @@ void Expander::expand(Operation *op) {
         set(op, {getLayout(op), get(typed.getValue()).gather(getLayout(op))});
       })
       .Case([&](AccMapOp typed) {
-        Share share = expandMap(
-            b, typed, llvm::map_to_vector<2>(typed.getValues(), [&](Value acc) {
-              return get(acc);
-            }));
+        Share share = expandMap(b, typed, getAll(typed.getValues()));
         if (hasWgmma && outlastsWait(op))
           share.values = b.pin(share.values);
         set(op, share);
       })
       .Case([&](AccReduceOp typed) {
         set(op, expandReduce(b, typed, get(typed.getValue()), findExchange()));
+      })
+      .Case([&](AccForEachOp typed) {
+        expandForEach(b, typed, getAll(typed.getValues()));
+      })
+      .Case([&](AccScanOp typed) {
+        set(op, expandScan(b, typed, get(typed.getValue())));
+      })
+      .Case([&](AccTransposeOp typed) {
+        set(op, {getLayout(op), get(typed.getValue()).values});
+      })
+      .Case([&](AccAddOp typed) {
+        expandAdd(b, typed, *matrices[typed.getDescriptor()],
+                  get(typed.getValue()));
       })
       .Case([&](AccExtractOp typed) {
         typed.replaceAllUsesWith(get(typed.getValue()).values.front());

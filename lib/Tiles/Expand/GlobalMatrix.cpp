@@ -291,12 +291,29 @@ Value Window::loadBits(TileBuilder &b, Spot spot) const {
       .front();
 }
 
+void Window::write(TileBuilder &b, Value value, Value memory,
+                   ValueRange indices) const {
+  auto vector = dyn_cast<VectorType>(value.getType());
+  if (adds) {
+    Tuple own = indices;
+    for (Value element : b.split(value)) {
+      AtomicAddOp::create(b, matrix.element, element, memory, own);
+      own.back() = b.of(own.back()) + 1;
+    }
+  } else if (vector) {
+    vector::StoreOp::create(
+        b, value, memory, indices, /*nontemporal=*/false,
+        llvm::Align(vector.getNumElements() * matrix.elementBytes));
+  } else {
+    memref::StoreOp::create(b, value, memory, indices);
+  }
+}
+
 void Window::store(TileBuilder &b, Spot spot, Value element) const {
   std::pair<Tuple, Expression> found = find(b, spot);
   b.when(found.second, [&] {
-    memref::StoreOp::create(b, b.toElement(element, matrix.element),
-                            DescriptorOpInterface(matrix.op).getSource(),
-                            found.first);
+    write(b, b.toElement(element, matrix.element),
+          DescriptorOpInterface(matrix.op).getSource(), found.first);
   });
 }
 
@@ -314,21 +331,8 @@ Value Window::flatten(TileBuilder &b) const {
       OpFoldResult(b.getIndexAttr(1)));
 }
 
-/// Calls `visit` with the first register, and the place, of each `run`.
-static void forEachRun(TileBuilder &b, const TileLayout &layout, unsigned run,
-                       function_ref<void(unsigned, Spot)> visit) {
-  Spot own;
-  auto locate = [&] { own = b.locate(layout); };
-  // A row or column has few addresses, which a loop can afford to keep.
-  llvm::is_contained(layout.getShape(), 1U) ? locate() : b.confine(locate);
-  for (unsigned first = 0; first < layout.getNumRegisters(); first += run) {
-    Place step = layout.locate(Source::Register, first);
-    visit(first, {own[0] + step[0], own[1] + step[1]});
-  }
-}
-
-/// The same for vectors, with their index in the flattened window, and their
-/// line.
+/// `forEachRun` for vectors, with their index in the flattened window, and
+/// their line.
 static void forEachVector(
     TileBuilder &b, const GlobalMatrix &matrix, const TileLayout &layout,
     function_ref<void(unsigned, VectorType, Value, Expression)> visit) {
@@ -375,14 +379,9 @@ Share lane::loadShare(TileBuilder &b, const Window &window,
   return share;
 }
 
-static Expression holdsOriginal(TileBuilder &b, const TileLayout &layout) {
-  return b.holdsOriginal(layout, Source::Subgroup) &
-         b.holdsOriginal(layout, Source::Lane);
-}
-
 void lane::storeElements(TileBuilder &b, const Window &window,
                          const Share &share) {
-  b.when(holdsOriginal(b, share.layout), [&] {
+  b.when(b.holdsOriginal(share.layout), [&] {
     if (window.matrix.hasScatteredLines())
       return storeLines(
           b, window, share,
@@ -397,7 +396,7 @@ void lane::storeShare(TileBuilder &b, const Window &window,
                       const Share &share) {
   const GlobalMatrix &matrix = window.matrix;
   if (matrix.hasScatteredLines())
-    return b.when(holdsOriginal(b, share.layout),
+    return b.when(b.holdsOriginal(share.layout),
                   [&] { storeLines(b, window, share); });
   // A descriptor is made in a loop to cut lines off, so its tiles are seldom
   // whole.
@@ -409,19 +408,41 @@ void lane::storeShare(TileBuilder &b, const Window &window,
         [&](unsigned first, VectorType type, Value index, Expression line) {
           unsigned run = type.getNumElements();
           b.when(cutsLines ? line < window.lines : b.truth(true), [&] {
-            vector::StoreOp::create(
+            window.write(
                 b,
                 b.toElement(
                     b.toVector(ArrayRef(share.values).slice(first, run)),
                     matrix.element),
-                flat, index, /*nontemporal=*/false,
-                llvm::Align(run * matrix.elementBytes));
+                flat, index);
           });
         });
   };
   b.when(
       b.likely(cutsLines ? window.isRegular & (window.length == matrix.length)
                          : window.isInside()),
-      [&] { b.when(holdsOriginal(b, share.layout), storeVectors); },
+      [&] { b.when(b.holdsOriginal(share.layout), storeVectors); },
       [&] { storeElements(b, window, share); });
+}
+
+void lane::expandAdd(TileBuilder &b, AccAddOp op, const GlobalMatrix &matrix,
+                     const Share &share) {
+  Window window(b, matrix, op.getIndices());
+  window.adds = true;
+  if (!op.getTurn())
+    return storeShare(b, window, share);
+  Expression turn = b.of(op.getTurn()).toI32();
+  b.when(b.getThread() == 0, [&] {
+    b.repeat({}, [&](Tuple &) -> Value {
+      return turn != Value(AtomicLoadOp::create(
+                         b, b.getI32Type(), op.getCounters(),
+                         op.getCounterIndices(), /*acquire=*/true));
+    });
+  });
+  b.barrier();
+  storeShare(b, window, share);
+  b.barrier();
+  b.when(b.getThread() == 0, [&] {
+    AtomicStoreOp::create(b, turn + 1, op.getCounters(), op.getCounterIndices(),
+                          /*release=*/true);
+  });
 }

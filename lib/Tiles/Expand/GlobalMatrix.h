@@ -98,6 +98,9 @@ struct Window {
   Value loadBits(TileBuilder &b, Spot spot) const;
   void store(TileBuilder &b, Spot spot, Value element) const;
 
+  /// Stores a scalar, or an aligned vector, in a view of the matrix.
+  void write(TileBuilder &b, Value value, Value memory,
+             ValueRange indices) const;
   /// The matrix from the window's first element on, in one dimension.
   Value flatten(TileBuilder &b) const;
 
@@ -111,6 +114,8 @@ struct Window {
   Expression isRegular;
   /// How much of the tile lies in the matrix.
   Expression lines, length;
+  /// Whether stores add to what is there.
+  bool adds = false;
 
 private:
   /// The memref's indices, and whether they lie in it.
@@ -123,6 +128,8 @@ Share loadShare(TileBuilder &b, const Window &window,
                 const plan::TileLayout &layout, Type element);
 void storeShare(TileBuilder &b, const Window &window, const Share &share);
 void storeElements(TileBuilder &b, const Window &window, const Share &share);
+void expandAdd(TileBuilder &b, AccAddOp op, const GlobalMatrix &matrix,
+               const Share &share);
 
 } // namespace mlir::lane
 

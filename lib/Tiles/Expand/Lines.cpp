@@ -199,12 +199,7 @@ Value Lines::load(Type type, Expression distance) const {
 }
 
 void Lines::store(Value value, Expression distance) const {
-  if (auto vector = dyn_cast<VectorType>(value.getType()))
-    vector::StoreOp::create(
-        b, value, flat, getIndex(distance), /*nontemporal=*/false,
-        llvm::Align(vector.getNumElements() * matrix.elementBytes));
-  else
-    memref::StoreOp::create(b, value, flat, getIndex(distance));
+  window.write(b, value, flat, getIndex(distance));
 }
 
 //===----------------------------------------------------------------------===//

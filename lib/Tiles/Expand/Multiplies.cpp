@@ -287,8 +287,25 @@ Value lane::getMatrixDescriptor(TileBuilder &b, const Product &product,
          rest >> 32 << 32;
 }
 
-Share lane::startMultiply(TileBuilder &b, const Product &product, Share sum,
+/// LLVM would hoist each descriptor of a tile that stays the same in a loop.
+/// With several such tiles, those would spill.
+static Product keepDescriptorsInPlace(TileBuilder &b, Product product) {
+  constexpr int64_t kMostHoisted = 1;
+  auto keepsA = [&](MmaOp op) {
+    return op.getA().getParentBlock() != op->getBlock();
+  };
+  if (llvm::count_if(product.op->getBlock()->getOps<MmaOp>(), keepsA) >
+          kMostHoisted &&
+      product.op->getParentOfType<LoopLikeOpInterface>())
+    for (TilePlace &operand : product.operands)
+      if (auto *tile = std::get_if<SharedTile>(&operand))
+        tile->start = b.of(b.pin(Value(tile->start)).front());
+  return product;
+}
+
+Share lane::startMultiply(TileBuilder &b, const Product &given, Share sum,
                           bool overwrites) {
+  Product product = keepDescriptorsInPlace(b, given);
   MmaOp op = product.op;
   const MatrixInstruction &instruction = *getInstruction(op);
   unsigned width = notes::kWidth.get(op);

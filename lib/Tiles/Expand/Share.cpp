@@ -159,3 +159,15 @@ void lane::writeShare(TileBuilder &b, const Share &share,
                    ArrayRef(share.values).slice(first, access.getWidth()));
   });
 }
+
+void lane::forEachRun(TileBuilder &b, const TileLayout &layout, unsigned run,
+                      function_ref<void(unsigned, Spot)> visit) {
+  Spot own;
+  auto locate = [&] { own = b.locate(layout); };
+  // A row or column has few addresses, which a loop can afford to keep.
+  llvm::is_contained(layout.getShape(), 1U) ? locate() : b.confine(locate);
+  for (unsigned first = 0; first < layout.getNumRegisters(); first += run) {
+    Place step = layout.locate(Source::Register, first);
+    visit(first, {own[0] + step[0], own[1] + step[1]});
+  }
+}

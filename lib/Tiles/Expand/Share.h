@@ -38,6 +38,10 @@ struct Share {
 SmallVector<unsigned> findPieces(const plan::TileLayout &layout, unsigned dim,
                                  unsigned size);
 
+/// Calls `visit` with the first register, and the place, of each `run`.
+void forEachRun(TileBuilder &b, const plan::TileLayout &layout, unsigned run,
+                function_ref<void(unsigned, Spot)> visit);
+
 /// A tile in workgroup memory.
 struct SharedTile {
   plan::Panels panels;

@@ -54,6 +54,12 @@ public:
   /// Whether this lane, or subgroup, is the first that holds its elements.
   Expression holdsOriginal(const plan::TileLayout &layout, plan::Source source);
 
+  /// Whether both are.
+  Expression holdsOriginal(const plan::TileLayout &layout) {
+    return holdsOriginal(layout, plan::Source::Subgroup) &
+           holdsOriginal(layout, plan::Source::Lane);
+  }
+
   /// Rounds or widens floats.
   Value toElement(Value value, Type element);
 

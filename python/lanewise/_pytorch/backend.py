@@ -14,6 +14,7 @@ from lanewise._native import Error
 from lanewise._pytorch import nodes
 from lanewise._pytorch.calls import Call, Replay
 from lanewise._pytorch.decompositions import list_decompositions, tracing
+from lanewise._pytorch.gradients import partition
 from lanewise._pytorch.lowering import FUNCTION, compile_graph
 from lanewise._pytorch.nodes import aten, get_source, get_value, is_free, is_unsigned, list_tensors
 from lanewise._pytorch.parts import Part, invert, is_write
@@ -21,7 +22,6 @@ from lanewise._pytorch.refusals import find_refusals, is_pytorchs, refuse
 from lanewise._pytorch.reshapes import drop_restrides
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
 OPTIONS = ["target", "fallback", "tf32", "wave", "explain", "line_tables", "max_steps"]
@@ -180,6 +180,6 @@ def backend(
         return aot_autograd(
             fw_compiler=partial(compile_module, settings=settings),
             decompositions=list_decompositions(),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=partition,
             keep_inference_input_mutations=True,
         )(module, inputs)

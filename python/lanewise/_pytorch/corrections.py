@@ -98,6 +98,7 @@ CORRECTIONS = {
         (partial(find_place, torch.amax), aten.argmax.default),
         (partial(find_place, torch.amin), aten.argmin.default),
         (compare_equal, aten.eq.Tensor),
+        (lambda x: x.new_ones(()) / x, aten.reciprocal.default),
         (find_rest, aten.fmod.Tensor, aten.fmod.Scalar),
         (divide, aten.floor_divide.default, aten.div.Tensor_mode, aten.div.Scalar_mode),
     ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from lanewise._pytorch.corrections import CORRECTIONS
+from lanewise._pytorch.lists import list_loops
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import get_computation_dtype
@@ -25,6 +26,8 @@ BORROWED = """
 """
 # torch-mlir does better with these whole.
 KEPT = "embedding_dense_backward new_full new_ones new_zeros"
+
+MEAN = 1
 
 OWN: dict[Any, Callable[..., Any]] = {}
 
@@ -92,6 +95,18 @@ def put_under_mask(x: Tensor, indices: Any, value: Tensor, accumulate: bool = Fa
     return torch.where(mask, x + value if accumulate else value, x)
 
 
+@replaces(aten.nll_loss_backward.default)
+def pick_targets(
+    slope: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, *rest: Any
+) -> Tensor:
+    """PyTorch's would scatter into zeros, which takes a pass over the logits."""
+    reduction, ignored, total = rest
+    target, counts = target.unsqueeze(-1), target.unsqueeze(-1) != ignored
+    slope = -(slope / total if reduction == MEAN else slope).unsqueeze(-1)
+    slope = slope if weight is None else slope * weight
+    return torch.where(counts & (target == torch.arange(x.shape[-1], device=x.device)), slope, 0)
+
+
 def draw(like: Tensor) -> Tensor:
     """Uniform numbers from SplitMix64, so that only the seed is PyTorch's work."""
     seed = torch.randint(2**62, [], device=like.device)
@@ -120,9 +135,8 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
     table |= {
         op: own for op, own in core_aten_decompositions().items() if op.overloadpacket in composites
     }
-    return (
-        {op: own for op, own in table.items() if op.overloadpacket not in kept} | CORRECTIONS | OWN
-    )
+    table = {op: own for op, own in table.items() if op.overloadpacket not in kept}
+    return table | list_loops() | CORRECTIONS | OWN
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from lanewise import _cache, _module
 from lanewise._native import Error
+from lanewise._pytorch.gathers import sink_gathers
 from lanewise._pytorch.masks import simplify_masks
 from lanewise._pytorch.nodes import find_frame
 from lanewise._pytorch.precision import grant_contraction, round_bounds, widen
@@ -70,6 +71,7 @@ def import_graph(graph: Graph, donations: dict[int, int]) -> bytes:
 def lower_to_linalg(graph: Graph, donations: dict[int, int]) -> str:
     """torch-mlir runs in a process of its own, since some ops crash it."""
     simplify_masks(graph)
+    sink_gathers(graph)
     respell_views(graph)
     round_bounds(graph)
     widen(graph)

@@ -28,7 +28,9 @@ def tiles_of_ring(types: Types) -> Types:
 
 # From the types of an op's operands to those of its results.
 RULES: dict[str, Callable[[Types], Types]] = {
-    **dict.fromkeys(["permute", "dpp", "relayout", "mma_wait"], lambda types: types[:1]),
+    **dict.fromkeys(
+        ["permute", "dpp", "relayout", "mma_wait", "acc_scan"], lambda types: types[:1]
+    ),
     **dict.fromkeys(["any", "all", "is_layout", "is_major", "target_is"], fixed("i1")),
     **dict.fromkeys(["ballot", "match"], fixed("i64")),
     **dict.fromkeys(["arg_reduce", "sort"], list),

@@ -250,6 +250,24 @@ module attributes {
       lane.atomic_store %new, %words[%c1] release : memref<2xi32>
       gpu.return
     }
+
+    gpu.func @sums(%m: memref<16x16xf32>, %out: memref<16x16xf32>, %counter: memref<1xi32>, %total: memref<f32>) kernel
+        attributes {known_block_size = array<i32: 64, 1, 1>} {
+      %c0 = arith.constant 0 : index
+      %own = gpu.block_id x
+      %source = lane.descriptor %m : memref<16x16xf32> -> !lane.descriptor<16x16xf32>
+      %target = lane.descriptor %out : memref<16x16xf32> -> !lane.descriptor<16x16xf32>
+      %0 = lane.acc_load %source(%c0, %c0) : !lane.descriptor<16x16xf32> -> !lane.acc<16x16xf32>
+      %1 = lane.acc_scan add %0 over n exclusive reverse : !lane.acc<16x16xf32>
+      %2 = lane.acc_transpose %1 : !lane.acc<16x16xf32> -> !lane.acc<16x16xf32>
+      lane.acc_add %2, %target(%c0, %c0) turn %own of %counter[%c0]
+          : !lane.acc<16x16xf32>, !lane.descriptor<16x16xf32>, memref<1xi32>
+      lane.acc_for_each %0 : !lane.acc<16x16xf32> {
+      ^bb0(%element: f32, %row: index, %column: index):
+        %old = lane.atomic_add %element, %total[] : memref<f32>
+      }
+      gpu.return
+    }
   }
 
   memref.global "private" constant @weights : memref<2xf32> = dense<[1.0, 2.0]>

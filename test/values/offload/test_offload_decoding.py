@@ -53,6 +53,36 @@ class MatVecTest(OffloadTest):
         p.give(p.map("arith.addf", p.contract("nk,k->n", p.argument(down), inner), given))
         self.check(p, down @ (abs(gate @ x) * (up @ x)) + x, kernels="matvec matvec")
 
+    def test_a_rotation_and_the_write_into_a_cache_are_its_epilogue(self):
+        """Each place combines two rows of the matrix, which lie half a head apart."""
+        p, x, w, angles = Program(), draw(136), draw(2, 6 * 32, 136), draw(2, 32)
+        caches, vector = draw(2, 6, 5, 32), p.argument(x)
+        keys, values = (
+            p.expand(p.contract("nk,k->n", p.argument(own), vector), [[6, 32]]) for own in w
+        )
+        low, high = (p.slice(keys, [0, first], [6, 16]) for first in (0, 16))
+        turned = p.concat([p.map("arith.negf", high), low], 1)
+        terms = [
+            p.map("arith.mulf", own, p.argument(a))
+            for own, a in zip((keys, turned), angles, strict=True)
+        ]
+        results = []
+        for number, own in enumerate((p.map("arith.addf", *terms), values)):
+            cache = p.argument(caches[number])
+            p.donations[cache.name] = number
+            place = "[0, 3, 0] [6, 1, 32] [1, 1, 1]"
+            text = f"tensor.insert_slice {own.name} into {cache.name}{place} : {own.type} into {{}}"
+            results.append(p.make(text, cache.sizes, "f32"))
+        keys, caches[1, :, 3] = (w @ x).reshape(2, 6, 32)
+        caches[0, :, 3] = keys * angles[0] + np.hstack([-keys[:, 16:], keys[:, :16]]) * angles[1]
+        self.check(p.give(*results), *caches, kernels="matvec")
+
+    def test_a_shift_that_crosses_its_rows_is_no_epilogue(self):
+        p, x, w = Program(), draw(136), draw(200, 136)
+        product = p.contract("nk,k->n", p.argument(w), p.argument(x))
+        p.give(p.map("arith.subf", p.slice(product, [1], [199]), p.slice(product, [0], [199])))
+        self.check(p, np.diff(w @ x), kernels="matvec map")
+
     def test_a_reversed_matrix_and_a_vector_of_one_total(self):
         p, w, x = Program(), draw(130, 136), draw(136)
         matrix, vector = p.argument(w), p.argument(x)

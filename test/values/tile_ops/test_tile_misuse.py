@@ -7,7 +7,7 @@ from harness import TARGETS, tool
 
 # Synchronous and asynchronous multiplies, clusters, and both wave sizes.
 CHIPS = [t for t in TARGETS if t.chip in ("sm80", "sm90", "sm100", "gfx942")] or TARGETS[:1]
-ARGUMENTS = ["256x16xf16", "256x16xf32", "4xindex"]
+ARGUMENTS = ["256x16xf16", "256x16xf32", "4xindex", "1xi32"]
 KERNEL = """
 !A = memref<256x16xf16>
 !C = memref<256x16xf32>
@@ -19,7 +19,7 @@ KERNEL = """
 !ring = !lane.ring<!tile>
 !acc = !lane.acc<128x16xf32>
 gpu.module @m {
-  gpu.func @k(%A: !A, %C: !C, %table: !table) kernel
+  gpu.func @k(%A: !A, %C: !C, %table: !table, %counter: memref<1xi32>) kernel
       attributes {known_block_size = array<i32: 128, 1, 1>} {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
@@ -198,6 +198,22 @@ class MisuseTest(unittest.TestCase):
             f"scf.if %is_first {{ }} else {{ {store()} }}",
             grid=2,
         )
+
+    def test_sums_in_memory(self):
+        add = "lane.acc_add %empty, %out(%c0, %c0) : !acc, !out"
+        self.accepts(add, add, grid=2)
+        load = "%v = lane.acc_load %out(%c64, %c0) : !out -> !acc"
+        self.refuses("reads memory that a lane.acc_add writes", note(add), error(load))
+        self.refuses("writes memory that a lane.acc_store writes", note(store()), error(add))
+
+    def test_a_turn_that_never_comes(self):
+        _, codes, reports = self.simulate(
+            [
+                "lane.acc_add %empty, %out(%c0, %c0) turn %c1 of %counter[%c0] : !acc, !out, memref<1xi32>"
+            ]
+        )
+        self.assertEqual(codes, [1] * len(CHIPS))
+        self.assertIn("deadlock", reports[0][0][2])
 
     def test_a_store_to_an_operand(self):
         halves = "lane.acc_store %empty, %in(%c64, %c0) : !acc, !in"

@@ -306,6 +306,19 @@ class Program:
             lambda v: tensor.write(v, [v[i] for i in place], v[acc.name]),
         )
 
+    def acc_add(self, acc, tensor, place, counter):
+        target, tensor.is_written = tensor.descriptor, True
+
+        def step(values):
+            at = [values[i] for i in place]
+            # The order of the terms must not matter.
+            round_to(abs(values[acc.name]) * 64, "f32")
+            tensor.write(values, at, tensor.read(values, at) + values[acc.name])
+
+        turn, of = (f"turn %workgroup of {counter}[]", ", memref<i32>") if counter else ("", "")
+        text = f"lane.acc_add {acc.name}, {target.name}({join(place)}) {turn}"
+        self.emit(f"{text} : {acc.type}, {target.type}{of}", step)
+
     def rename(self, accs):
         return [Matrix(self.name("acc"), "acc", acc.shape, acc.element) for acc in accs]
 

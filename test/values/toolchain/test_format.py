@@ -45,6 +45,11 @@ class FormatTest(unittest.TestCase):
                     np.testing.assert_array_equal(c[rows], x[:, 1::2, 2:].reshape(16, 16))
                     [c] = run(bytecode, target, "count", ["2xi32"], [0], ["--block=1"])
                     self.assertEqual(c.tolist(), [5, 5])
+                    x = m[:16, :16].astype(np.float32)
+                    arguments = [x, "16x16xf32", "1xi32", np.zeros((), np.float32)]
+                    c, total = run(bytecode, target, "sums", arguments, [1, 3], ["--grid=2"])
+                    np.testing.assert_array_equal(c.T, 2 * (x.sum(1, keepdims=True) - x.cumsum(1)))
+                    self.assertEqual(total, 2 * x.sum())
 
     def test_samples_on_tensors_open_and_run(self):
         total, x = draw(4).astype(np.float32), draw(4, 64).astype(np.float32)

@@ -47,6 +47,14 @@ private:
 };
 } // namespace
 
+static bool isNeededOnlyLater(const Group &group, Operation *op) {
+  return llvm::all_of(op->getUsers(), [&](Operation *user) {
+    return group.find(user) ||
+           group.getRoot()->isBeforeInBlock(
+               op->getBlock()->findAncestorOpInBlock(*user));
+  });
+}
+
 /// Tries to add all the ops from the group's product back to an earlier one, if
 /// its operand `weights` is a softmax of that.
 void AttentionSchedule::absorb(Grouping &grouping, Group &product,
@@ -79,14 +87,18 @@ void AttentionSchedule::absorb(Grouping &grouping, Group &product,
          isRows = own.schedule == &getRowsSchedule(),
          isProduct = own.schedule == &getProductSchedule();
     if ((!isMap && !isRows && !isProduct) || !op.hasPureTensorSemantics() ||
-        !isArithmetic(op) || group.storesAny(op) ||
-        !mayShareKernel(op, group.getRoot()))
+        !isArithmetic(op) || !mayShareKernel(op, group.getRoot()))
       continue;
     std::optional<Member> member = group.mapLoops(own);
     if (!member)
       continue;
     // The values, queries and keys are operands of a product like any other.
     Axes kept = own.translate(*member, own.kept);
+    if (group.storesAny(op) &&
+        ((kept & (group.reduced | hidden)) ||
+         !(isRows || (isMap && grouping.findEarlierReduction(op))) ||
+         !isNeededOnlyLater(group, op)))
+      continue;
     bool isOperand = (kept & hidden) || !contains(ofWeights, kept);
     if (isOperand
             ? !isMap || grouping.findEarlierReduction(op)

@@ -64,6 +64,7 @@ private:
   Tuple startStreams(const Tuple &place);
   State attend(Point &outer);
   void noteDoubt(Point &outer, const State &state, ValueRange at);
+  void storeStatistics(Point &outer, const State &state);
   void run(Point &root, Tuple place, ValueRange doubtAt);
 
   KernelBuilder &b;
@@ -93,22 +94,12 @@ Expression AttentionKernel::isLastBlock(Point &outer) const {
 }
 
 void AttentionKernel::findVisibleKeys(Point &outer) {
-  Expression first(b, outer.place[query]),
-      keys(b, b.getSize(fusion.sizes[key])), end = keys;
-  start = first.of(0);
+  Expression keys(b, b.getSize(fusion.sizes[key])), end = keys;
+  start = keys.of(0);
   if (logit.mask)
     band = Band(outer, *logit.mask, query, key);
   if (logit.mask && !repairs) {
-    for (auto [bound, limit] :
-         llvm::zip_equal(logit.mask->bounds, band.limits)) {
-      Expression own = bound.slides ? first : first.of(0);
-      if (bound.sign < 0)
-        start = start.apply<arith::MaxSIOp>(
-            keys.apply<arith::MinSIOp>(own - limit));
-      else
-        end = end.apply<arith::MinSIOp>(own + limit +
-                                        (bound.slides ? schedule.queries : 1));
-    }
+    std::tie(start, end) = band.findKeys(outer, getTiling(query, key));
     if (needsCheck()) {
       start = start.unless(isLastBlock(outer), 0);
       end = end.unless(isLastBlock(outer), keys);
@@ -142,15 +133,8 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
   auto getDistance = [&](const Mask::Bound &bound) {
     return bound.slides ? first - outer.place[query] : first;
   };
-  if (mask) {
-    isCut = isCut | !band.isExact;
-    for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits))
-      isCut =
-          isCut | ((bound.sign > 0
-                        ? getDistance(bound) + (schedule.keys - 1)
-                        : getDistance(bound) * -1 +
-                              bound.slides * (schedule.queries - 1)) > limit);
-  }
+  if (mask)
+    isCut = isCut | band.cuts(outer, getTiling(query, key));
   auto hide = [&](Way way, Value value, Expression i, Expression j) -> Value {
     value = convertTo(b, value, b.getF32Type());
     if (way == IsWhole)
@@ -397,6 +381,55 @@ void AttentionKernel::noteDoubt(Point &outer, const State &state,
   AccStoreOp::create(b, doubt, doubtTarget, at);
 }
 
+/// Gives the reductions of each row the values that they have in the source.
+void AttentionKernel::storeStatistics(Point &outer, const State &state) {
+  auto bind = [&](Point &row, ArrayRef<Expression> x) {
+    Expression largest = x[0], sum = x[1], isHidden = sum == 0;
+    auto evaluate = [&](Value value, Value given, Value number) {
+      Point point(row, getAxes(key), Tuple(row.place.size(), b.index(0)));
+      point.bind(given, convertTo(b, number, given.getType()));
+      return b.of(convertTo(b, point.get(value), b.getF32Type()));
+    };
+    for (const Reduction &reduction : fusion.reductions) {
+      if (&reduction == attention.values.reduction ||
+          &reduction == attention.scores.reduction)
+        continue;
+      if (reduction.term.getType().isInteger(1)) {
+        row.finish(reduction,
+                   reduction.kind == Kind::AND ? isHidden : !isHidden);
+      } else if (!reduction.isSum()) {
+        Expression most = evaluate(logit.scaled, logit.unscaled, largest)
+                              .unless(isHidden, -INFINITY);
+        // A logit of infinity also makes the sum a NaN.
+        row.finish(reduction,
+                   skipsNaN(reduction.kind)
+                       ? most
+                       : most.unless((sum != sum) & (most < INFINITY), sum));
+      } else {
+        // The weight of the largest logit is 1 in the source.
+        Expression factor = getFactor(largest),
+                   one =
+                       exp2(attention.values.element.isF32()
+                                ? getLowering()
+                                : largest.fma(factor, negate(largest, factor))),
+                   ofHidden = evaluate(reduction.term, attention.logit,
+                                       sum.of(-INFINITY));
+        row.finish(reduction,
+                   (sum / one)
+                       .unless(isHidden, ofHidden)
+                       .unless(b.getSize(fusion.sizes[key]) == 0, 0));
+      }
+    }
+  };
+  storeRows(outer, query, {state.largest, state.sum},
+            llvm::filter_to_vector(listOutputs(fusion),
+                                   [&](const Access *output) {
+                                     return llvm::is_contained(
+                                         attention.statistics, output->element);
+                                   }),
+            bind);
+}
+
 void AttentionKernel::run(Point &root, Tuple place, ValueRange doubtAt) {
   place[head] = place[column] = place[key] = b.index(0);
   Point outer(root, getAxes(batch), place);
@@ -431,6 +464,8 @@ void AttentionKernel::run(Point &root, Tuple place, ValueRange doubtAt) {
           target, locate(b, access, whole, place));
     return;
   }
+  if (!attention.statistics.empty())
+    storeStatistics(outer, state);
   Value share = mapElements(b, getRows(), state.sum,
                             [&](auto x) { return invert(x[0]); });
   epilogue->store(
@@ -498,7 +533,8 @@ void AttentionKernel::launch() {
         partialTargets.push_back(describe(b, total, getTiling(query, column)));
     else
       epilogue =
-          std::make_unique<Epilogue>(b, fusion, getTiling(query, column));
+          std::make_unique<Epilogue>(b, fusion, getTiling(query, column),
+                                     /*streams=*/false, attention.statistics);
     if (needsCheck() && !repairs)
       doubtTarget = DescriptorOp::create(
           b,

@@ -133,6 +133,11 @@ bool BoundMatcher::match() {
   return true;
 }
 
+bool offload::matchBounds(const Fusion &fusion, int query, int key,
+                          Mask &mask) {
+  return BoundMatcher(fusion, query, key, mask).match();
+}
+
 namespace {
 /// A value before its casts, and the roundings among those, the last first.
 struct Rounded {
@@ -229,7 +234,7 @@ void Logit::matchMask() {
     found.visible = sum ? sum->getOperand(term == sum.getLhs()) : kept;
     found.hidden = findLogit(other);
     if (!(found.hidden < kHiding) || (sum && findNumber(kept) != 0) ||
-        !BoundMatcher(fusion, query, attention.key, found).match())
+        !matchBounds(fusion, query, attention.key, found))
       continue;
     found.needsCheck = !std::isinf(found.hidden);
     double added = sum ? own.apply(findNumber(other).value_or(0)) : -INFINITY;
@@ -285,7 +290,7 @@ Logit::Logit(const Fusion &fusion, const Attention &attention, int query)
   matchScale();
 }
 
-Band::Band(Point &outer, const Mask &mask, int query, int key) {
+Band::Band(Point &outer, const Mask &mask, int query, int key) : mask(&mask) {
   KernelBuilder &b = outer.b;
   Point corner(outer, getAxes({query, key}),
                Tuple(outer.place.size(), b.index(0)));
@@ -313,4 +318,36 @@ Band::Band(Point &outer, const Mask &mask, int query, int key) {
                limit = rhs - clamp(get(bound.lhs), far) + bound.slack;
     limits.push_back(all.unless(isExact, clamp(limit, all)));
   }
+}
+
+std::pair<Expression, Expression> Band::findKeys(Point &outer,
+                                                 Tiling scores) const {
+  KernelBuilder &b = outer.b;
+  Expression first(b, outer.place[scores.axes[0]]),
+      keys(b, b.getSize(outer.fusion.sizes[scores.axes[1]])),
+      start = first.of(0), end = keys;
+  for (auto [bound, limit] : llvm::zip_equal(mask->bounds, limits)) {
+    Expression own = bound.slides ? first : first.of(0);
+    if (bound.sign < 0)
+      start =
+          start.apply<arith::MaxSIOp>(keys.apply<arith::MinSIOp>(own - limit));
+    else
+      end = end.apply<arith::MinSIOp>(own + limit +
+                                      (bound.slides ? scores.sizes[0] : 1));
+  }
+  return {start, end};
+}
+
+Expression Band::cuts(Point &outer, Tiling scores) const {
+  Expression first(outer.b, outer.place[scores.axes[1]]), isCut = !isExact;
+  for (auto [bound, limit] : llvm::zip_equal(mask->bounds, limits)) {
+    Expression distance =
+        bound.slides ? first - outer.place[scores.axes[0]] : first;
+    isCut =
+        isCut |
+        ((bound.sign > 0
+              ? distance + (scores.sizes[1] - 1)
+              : distance * -1 + bound.slides * (scores.sizes[0] - 1)) > limit);
+  }
+  return isCut;
 }

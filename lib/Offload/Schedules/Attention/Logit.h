@@ -7,7 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_ATTENTION_LOGIT_H
 #define LANEWISE_LIB_OFFLOAD_SCHEDULES_ATTENTION_LOGIT_H
 
-#include "Offload/Emit/Point.h"
+#include "Offload/Emit/TileCode.h"
 #include "Offload/Schedules/Attention/Match.h"
 
 namespace mlir::lane::offload {
@@ -41,6 +41,9 @@ struct Mask {
   SmallVector<std::pair<Value, Slopes>> unwrapped;
 };
 
+/// Finds the bounds that the condition of `mask` stands for, if it is a band.
+bool matchBounds(const Fusion &fusion, int query, int key, Mask &mask);
+
 /// What the logit does to the scores, as far as that saves work.
 class Logit {
 public:
@@ -72,6 +75,12 @@ struct Band {
   Band() = default;
   Band(Point &outer, const Mask &mask, int query, int key);
 
+  /// The first key that the queries of a tile may see, and the end of those.
+  std::pair<Expression, Expression> findKeys(Point &outer, Tiling scores) const;
+  /// Whether the mask may hide anything in the tile.
+  Expression cuts(Point &outer, Tiling scores) const;
+
+  const Mask *mask = nullptr;
   /// Whether the bounds say the same as the mask's condition.
   Expression isExact;
   /// The most that each bound allows, which is everything unless `isExact`.

@@ -163,7 +163,11 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
       return std::nullopt;
     return Contraction::match(fusion, *found[0]);
   };
-  std::optional<Contraction> values = findOnly(fusion.getResults());
+  Tuple results, statistics;
+  for (const Access &output : fusion.outputs)
+    (contains(getAxes(output.axes), fusion.kept) ? results : statistics)
+        .push_back(output.element);
+  std::optional<Contraction> values = findOnly(results);
   if (!values || values->reduction->loops.size() != 1)
     return fail();
   int key = values->reduction->loops.front();
@@ -183,6 +187,19 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
            .empty() ||
       (fusion.getAxes(logit) & values->own[1]))
     return fail();
+  // Each is stored by one workgroup, from what the weights are made of.
+  SmallVector<const Reduction *> known =
+      listReductions(fusion, values->sides[0]);
+  for (const Access &output : fusion.outputs)
+    if (llvm::is_contained(statistics, output.element) &&
+        (!llvm::has_single_bit(values->own[1]) ||
+         getAxes(output.axes) != (fusion.kept & ~values->own[1]) ||
+         !llvm::all_of(listReductions(fusion, output.element),
+                       [&](const Reduction *own) {
+                         return own != scores->reduction &&
+                                llvm::is_contained(known, own);
+                       })))
+      return fail();
   for (const Contraction &product : {*scores, *values})
     if (!isa_and_present<Float16Type, BFloat16Type, Float32Type>(
             product.element))
@@ -197,7 +214,7 @@ llvm::Expected<Attention> Attention::match(const Fusion &fusion) {
   if (scores->reduction->loops.size() != 1 ||
       !isSmall(getAxes(scores->reduction->loops)) || !isSmall(values->own[1]))
     return fail("its head sizes are not static and at most 256");
-  return Attention{*scores, *values,
-                   logit,   scores->reduction->loops[0],
-                   key,     softmax.isGuarded};
+  return Attention{
+      *scores, *values,           logit,     scores->reduction->loops[0],
+      key,     softmax.isGuarded, statistics};
 }

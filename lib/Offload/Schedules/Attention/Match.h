@@ -24,6 +24,8 @@ struct Attention {
   int head, key;
   /// Whether the weights are zero in a row whose logits are all minus infinity.
   bool isGuarded;
+  /// The results that follow from the maximum and the sum of each row.
+  Tuple statistics;
 };
 
 } // namespace mlir::lane::offload

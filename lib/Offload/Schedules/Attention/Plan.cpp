@@ -180,7 +180,8 @@ bool AttentionPlan::chooseSchedule() {
 
 /// Each needs a tile of keys.
 int64_t AttentionPlan::countMostParts() const {
-  if (needsCheck() || !fusion.getSize(fusion.kept).getConstant())
+  if (needsCheck() || !attention.statistics.empty() ||
+      !fusion.getSize(fusion.kept).getConstant())
     return 1;
   return llvm::divideCeil(
       std::max<int64_t>(fusion.sizes[key].getConstant().value_or(1), 1),
@@ -247,7 +248,8 @@ llvm::Error AttentionPlan::read(Attribute given, int64_t *repairs) {
   int64_t steps = countMostParts();
   if (parts > steps)
     return llvm::createStringError(
-        "a split needs static sizes, no mask that needs a check, and a tile of "
+        "a split needs static sizes, no mask that needs a check, no stored "
+        "statistics, and a tile of "
         "keys for each part");
   schedule.parts = llvm::divideCeil(
       steps, llvm::divideCeil(steps, parts ? parts : schedule.parts));

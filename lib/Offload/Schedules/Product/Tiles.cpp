@@ -85,7 +85,7 @@ Refusal TileSchedule::review(const Group &group) const {
   return {};
 }
 
-Refusal TileSchedule::checkAccesses(const Fusion &fusion) {
+Refusal TileSchedule::checkAccesses(const Fusion &fusion, bool storesTiles) {
   if (fusion.storesReducedAxes())
     return "it stores results along a reduced axis";
   if (!fusion.gathers.empty() ||
@@ -93,8 +93,12 @@ Refusal TileSchedule::checkAccesses(const Fusion &fusion) {
         return !output.lookups.empty();
       }))
     return "tiles take no masks or lookups";
-  return llvm::all_of(ValueRange(fusion.getResults()).getTypes(),
-                      fitsAccumulator)
+  return llvm::all_of(fusion.outputs,
+                      [&](const Access &output) {
+                        return !storesTiles ||
+                               getAxes(output.axes) != fusion.kept ||
+                               fitsAccumulator(output.getElementType());
+                      })
              ? ""
              : kOddResult.str();
 }

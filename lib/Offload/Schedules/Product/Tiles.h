@@ -22,7 +22,8 @@ public:
 
 protected:
   /// Whether tile ops can load and store all of `fusion`.
-  static Refusal checkAccesses(const Fusion &fusion);
+  /// Unless it `storesTiles`, its results may have any type.
+  static Refusal checkAccesses(const Fusion &fusion, bool storesTiles = true);
 };
 
 } // namespace mlir::lane::offload

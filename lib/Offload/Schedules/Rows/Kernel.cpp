@@ -65,11 +65,16 @@ RowAxes::RowAxes(const Fusion &fusion) {
 namespace {
 class RowKernel {
 public:
-  /// Starts the loads of the thread's row number `turn`.
+  /// Starts the loads of the thread's row number `turn`, among those of the
+  /// workgroup's `group`.
   RowKernel(KernelBuilder &b, const Fusion &fusion, const RowAxes &axes,
-            const RowPlan &schedule, const Partials *partials, unsigned turn);
+            const RowPlan &schedule, const Partials *partials, Expression group,
+            unsigned turn);
 
   void build(size_t stage);
+  /// Adds the row's terms to `sums`, which has each column for each vector
+  /// held.
+  void addToColumns(const Fusion &columns, MutableArrayRef<Value> sums);
 
 private:
   using Reductions = ArrayRef<const Reduction *>;
@@ -117,7 +122,7 @@ static Expression countRows(KernelBuilder &b, const Fusion &fusion,
 
 RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
                      const RowAxes &axes, const RowPlan &schedule,
-                     const Partials *partials, unsigned turn)
+                     const Partials *partials, Expression group, unsigned turn)
     : b(b), fusion(fusion), axes(axes), schedule(schedule), partials(partials),
       root(b, fusion) {
   unsigned rows = schedule.block / schedule.threads;
@@ -136,8 +141,7 @@ RowKernel::RowKernel(KernelBuilder &b, const Fusion &fusion,
 
   // Threads past the last row repeat it, so that all take part in each total.
   Expression number =
-      b.getWorkgroup() / schedule.peers * schedule.getRowsOfWorkgroup() +
-      across + turn * rows;
+      group * schedule.getRowsOfWorkgroup() + across + turn * rows;
   isRow = b.truth(true);
   if (!fusion.getSize(fusion.kept)
            .isMultipleOf(schedule.getRowsOfWorkgroup() *
@@ -370,6 +374,62 @@ void RowKernel::build(size_t own) {
   storeResults();
 }
 
+void RowKernel::addToColumns(const Fusion &columns,
+                             MutableArrayRef<Value> sums) {
+  Value *sum = sums.begin();
+  for (Point &point : held.points)
+    for (const Reduction &column : columns.reductions) {
+      Value term = b.broadcast(
+          convertTo(b, point.get(column.term), getElementTypeOrSelf(*sum)),
+          schedule.packet);
+      *sum = b.of(*sum).unless(isRow, combine(b, column.kind, *sum, term));
+      ++sum;
+    }
+}
+
+void offload::launchRowsWithColumns(KernelBuilder &b, const Fusion &fusion,
+                                    const RowAxes &axes,
+                                    const RowPlan &schedule,
+                                    const Fusion &columns,
+                                    const Partials &partials) {
+  Packet packet = schedule.packet;
+  Expression groups = divideUp(countRows(b, fusion, schedule), schedule.rows),
+             length = b.getSize(fusion.getSize(fusion.reduced)) / packet.width;
+  b.launch("cross", {partials.parts}, schedule.block, [&] {
+    Tuple sums;
+    for (unsigned step = 0; step < schedule.held; ++step)
+      for (const Reduction &column : columns.reductions)
+        sums.push_back(b.broadcast(
+            getIdentity(b, column.kind, widenFloat(column.term.getType())),
+            packet));
+    sums = b.iterate(b.getWorkgroup(), groups, partials.parts, sums,
+                     [&](Expression group, Tuple olds) {
+                       std::deque<RowKernel> turns;
+                       for (unsigned turn : llvm::seq(schedule.rows))
+                         turns.emplace_back(b, fusion, axes, schedule, nullptr,
+                                            group, turn);
+                       // No store comes before the loads of the terms, which it
+                       // could spoil.
+                       for (RowKernel &turn : turns)
+                         turn.addToColumns(columns, olds);
+                       for (RowKernel &turn : turns)
+                         turn.build(0);
+                       return olds;
+                     });
+    for (unsigned step : llvm::seq(schedule.held)) {
+      Expression number = b.getThread() + step * schedule.threads;
+      b.when(number < length, [&] {
+        Tuple place;
+        b.delinearize(fusion, number, axes.reduced, packet, place);
+        place.push_back(b.getWorkgroup());
+        for (auto [own, total] : llvm::enumerate(partials.totals))
+          b.store(total, sums[step * partials.totals.size() + own], place,
+                  packet);
+      });
+    }
+  });
+}
+
 void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
                               const RowAxes &axes, const RowPlan &schedule,
                               const Partials *partials, size_t stage) {
@@ -386,7 +446,8 @@ void offload::launchRowKernel(KernelBuilder &b, const Fusion &fusion,
            schedule.block, [&] {
              std::deque<RowKernel> turns;
              for (unsigned turn : llvm::seq(schedule.rows))
-               turns.emplace_back(b, fusion, axes, schedule, partials, turn);
+               turns.emplace_back(b, fusion, axes, schedule, partials,
+                                  b.getWorkgroup() / schedule.peers, turn);
              for (RowKernel &turn : turns)
                turn.build(stage);
            });

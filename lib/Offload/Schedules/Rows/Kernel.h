@@ -61,6 +61,12 @@ void launchRowKernel(KernelBuilder &b, const Fusion &fusion,
                      const RowAxes &axes, const RowPlan &schedule,
                      const Partials *partials = nullptr, size_t stage = 0);
 
+/// Launches a kernel whose workgroups each walk many rows, and on the way sum
+/// the terms of `columns` for each place of a row. Those go to `partials`.
+void launchRowsWithColumns(KernelBuilder &b, const Fusion &fusion,
+                           const RowAxes &axes, const RowPlan &schedule,
+                           const Fusion &columns, const Partials &partials);
+
 } // namespace mlir::lane::offload
 
 #endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_ROWS_KERNEL_H

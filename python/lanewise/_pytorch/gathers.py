@@ -1,0 +1,45 @@
+"""Gathers from the operands of a map, which then need not be stored for the few elements taken."""
+
+import torch
+from lanewise._pytorch.nodes import aten, call, get_packet, get_value
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+# The steps of a log-softmax, from which a cross entropy takes one element of each row.
+MAPS = {aten.sub, aten._to_copy, torch.ops.prims.convert_element_type}
+
+
+def sink(graph: Graph, gather: Node) -> Node | None:
+    """Gives the gather that takes its place, if there is one."""
+    source, index = gather.all_input_nodes[0], gather.all_input_nodes[-1]
+    if get_packet(source) not in MAPS or not get_value(source).dim():
+        return None
+    operand, *others = source.all_input_nodes
+    shape = get_value(source).shape
+    thin = [*shape]
+    thin[gather.args[1]] = 1  # type: ignore[call-overload]
+    expected = [(operand, shape), (index, thin), *((own, thin) for own in others)]
+    if (
+        source.args[0] is not operand
+        or source.args[1:2] == (operand,)
+        or not all(
+            statically_known_true(sym_eq(tuple(get_value(own).shape), tuple(wanted)))
+            for own, wanted in expected
+        )
+    ):
+        return None
+    with graph.inserting_before(gather):
+        earlier = call(graph, gather.target, operand, *gather.args[1:], like=gather)
+        gather.replace_all_uses_with(
+            call(graph, source.target, earlier, *source.args[1:], like=source, **source.kwargs)
+        )
+    graph.erase_node(gather)
+    if not source.users:
+        graph.erase_node(source)
+    return earlier
+
+
+def sink_gathers(graph: Graph) -> None:
+    for gather in graph.find_nodes(op="call_function", target=aten.gather.default):
+        while gather:
+            gather = sink(graph, gather)
