@@ -252,6 +252,7 @@ lanewise_library(Offload
   Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
   Offload/Fuse/Preparations.cpp
+  Offload/Fuse/Reads.cpp
   Offload/Fuse/Scatters.cpp
   Offload/Fuse/Siblings.cpp
   Offload/Fuse/Storage.cpp
@@ -295,6 +296,7 @@ lanewise_library(Offload
   Offload/Schedules/Map/Kernel.cpp
   Offload/Schedules/Map/Map.cpp
   Offload/Schedules/Map/Staged.cpp
+  Offload/Schedules/MatVec/Codes.cpp
   Offload/Schedules/MatVec/Kernel.cpp
   Offload/Schedules/MatVec/MatVec.cpp
   Offload/Schedules/Product/Alignment.cpp

@@ -10,7 +10,7 @@ from counts.assembly import ROOT
 sys.path.append(str(ROOT / "examples/python"))
 from decoder import Step
 
-CACHED, ROOM, PREFILL = 1024, 128, 2048
+CACHED, ROOM, PREFILL, GROUP = 1024, 128, 2048, 128
 
 
 def shape(
@@ -36,7 +36,33 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("gpt2", {"n_positions": CACHED + ROOM}),
 }
 CASES = [f"llama_{size}.{batch}" for size in ("1b", "8b") for batch in (1, 8, 32)]
-CASES += ["llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
+CASES += ["llama_8b.int4", "llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
+
+
+class Packed(torch.nn.Module):
+    """A layer with codes of 4 bits, two to a byte. Each group has a scale and a zero point."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        rows, columns = layer.weight.shape
+        self.bias, like = layer.bias, layer.weight
+        codes = like.new_empty(rows, columns // 2, dtype=torch.uint8).random_()
+        self.codes = torch.nn.Parameter(codes, requires_grad=False)
+        groups = rows, columns // GROUP, 1
+        self.scales = torch.nn.Parameter(like.new_empty(groups).uniform_(0.002, 0.006))
+        self.zeros = torch.nn.Parameter(like.new_empty(groups).random_(7, 9))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        codes = torch.stack([self.codes & 15, self.codes >> 4], -1).view(len(self.codes), -1, GROUP)
+        weight = (codes.to(x.dtype) - self.zeros) * self.scales
+        return torch.nn.functional.linear(x, weight.flatten(1), self.bias)
+
+
+def pack(model: torch.nn.Module) -> None:
+    for parent in [*model.modules()]:
+        for name, layer in parent.named_children():
+            if isinstance(layer, torch.nn.Linear):
+                setattr(parent, name, Packed(layer))
 
 
 def build(case: str, device: str) -> tuple[Step, torch.Tensor]:
@@ -47,16 +73,18 @@ def build(case: str, device: str) -> tuple[Step, torch.Tensor]:
     torch.manual_seed(0)
     with torch.device("meta" if device == "cpu" else device):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    if work == "int4":
+        pack(model)
     if device == "cpu":
         model.to_empty(device=device).tie_weights()
-    batch, count = (1, PREFILL) if work == "prefill" else (int(work), 1)
+    batch, count = (int(work) if work.isdigit() else 1), (PREFILL if work == "prefill" else 1)
     step = Step(model.eval().requires_grad_(False), batch, max(count, CACHED + ROOM))
     return step, torch.randint(5, 999, (batch, count), device=device)
 
 
 def count_bytes(step: Step) -> int:
     """Of the weights and the cache that a step must read. It needs few rows of an embedding."""
-    head = step.model.get_output_embeddings().weight
+    head = getattr(step.model.get_output_embeddings(), "weight", None)
     tables = [own.weight for own in step.modules() if isinstance(own, torch.nn.Embedding)]
     weights = sum(own.nbytes for own in step.parameters())
     cache = sum(2 * own.keys[:, :, :CACHED].nbytes for own in step.cache.layers)

@@ -6,8 +6,11 @@
 
 #include "Conversion/Approximations.h"
 
+#include "Conversion/LLVMCalls.h"
+#include "Support/Expression.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 
@@ -59,9 +62,49 @@ struct Approximate : RewritePattern {
 };
 } // namespace
 
+/// Exact, for two floats of 8 bits at a time.
+static LogicalResult widenBytes(arith::ExtFOp op, PatternRewriter &rewriter) {
+  Type from = getElementTypeOrSelf(op.getIn());
+  auto vector = dyn_cast<VectorType>(op.getType());
+  if (!isa<Float8E4M3FNType, Float8E5M2Type>(from) ||
+      (vector && vector.getRank() != 1))
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value bits = Expression(b, op.getIn()).cast<arith::BitcastOp>(b.getI8Type());
+  int64_t count = vector ? vector.getNumElements() : 1;
+  auto get = [&](int64_t slot) {
+    return Expression::ofUnsigned(
+               b, vector ? b.createOrFold<vector::ExtractOp>(bits, slot) : bits)
+        .resize(b.getI16Type());
+  };
+  SmallVector<Value> elements;
+  for (int64_t slot = 0; slot < count; slot += 2) {
+    Value pair = callIntrinsic(
+        b,
+        Twine("llvm.nvvm.") + (isa<Float8E5M2Type>(from) ? "e5m2" : "e4m3") +
+            "x2.to.f16x2.rn",
+        Value(slot + 1 < count ? get(slot) | get(slot + 1) << 8 : get(slot)),
+        VectorType::get(2, b.getF16Type()));
+    for (int64_t half : llvm::seq(std::min<int64_t>(2, count - slot))) {
+      Expression own(b, vector::ExtractOp::create(b, pair, half));
+      Type to = getElementTypeOrSelf(op);
+      elements.push_back(to.isF16()    ? own
+                         : to.isBF16() ? own.cast<arith::ExtFOp>(b.getF32Type())
+                                             .cast<arith::TruncFOp>(to)
+                                       : own.cast<arith::ExtFOp>(to));
+    }
+  }
+  rewriter.replaceOp(
+      op, vector ? vector::FromElementsOp::create(b, vector, elements)
+                 : elements.front());
+  return success();
+}
+
 void lane::populateApproximationPatterns(RewritePatternSet &patterns,
                                          const Target &target) {
   for (const Approximation &row : kApproximations)
     if (target.has(row.feature))
       patterns.add<Approximate>(patterns.getContext(), row);
+  if (target.has(Feature::MmaSyncF8))
+    patterns.add(widenBytes, /*benefit=*/2);
 }

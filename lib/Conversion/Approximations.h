@@ -14,8 +14,9 @@ class RewritePatternSet;
 
 namespace lane {
 
-/// Turns scalar f32 `math` ops that say `afn` into one instruction of the chip.
-/// These patterns take precedence over the expansions of lib/Math.
+/// Turns scalar f32 `math` ops that say `afn` into one instruction of the chip,
+/// and likewise the widening of 8-bit floats. These patterns take precedence
+/// over the expansions of lib/Math.
 void populateApproximationPatterns(RewritePatternSet &patterns,
                                    const Target &target);
 

@@ -321,6 +321,8 @@ static bool isOnlyRead(Value tensor) {
   });
 }
 
+bool offload::isConstant(Value tensor) { return !findBytes(tensor).empty(); }
+
 void offload::foldConstants(Editor &editor) {
   for (auto op : collectHostOps<FusionOp>(editor.function)) {
     Evaluator evaluator;

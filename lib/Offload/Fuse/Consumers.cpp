@@ -7,6 +7,7 @@
 #include "Offload/Analysis/Fusion.h"
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Marks.h"
+#include "Offload/Fuse/Reads.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Schedules/Schedule.h"
 
@@ -23,13 +24,11 @@ public:
   FusionOp run();
 
 private:
-  void collectUsers(Value tensor);
   Refusal matchAxes();
   void merge();
 
   Editor &editor;
   FusionOp op, user;
-  Operation *first = nullptr;
   /// Each after its own users.
   SmallVector<Operation *> views;
   SmallVector<Operation *> users;
@@ -38,20 +37,6 @@ private:
   DenseMap<Value, Subscript> known;
 };
 } // namespace
-
-void Absorber::collectUsers(Value tensor) {
-  for (Operation *each : tensor.getUsers()) {
-    if (isView(each)) {
-      collectUsers(each->getResult(0));
-      views.push_back(each);
-      continue;
-    }
-    users.push_back(each);
-    Operation *own = op->getBlock()->findAncestorOpInBlock(*each);
-    if (own && (!first || editor.isBefore(own, first)))
-      first = own;
-  }
-}
 
 Refusal Absorber::matchAxes() {
   constexpr StringLiteral kElsewhere =
@@ -133,7 +118,13 @@ void Absorber::merge() {
 }
 
 FusionOp Absorber::run() {
-  llvm::for_each(op.getResults(), [&](Value own) { collectUsers(own); });
+  for (Value result : op.getResults())
+    users.append(collectUsers(result, views));
+  Operation *first = nullptr;
+  for (Operation *each : users)
+    if (Operation *own = op->getBlock()->findAncestorOpInBlock(*each);
+        own && (!first || editor.isBefore(own, first)))
+      first = own;
   user = dyn_cast_if_present<FusionOp>(first);
   auto isUpdate = [](Operation *inner) {
     auto write = dyn_cast<WriteOp>(inner);

@@ -16,11 +16,10 @@
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Parts.h"
+#include "Offload/Fuse/Reads.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/HostCode.h"
 #include "Offload/Schedules/Schedule.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 
 #include <map>
@@ -32,21 +31,6 @@ using namespace mlir::lane::offload;
 
 /// The rows that one place may combine.
 constexpr int64_t kMostRows = 4;
-
-/// The least and the most of `subscript`, if it has only axes of known size.
-static std::optional<std::pair<int64_t, int64_t>>
-findRange(const Subscript &subscript) {
-  std::pair range(subscript.constant, subscript.constant);
-  for (auto [value, factor] : subscript.terms) {
-    auto axis = value.getDefiningOp<AxisOp>();
-    std::optional<int64_t> size =
-        axis ? getConstantIntValue(axis.getSize()) : std::nullopt;
-    if (!size)
-      return std::nullopt;
-    (factor < 0 ? range.first : range.second) += (*size - 1) * factor;
-  }
-  return range;
-}
 
 /// Folds the masks that are the same at all places, and what they decide.
 static void foldMasks(Block &part) {
@@ -90,9 +74,6 @@ public:
 
 private:
   bool findUser(Value tensor);
-  std::optional<Subscript> findOffset(ReadOp read);
-  std::optional<DenseMap<Value, Subscript>>
-  findRow(const Subscript &offset) const;
   std::unique_ptr<Block> unroll(CodeBuilder &b);
   bool addSums(Block &part);
 
@@ -105,53 +86,10 @@ private:
 } // namespace
 
 bool EpilogueMerger::findUser(Value tensor) {
-  return llvm::all_of(tensor.getUsers(), [&](Operation *each) {
-    if (isView(each))
-      return findUser(each->getResult(0)) && (views.push_back(each), true);
+  return llvm::all_of(collectUsers(tensor, views), [&](Operation *each) {
     auto parent = dyn_cast<FusionOp>(each->getParentOp());
     return isa<ReadOp>(each) && (user = user ? user : parent) == parent;
   });
-}
-
-/// The number of the element that `read` takes, if it is of the result.
-std::optional<Subscript> EpilogueMerger::findOffset(ReadOp read) {
-  Spot spot = Spot::of(read).peelViews();
-  Value tensor = spot.tensor;
-  while (isa_and_present<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(
-      tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  auto type = cast<ShapedType>(spot.tensor.getType());
-  if (tensor != op.getResult(0) || !type.hasStaticShape())
-    return std::nullopt;
-  Subscript offset;
-  for (auto [subscript, stride] :
-       llvm::zip_equal(spot.subscripts, computeStrides(type.getShape())))
-    offset = offset + subscript * stride;
-  return offset;
-}
-
-/// The subscripts of the product's own axes at that element.
-std::optional<DenseMap<Value, Subscript>>
-EpilogueMerger::findRow(const Subscript &offset) const {
-  ArrayRef<int64_t> shape =
-      cast<ShapedType>(op->getResult(0).getType()).getShape();
-  DenseMap<Value, Subscript> row;
-  Subscript rest = offset;
-  for (auto [axis, size, stride] :
-       llvm::zip_equal(getSubscripts(own.outputs.front().op), shape,
-                       computeStrides(shape))) {
-    Subscript digit = rest.constant / stride;
-    for (auto [value, factor] : rest.terms)
-      if (factor % stride == 0)
-        digit = digit + Subscript(value) * (factor / stride);
-    rest = rest + digit * -stride;
-    if (auto range = findRange(digit);
-        !range || range->first < 0 || range->second >= size)
-      return std::nullopt;
-    if (axis.getValue())
-      row[axis.getValue()] = digit;
-  }
-  return row;
 }
 
 /// The user's formula, once for each piece of the axis along which its reads
@@ -160,7 +98,7 @@ std::unique_ptr<Block> EpilogueMerger::unroll(CodeBuilder &b) {
   int64_t distance = 0, pieces = 1;
   Subscript first;
   for (auto read : user.getPart().getOps<ReadOp>())
-    if (std::optional<Subscript> offset = findOffset(read)) {
+    if (std::optional<Subscript> offset = findOffset(read, op)) {
       distance = std::gcd(distance, offset->constant);
       first = *offset;
     }
@@ -215,8 +153,8 @@ bool EpilogueMerger::addSums(Block &part) {
     if (editor.findOrigin(read.getSource()) !=
         editor.findOrigin(op.getResult(0)))
       continue;
-    std::optional<Subscript> offset = findOffset(read);
-    auto row = offset && !read.getMask() ? findRow(*offset) : std::nullopt;
+    std::optional<Subscript> offset = findOffset(read, op);
+    auto row = offset && !read.getMask() ? findPlace(read, op) : std::nullopt;
     if (!offset || !row || offset->terms.size() != fusion.indices.size())
       return false;
     auto &[known, sum] =

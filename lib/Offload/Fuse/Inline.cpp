@@ -12,6 +12,7 @@
 #include "Offload/Analysis/Fusion.h"
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Marks.h"
+#include "Offload/Fuse/Reads.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Schedules/Schedule.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -53,7 +54,6 @@ public:
   Refusal run();
 
 private:
-  Refusal collectReads(Value tensor);
   Refusal checkUser(ReadOp read);
   Refusal checkCost();
   void inlineAt(ReadOp read);
@@ -67,21 +67,6 @@ private:
   SmallVector<Operation *> views;
 };
 } // namespace
-
-Refusal Inliner::collectReads(Value tensor) {
-  for (Operation *user : tensor.getUsers()) {
-    if (auto read = dyn_cast<ReadOp>(user)) {
-      reads.push_back(read);
-      continue;
-    }
-    if (!isView(user))
-      return "something needs it in memory";
-    if (Refusal refusal = collectReads(user->getResult(0)); !refusal.empty())
-      return refusal;
-    views.push_back(user);
-  }
-  return {};
-}
 
 Refusal Inliner::checkUser(ReadOp read) {
   auto user = cast<FusionOp>(read->getParentOp());
@@ -159,9 +144,11 @@ void Inliner::inlineAt(ReadOp read) {
 }
 
 Refusal Inliner::run() {
-  Refusal refusal = collectReads(producer.getResult(0));
-  if (!refusal.empty() || reads.empty())
+  for (Operation *user : collectUsers(producer.getResult(0), views))
+    reads.push_back(dyn_cast<ReadOp>(user));
+  if (reads.empty() || llvm::is_contained(reads, ReadOp()))
     return {};
+  Refusal refusal;
   bool isNews = !views.empty() || reads.size() > 1 || reads.front().getMask();
   for (ReadOp read : reads)
     if (refusal.empty())

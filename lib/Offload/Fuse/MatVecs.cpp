@@ -12,7 +12,9 @@
 
 #include "Offload/Fuse/Group.h"
 #include "Offload/Fuse/Marks.h"
+#include "Offload/Fuse/Reads.h"
 #include "Offload/Fuse/Steps.h"
+#include "Offload/Schedules/MatVec/Codes.h"
 #include "Offload/Schedules/MatVec/Kernel.h"
 #include "Offload/Schedules/Schedule.h"
 
@@ -20,11 +22,77 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
+/// Stacked codes each read their element under a mask, which holds at one step
+/// of a short axis. Those become one plain read.
+static void unstack(Editor &editor, Block &part) {
+  Fusion fusion(part, editor.sizes);
+  for (const Access &gather : fusion.gathers) {
+    Axes axes = gather.mask ? fusion.getAxes(gather.mask) : 0;
+    int64_t size = fusion.getSize(axes).getConstant().value_or(INT64_MAX);
+    if (!llvm::has_single_bit(axes) || !(axes & fusion.reduced) ||
+        size > kMostFields || !gather.lookups.empty())
+      continue;
+    Value index = fusion.indices[listAxes(axes).front()];
+    SmallVector<int64_t> holds, fails;
+    for (int64_t step : llvm::seq(size))
+      if (std::optional<APInt> truth = evaluateAt(gather.mask, index, step))
+        (truth->isZero() ? fails : holds).push_back(step);
+    if (holds.size() != 1 || int64_t(fails.size()) != size - 1)
+      continue;
+    setSubscripts(gather.op,
+                  substitute(getSubscripts(gather.op), {{index, holds[0]}}));
+    cast<ReadOp>(gather.op).getMaskMutable().clear();
+  }
+  shareReads(part);
+}
+
+static bool runsAlongRows(const Fusion &fusion, const Access &matrix) {
+  Spot spot = Spot::of(cast<ReadOp>(matrix.op)).peelViews();
+  for (const Subscript &subscript : llvm::reverse(spot.subscripts))
+    for (auto [index, factor] : subscript.terms)
+      if (factor == 1)
+        return getAxes(fusion.findAxis(index)) & fusion.reduced;
+  return false;
+}
+
+/// Reads a constant whose rows lie side by side from a transposed copy, which
+/// is then made while compiling.
+static bool repack(Editor &editor, const Fusion &fusion, const Access &matrix) {
+  auto read = cast<ReadOp>(matrix.op);
+  if (!isConstant(Spot::of(read).peelViews().tensor))
+    return false;
+  SmallVector<int> axes = listAxes(fusion.kept);
+  axes.append(listAxes(getAxes(matrix.axes) & fusion.reduced));
+  Shape shape =
+      llvm::map_to_vector(axes, [&](int axis) { return fusion.sizes[axis]; });
+  CodeBuilder b(read.getLoc(), read->getParentOp());
+  FusionOp copy = createFusion(
+      b, editor.sizes, getMapSchedule().name, shape,
+      createEmpty(b, editor.sizes, shape, read.getType()),
+      [&](ArrayRef<Subscript> place) {
+        DenseMap<Value, Subscript> known;
+        for (auto [axis, own] : llvm::zip_equal(axes, place))
+          known[fusion.indices[axis]] = own;
+        createWrite(b,
+                    createRead(b, read.getSource(),
+                               substitute(getSubscripts(read), known)),
+                    0U, place)
+            .setWhole(true);
+      });
+  copy.setCopies(true);
+  read.getSourceMutable().assign(copy.getResult(0));
+  setSubscripts(read, llvm::map_to_vector(axes, [&](int axis) {
+                  return Subscript(fusion.indices[axis]);
+                }));
+  return true;
+}
+
 /// Fewer rows need to be split, and shorter ones leave most threads idle.
 static bool isMatVec(Editor &editor, FusionOp op) {
   constexpr double kLeastRows = 128, kLeastLength = 128;
   if (&findSchedule(op) != &getRowsSchedule() || op.getRequest())
     return false;
+  unstack(editor, op.getPart());
   Fusion fusion(op.getPart(), editor.sizes);
   if (!getMatVecSchedule().accepts(fusion).empty() ||
       !fusion.getSize(fusion.getAllAxes()).getConstant() ||
@@ -32,31 +100,33 @@ static bool isMatVec(Editor &editor, FusionOp op) {
       guess(fusion.getSize(fusion.reduced)) < kLeastLength)
     return false;
   const Access *matrix = findMatrix(fusion, *findRowSums(fusion).front());
-  Subscripts subscripts =
-      Spot::of(cast<ReadOp>(matrix->op)).peelViews().subscripts;
   // A read that runs backwards will become a gather.
   for (const Subscript &subscript : getSubscripts(matrix->op))
     if (llvm::any_of(subscript.terms,
                      [](auto term) { return term.second < 0; }))
       return false;
-  for (const Subscript &subscript : llvm::reverse(subscripts))
-    for (auto [index, factor] : subscript.terms)
-      if (factor == 1)
-        return getAxes(fusion.findAxis(index)) & fusion.reduced;
-  return false;
+  if (!runsAlongRows(fusion, *matrix) && !repack(editor, fusion, *matrix))
+    return false;
+  for (const Reduction *sum : llvm::drop_begin(findRowSums(fusion)))
+    if (const Access *other = findMatrix(fusion, *sum);
+        other && other != matrix && !runsAlongRows(fusion, *other))
+      repack(editor, fusion, *other);
+  return true;
 }
 
 /// The reads of the one result of `op`, if that is a vector that only products
 /// take, each along its own columns.
-static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op) {
+static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op,
+                                      SmallVectorImpl<Operation *> &views) {
   constexpr size_t kMostOps = 64;
   if (&findSchedule(op) != &getRowsSchedule() || op.getNumResults() != 1 ||
       op.getRequest() || !isWhole(op, 0) || holds(op, touchesMemory) ||
       !llvm::hasNItemsOrLess(op.getPart(), kMostOps))
     return {};
   Fusion fusion(op.getPart(), editor.sizes);
-  if (fusion.indices.size() != 1 || !fusion.storesReducedAxes() ||
-      fusion.getAxes(fusion.outputs.front().element) == 0 ||
+  if (fusion.kept != 0 || !fusion.storesReducedAxes() ||
+      fusion.getAxes(fusion.outputs.front().element) != fusion.getAllAxes() ||
+      fusion.reduced != fusion.getAllAxes() ||
       llvm::any_of(op.getPart(), [&](Operation &inner) {
         // Each workgroup repeats it, so only what is done once may be costly.
         return inner.getNumRegions() != 0 ||
@@ -65,7 +135,7 @@ static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op) {
       }))
     return {};
   SmallVector<ReadOp> reads;
-  for (Operation *user : op->getUsers()) {
+  for (Operation *user : collectUsers(op.getResult(0), views)) {
     auto read = dyn_cast<ReadOp>(user);
     auto taker = read ? cast<FusionOp>(read->getParentOp()) : nullptr;
     if (!read || read.getMask() || taker->getBlock() != op->getBlock() ||
@@ -73,10 +143,8 @@ static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op) {
         !mayShareKernel(op, taker) || !editor.findUpdatedOrigins(taker).empty())
       return {};
     Fusion own(taker.getPart(), editor.sizes);
-    Subscripts place = getSubscripts(read);
-    llvm::erase(place, Subscript(0));
-    int axis = place.size() == 1 ? own.findAxis(place[0].getValue()) : kNoAxis;
-    if (getAxes(axis) != own.reduced || own.sizes[axis] != fusion.sizes[0] ||
+    if (own.getAxes(read) != own.reduced || !findPlace(read, op) ||
+        !visitsEachOnce(read, op) ||
         own.inputs.size() + fusion.inputs.size() > kMostOperands)
       return {};
     reads.push_back(read);
@@ -104,9 +172,16 @@ static void computeInTakers(Editor &editor, FusionOp op,
   for (ReadOp read : reads) {
     auto taker = cast<FusionOp>(read->getParentOp());
     CodeBuilder b(read.getLoc(), read);
-    IRMapping mapping =
-        cloneFormula(b, op.getPart(),
-                     {{fusion.indices[0], Subscript(read.getIndices()[0])}});
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): each taker has one.
+    IRMapping mapping = cloneFormula(b, op.getPart(), *findPlace(read, op));
+    Tuple columns;
+    for (auto axis : taker.getPart().getOps<AxisOp>())
+      if (axis.getReduced())
+        columns.push_back(axis);
+    for (const Reduction &reduction : fusion.reductions)
+      cast<fuse::ReduceOp>(mapping.lookup(reduction.op))
+          .getOverMutable()
+          .assign(columns);
     read.replaceAllUsesWith(
         mapping.lookupOrDefault(fusion.outputs.front().element));
     read.erase();
@@ -115,7 +190,6 @@ static void computeInTakers(Editor &editor, FusionOp op,
       editor.hoist(taker, last->getNextNode());
     last = taker;
   }
-  editor.retire(op);
 }
 
 void offload::formMatVecs(Editor &editor) {
@@ -123,7 +197,14 @@ void offload::formMatVecs(Editor &editor) {
   for (FusionOp op : ops)
     if (isMatVec(editor, op))
       op.setKind(getMatVecSchedule().name);
-  for (FusionOp op : ops)
-    if (SmallVector<ReadOp> reads = findTakers(editor, op); !reads.empty())
-      computeInTakers(editor, op, reads);
+  for (FusionOp op : ops) {
+    SmallVector<Operation *> views;
+    SmallVector<ReadOp> reads = findTakers(editor, op, views);
+    if (reads.empty())
+      continue;
+    computeInTakers(editor, op, reads);
+    for (Operation *view : views)
+      editor.retire(view);
+    editor.retire(op);
+  }
 }

@@ -83,6 +83,8 @@ void chooseLayouts(Editor &editor);
 
 /// Replaces each map that only moves the elements of constants by a constant.
 void foldConstants(Editor &editor);
+/// Whether that can read `tensor`.
+bool isConstant(Value tensor);
 
 /// Moves the maps that prepare the weights of convolutions to the start of
 /// their block, where they can share a launch.

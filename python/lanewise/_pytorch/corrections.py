@@ -66,10 +66,10 @@ def divide(a: Tensor, b: Any, rounding_mode: str | None = "floor") -> Any:
 
 
 def count(*bounds: Any, dtype: torch.dtype | None = None, **options: Any) -> Any:
-    """torch-mlir would find the length in the type of the result."""
+    """torch-mlir would find the length in the type of the result, and crashes on unsigned ones."""
     start, end, step = (*(0, *bounds)[len(bounds) > 1 :], 1)[:3]
     are_whole = not any(isinstance(own, float) for own in bounds)
-    if are_whole and not (dtype and dtype.is_floating_point):
+    if are_whole and not (dtype and (dtype.is_floating_point or dtype == torch.uint8)):
         return NotImplemented
     dtype = dtype or torch.get_default_dtype()
     if are_whole:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -25,7 +25,7 @@ BORROWED = """
     upsample_nearest3d view_copy _batch_norm_with_update_functional
 """
 # torch-mlir does better with these whole.
-KEPT = "embedding_dense_backward new_full new_ones new_zeros"
+KEPT = "new_full new_ones new_zeros"
 
 MEAN = 1
 
@@ -105,6 +105,27 @@ def pick_targets(
     slope = -(slope / total if reduction == MEAN else slope).unsqueeze(-1)
     slope = slope if weight is None else slope * weight
     return torch.where(counts & (target == torch.arange(x.shape[-1], device=x.device)), slope, 0)
+
+
+@replaces(aten.embedding_dense_backward.default)
+def add_rows(slope: Tensor, rows: Tensor, count: int, padding: int, averages: bool) -> Any:
+    """torch-mlir's takes no table without a row for padding."""
+    if averages:
+        return NotImplemented
+    rows, wide = rows.reshape(-1), slope.to(get_computation_dtype(slope.dtype))
+    terms = torch.where(rows[:, None] == padding, 0, wide.reshape(-1, slope.shape[-1]))
+    return wide.new_zeros(count, slope.shape[-1]).index_put([rows], terms, True).to(slope.dtype)
+
+
+def shift(function: Callable[..., Tensor], x: Tensor, bits: Tensor) -> Tensor:
+    """torch-mlir knows only the functions, and those only for integers with a sign."""
+    dtype = torch.result_type(x, bits)
+    wide = torch.int32 if dtype == torch.uint8 else dtype
+    return function(x.to(wide), bits.to(wide)).to(dtype)
+
+
+OWN[aten.__rshift__.Tensor] = partial(shift, torch.bitwise_right_shift)
+OWN[aten.__lshift__.Tensor] = partial(shift, torch.bitwise_left_shift)
 
 
 def draw(like: Tensor) -> Tensor:

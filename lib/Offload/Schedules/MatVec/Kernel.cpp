@@ -9,9 +9,13 @@
 #include "Offload/Analysis/Reductions.h"
 #include "Offload/Emit/Point.h"
 #include "Offload/Offload.h"
+#include "Offload/Schedules/MatVec/Codes.h"
 #include "Tiles/Steps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -22,13 +26,28 @@ const Access *offload::findMatrix(const Fusion &fusion, const Reduction &sum) {
   if (!isa_and_present<arith::MulFOp, arith::MulIOp>(product) ||
       fusion.kept == 0)
     return nullptr;
+  const Access *found = nullptr;
   for (unsigned side : {0, 1})
     if (fusion.getAxes(product->getOperand(1 - side)) == fusion.reduced)
-      for (Value source : fusion.getSlice(product->getOperand(side)))
-        if (const Access *input = fusion.findInput(source);
-            input && fusion.getAxes(source) == (fusion.kept | fusion.reduced))
+      for (Value source : fusion.getSlice(product->getOperand(side))) {
+        const Access *input = fusion.findInput(source);
+        Axes lacked = (fusion.kept | fusion.reduced) & ~fusion.getAxes(source);
+        if (input && lacked == 0)
           return input;
-  return nullptr;
+        if (input && !found && llvm::has_single_bit(lacked) &&
+            lacked != fusion.reduced && (lacked & fusion.reduced) &&
+            fusion.getSize(lacked).getConstant().value_or(INT64_MAX) <=
+                kMostFields)
+          found = input;
+      }
+  return found;
+}
+
+int offload::findFieldAxis(const Fusion &fusion) {
+  Axes lacked =
+      fusion.reduced &
+      ~getAxes(findMatrix(fusion, *findRowSums(fusion).front())->axes);
+  return lacked ? listAxes(lacked).front() : kNoAxis;
 }
 
 SmallVector<const Reduction *> offload::findRowSums(const Fusion &fusion) {
@@ -40,8 +59,8 @@ SmallVector<const Reduction *> offload::findRowSums(const Fusion &fusion) {
 }
 
 SmallVector<int> offload::orderColumns(const Fusion &fusion) {
-  return orderAllAxes(*findMatrix(fusion, *findRowSums(fusion).front()),
-                      fusion.reduced);
+  return orderAxes(*findMatrix(fusion, *findRowSums(fusion).front()),
+                   fusion.reduced);
 }
 
 namespace {
@@ -53,7 +72,8 @@ public:
   void run(bool startsEarly);
 
 private:
-  /// A thread's vectors of columns, whether each exists, and each in all rows.
+  /// A thread's vectors of columns and whether each exists, and each in all
+  /// rows. Either has a point for each field.
   struct Steps {
     std::deque<Point> columns, elements;
     Tuple conditions;
@@ -62,8 +82,11 @@ private:
   int64_t countSteps() const {
     return llvm::divideCeil(
         fusion.getSize(fusion.reduced).getConstant().value_or(INT32_MAX),
-        plan.threads * plan.width);
+        plan.threads * plan.width * fields);
   }
+  void loadInterleaved(Steps &steps, const Tuple &place);
+  Tuple addRows(Steps &steps, Tuple totals);
+  Tuple addPlainly(Tuple totals);
   Tuple placeRow(Expression number);
   void addSteps(Steps &steps, Expression first, unsigned count);
   Tuple forEachStep(ValueRange start, function_ref<Tuple(Steps &, Tuple)> body);
@@ -80,6 +103,13 @@ private:
   MatVecPlan plan;
   SmallVector<const Reduction *> sums;
   SmallVector<int> columns;
+  int field;
+  unsigned fields;
+  /// For each of `sums`.
+  SmallVector<std::optional<Codes>, 2> codes;
+  /// The inputs along both the packet and the fields, each as if those were one
+  /// axis.
+  std::deque<Access> interleaved;
   Packet packet;
   Expression thread, firstRow, rows, length;
   /// The steps whose loads are in flight together.
@@ -93,12 +123,52 @@ private:
 MatVecKernel::MatVecKernel(KernelBuilder &b, const Fusion &fusion,
                            MatVecPlan plan, Expression workgroup)
     : b(b), fusion(fusion), plan(plan), sums(findRowSums(fusion)),
-      columns(orderColumns(fusion)), packet{columns.back(), plan.width},
-      thread(b.getThread()), firstRow(workgroup * plan.rows),
+      columns(orderColumns(fusion)), field(findFieldAxis(fusion)),
+      fields(fusion.getSize(getAxes(field)).getStatic()),
+      packet{columns.back(), plan.width}, thread(b.getThread()),
+      firstRow(workgroup * plan.rows),
       rows(b.getSize(fusion.getSize(fusion.kept))),
-      length(b.getSize(fusion.getSize(fusion.reduced)) / plan.width),
+      length(b.getSize(fusion.getSize(getAxes(columns))) / plan.width),
       together(llvm::divideCeil(kMostMatVecSums, plan.rows * sums.size())),
-      root(b, fusion) {}
+      root(b, fusion) {
+  for (const Reduction *sum : sums) {
+    const Access *matrix = findMatrix(fusion, *sum);
+    codes.push_back(
+        matrix && plan.width * getElementBytes(*matrix) % 4 == 0
+            ? Codes::match(fusion, *sum, *matrix, field, packet.axis)
+            : std::nullopt);
+  }
+  for (Access input : fusion.inputs) {
+    if (field == kNoAxis || input.view.strides[field] != 1 ||
+        input.view.strides[packet.axis] != fields ||
+        !llvm::isPowerOf2_32(fields) || (getAxes(input.axes) & fusion.kept))
+      continue;
+    llvm::erase(input.axes, field);
+    input.view.sizes[packet.axis] = input.view.sizes[packet.axis] * fields;
+    input.view.strides[packet.axis] = 1;
+    if (takesAlignedVectors(input, {packet.axis, plan.width * fields}))
+      interleaved.push_back(input);
+  }
+}
+
+/// Gives the last points of `steps` their elements of those, from wide loads.
+void MatVecKernel::loadInterleaved(Steps &steps, const Tuple &place) {
+  Tuple at = place;
+  at[packet.axis] = b.of(at[packet.axis]) * fields;
+  for (const Access &input : interleaved) {
+    Value all = b.load(input, at, {packet.axis, plan.width * fields});
+    for (unsigned own : llvm::seq(fields)) {
+      auto slots =
+          llvm::map_to_vector(llvm::seq(plan.width), [&](int64_t slot) {
+            return slot * fields + own;
+          });
+      (steps.columns.end() - fields)[own].bind(
+          input.element, plan.width == 1
+                             ? b.take(all, own)
+                             : vector::ShuffleOp::create(b, all, all, slots));
+    }
+  }
+}
 
 /// Past the last row, this gives that again.
 Tuple MatVecKernel::placeRow(Expression number) {
@@ -113,7 +183,7 @@ Tuple MatVecKernel::placeRow(Expression number) {
 }
 
 void MatVecKernel::addSteps(Steps &steps, Expression first, unsigned count) {
-  Size all = fusion.getSize(fusion.reduced);
+  Size all = fusion.getSize(getAxes(columns));
   for (unsigned step : llvm::seq(count)) {
     bool isExact =
         &steps == &held
@@ -125,10 +195,17 @@ void MatVecKernel::addSteps(Steps &steps, Expression first, unsigned count) {
     b.delinearize(fusion,
                   isExact ? number : number.apply<arith::MinUIOp>(length - 1),
                   columns, packet, place);
-    Point &column =
-        steps.columns.emplace_back(root, fusion.reduced, place, packet);
+    for (unsigned own : llvm::seq(fields)) {
+      if (field != kNoAxis)
+        place[field] = b.index(own);
+      steps.columns.emplace_back(root, fusion.reduced, place, packet);
+    }
+    loadInterleaved(steps, place);
     for (unsigned row : llvm::seq(plan.rows))
-      steps.elements.emplace_back(column, fusion.kept, placeRow(b.index(row)));
+      for (Point &column :
+           llvm::make_range(steps.columns.end() - fields, steps.columns.end()))
+        steps.elements.emplace_back(column, fusion.kept,
+                                    placeRow(b.index(row)));
   }
 }
 
@@ -152,7 +229,7 @@ Value MatVecKernel::add(const Reduction &reduction, Point &point,
   bool fuses = reduction.isSum() && product && fusion.isOwn(product) &&
                product.getType() == total.getType();
   Expression next = b.of(total);
-  for (unsigned slot : llvm::seq(plan.width)) {
+  for (unsigned slot : llvm::seq(point.packet.width)) {
     auto get = [&](Value value) {
       return b.of(
           convertTo(b, b.take(point.get(value), slot), total.getType()));
@@ -161,6 +238,52 @@ Value MatVecKernel::add(const Reduction &reduction, Point &point,
                  : b.of(combine(b, reduction.kind, next, get(reduction.term)));
   }
   return b.of(total).unless(b.of(isInside), next);
+}
+
+Tuple MatVecKernel::addRows(Steps &steps, Tuple totals) {
+  auto all = llvm::to_vector(llvm::make_pointer_range(steps.elements));
+  size_t each = size_t(plan.rows) * fields;
+  for (auto [step, isInside] : llvm::enumerate(steps.conditions)) {
+    ArrayRef<Point *> points = ArrayRef(all).slice(step * each, each);
+    for (auto [number, point] : llvm::enumerate(points))
+      for (auto [own, sum, coded] : llvm::enumerate(sums, codes))
+        if (Value &total = totals[number / fields * sums.size() + own]; !coded)
+          total = add(*sum, *point, isInside, total);
+    for (auto [own, coded] : llvm::enumerate(codes))
+      for (auto [row, sum] :
+           llvm::enumerate(coded ? coded->sum(points) : Tuple())) {
+        Value &total = totals[row * sums.size() + own];
+        total = b.of(total).unless(b.of(isInside), b.of(total) + sum);
+      }
+  }
+  return totals;
+}
+
+/// Takes the thread's terms one by one, as they are written.
+Tuple MatVecKernel::addPlainly(Tuple totals) {
+  Expression each = b.index(plan.width * fields);
+  return b.iterate(
+      thread, length, b.index(plan.threads), totals,
+      [&](Expression number, Tuple outer) {
+        return b.iterate(
+            b.index(0), each, b.index(1), outer,
+            [&](Expression slot, Tuple olds) {
+              Tuple place;
+              b.delinearize(fusion, number * plan.width + slot / fields,
+                            columns, {}, place);
+              if (field != kNoAxis)
+                place[field] = slot % fields;
+              Point column(root, fusion.reduced, place);
+              for (unsigned row : llvm::seq(plan.rows)) {
+                Point point(column, fusion.kept, placeRow(b.index(row)));
+                for (auto [own, sum] : llvm::enumerate(sums))
+                  olds[row * sums.size() + own] =
+                      add(*sum, point, b.truth(true),
+                          olds[row * sums.size() + own]);
+              }
+              return olds;
+            });
+      });
 }
 
 /// `totals` has this thread's part of each sum, row after row. One thread then
@@ -231,9 +354,9 @@ void MatVecKernel::run(bool startsEarly) {
       continue;
     Tuple own =
         forEachStep(getIdentity(reduction), [&](Steps &steps, Tuple old) {
-          for (auto [point, isInside] :
-               llvm::zip_equal(steps.columns, steps.conditions))
-            old[0] = add(reduction, point, isInside, old[0]);
+          for (auto [number, point] : llvm::enumerate(steps.columns))
+            old[0] = add(reduction, point, steps.conditions[number / fields],
+                         old[0]);
           return old;
         });
     root.finish(
@@ -245,16 +368,19 @@ void MatVecKernel::run(bool startsEarly) {
   Tuple start;
   while (start.size() < plan.rows * sums.size())
     start.push_back(getIdentity(*sums[start.size() % sums.size()]));
-  finishRows(row, forEachStep(start, [&](Steps &steps, Tuple totals) {
-               for (auto [number, point] : llvm::enumerate(steps.elements))
-                 for (auto [own, sum] : llvm::enumerate(sums)) {
-                   Value &total =
-                       totals[number % plan.rows * sums.size() + own];
-                   total = add(*sum, point,
-                               steps.conditions[number / plan.rows], total);
-                 }
-               return totals;
-             }));
+  Tuple totals = forEachStep(
+      start, [&](Steps &steps, Tuple olds) { return addRows(steps, olds); });
+  // Sums of bare codes would turn an infinity into a NaN, or overflow early.
+  if (llvm::any_of(codes, [](const auto &own) { return own.has_value(); })) {
+    Expression all = b.of(totals.front()).of(0);
+    for (auto [number, total] : llvm::enumerate(totals))
+      if (codes[number % sums.size()])
+        all = all + b.of(total).abs();
+    totals = b.choose(
+        all < INFINITY, [&] { return totals; },
+        [&] { return addPlainly(start); });
+  }
+  finishRows(row, totals);
 }
 
 /// Whether a kernel of this call surely runs before `op`. That one lets the

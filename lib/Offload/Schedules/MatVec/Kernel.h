@@ -21,11 +21,14 @@ struct MatVecPlan {
 };
 
 /// The input that has an element for each term of `sum`, if that multiplies it
-/// by a vector.
+/// by a vector. An element may also hold the codes of a short axis.
 const Access *findMatrix(const Fusion &fusion, const Reduction &sum);
 /// The reductions that have a result for each row.
 SmallVector<const Reduction *> findRowSums(const Fusion &fusion);
-/// The reduced axes, with the one last along which the matrix is contiguous.
+/// That axis, or `kNoAxis`.
+int findFieldAxis(const Fusion &fusion);
+/// The other reduced axes, with the one last along which the matrix is
+/// contiguous.
 SmallVector<int> orderColumns(const Fusion &fusion);
 
 void launchMatVecs(KernelBuilder &b, ArrayRef<Fusion> parts, MatVecPlan plan);

@@ -74,7 +74,8 @@ static MatVecPlan choosePlan(const Target &target, ArrayRef<Fusion> parts,
   size_t sums = 1;
   for (const Fusion &part : parts) {
     rows += guess(part.getSize(part.kept));
-    length = std::max(length, guess(part.getSize(part.reduced)) / width);
+    length = std::max(length,
+                      guess(part.getSize(getAxes(orderColumns(part)))) / width);
     sums = std::max(sums, findRowSums(part).size());
   }
   auto bound = [](double number, unsigned least, unsigned most) {

@@ -1,0 +1,58 @@
+//===- Codes.h - Matrices of quantized weights ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_CODES_H
+#define LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_CODES_H
+
+#include "Offload/Emit/Point.h"
+
+namespace mlir::lane::offload {
+
+/// The most codes in one element of a matrix.
+constexpr int64_t kMostFields = 8;
+
+/// What `value` is where `index` is `step`, if that is an integer that follows
+/// from nothing else.
+std::optional<APInt> evaluateAt(Value value, Value index, int64_t step);
+
+/// A sum of a vector times weights, each of which is a code of 4 or 8 bits
+/// times a scale, plus an offset. Where a thread's codes share those two, it
+/// sums the bare codes, and then scales and shifts that sum.
+class Codes {
+public:
+  /// `field` is the axis that counts the codes within an element of `matrix`,
+  /// if any. The thread's elements lie along the axis `along`.
+  static std::optional<Codes> match(const Fusion &fusion, const Reduction &sum,
+                                    const Access &matrix, int field, int along);
+
+  /// The terms of one thread in each of some rows, which have a point for each
+  /// field.
+  Tuple sum(ArrayRef<Point *> points) const;
+
+private:
+  /// Where a code lies in its element.
+  struct Field {
+    unsigned low, width;
+    bool isSigned;
+  };
+
+  bool findFields(Value integer, bool isSigned, int field);
+  Expression unpack(Point &point, size_t number, unsigned slot) const;
+  Expression finish(Point &point, Expression ofCodes,
+                    Expression ofVector) const;
+
+  const Fusion *fusion;
+  Value vector, words;
+  /// The ops from the code to the weight, each with the number of the operand
+  /// that the code comes through.
+  SmallVector<std::pair<Operation *, unsigned>> steps;
+  /// Empty for codes that are floats.
+  SmallVector<Field, kMostFields> fields;
+};
+
+} // namespace mlir::lane::offload
+
+#endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_CODES_H
