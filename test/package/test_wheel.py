@@ -104,7 +104,12 @@ class WheelTest(unittest.TestCase):
 
         (site / "lanewise/compiler").symlink_to(self.package / "compiler")
         self.run_tests(
-            MLIR_PYTHON, "test_frameworks", "test_pytorch", "test_decoders", paths=[site]
+            MLIR_PYTHON,
+            "test_frameworks",
+            "test_pytorch",
+            "test_decoders",
+            "test_training",
+            paths=[site],
         )
         self.check_pages(MLIR_PYTHON, wants_torch=True, PYTHONPATH=site)
         said = self.call(MLIR_PYTHON, "examples/python/call_from_torch.py", PYTHONPATH=site)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from lanewise._pytorch.corrections import CORRECTIONS
+from lanewise._pytorch.derivatives import DERIVATIVES
 from lanewise._pytorch.lists import list_loops
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
@@ -26,8 +27,6 @@ BORROWED = """
 """
 # torch-mlir does better with these whole.
 KEPT = "new_full new_ones new_zeros"
-
-MEAN = 1
 
 OWN: dict[Any, Callable[..., Any]] = {}
 
@@ -95,28 +94,6 @@ def put_under_mask(x: Tensor, indices: Any, value: Tensor, accumulate: bool = Fa
     return torch.where(mask, x + value if accumulate else value, x)
 
 
-@replaces(aten.nll_loss_backward.default)
-def pick_targets(
-    slope: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, *rest: Any
-) -> Tensor:
-    """PyTorch's would scatter into zeros, which takes a pass over the logits."""
-    reduction, ignored, total = rest
-    target, counts = target.unsqueeze(-1), target.unsqueeze(-1) != ignored
-    slope = -(slope / total if reduction == MEAN else slope).unsqueeze(-1)
-    slope = slope if weight is None else slope * weight
-    return torch.where(counts & (target == torch.arange(x.shape[-1], device=x.device)), slope, 0)
-
-
-@replaces(aten.embedding_dense_backward.default)
-def add_rows(slope: Tensor, rows: Tensor, count: int, padding: int, averages: bool) -> Any:
-    """torch-mlir's takes no table without a row for padding."""
-    if averages:
-        return NotImplemented
-    rows, wide = rows.reshape(-1), slope.to(get_computation_dtype(slope.dtype))
-    terms = torch.where(rows[:, None] == padding, 0, wide.reshape(-1, slope.shape[-1]))
-    return wide.new_zeros(count, slope.shape[-1]).index_put([rows], terms, True).to(slope.dtype)
-
-
 def shift(function: Callable[..., Tensor], x: Tensor, bits: Tensor) -> Tensor:
     """torch-mlir knows only the functions, and those only for integers with a sign."""
     dtype = torch.result_type(x, bits)
@@ -157,7 +134,7 @@ def list_decompositions() -> dict[Any, Callable[..., Any]]:
         op: own for op, own in core_aten_decompositions().items() if op.overloadpacket in composites
     }
     table = {op: own for op, own in table.items() if op.overloadpacket not in kept}
-    return table | list_loops() | CORRECTIONS | OWN
+    return table | list_loops() | CORRECTIONS | DERIVATIVES | OWN
 
 
 @contextmanager

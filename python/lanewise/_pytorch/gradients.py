@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from lanewise._pytorch.masks import simplify_masks
 from lanewise._pytorch.nodes import aten, call, get_packet, get_value
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
@@ -15,7 +16,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 LARGEST_HEAD = 256
 CASTS = {aten._to_copy, torch.ops.prims.convert_element_type}
 COPIES = {aten.alias, aten.clone, aten.detach, aten.expand, aten.view, aten._unsafe_view, *CASTS}
-MOVES = {aten.permute, aten.unsqueeze, aten.full_like, *COPIES}
+MOVES = {aten.permute, aten.unsqueeze, *COPIES}
 BLANKS = {aten.arange, aten.empty_strided, aten.full, aten.ones, aten.scalar_tensor}
 
 
@@ -41,7 +42,7 @@ def is_copy(node: Node) -> bool:
 
 def is_map(node: Node) -> bool:
     is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
-    return is_pointwise or get_packet(node) in MOVES
+    return is_pointwise or get_packet(node) in {aten.full_like, *MOVES}
 
 
 def is_score(node: Node) -> bool:
@@ -139,10 +140,8 @@ def shorten_sum(graph: Graph, total: Node, largest: Node, family: dict[Node, Non
 
 def list_steps(operand: Node) -> Iterator[Node]:
     """The ops that only move, widen or scale an operand of a product, the last first."""
-    while (
-        is_copy(operand)
-        or get_packet(operand) in {aten.permute, aten.expand}
-        or (get_packet(operand) is aten.mul and not isinstance(operand.args[1], Node))
+    while get_packet(operand) in MOVES or (
+        get_packet(operand) is aten.mul and not isinstance(operand.args[1], Node)
     ):
         source = operand.all_input_nodes[0]
         if get_value(source).element_size() > get_value(operand).element_size():
@@ -209,5 +208,6 @@ def recompute_scores(graph: Graph) -> None:
 def partition(
     joint: GraphModule, *arguments: Any, **options: Any
 ) -> tuple[GraphModule, GraphModule]:
+    simplify_masks(joint.graph)
     recompute_scores(joint.graph)
     return min_cut_rematerialization_partition(joint, *arguments, **options)

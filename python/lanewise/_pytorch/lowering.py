@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from lanewise import _cache, _module
 from lanewise._native import Error
-from lanewise._pytorch.gathers import sink_gathers
 from lanewise._pytorch.masks import simplify_masks
 from lanewise._pytorch.nodes import find_frame
 from lanewise._pytorch.precision import grant_contraction, round_bounds, widen
 from lanewise._pytorch.reshapes import LEGAL_OPS, respell_views
+from lanewise._pytorch.sinking import sink_gathers, sink_updates
 from torch.fx import Graph
 from torch_mlir import _mlir_libs, ir
 from torch_mlir.dialects import torch as torch_dialect
@@ -72,6 +72,7 @@ def lower_to_linalg(graph: Graph, donations: dict[int, int]) -> str:
     """torch-mlir runs in a process of its own, since some ops crash it."""
     simplify_masks(graph)
     sink_gathers(graph)
+    sink_updates(graph, donations.values())
     respell_views(graph)
     round_bounds(graph)
     widen(graph)

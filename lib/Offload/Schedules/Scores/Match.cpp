@@ -15,10 +15,10 @@ using namespace mlir::lane::offload;
 /// More would not fit in the registers.
 constexpr size_t kMostScores = 3, kMostProducts = 2;
 
-static bool takesTiles(const std::optional<Contraction> &product) {
-  return product && product->reduction->loops.size() == 1 &&
+static bool takesTiles(const Contraction &product) {
+  return product.reduction->loops.size() == 1 &&
          isa_and_present<Float16Type, BFloat16Type, Float32Type>(
-             product->element);
+             product.element);
 }
 
 std::optional<ScoreSums> ScoreSums::match(const Fusion &fusion) {
@@ -39,19 +39,23 @@ std::optional<ScoreSums> ScoreSums::match(const Fusion &fusion) {
   Axes heads = fusion.getAllAxes() & ~fusion.kept & ~fusion.reduced;
   for (const Reduction &reduction : fusion.reductions) {
     std::optional<Contraction> product = Contraction::match(fusion, reduction);
+    if (product && !takesTiles(*product))
+      product.reset();
     Axes over = getAxes(reduction.loops);
     if (!reduction.term || reduction.isSearch ||
         needsReduction(reduction.getInits(), ~Axes(0)))
       return std::nullopt;
     if (contains(heads, over)) {
-      if (takesTiles(product) && (product->own[0] & fusion.reduced))
+      if (!product)
+        return std::nullopt;
+      if (product->own[0] & fusion.reduced)
         product->swap();
-      if (!takesTiles(product) || !(product->own[1] & fusion.reduced) ||
-          getLength(over) > kWidest || needsReduction(product->sides, ~Axes(0)))
+      if (!(product->own[1] & fusion.reduced) || getLength(over) > kWidest ||
+          needsReduction(product->sides, ~Axes(0)))
         return std::nullopt;
       sums.rows &= product->own[0];
       sums.scores.push_back(*product);
-    } else if (takesTiles(product)) {
+    } else if (product) {
       if (!needsReduction(product->sides[0], heads))
         product->swap();
       if (needsReduction(product->sides[1], ~Axes(0)))

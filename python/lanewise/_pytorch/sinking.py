@@ -1,7 +1,9 @@
-"""Gathers from the operands of a map, which then need not be stored for the few elements taken."""
+"""Moves small ops out of the way, where they would make a large tensor go through memory."""
+
+from collections.abc import Iterable
 
 import torch
-from lanewise._pytorch.nodes import aten, call, get_packet, get_value
+from lanewise._pytorch.nodes import aten, call, get_packet, get_value, is_free
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
@@ -40,6 +42,23 @@ def sink(graph: Graph, gather: Node) -> Node | None:
 
 
 def sink_gathers(graph: Graph) -> None:
+    """Gathers from the operands of a map, which then need not be stored for a few elements."""
     for gather in graph.find_nodes(op="call_function", target=aten.gather.default):
         while gather:
             gather = sink(graph, gather)
+
+
+def sink_updates(graph: Graph, results: Iterable[int]) -> None:
+    """Running statistics are updated last, so that their norm is the first to need its sums."""
+    end = graph.output_node()
+    updates, sunk = {end.args[0][number] for number in results}, {end}
+    for node in [*reversed(graph.nodes)]:
+        value = get_value(node)
+        is_small = node.op == "call_function" and torch.is_tensor(value) and value.dim() <= 1
+        is_map = torch.Tag.pointwise in getattr(node.target, "tags", ()) or is_free(node)
+        is_map |= get_packet(node) in (*MAPS, aten.copy)
+        leads_there = node in updates or end not in node.users
+        if is_small and is_map and leads_there and node.users and sunk.issuperset(node.users):
+            sunk.add(node)
+    for node in [own for own in graph.nodes if own in sunk and own is not end]:
+        end.prepend(node)
