@@ -25,7 +25,7 @@ def cross_lane(v, n, p, vector):
     lane.match(lane.ballot(lane.any(lane.all(p))))
 
 
-def tiles(v, source):
+def tiles(v, source, totals):
     f16, index = ir.F16Type.get(), ir.IndexType.get()
     lane.is_layout(lane.Layout.RowMajor, source)
     lane.is_major(lane.MatrixDim.K, lane.MatrixOperand.A, source)
@@ -47,6 +47,8 @@ def tiles(v, source):
     with ir.InsertionPoint(lane.AccMapOp(acc.type, [acc]).body.blocks.append(v.type, index, index)):
         lane.yield_([v])
     lane.acc_store(acc, descriptor, [zero, zero])
+    sums = lane.descriptor(lane.descriptor_type([64, 64], v.type), totals, [])
+    lane.acc_add(acc, sums, [zero, zero], [])
     acc = lane.acc_scan(Kind.ADD, lane.acc_transpose(acc.type, acc), lane.MatrixDim.M, reverse=True)
     with ir.InsertionPoint(lane.AccForEachOp([acc]).body.blocks.append(v.type, index, index)):
         lane.yield_([])
@@ -100,11 +102,13 @@ with ir.Context() as context, ir.Location.unknown():
     )
     module.operation.attributes["lane.target"] = lane.target_attr("gfx1100", 64)
     spellings = "f32 i32 i1 vector<4xf32> memref<?x?xf16> vector<16xf16>"
-    types = map(ir.Type.parse, [*spellings.split(), "memref<?x?x?xf16>", "memref<?xi32>"])
+    types = map(
+        ir.Type.parse, [*spellings.split(), "memref<?x?x?xf16>", "memref<?xi32>", "memref<?x?xf32>"]
+    )
     body = func.FuncOp("f", ([*types], []), ip=ir.InsertionPoint(module.body)).add_entry_block()
     with ir.InsertionPoint(body):
         cross_lane(*list(body.arguments)[:4])
-        tiles(body.arguments[0], body.arguments[4])
+        tiles(body.arguments[0], body.arguments[4], body.arguments[8])
         scattered(body.arguments[6], body.arguments[7])
         atomics(body.arguments[7], body.arguments[1])
         tensors(body.arguments[1])
