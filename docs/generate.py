@@ -6,19 +6,16 @@ import re
 import subprocess
 import sys
 import tempfile
-from operator import itemgetter, truediv
+from operator import itemgetter
 from pathlib import Path
-from statistics import geometric_mean
 from textwrap import dedent
-from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
 
 from chart import draw_chart, draw_models  # noqa: E402
 from counts.assembly import BIN, ROOT, kernel, run  # noqa: E402
-from counts.patterns import count_patterns  # noqa: E402
 from rivals import stock  # noqa: E402
-from work.linalg_cases import PRODUCTS, rate  # noqa: E402
+from tables import make_tables, table  # noqa: E402
 
 DOCS = ROOT / "docs"
 KERNELS = DOCS / "kernels"
@@ -85,207 +82,6 @@ def write_reference() -> None:
         origin = f"Generated from `include/lanewise/{source}` by `./dev docs`."
         text = re.sub(r"\n{3,}", "\n\n", "\n\n".join([f"# {title}", origin, *describe(source)]))
         (DOCS / f"reference/{title.lower()}.md").write_text(text.strip() + "\n")
-
-
-def table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
-    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
-    lines += [[name, *(str(row.get(c, "")) for c in columns)] for name, row in rows.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def make_matmul_table(cases: dict[str, dict[str, float]]) -> str:
-    rows = {case: {name: f"{x:.0f}" for name, x in row.items()} for case, row in cases.items()}
-    rows["Geometric mean, over cuBLAS"] = {
-        name: f"{geometric_mean(row[name] / row['cuBLAS'] for row in cases.values()):.3f}"
-        for name in next(iter(cases.values()))
-    }
-    return table("TFLOP/s", rows)
-
-
-def make_race_table(unit: str, cases: dict[str, dict[str, float]]) -> str:
-    """Each case has Lanewise's speed, and then its rival's."""
-    ratios = {case: truediv(*row.values()) for case, row in cases.items()}
-    summary = {"Geometric mean": geometric_mean(ratios.values()), "Worst": min(ratios.values())}
-    rows = {
-        case: {name: f"{x:.0f}" for name, x in cases.get(case, {}).items()} | {"Ratio": f"{r:.2f}"}
-        for case, r in (ratios | summary).items()
-    }
-    return table(unit, rows)
-
-
-def spread(ratios: list[float]) -> str:
-    return f"{geometric_mean(ratios):.2f}, {min(ratios):.2f} to {max(ratios):.2f}"
-
-
-def make_linalg_tables(groups: dict[str, dict[str, dict[str, float]]]) -> dict[str, str]:
-    def summarise(*names: str) -> dict[str, object]:
-        cases = {case: times for name in names for case, times in groups[name].items()}
-        row: dict[str, object] = {
-            "Shapes": len(cases),
-            "Over the rival": spread([*map(rate, cases.values())]),
-            "The worst": f"`{min(cases, key=lambda case: rate(cases[case]))}`",
-        }
-        first = next(iter(cases.values()))
-        if "copy" in first:
-            # A sum reads what a copy does, and writes nothing.
-            share = 0.5 if names[0].endswith("sum") else 1
-            row["Over a copy"] = spread(
-                [share * own["copy"] / own["Lanewise"] for own in cases.values()]
-            )
-        return row
-
-    products = {kind.capitalize(): summarise(kind) for kind in PRODUCTS}
-    products["All"] = summarise(*PRODUCTS)
-    products["All but odd sizes"] = summarise(*(kind for kind in PRODUCTS if kind != "odd sizes"))
-    others = {
-        name.replace("_", " ").capitalize(): summarise(name)
-        for name in groups
-        if name not in PRODUCTS
-    }
-    return {"linalg_products": table("Kind", products), "linalg_others": table("Work", others)}
-
-
-def make_product_table(cases: dict[str, dict[str, float]]) -> str:
-    rows = {}
-    for element in ("bf16", "f32", "f64"):
-        own = [times for name, times in cases.items() if name.endswith(element)]
-        rows[element] = {
-            "Shapes": len(own),
-            "With static sizes": spread([*map(rate, own)]),
-            "With dynamic sizes": spread([rate(times, "dynamic") for times in own]),
-        }
-    return table("Type", rows)
-
-
-def make_decoder_table(cases: dict[str, dict[str, float]]) -> str:
-    rows = {}
-    for case, times in cases.items():
-        name, work = case.split(".")
-        ours, is_step = times["Lanewise"], work != "prefill"
-        rows[f"`{name}`, " + (f"batch {work}" if is_step else "2,048 new tokens")] = {
-            "Microseconds": f"{ours:.0f}",
-            "Share": f"{times['floor'] / ours:.2f}" * is_step,
-            "Over `torch.compile`": f"{times['torch.compile'] / ours:.2f}",
-        }
-    return table("Step", rows)
-
-
-def make_convolution_tables(results: dict[str, Any]) -> dict[str, str]:
-    groups = dict(results["convolution_us"])
-    networks = {
-        name.replace("_64", ", batch 64").replace("_1", ", batch 1"): times
-        | {"Ratio": f"{times['torch.compile'] / times['Lanewise']:.2f}"}
-        for name, times in groups.pop("networks").items()
-    }
-    layers = {}
-    for group, cases in groups.items():
-        copies = [own["copy"] / own["Lanewise"] for own in cases.values() if "copy" in own]
-        layers[f"`{group}`"] = {
-            "Shapes": len(cases),
-            "Over the rival": spread([*map(rate, cases.values())]),
-            "The worst": f"`{min(cases, key=lambda case: rate(cases[case]))}`",
-            "Over a copy": spread(copies) if copies else "",
-        }
-    counts = {f"`{group}`": row for group, row in results["convolution_counts"].items()}
-    return {
-        "convolutions": table("Group", layers),
-        "networks": table("Microseconds", networks),
-        "convolution_counts": table("Group", counts),
-    }
-
-
-def make_model_table(cases: dict[str, dict[str, float]]) -> str:
-    rows: dict[str, dict[str, str]] = {}
-    for kind in "bf16", "f32":
-        groups: dict[str, list[float]] = {"All those models": [], "Chains of layers": []}
-        for case, times in cases.items():
-            name, _, own = case.partition(".")
-            if own == kind and name.startswith("chain"):
-                groups["Chains of layers"].append(rate(times))
-            elif own == kind:
-                groups["All those models"].append(rate(times))
-                rows.setdefault(f"`{name}`", {})[kind] = (
-                    f"{rate(times):.2f}, in {times['Lanewise'] / 1e3:.2f} ms"
-                )
-        for title, ratios in groups.items():
-            rows.setdefault(title, {})[kind] = spread(ratios)
-    return table("Model", rows)
-
-
-def make_scan_table(groups: dict[str, dict[str, dict[str, float]]]) -> str:
-    rows = {}
-    for group, cases in groups.items():
-        rows[f"`{group}`"] = {"Shapes": str(len(cases))}
-        for rival, title in ("PyTorch", "PyTorch"), ("copy", "a copy"), ("atomics", "atomics"):
-            ratios = [own[rival] / own["Lanewise"] for own in cases.values() if rival in own]
-            rows[f"`{group}`"][f"Over {title}"] = spread(ratios) if ratios else ""
-    return table("Work", rows)
-
-
-def make_modern_table(kinds: dict[str, dict[str, dict[str, float]]]) -> str:
-    rows = {}
-    for kind, cases in kinds.items():
-        for rival in [name for name in next(iter(cases.values())) if name != "Lanewise"]:
-            ratios = {case: times[rival] / times["Lanewise"] for case, times in cases.items()}
-            rows[f"{kind.capitalize()}: {rival}"] = {
-                "Shapes": len(cases),
-                "Over the rival": spread([*ratios.values()]),
-                "The worst": min(ratios, key=ratios.__getitem__),
-            }
-    return table("Product and rival", rows)
-
-
-def make_tables(results: dict[str, Any]) -> dict[str, str]:
-    def timed(key: str) -> dict[str, dict[str, str]]:
-        rows: dict[str, dict[str, str]] = {}
-        for work, figures in results["ops"].items():
-            cells = rows[work] = {}
-            for rival, figure in figures[key].items():
-                name, _, variant = rival.partition(", ")
-                cell = f"{figure} ({variant})" if variant else str(figure)
-                cells[name] = f"{cells[name]}; {cell}" if name in cells else cell
-        return rows
-
-    versions = "{gpu}, CUDA {cuda}, CUB {cub}, PyTorch {pytorch}, Triton {triton}."
-    counts = {
-        f"{chip}: {work}": row
-        for chip, works in results["amd"].items()
-        for work, row in works.items()
-        if len(row) > 1
-    }
-    return {
-        "machine": versions.format(**results),
-        "throughput": table("Milliseconds", timed("throughput_ms")),
-        "latency": table("Nanoseconds", timed("latency_ns")),
-        "examples": table("Milliseconds", results["examples_ms"]),
-        "amd": table(f"With Triton {results['amd_triton']}", counts),
-        "patterns": table("Pattern", count_patterns()),
-        "tiles": table("Chip", results["tiles"]),
-        "attention": make_race_table("TFLOP/s", results["attention_tflops"]),
-        "ragged": make_race_table("TFLOP/s", results["ragged_tflops"]),
-        "variants": make_race_table("TFLOP/s", results["variant_tflops"]),
-        "decoding": make_race_table("GB/s", results["decoding_gbs"]),
-        "attention_sm80": make_race_table("TFLOP/s", results["attention_sm80_tflops"]),
-        "attention_counts": table("Chip, head size", results["attention_counts"]),
-        **make_linalg_tables(results["linalg_us"]),
-        **make_convolution_tables(results),
-        "models": make_model_table(results["model_us"]),
-        "decoders": make_decoder_table(results["decode_us"]),
-        "product_types": make_product_table(results["product_us"]),
-        "scans": make_scan_table(results["scan_us"]),
-        "linalg_counts": table("Chip and work", results["linalg_counts"]),
-        "encoder": table(
-            "Microseconds",
-            {
-                batch: {**times, "Ratio": f"{rate(times):.2f}"}
-                for batch, times in results["encoder_us"].items()
-            },
-        ),
-        "modern": make_modern_table(results["modern_us"]),
-        "launch": table("Microseconds", results["launch_us"]),
-        "matmul": make_matmul_table(results["matmul_tflops"]),
-    }
 
 
 def fill_pages(blocks: dict[str, str]) -> None:

@@ -34,12 +34,11 @@
 
 // Hides what row i must not see of the %bn keys from %key on: those past %horizon + i, or %end.
 func.func private @mask(%scores: !acc, %key: index, %bn: index, %horizon: index, %end: index) -> !acc {
-  %diagonal = arith.subi %horizon, %key : index
-  %edge = affine.apply affine_map<(end, key) -> (end - key - 1)>(%end, %key)
-  %nearest = arith.minsi %diagonal, %edge : index
-  %last = affine.apply affine_map<(bn) -> (bn - 1)>(%bn)
-  %is_cut = arith.cmpi slt, %nearest, %last : index
+  %last_whole = affine.min affine_map<(horizon, end, bn) -> (horizon + 1 - bn, end - bn)>(%horizon, %end, %bn)
+  %is_cut = arith.cmpi sgt, %key, %last_whole : index
   %seen = scf.if %is_cut -> !acc {
+    %diagonal = arith.subi %horizon, %key : index
+    %edge = affine.apply affine_map<(end, key) -> (end - key - 1)>(%end, %key)
     %masked = lane.acc_map %scores : (!acc) -> !acc {
     ^bb0(%score: f32, %i: index, %j: index):
       %own = arith.addi %diagonal, %i : index

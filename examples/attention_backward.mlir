@@ -20,9 +20,9 @@
 !heads = memref<?x?x?x!in>
 !sums = memref<?x?x?xf32>
 !rows = memref<?x?xf32>
-// These two have a row for each query of each head, padded to whole blocks. The first holds lse, as a
+// These two have a place for each query of each head, padded to whole blocks. The first holds lse, as a
 // power of 2, and delta. The second counts the terms of dQ that a block has got.
-!pairs = memref<?x2xf32>
+!pairs = memref<2x?xf32>
 !turns = memref<?xi32>
 !view = memref<?x?x?x!in, strided<[?, ?, 1]>>
 !wide_view = memref<?x?x?xf32, strided<[?, ?, 1]>>
@@ -48,7 +48,7 @@ func.func private @weigh(%scores: !acc, %pairs: !pairs, %row: index, %scale: f32
     %log2e = arith.constant 1.44269504 : f32
     %never = arith.constant 0xFF800000 : f32
     %own = arith.addi %row, %j : index
-    %log = memref.load %pairs[%own, %c0] : !pairs
+    %log = memref.load %pairs[%c0, %own] : !pairs
     %factor = arith.mulf %scale, %log2e : f32
     %less = arith.negf %log : f32
     %exponent = math.fma %score, %factor, %less : f32
@@ -71,7 +71,7 @@ func.func private @differentiate(%weights: !halves, %dp: !acc, %pairs: !pairs, %
   ^bb0(%half: !in, %slope: f32, %i: index, %j: index):
     %c1 = arith.constant 1 : index
     %own = arith.addi %row, %j : index
-    %mean = memref.load %pairs[%own, %c1] : !pairs
+    %mean = memref.load %pairs[%c1, %own] : !pairs
     %weight = arith.extf %half : !in to f32
     %centred = arith.subf %slope, %mean : f32
     %plain = arith.mulf %weight, %centred : f32
@@ -182,9 +182,14 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %c128 = arith.constant 128 : index
   %is_large_chip = lane.target_is feature "multicast"
   %is_wide = arith.cmpi ugt, %d, %c64 : index
-  %few = arith.select %is_wide, %c16, %c32 : index
+  // A thread of a chip with MFMA has twice the registers.
+  %mfma = lane.target_is feature "mfma_cdna2"
+  %tight = arith.select %is_wide, %c16, %c32 : index
+  %few = arith.select %mfma, %c32, %tight : index
   %bm = arith.select %is_large_chip, %c64, %few : index
-  %bn = arith.select %is_large_chip, %c128, %c64 : index
+  %roomy = arith.select %is_wide, %c64, %c128 : index
+  %some = arith.select %mfma, %roomy, %c64 : index
+  %bn = arith.select %is_large_chip, %c128, %some : index
   %limit = lane.workgroup_memory_limit
   %needed = affine.apply affine_map<(d) -> (512 * d)>(%d)
   %has_room = arith.cmpi ugt, %limit, %needed : index
@@ -279,8 +284,8 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %lse
       %row = affine.apply affine_map<(head, query)[padded] -> (head * padded + query)>(%head, %query)[%padded]
       %log2e = arith.constant 1.44269504 : f32
       %power = arith.mulf %own#1, %log2e : f32
-      memref.store %power, %pairs[%row, %c0] : !pairs
-      memref.store %delta, %pairs[%row, %c1] : !pairs
+      memref.store %power, %pairs[%c0, %row] : !pairs
+      memref.store %delta, %pairs[%c1, %row] : !pairs
       memref.store %none, %turns[%row] : !turns
     }
     gpu.terminator

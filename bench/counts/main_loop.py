@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from functools import cache
 
 MATRIX = re.compile(r"v_mfma|v_wmma|HGMMA|HMMA|UTC\w*MMA")
-COPY = re.compile(r"buffer_load_dwordx4|buffer_load_b128|\w+_to_lds|UTMALDG|LDGSTS")
+COPY = re.compile(r"buffer_load_dwordx[24]|buffer_load_b128|\w+_to_lds|UTMALDG|LDGSTS")
+ADD = re.compile(r"_atomic_add_f32")
 # Where copies pass through registers, these empty them before the next.
-STAGING = re.compile(r"ds_write_b128")
+STAGING = re.compile(r"ds_write\w*_b(32|64|128)")
+# In a loop of their own, these copy a tile one element at a time.
 SLOW_COPY = re.compile(r"global_load_(?!async)|\bLDG\.|ds_\w+_b(8|16) v\d+,|STS\.U")
 BRANCH = re.compile(r"(?:s_c?branch\w*|BRA\S*) .*?(\.L\w+)")
 NO_FALL_THROUGH = re.compile(r"s_branch|s_endpgm|BRA\S* `|EXIT")
@@ -75,12 +77,15 @@ def find_trip(assembly: str) -> list[str]:
     if not heads:
         raise ValueError("no multiply is in a loop")
     root = min(heads, key=lambda head: len(loops[head]))
+    inner = set().union(*(loops[head] for head in loops[root] - {root} if head in loops))
+    # A tile at an edge adds its elements one by one, and a whole one in a single block.
+    most_adds = max(blocks[name].count(ADD) for name in loops[root])
 
     @cache
     def best_from(name: str) -> tuple[int, list[str]] | None:
         """The work on the best way back to the root, and its instructions."""
         block = blocks[name]
-        if block.count(SLOW_COPY):
+        if name in inner and block.count(SLOW_COPY):
             return None
         ahead = (s for s in block.successors if s in loops[root] and name not in loops.get(s, ()))
         ways: list[tuple[int, list[str]]] = [(0, [])] * (root in block.successors)
@@ -88,7 +93,7 @@ def find_trip(assembly: str) -> list[str]:
         if not ways:
             return None
         work, rest = max(ways, key=lambda way: (way[0], -len(way[1])))
-        work += block.count(MATRIX) + block.count(COPY)
+        work += block.count(MATRIX) + block.count(COPY) + (0 < most_adds == block.count(ADD))
         work += block.count(STAGING) if any(map(COPY.search, rest)) else 0
         return work, block.instructions + rest
 

@@ -30,6 +30,8 @@ class Resources:
     registers: int
     workgroup_bytes: int
     spills: int
+    # Those of the spills that only move a scalar into a lane of a vector register.
+    parked: int = 0
 
 
 def find(pattern: str, text: str) -> int:
@@ -47,6 +49,7 @@ def read_gcn(assembly: str, kernel: str) -> tuple[str, Resources]:
         find(r"\.vgpr_count: +(\d+)", notes),
         find(r"\.group_segment_fixed_size: +(\d+)", notes),
         find(r"(?:gpr_spill_count|private_segment_fixed_size): +(\d+)", notes),
+        find(r"sgpr_spill_count: +(\d+)", notes),
     )
 
 

@@ -41,17 +41,67 @@ def attention(
     tl.store(out + own, (result / total[:, None]).to(tl.float16))
 
 
+@triton.jit
+def gradients(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    dout: tl.tensor,
+    dk: tl.tensor,
+    dv: tl.tensor,
+    dq: tl.tensor,
+    pairs: tl.tensor,
+    length: tl.tensor,
+    scale: tl.tensor,
+    D: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+) -> None:
+    """The five products of examples/attention_backward.mlir, with no mask and no turns."""
+    head = tl.program_id(1) * length
+    own = (head + tl.program_id(0) * BN + tl.arange(0, BN))[:, None] * D + tl.arange(0, D)
+    keys, values = tl.load(k + own), tl.load(v + own)
+    of_keys, of_values = tl.zeros((BN, D), tl.float32), tl.zeros((BN, D), tl.float32)
+    for query in range(0, length, BM):
+        rows = head + query + tl.arange(0, BM)
+        cells = rows[:, None] * D + tl.arange(0, D)
+        queries, slopes = tl.load(q + cells), tl.load(dout + cells)
+        logs, means = tl.load(pairs + 2 * rows), tl.load(pairs + 2 * rows + 1)
+        weights = tl.exp2(tl.dot(keys, queries.T) * scale - logs[None, :])
+        of_scores = (weights * (tl.dot(values, slopes.T) - means[None, :]) * scale).to(tl.float16)
+        of_values = tl.dot(weights.to(tl.float16), slopes, of_values)
+        of_keys = tl.dot(of_scores, queries, of_keys)
+        tl.atomic_add(dq + cells, tl.dot(of_scores.T, keys), sem="relaxed")
+    tl.store(dk + own, of_keys.to(tl.float16))
+    tl.store(dv + own, of_values.to(tl.float16))
+
+
 def compile_attention(chip: str, size: int, keys: int, warps: int) -> bytes:
-    """GCN text or a cubin, for tiles of 128 queries."""
+    """For tiles of 128 queries."""
+    constants = {"D": size, "BM": 128, "BN": keys, "USES_TMA": chip.startswith("sm")}
+    pointers = dict.fromkeys(("q", "k", "v", "out"), "*fp16")
+    return compile_for(chip, attention, pointers, constants, warps)
+
+
+def compile_gradients(chip: str, size: int, queries: int, keys: int, warps: int) -> bytes:
+    pointers = dict.fromkeys(("q", "k", "v", "dout", "dk", "dv"), "*fp16")
+    pointers |= dict.fromkeys(("dq", "pairs"), "*fp32")
+    return compile_for(chip, gradients, pointers, {"D": size, "BM": queries, "BN": keys}, warps)
+
+
+def compile_for(
+    chip: str, kernel: object, pointers: dict[str, str], constants: dict[str, int], warps: int
+) -> bytes:
+    """GCN text or a cubin."""
     is_amd = chip.startswith("gfx")
-    constants = {"D": size, "BM": 128, "BN": keys, "USES_TMA": not is_amd}
-    signature = dict.fromkeys(("q", "k", "v", "out"), "*fp16") | {"length": "i32", "scale": "fp32"}
-    aligned = {(n,): [["tt.divisibility", 16]] for n in range(5)}
+    signature = pointers | {"length": "i32", "scale": "fp32"}
+    aligned = {(n,): [["tt.divisibility", 16]] for n in range(len(pointers) + 1)}
     if is_amd:
         # As at run time, for tensors under 2 GiB; it allows buffer loads.
-        aligned |= {(n,): [["tt.divisibility", 16], ["tt.pointer_range", 32]] for n in range(4)}
+        for n in range(len(pointers)):
+            aligned[n,].append(["tt.pointer_range", 32])
     source = triton.compiler.ASTSource(
-        attention, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
+        kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
     )
     target = (
         GPUTarget("hip", chip, 64 if chip.startswith("gfx9") else 32)

@@ -57,6 +57,8 @@ constexpr MatrixInstruction kInstructions[] = {
   {Engine::Mfma, F::Mfma, E::F32, 16, 16, 4, "mfma.f32.16x16x4f32"},
   {Engine::Mfma, F::Mfma, E::TF32, 16, 16, 4, "mfma.f32.16x16x4f32"},
   {Engine::Mfma, F::MfmaCdna2, E::F64, 16, 16, 4, "mfma.f64.16x16x4f64"},
+  {Engine::Mfma, F::MfmaCdna2, E::BF16, 32, 32, 8, "mfma.f32.32x32x8bf16.1k"},
+  {Engine::Mfma, F::Mfma, E::F16, 32, 32, 8, "mfma.f32.32x32x8f16"},
 
   {Engine::Wmma, F::WmmaWide, E::F16, 16, 16, 32, "wmma.f32.16x16x32.f16"},
   {Engine::Wmma, F::WmmaWide, E::BF16, 16, 16, 32, "wmma.f32.16x16x32.bf16"},
@@ -123,6 +125,14 @@ const MatrixInstruction *plan::findInstruction(llvm::StringRef name,
   return nullptr;
 }
 
+const MatrixInstruction *plan::findTaller(const MatrixInstruction &usual) {
+  for (const MatrixInstruction &row : kInstructions)
+    if (row.feature == usual.feature && row.element == usual.element &&
+        row.form == usual.form && row.engine == usual.engine && row.m > usual.m)
+      return &row;
+  return nullptr;
+}
+
 uint32_t plan::encodeInstructionDescriptor(const MatrixInstruction &instruction,
                                            unsigned m, unsigned n,
                                            std::array<bool, 2> isKMajor,
@@ -140,8 +150,9 @@ uint32_t plan::encodeInstructionDescriptor(const MatrixInstruction &instruction,
 
 /// The layout of `shape` in one subgroup, in which a lane has runs of `run`
 /// columns. Each family of instructions has one pattern for all its operands.
+/// On AMD, the lanes span the instruction's `side`.
 static TileLayout getPattern(Engine engine, unsigned waveSize, Place shape,
-                             unsigned run) {
+                             unsigned run, unsigned side = 16) {
   TileLayout layout;
   layout.repeat(1, run);
   if (engine == Engine::Tcgen05)
@@ -149,8 +160,8 @@ static TileLayout getPattern(Engine engine, unsigned waveSize, Place shape,
   else if (engine == Engine::Wgmma || engine == Engine::MmaSync)
     layout.append(0, {Source::Lane, 8, 4}).append(1, {Source::Lane, 4, 1});
   else
-    layout.append(0, {Source::Lane, 16, 1})
-        .append(1, {Source::Lane, waveSize / 16, 16});
+    layout.append(0, {Source::Lane, side, 1})
+        .append(1, {Source::Lane, waveSize / side, side});
   for (unsigned dim : {0, 1})
     layout.repeat(dim, shape[dim] / layout.getSize(dim));
   return layout;
@@ -162,14 +173,14 @@ static unsigned getResultRun(Engine engine, unsigned waveSize) {
   return engine <= Engine::MmaSync ? 2 : 256 / waveSize;
 }
 
-/// The 16 lines of an operand of AMD's. Some instructions deal the lines of
+/// The lines of an operand of AMD's. Some instructions deal the lines of
 /// their first operand out to the lanes' results in an odd order. The lanes
 /// load those lines in the same order, so that every result has one pattern.
 static TileLayout getAmdLines(const MatrixInstruction &instruction,
                               unsigned waveSize, unsigned operand) {
   TileLayout layout;
   if (operand != (instruction.isSparse() ? 0 : 1))
-    return layout.append(0, {Source::Lane, 16, 1});
+    return layout.append(0, {Source::Lane, instruction.m, 1});
   bool isDouble = instruction.element == E::F64;
   if (instruction.feature == F::WmmaRdna3 || isDouble)
     return layout.append(0, {Source::Lane, 256 / waveSize, waveSize / 16})
@@ -178,7 +189,7 @@ static TileLayout getAmdLines(const MatrixInstruction &instruction,
     return layout.append(0, {Source::Lane, 4, 1})
         .append(0, {Source::Lane, 2, 8})
         .append(0, {Source::Lane, 2, 4});
-  return layout.append(0, {Source::Lane, 16, 1});
+  return layout.append(0, {Source::Lane, instruction.m, 1});
 }
 
 /// Those lines up to `k`, in runs of `run`. On RDNA 3, each lane has a whole
@@ -188,7 +199,8 @@ static TileLayout getAmdOperand(const MatrixInstruction &instruction,
                                 unsigned run) {
   TileLayout layout = getAmdLines(instruction, waveSize, operand);
   if (instruction.feature != F::WmmaRdna3)
-    layout.repeat(1, run).append(1, {Source::Lane, waveSize / 16, 16});
+    layout.repeat(1, run).append(
+        1, {Source::Lane, waveSize / instruction.m, instruction.m});
   return layout.repeat(1, k / layout.getSize(1));
 }
 
@@ -199,23 +211,22 @@ TileLayout MatrixInstruction::getFragment(unsigned operand,
                                           unsigned waveSize) const {
   if (operand == 2) {
     TileLayout result =
-        getPattern(engine, waveSize, {m, n}, getResultRun(engine, waveSize));
+        getPattern(engine, waveSize, {m, n}, getResultRun(engine, waveSize), m);
     return givesRunsOfRows() ? result.transpose() : result;
   }
   unsigned depth = isSparse() && operand == 0 ? k / 2 : k;
   if (engine >= Engine::Mfma)
-    return getAmdOperand(*this, waveSize, operand, depth,
-                         depth * 16 / waveSize);
+    return getAmdOperand(*this, waveSize, operand, depth, depth * m / waveSize);
   return getPattern(engine, waveSize, {operand == 0 ? m : n, depth},
                     getNvidiaRun(getBytes(element)));
 }
 
 std::optional<TileLayout> plan::planResult(Engine engine, unsigned waveSize,
                                            unsigned subgroups, Place shape,
-                                           bool keepsRows) {
+                                           bool keepsRows, unsigned side) {
   // Four neighbouring subgroups run an asynchronous instruction together.
   unsigned together = isAsynchronous(engine) ? 4 : 1,
-           height = engine == Engine::Tcgen05 ? 32 : 16;
+           height = engine == Engine::Tcgen05 ? 32 : side;
   if (subgroups % together != 0)
     return std::nullopt;
   // Whole rows also keep such an instruction wide.
@@ -223,7 +234,7 @@ std::optional<TileLayout> plan::planResult(Engine engine, unsigned waveSize,
   std::optional<std::tuple<unsigned, int, unsigned>> best;
   for (unsigned down = together; down <= subgroups; down += together) {
     for (unsigned across = 1; down * across <= subgroups; ++across) {
-      if (shape[0] % (down * height) != 0 || shape[1] % (across * 16) != 0)
+      if (shape[0] % (down * height) != 0 || shape[1] % (across * side) != 0)
         continue;
       int operandLines = int(shape[0] / down + shape[1] / across);
       std::tuple merit(down * across, keepsRows ? 0 : -operandLines, down);
@@ -234,7 +245,7 @@ std::optional<TileLayout> plan::planResult(Engine engine, unsigned waveSize,
     return std::nullopt;
   unsigned down = std::get<2>(*best), across = std::get<0>(*best) / down;
   return getPattern(engine, waveSize, {height, shape[1] / across},
-                    getResultRun(engine, waveSize))
+                    getResultRun(engine, waveSize), side)
       .append(0, {Source::Subgroup, down, 1})
       .append(1, {Source::Subgroup, across, down})
       .repeat(0, shape[0] / height / down);
@@ -256,7 +267,7 @@ TileLayout plan::planOperand(const MatrixInstruction &instruction,
   } else {
     // One word of a lane's metadata serves its run of a sparse product.
     unsigned run = instruction.isSparse() && operand == 1 ? 16 : 16 / bytes;
-    if (followsResult || k % (run * waveSize / 16) != 0)
+    if (followsResult || k % (run * waveSize / instruction.m) != 0)
       run = getResultRun(engine, waveSize);
     layout = getAmdOperand(instruction, waveSize, operand, k, run);
   }

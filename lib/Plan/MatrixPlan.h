@@ -86,6 +86,9 @@ const MatrixInstruction *findInstruction(const Target &target, Engine engine,
                                          Element element,
                                          Form form = Form::Dense);
 const MatrixInstruction *findInstruction(llvm::StringRef name, Element element);
+/// The same product on 32 rows and columns, if there is one. A row then lies in
+/// half as many lanes, and a lane has half as many rows.
+const MatrixInstruction *findTaller(const MatrixInstruction &usual);
 
 constexpr Engine kEngines[] = {Engine::Tcgen05, Engine::Wgmma, Engine::MmaSync,
                                Engine::Mfma,    Engine::Wmma,  Engine::Plain};
@@ -110,10 +113,11 @@ uint32_t encodeInstructionDescriptor(const MatrixInstruction &instruction,
 
 /// Shares a result of `engine` out among as many of `subgroups` as it can. With
 /// `keepsRows`, a row is split only if subgroups would otherwise be idle. Empty
-/// if the shape or the subgroups are too few for the engine.
+/// if the shape or the subgroups are too few for the engine. A subgroup's part
+/// is made of squares of `side`.
 std::optional<TileLayout> planResult(Engine engine, unsigned waveSize,
                                      unsigned subgroups, Place shape,
-                                     bool keepsRows);
+                                     bool keepsRows, unsigned side = 16);
 
 /// The layout in which registers hold all of operand 0, A[M,K], or 1, B[N,K],
 /// for a product in the layout `result`.

@@ -55,6 +55,29 @@ Panels Panels::getForTransposingRead(Place shape, unsigned innerDim,
   return tile;
 }
 
+Place Panels::chooseBlock(unsigned threads) const {
+  constexpr unsigned kLeastLoad = 8;
+  unsigned side = kChunkBytes / elementBytes,
+           share = side * std::min(side, llvm::bit_floor(llvm::divideCeil(
+                                             getNumChunks(), threads))),
+           run = 1U << llvm::Log2_32(share) / 2;
+  return {std::max(share / run, kLeastLoad / elementBytes), run};
+}
+
+Panels Panels::getTurned(Place shape, unsigned innerDim, unsigned elementBytes,
+                         unsigned threads) {
+  // Eight lanes read neighbouring lines, and write lines that are a block
+  // apart. Bits 4 to 6 of an offset pick the banks, and must tell both apart.
+  Panels tile = getSwizzled(shape, innerDim, elementBytes);
+  unsigned shift = llvm::Log2_32(elementBytes),
+           span = std::gcd(8 * tile.chooseBlock(threads)[0], tile.lines) *
+                  tile.getWidthBytes();
+  tile.layout.flips.clear();
+  for (unsigned bit = 7; 1U << bit < span; ++bit)
+    tile.layout.flips.push_back({bit - shift, 4 + (bit - 7) % 3 - shift});
+  return tile;
+}
+
 Panels Panels::getPadded(Place shape, unsigned innerDim, unsigned elementBytes,
                          unsigned padBytes, unsigned width) {
   return {

@@ -36,6 +36,13 @@ struct Panels {
   static Panels getForTransposingRead(Place shape, unsigned innerDim,
                                       unsigned gap);
 
+  /// For a tile that `threads` load along the other dimension, and transpose in
+  /// blocks of `chooseBlock`.
+  static Panels getTurned(Place shape, unsigned innerDim, unsigned elementBytes,
+                          unsigned threads);
+  /// The lines that a thread writes at once, and its elements of each.
+  Place chooseBlock(unsigned threads) const;
+
   /// Panels of `width`, in which `padBytes` follow each line.
   static Panels getPadded(Place shape, unsigned innerDim, unsigned elementBytes,
                           unsigned padBytes, unsigned width);

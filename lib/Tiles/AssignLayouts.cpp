@@ -63,6 +63,7 @@ private:
                      keepsRows(acc));
   }
   TileLayout planScan(AccScanOp op);
+  void takeTallerInstructions();
   void anchor(const Chain &chain);
   void anchor(AccToTileOp op);
   bool assign(Value acc, const TileLayout &layout) {
@@ -161,6 +162,29 @@ TileLayout LayoutAssignment::planShape(Engine engine, Place shape,
                  shape);
 }
 
+/// Work on whole rows is halved by taller instructions. A family takes them
+/// only as a whole, and if each subgroup can keep its rows.
+void LayoutAssignment::takeTallerInstructions() {
+  auto findFor = [&](MmaOp op) -> const MatrixInstruction * {
+    const MatrixInstruction *usual = getInstruction(op),
+                            *taller = usual ? findTaller(*usual) : nullptr;
+    auto [rows, columns] = getShape(op);
+    return taller && op.getExtras().empty() &&
+                   taller->element == getElement(op) &&
+                   rows % (taller->m * countWorkers(kernel)) == 0 &&
+                   columns % taller->n == 0
+               ? taller
+               : nullptr;
+  };
+  DenseSet<Value> suited = rowFamilies;
+  for (auto op : kernel.collect<MmaOp>())
+    if (!findFor(op))
+      suited.erase(families.getOrInsertLeaderValue(op));
+  for (auto op : kernel.collect<MmaOp>())
+    if (suited.contains(families.getOrInsertLeaderValue(op)))
+      setInstruction(op, findFor(op));
+}
+
 /// The most columns that one wgmma can take, and still leave registers.
 static unsigned chooseWidth(const Kernel &kernel, const TileLayout &layout) {
   unsigned own = layout.getSize(1) / layout.count(Source::Subgroup, 1),
@@ -175,9 +199,13 @@ static unsigned chooseWidth(const Kernel &kernel, const TileLayout &layout) {
 void LayoutAssignment::anchor(const Chain &chain) {
   Engine engine = getEngine(chain.multiplies.front());
   TileLayout layout = planFor(engine, chain.members.front());
-  if (const MatrixInstruction *first = getInstruction(chain.multiplies.front());
-      first && first->givesRunsOfRows()) {
-    auto [rows, columns] = layout.getShape();
+  auto [rows, columns] = layout.getShape();
+  const MatrixInstruction *first = getInstruction(chain.multiplies.front());
+  if (first && first->n > 16) {
+    layout = planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
+                        {rows, columns}, /*keepsRows=*/true, first->n)
+                 .value_or(TileLayout());
+  } else if (first && first->givesRunsOfRows()) {
     layout = planResult(engine, kernel.getWaveSize(), countWorkers(kernel),
                         {columns, rows}, /*keepsRows=*/false)
                  .value_or(TileLayout())
@@ -384,6 +412,7 @@ LogicalResult LayoutAssignment::run() {
   SmallVector<Chain, 0> chains = findChains(kernel, flow);
   chooseInstructions(kernel, chains);
   findTies();
+  takeTallerInstructions();
   for (const Chain &chain : chains)
     anchor(chain);
   spread();

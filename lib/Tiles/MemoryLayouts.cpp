@@ -125,10 +125,11 @@ static FailureOr<unsigned> choosePeers(const Kernel &kernel, RingOp ring,
   return 1U;
 }
 
-static FailureOr<Panels> planPanels(const Target &target,
+static FailureOr<Panels> planPanels(const Kernel &kernel,
                                     DescriptorOpInterface op,
                                     ArrayRef<OpOperand *> readers,
                                     Transport engine) {
+  const Target &target = kernel.getTarget();
   Place shape = getShape(op);
   unsigned bytes = getBytes(getElementType(op)),
            innerDim = op.getType().getLayout() == Layout::RowMajor,
@@ -155,7 +156,8 @@ static FailureOr<Panels> planPanels(const Target &target,
                              std::gcd(shape[innerDim], 256U));
   if (isAlwaysMNMajor && getEngine(readers.front()) == Engine::Mfma) {
     if (bytes != 2 || !target.has(Feature::DsReadTr))
-      return Panels::getSwizzled(shape, 1 - innerDim, bytes);
+      return Panels::getTurned(shape, 1 - innerDim, bytes,
+                               kernel.getNumThreads());
     bool hasShortRuns =
         staysAccumulator(readers.front()->getOwner()->getOpOperand(0)) ||
         shape[1 - innerDim] % 32 != 0;
@@ -177,15 +179,15 @@ static FailureOr<Panels> planPanels(const Target &target,
 }
 
 /// Whether tensor maps can load all the tiles of `ring`.
-static FailureOr<bool> takesMaps(const Target &target, RingOp ring) {
-  if (!target.has(Feature::Tma))
+static FailureOr<bool> takesMaps(const Kernel &kernel, RingOp ring) {
+  if (!kernel.getTarget().has(Feature::Tma))
     return false;
   for (auto [number, descriptor] : llvm::enumerate(ring.getDescriptors())) {
     auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
     std::string obstacle = findMapObstacle(descriptor);
     if (getSliceBytes(op) != 0) {
       std::optional<Panels> panels =
-          planPanels(target, op, findReaders(ring, number), Transport::Maps);
+          planPanels(kernel, op, findReaders(ring, number), Transport::Maps);
       if (!panels)
         return failure();
       if (panels->getWidthBytes() != getSliceBytes(op) ||
@@ -241,7 +243,7 @@ static void remarkOnReads(const Target &target, DescriptorOpInterface op,
 
 LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
   const Target &target = kernel.getTarget();
-  std::optional<bool> hasMaps = takesMaps(target, ring);
+  std::optional<bool> hasMaps = takesMaps(kernel, ring);
   if (!hasMaps)
     return failure();
   RingPlan plan = {};
@@ -252,7 +254,7 @@ LogicalResult lane::planRing(const Kernel &kernel, RingOp ring) {
     auto op = descriptor.getDefiningOp<DescriptorOpInterface>();
     remarkOnHints(target, op, *hasMaps);
     SmallVector<OpOperand *> readers = findReaders(ring, number);
-    std::optional<Panels> panels = planPanels(target, op, readers, engine);
+    std::optional<Panels> panels = planPanels(kernel, op, readers, engine);
     std::optional<unsigned> peers;
     if (panels)
       peers = choosePeers(kernel, ring, op, *panels, *hasMaps);

@@ -144,17 +144,18 @@ TEST(Tiles, NvidiaFragments) {
 }
 
 TEST(Tiles, MfmaFragments) {
-  const MatrixInstruction &mfma =
+  const MatrixInstruction &usual =
       *findInstruction("mfma.f32.16x16x16f16", Element::F16);
-  forEachRow("mfma_layout.tsv", 768, [&](Row &row) {
-    // The 32 x 32 instructions are never chosen.
-    if (row["m"] != 16)
-      return false;
-    bool isSum = row["operand"] == 2;
+  forEachRow("mfma_layout.tsv", 2304, [&](Row &row) {
+    bool isSum = row["operand"] == 2, isTall = row["m"] == 32;
+    const MatrixInstruction &mfma = isTall ? *findTaller(usual) : usual;
     unsigned lane = row["lane"],
              value = isSum ? row["reg"] : row["reg"] * 2 + row["bit"] / 16;
     sim::Position found = isSum ? sim::locateAmdSum(lane, value, 64)
                                 : sim::locateAmdOperand(lane, value, 4, 64);
+    if (isTall)
+      found = isSum ? sim::locateWideMfmaSum(lane, value)
+                    : sim::locateWideMfmaOperand(lane, value, 4);
     EXPECT_EQ(found.row, row["i0"]);
     EXPECT_EQ(found.column, row["i1"]);
 

@@ -78,7 +78,7 @@
 // RUN: FileCheck %s --check-prefix=AMD-EXPAND --input-file=%t.5 --implicit-check-not='!lane.' --implicit-check-not=' rocdl.'
 // AMD-EXPAND: lane_tile.multiply
 // RUN: FileCheck %s --check-prefix=AMD-CONVERT --input-file=%t.6
-// AMD-CONVERT: rocdl.mfma.f32.16x16x16f16
+// AMD-CONVERT: rocdl.mfma.f32.32x32x8f16
 
 // REDEFINE: %{chip} = sm100
 // RUN: %{steps}

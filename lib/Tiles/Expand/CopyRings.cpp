@@ -153,7 +153,7 @@ private:
         first = first % left;
       first = first + round * threads;
       tile::CopyBufferOp::create(b, b.arena, tile.start + first * kChunkBytes,
-                                 source.address, b.i32(kBufferBytes),
+                                 source.address, source.bytes,
                                  source.getPosition(chunk));
     }
   }

@@ -55,6 +55,20 @@ static Expression takeSlices(SmallVector<Expression> &list) {
   return entry;
 }
 
+bool GlobalMatrix::hasSeparateLines() const {
+  if (slice || hasScatteredLines())
+    return false;
+  APInt size, stride;
+  if (matchPattern(Value(sizes[0]), m_ConstantInt(&size)) &&
+      matchPattern(Value(strides[1]), m_ConstantInt(&stride)))
+    return size.sle(stride);
+  Value source = DescriptorOpInterface(op).getSource();
+  while (auto cast = source.getDefiningOp<memref::CastOp>())
+    source = cast.getSource();
+  auto type = dyn_cast<MemRefType>(source.getType());
+  return type && type.getLayout().isIdentity() && innerDim == 1;
+}
+
 Expression GlobalMatrix::getDistance(Expression line, Expression inner) const {
   Type type = Value(line).getType();
   if (slice)
@@ -191,11 +205,19 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
     if (dimension >= 2)
       hasBatch = hasBatch & (coordinate < matrix.sizes[dimension]);
   }
+  auto multiply = [&](size_t dimension) {
+    Expression place = coordinates[dimension],
+               stride = matrix.strides[dimension];
+    // A regular tile's line, and a buffer's stride, have 32 bits.
+    if (dimension == 1 && b.has(Feature::Mfma) && !matrix.hasScatteredLines())
+      return place.toI32().toI64() * stride.toI32().toI64();
+    return place * stride;
+  };
   // The outer terms change least often, and a loop then keeps only their sum.
   for (size_t dimension : llvm::reverse(llvm::seq(coordinates.size())))
     first = (dimension == 0 && matrix.slice
                  ? coordinates[0] / matrix.slice * matrix.sliceStride
-                 : coordinates[dimension] * matrix.strides[dimension]) +
+                 : multiply(dimension)) +
             first;
   address = matrix.address + first * matrix.elementBytes;
   isRegular = matrix.isRegular & (bits < kSizeLimit) &
@@ -203,8 +225,9 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
   auto countInside = [&](unsigned dimension, unsigned extent) {
     Expression size = matrix.sizes[dimension].toI32(),
                start = coordinates[dimension].toI32();
-    // The TDM takes scalar registers, which have no clamp to both ends.
-    if (b.has(Feature::Tdm))
+    // Buffers and the TDM take scalar registers, which cannot clamp to both
+    // ends.
+    if (b.has(Feature::Tdm) || b.has(Feature::Mfma))
       return (size - start.apply<arith::MinSIOp>(size))
           .apply<arith::MinUIOp>(extent);
     return (size - start)

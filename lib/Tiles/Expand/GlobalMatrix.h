@@ -36,6 +36,8 @@ struct GlobalMatrix {
   bool hasScatteredLines() const {
     return lane::hasScatteredLines(DescriptorOpInterface(op));
   }
+  /// Whether each line is known to end before the next begins.
+  bool hasSeparateLines() const;
   /// How many elements a place in a regular tile is from the tile's first.
   Expression getDistance(Expression line, Expression inner) const;
   /// Whether a regular tile can start at this place in a line.

@@ -158,6 +158,20 @@ private:
 };
 } // namespace
 
+/// The loop before which `op` can read all of an operand, if there is one and
+/// registers are plenty, as they are for four subgroups on a chip with MFMA.
+static Operation *findLoopToReadBefore(TileBuilder &b, MmaOp op,
+                                       unsigned operand, size_t words) {
+  constexpr unsigned kMostWords = 32, kMostThreads = 256;
+  auto loop = dyn_cast<LoopLikeOpInterface>(op->getParentOp());
+  bool stays = loop && op.getOperand(operand).getDefiningOp<RingWaitOp>() &&
+               loop.isDefinedOutsideOfLoop(op.getOperand(operand));
+  return stays && b.has(Feature::MfmaCdna2) && words <= kMostWords &&
+                 b.getNumThreads() <= kMostThreads
+             ? loop.getOperation()
+             : nullptr;
+}
+
 Fragments::Fragments(TileBuilder &b, const Product &product, unsigned operand,
                      const TileLayout &result)
     : b(b), instruction(*getInstruction(product.op)),
@@ -172,12 +186,22 @@ Fragments::Fragments(TileBuilder &b, const Product &product, unsigned operand,
                          getBytes(element))),
       perPiece(std::max(1U, 4 / getBytes(element))),
       pieces(layout.getNumRegisters() / perPiece) {
+  auto prepare = [&] {
+    access.emplace(b, layout, product.getShared(operand), /*writes=*/false);
+  };
+  Operation *loop = findLoopToReadBefore(b, product.op, operand, pieces.size());
   if (const auto *share = std::get_if<Share>(&product.operands[operand]))
     pieces = b.regroup(share->values, getPieceType());
   else if (product.isDecoded(operand))
     decoder.emplace(b, product, operand, b.locate(layout), layout.getRun(1));
+  else if (!loop)
+    prepare();
   else
-    access.emplace(b, layout, product.getShared(operand), /*writes=*/false);
+    b.before(loop, [&] {
+      prepare();
+      for (unsigned number : llvm::seq(pieces.size()))
+        getPiece(number);
+    });
 }
 
 Value Fragments::getPiece(unsigned number) {

@@ -8,32 +8,36 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <deque>
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::plan;
 
 namespace {
 /// A tile whose lines become the other dimension in workgroup memory is cut
-/// into squares of one chunk by as many lines. Each is loaded by `lanes`
-/// neighbouring lanes, which take `lines` lines each.
-struct Squares {
-  Squares(const Panels &panels, unsigned threads)
-      : size(kChunkBytes / panels.elementBytes),
-        lines(std::min(size, llvm::bit_floor(llvm::divideCeil(
-                                 panels.getNumChunks(), threads)))),
-        lanes(size / lines), across(panels.lines / size),
-        units(panels.getNumChunks() / lines),
-        rounds(llvm::divideCeil(units, threads) * lines) {}
+/// into blocks. A thread loads `width` elements of each of a block's `lines`.
+struct Blocks {
+  Blocks(const Panels &panels, unsigned threads)
+      : width(panels.chooseBlock(threads)[0]),
+        lines(panels.chooseBlock(threads)[1]), across(panels.lines / width),
+        perChunk(kChunkBytes / panels.elementBytes / lines),
+        count(across * panels.length / lines),
+        rounds(llvm::divideCeil(count, threads) * lines) {}
 
-  /// The square's first line and element, and the lane's position in it.
-  std::array<Expression, 3> locate(TileBuilder &b, unsigned round) const {
-    Expression unit =
-                   (b.getThread() + round / lines * b.getNumThreads()) % units,
-               square = unit / lanes;
-    return {square / across * size, square % across * size, unit % lanes};
+  /// The block's first line and element. Neighbouring lanes fill a chunk of
+  /// eight new lines, and then go on along the old ones.
+  Spot locate(TileBuilder &b, unsigned round) const {
+    unsigned near = std::gcd(across, 8U), far = across / near;
+    Expression block =
+                   (b.getThread() + round / lines * b.getNumThreads()) % count,
+               rest = block / (near * perChunk);
+    return {(rest / far * perChunk + block / near % perChunk) * lines,
+            (rest % far * near + block % near) * width};
   }
 
-  unsigned size, lines, lanes, across, units, rounds;
+  unsigned width, lines, across, perChunk, count, rounds;
 };
 
 /// The newest load stays in registers, and so in flight, until the next load or
@@ -52,6 +56,9 @@ private:
   bool isTurned(unsigned number) const;
   Chunk findChunk(unsigned number, unsigned round);
   void loadTile(unsigned number, const Window &window, Expression isFast);
+  void loadBuffers(ArrayRef<Window> windows, Expression step);
+  /// Gives whether the windows are left for the wide loads.
+  Expression copyIrregular(ArrayRef<Window> windows, Expression step);
   void writeTurned(const SharedTile &tile, ArrayRef<Value> chunks);
   void flush();
 
@@ -71,50 +78,35 @@ bool RegisterRing::isTurned(unsigned number) const {
 RegisterRing::RegisterRing(TileBuilder &b, RingOp op)
     : CountedRing(b, op), flushes(b) {
   for (auto [number, tile] : llvm::enumerate(plan.tiles)) {
+    const Panels &panels = tile.panels;
     unsigned rounds =
-        isTurned(number)
-            ? Squares(tile.panels, b.getNumThreads()).rounds
-            : llvm::divideCeil(tile.panels.getNumChunks(), b.getNumThreads());
+                 llvm::divideCeil(panels.getNumChunks(), b.getNumThreads()),
+             bytes = kChunkBytes;
+    if (isTurned(number)) {
+      Blocks blocks(panels, b.getNumThreads());
+      rounds = blocks.rounds;
+      bytes = blocks.width * panels.elementBytes;
+    }
     for (held.emplace_back(); held.back().size() < rounds;)
-      held.back().emplace_back(b, VectorType::get(4, b.getI32Type()));
+      held.back().emplace_back(b, VectorType::get(bytes / 4, b.getI32Type()));
   }
 }
 
 void RegisterRing::writeTurned(const SharedTile &tile, ArrayRef<Value> chunks) {
-  Squares squares(tile.panels, b.getNumThreads());
-  unsigned bits = tile.panels.elementBytes * 8;
-  for (unsigned round = 0; round < chunks.size(); round += squares.lines) {
+  Blocks blocks(tile.panels, b.getNumThreads());
+  Type bits = b.getIntegerType(tile.panels.elementBytes * 8);
+  for (unsigned round = 0; round < chunks.size(); round += blocks.lines) {
     auto lines = llvm::map_to_vector(
-        chunks.slice(round, squares.lines), [&](Value chunk) {
-          return b.regroup(b.split(chunk), b.getIntegerType(bits));
-        });
-    // This lane's piece of each new line, then the pieces of this lane's lines.
-    Type piece = b.getIntegerType(bits * squares.lines);
-    SmallVector<Tuple> pieces;
-    for (unsigned inner : llvm::seq(squares.size))
-      pieces.push_back(llvm::map_to_vector<2>(
-          lines, [&](const Tuple &line) { return line[inner]; }));
-    if (squares.lanes != 1) {
-      Tuple traded = b.split(RelayoutOp::create(
-          b,
-          b.toVector(llvm::map_to_vector(
-              pieces,
-              [&](const Tuple &own) { return b.regroup(own, piece)[0]; })),
-          Layout::RowMajor, Layout::ColMajor,
-          b.getAttr<ClusterAttr>(squares.lanes, 1)));
-      for (auto [own, fresh] : llvm::zip_equal(pieces, traded))
-        own = {fresh};
-    }
-    auto [line, inner, position] = squares.locate(b, round);
-    for (unsigned own : llvm::seq(squares.lines)) {
-      Tuple whole;
-      for (unsigned from : llvm::seq(squares.lanes))
-        whole.append(pieces[from * squares.lines + own]);
-      Spot spot = {inner + position + own * squares.lanes, line};
+        chunks.slice(round, blocks.lines),
+        [&](Value chunk) { return b.regroup(b.split(chunk), bits); });
+    auto [line, inner] = blocks.locate(b, round);
+    for (unsigned own : llvm::seq(blocks.width)) {
+      Spot spot = {inner + own, line};
       if (tile.panels.innerDim == 0)
         std::swap(spot[0], spot[1]);
       b.write(tile.start + getOffsetBytes(b, tile.panels, spot),
-              b.toWords(whole));
+              b.toWords(llvm::map_to_vector(
+                  lines, [&](const Tuple &old) { return old[own]; })));
     }
   }
 }
@@ -141,25 +133,14 @@ Chunk RegisterRing::findChunk(unsigned number, unsigned round) {
   const Panels &panels = plan.tiles[number].panels;
   if (!isTurned(number))
     return Chunk::get(b, panels, panels.getNumChunks(), round);
-  Squares squares(panels, b.getNumThreads());
-  auto [line, inner, position] = squares.locate(b, round);
-  return {Expression(), line + position * squares.lines + round % squares.lines,
-          inner};
+  Blocks blocks(panels, b.getNumThreads());
+  auto [line, inner] = blocks.locate(b, round);
+  return {Expression(), line + round % blocks.lines, inner};
 }
 
 void RegisterRing::loadTile(unsigned number, const Window &window,
                             Expression isFast) {
   auto words = VectorType::get(4, b.getI32Type());
-  // A buffer's load is in no branch, whose end would wait for it.
-  if (b.has(Feature::Mfma)) {
-    BufferSource source(b, window);
-    Value bytes = b.number(0).unless(isFast, kBufferBytes);
-    for (auto [round, variable] : llvm::enumerate(held[number]))
-      variable.set(tile::LoadBufferOp::create(
-          b, words, source.address, bytes,
-          source.getPosition(findChunk(number, round))));
-    return;
-  }
   const GlobalMatrix &matrix = window.matrix;
   auto type =
       VectorType::get(kChunkBytes / matrix.elementBytes, matrix.element);
@@ -195,18 +176,51 @@ void RegisterRing::loadTile(unsigned number, const Window &window,
   }
 }
 
-void RegisterRing::load(ArrayRef<Window> windows) {
-  Expression step = loads.step();
-  // A stream is at most one load ahead, so it has flushed the last at its wait.
-  if (!notes::kStreamed.isOn(op))
-    b.when(flushes.get() < step, [&] { flush(); });
+Expression RegisterRing::copyIrregular(ArrayRef<Window> windows,
+                                       Expression step) {
   Expression isFast = canCopyAll(windows);
   b.when(!isFast, [&] {
     protect(flushes.step());
     for (auto [window, tile] : llvm::zip_equal(windows, getTiles(step)))
       copyElements(window, tile);
   });
+  return isFast;
+}
 
+/// The loads are in no branch, whose end would wait for them. Only the sizes of
+/// their buffers tell the cases apart.
+void RegisterRing::loadBuffers(ArrayRef<Window> windows, Expression step) {
+  std::deque<BufferSource> sources;
+  Expression areInside = b.truth(true);
+  for (const Window &window : windows) {
+    sources.emplace_back(b, window);
+    areInside = areInside & window.isInside();
+  }
+  Tuple sizes = b.choose(
+      b.likely(areInside),
+      [&] { return Tuple(windows.size(), b.i32(kBufferBytes)); },
+      [&] {
+        Expression isFast = copyIrregular(windows, step);
+        Tuple own;
+        for (const BufferSource &source : sources)
+          own.push_back(b.number(0).unless(isFast, source.bytes));
+        return own;
+      });
+  for (auto [number, source, bytes] : llvm::enumerate(sources, sizes))
+    for (auto [round, variable] : llvm::enumerate(held[number]))
+      variable.set(tile::LoadBufferOp::create(
+          b, Value(variable.get()).getType(), source.address, bytes,
+          source.getPosition(findChunk(number, round))));
+}
+
+void RegisterRing::load(ArrayRef<Window> windows) {
+  Expression step = loads.step();
+  // A stream is at most one load ahead, so it has flushed the last at its wait.
+  if (!notes::kStreamed.isOn(op))
+    b.when(flushes.get() < step, [&] { flush(); });
+  if (b.has(Feature::Mfma))
+    return loadBuffers(windows, step);
+  Expression isFast = copyIrregular(windows, step);
   for (auto [number, window] : llvm::enumerate(windows))
     loadTile(number, window, isFast);
 }

@@ -93,7 +93,11 @@ Chunk Chunk::get(TileBuilder &b, const Panels &panels, unsigned count,
 }
 
 BufferSource::BufferSource(TileBuilder &b, const Window &window)
-    : address(window.address), window(window) {
+    : address(window.address), bytes(b.number(kBufferBytes)), window(window),
+      endsWithLines(window.matrix.hasSeparateLines()) {
+  if (endsWithLines)
+    bytes = window.matrix.getDistance(window.lines, b.number(0)) *
+            window.matrix.elementBytes;
   if (window.matrix.hasScatteredLines())
     address = lines.emplace(b, window, /*areNear=*/true).getAddress();
 }
@@ -106,7 +110,8 @@ Expression BufferSource::getPosition(const Chunk &chunk) {
     exists = line.exists & lines->hasChannel(chunk.inner);
     start = line.start + chunk.inner;
   } else {
-    exists = window.contains(chunk.line, chunk.inner);
+    exists = endsWithLines ? chunk.inner < window.length
+                           : window.contains(chunk.line, chunk.inner);
     start = matrix.getDistance(chunk.line, chunk.inner);
   }
   return start.of(kBufferBytes + 1).unless(exists, start * matrix.elementBytes);

@@ -66,11 +66,11 @@ struct Chunk {
   std::optional<unsigned> step = std::nullopt;
 };
 
-/// The size of the buffers that tiles are copied from.
+/// The largest of the buffers that tiles are copied from.
 constexpr int64_t kBufferBytes = INT32_MAX;
 
-/// Where the chunks of a regular tile are, in a buffer that starts at
-/// `address`.
+/// Where the chunks of a regular tile are, in a buffer of `bytes` that starts
+/// at `address`.
 class BufferSource {
 public:
   BufferSource(TileBuilder &b, const Window &window);
@@ -78,10 +78,12 @@ public:
   /// Past the edges this is outside the buffer, which gives zeros.
   Expression getPosition(const Chunk &chunk);
 
-  Expression address;
+  Expression address, bytes;
 
 private:
   const Window &window;
+  /// Whether the buffer ends with the last line, which then needs no test.
+  bool endsWithLines;
   std::optional<Lines> lines;
 };
 

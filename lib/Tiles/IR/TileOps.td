@@ -79,7 +79,7 @@ def Tile_CopyChunkOp : Tile_MemoryOp<"copy_chunk",
     "Starts to copy `bytes`, and zeros up to 16",
     (ins I64:$address, I32:$bytes, I32Attr:$promotion)>;
 def Tile_LoadBufferOp : Tile_Op<"load_buffer",
-    "Loads 16 bytes at `position` of a buffer, or zeros if it is past `bytes`",
+    "Loads words at `position` of a buffer, or zeros if they are past `bytes`",
     (ins I64:$address, I32:$bytes, I32:$position), (outs Tile_Words:$words)>;
 def Tile_CopyBufferOp : Tile_MemoryOp<"copy_buffer",
     "Starts to copy what `load_buffer` gives; the lanes write side by side",

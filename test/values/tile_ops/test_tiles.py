@@ -95,6 +95,13 @@ class TileTest(unittest.TestCase):
         }
         self.check(64, 60, 64, types=types, out="f16")
 
+    def test_rows_that_overlap(self):
+        a = np.lib.stride_tricks.sliding_window_view(draw(16 * 39 + 64), 64)[::16]
+        b = draw(24, 64)
+        product = Matmul(types={"a": "memref<40x64xf16, strided<[16, 1]>>"})
+        for target in TILE_TARGETS:
+            np.testing.assert_array_equal(product.run(target, a, b, assembles=False), a @ b.T)
+
     def test_edges_inside_16_bytes(self):
         types = {
             "a": "memref<70x37xf16, strided<[40, 1]>>",
