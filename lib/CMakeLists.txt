@@ -221,12 +221,14 @@ lanewise_library(Offload
   Offload/Buffers/Strides.cpp
   Offload/Canonicalize.cpp
   Offload/Dialects.cpp
+  Offload/Emit/Codes.cpp
   Offload/Emit/EmitKernels.cpp
   Offload/Emit/Exchanges.cpp
   Offload/Emit/HostBuilder.cpp
   Offload/Emit/KernelBuilder.cpp
   Offload/Emit/Places.cpp
   Offload/Emit/Point.cpp
+  Offload/Emit/SmallIntegers.cpp
   Offload/Emit/TileCode.cpp
   Offload/Forall/Forall.cpp
   Offload/Forall/Launch.cpp
@@ -283,6 +285,7 @@ lanewise_library(Offload
   Offload/Prepare/Simplify.cpp
   Offload/Prepare/Soundness.cpp
   Offload/Prepare/Spellings.cpp
+  Offload/Prepare/Stacks.cpp
   Offload/Prepare/ZeroPoints.cpp
   Offload/Schedules/Attention/Attention.cpp
   Offload/Schedules/Attention/Kernel.cpp
@@ -296,12 +299,12 @@ lanewise_library(Offload
   Offload/Schedules/Map/Kernel.cpp
   Offload/Schedules/Map/Map.cpp
   Offload/Schedules/Map/Staged.cpp
-  Offload/Schedules/MatVec/Codes.cpp
   Offload/Schedules/MatVec/Kernel.cpp
   Offload/Schedules/MatVec/MatVec.cpp
   Offload/Schedules/Product/Alignment.cpp
   Offload/Schedules/Product/Kernel.cpp
   Offload/Schedules/Product/Model.cpp
+  Offload/Schedules/Product/Packed.cpp
   Offload/Schedules/Product/Plan.cpp
   Offload/Schedules/Product/Product.cpp
   Offload/Schedules/Product/Thirds.cpp

@@ -13,7 +13,7 @@ WORKGROUP_BYTES = {"gfx942": 64 << 10, "gfx950": 160 << 10}
 def count_case(case: Case, chip: str) -> dict[str, float]:
     """Of its main kernel."""
     assembly = run([BIN / "lane-compile", "--offload", "--target", chip], case.spell())
-    kernels = re.findall(r"^((?:product|rows|columns|transpose)_\d+):", assembly, re.M)
+    kernels = re.findall(r"^((?:product|matvec|rows|columns|transpose)_\d+):", assembly, re.M)
     code, needs = read_gcn(assembly, kernels[0])
     threads = find(
         r"\.max_flat_workgroup_size: +(\d+)",

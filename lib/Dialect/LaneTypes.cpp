@@ -95,8 +95,7 @@ DescriptorType::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                std::optional<Layout> layout) {
-  if (!fitsTile(element) && !element.isSignlessInteger(16) &&
-      !isa<Float8E8M0FNUType>(element))
+  if (!fitsRing(element) && !isa<Float8E8M0FNUType>(element))
     return emitError()
            << "cannot multiply tiles of " << element
            << "; use f64, f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "

@@ -18,6 +18,12 @@ inline bool fitsTile(Type element) {
              Float8E5M2FNUZType>(element);
 }
 
+/// Tiles of the further types are only read back, as packed codes are.
+inline bool fitsRing(Type element) {
+  return fitsTile(element) || element.isSignlessInteger(16) ||
+         element.isSignlessInteger(32);
+}
+
 inline bool fitsAccumulator(Type element) {
   return element.isF64() ||
          (element.isSignlessIntOrFloat() &&

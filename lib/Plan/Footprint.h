@@ -33,6 +33,11 @@ inline unsigned boundTileBytes(unsigned bytes) {
   return llvm::alignTo(bytes, kSwizzleAlignment);
 }
 
+/// What the TDM adds to a tile of `lines`, which it pads instead of swizzling.
+inline unsigned boundPadding(const Target &target, unsigned lines) {
+  return target.has(Feature::Tdm) ? 32 * lines : 0;
+}
+
 /// What a kernel takes apart from its tiles: with TMA, the room of collectives,
 /// the slack for aligning the first tile, and the signals and drafts of maps.
 inline unsigned boundFixedBytes(const Target &target) {

@@ -10,8 +10,8 @@ func.func private @f(!lane.acc<16x16x16xf32>)
 
 // -----
 
-// expected-error @+1 {{cannot multiply tiles of 'i32'; use f64, f32, f16, bf16, i8}}
-func.func private @f(!lane.tile<64x64xi32>)
+// expected-error @+1 {{cannot multiply tiles of 'i64'; use f64, f32, f16, bf16, i8}}
+func.func private @f(!lane.tile<64x64xi64>)
 
 // -----
 

@@ -4,8 +4,10 @@ import contextlib
 import io
 import sys
 import unittest
+import warnings
 from pathlib import Path
 
+import lanewise
 import torch
 import transformers
 
@@ -26,7 +28,45 @@ SIZES = dict(
 )
 
 
+def stack_bytes(codes):
+    """Two codes to a byte, along each row."""
+    return torch.stack([codes & 15, codes >> 4], -1).flatten(1).T
+
+
+def shift_words(words):
+    """As GPTQ has them: eight codes to a word, down each column."""
+    shifts = torch.arange(0, 32, 4, dtype=torch.int32)
+    return ((words[:, None] >> shifts[:, None]) & 15).flatten(0, 1)
+
+
+class Quantized(torch.nn.Module):
+    def __init__(self, unpack, words):
+        super().__init__()
+        self.unpack = unpack
+        self.register_buffer("words", words)
+        self.register_buffer("scales", torch.rand(4, 1, 256).bfloat16())
+        self.register_buffer("zeros", torch.randint(6, 10, (4, 1, 256)).bfloat16())
+
+    def forward(self, x):
+        codes = self.unpack(self.words).reshape(4, 128, 256).to(x.dtype)
+        return x @ ((codes - self.zeros) * self.scales).flatten(0, 1)
+
+
 class DecoderTest(unittest.TestCase):
+    def test_weights_of_four_bits_at_a_small_batch(self):
+        torch.manual_seed(0)
+        x = torch.randn(8, 512).bfloat16()
+        for model, target in (
+            (Quantized(stack_bytes, torch.randint(256, (256, 256), dtype=torch.uint8)), "gfx942"),
+            (Quantized(shift_words, torch.randint(-(2**31), 2**31, (64, 256)).int()), "sm90"),
+        ):
+            with warnings.catch_warnings(record=True) as said:
+                warnings.simplefilter("always")
+                module = lanewise.export(model, (x,), target=target, embed=False, explain=True)
+            self.assertIn("of bare codes", "".join(str(own.message) for own in said))
+            actual = module.forward(x, *model.buffers())
+            torch.testing.assert_close(actual.double(), model(x.double()), rtol=2**-8, atol=0.01)
+
     def test_greedy_tokens_on_both_vendors(self):
         for kind, batch, target in (
             ("llama", 1, "sm90"),

@@ -50,8 +50,8 @@ def Lane_TileType : Lane_LaidOutType<"Tile", "tile"> {
 
     A tile of i16 is not multiplied. It holds the metadata of a sparse operand,
     or packed codes for `lane.tile_to_acc`, and if `row_major` may have just 8
-    columns. A `row_major` tile of f8E8M0FNU holds scales, in 4 or 8 rows whose
-    length is a power of two.
+    columns. A tile of i32 holds only such codes. A `row_major` tile of
+    f8E8M0FNU holds scales, in 4 or 8 rows whose length is a power of two.
   }];
 }
 

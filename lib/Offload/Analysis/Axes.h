@@ -18,6 +18,8 @@ namespace mlir::lane::offload {
 using Axes = uint64_t;
 /// What a loop or dimension of size 1 has in place of an axis.
 constexpr int kNoAxis = -1;
+/// The longest axis that counts the codes within one element of packed weights.
+constexpr int64_t kMostFields = 8;
 
 inline Axes getAxes(ArrayRef<int> axes) {
   Axes set = 0;

@@ -7,6 +7,7 @@
 #include "Offload/Emit/TileCode.h"
 
 #include "Dialect/PeerStride.h"
+#include "Offload/Emit/SmallIntegers.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -119,7 +120,7 @@ Value TileFormula::compute(Point &outer, Value value, ValueRange operands,
 
 TileOperand::TileOperand(const Fusion &fusion, Value value, Tiling tiling,
                          bool overruns)
-    : formula(fusion, value, tiling, fitsTile), value(value),
+    : formula(fusion, value, tiling, fitsRing), value(value),
       direct(fusion.findInput(value) && !overruns) {}
 
 unsigned TileOperand::getBytes() const {
@@ -127,6 +128,12 @@ unsigned TileOperand::getBytes() const {
   for (const Access *input : formula.spanning)
     bytes += getElementBytes(*input) * llvm::product_of(formula.tiling.sizes);
   return bytes;
+}
+
+bool TileOperand::loadsAlong(int axis) const {
+  return llvm::any_of(formula.spanning, [&](const Access *input) {
+    return llvm::is_contained(input->axes, axis);
+  });
 }
 
 Tuple TileOperand::describe(KernelBuilder &b, unsigned peers,
@@ -170,7 +177,10 @@ Value TileOperand::read(Point &outer, ValueRange &tiles) const {
     Expression left = b.getSize(depth) - outer.place[tiling.axes[1]];
     return b.of(element).of(0).unless(k < left, element);
   };
-  return formula.compute(outer, value, operands, nullptr, clear);
+  Value elements = formula.compute(outer, value, operands, nullptr, clear);
+  if (b.target.getVendor() == Vendor::NVIDIA)
+    convertSmallIntegersByBits(elements.getDefiningOp());
+  return elements;
 }
 
 TileResults::TileResults(KernelBuilder &b, const Fusion &fusion,

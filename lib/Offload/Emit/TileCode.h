@@ -88,6 +88,9 @@ public:
 
   /// Whether it is an input, with no arithmetic on the way.
   bool isDirect() const { return direct; }
+  /// Whether its tiles differ along `axis`.
+  bool loadsAlong(int axis) const;
+  size_t countTiles() const { return formula.spanning.size(); }
   /// Of one stage.
   unsigned getBytes() const;
   Tuple describe(KernelBuilder &b, unsigned peers = 1,

@@ -8,6 +8,7 @@
 #include "Offload/Analysis/Memories.h"
 #include "Offload/Fuse/Formula.h"
 #include "Offload/Fuse/Grouping.h"
+#include "Offload/Fuse/Parts.h"
 #include "Offload/Fuse/Steps.h"
 #include "Offload/Fuse/TensorOps.h"
 #include "Offload/Offload.h"
@@ -244,6 +245,8 @@ static LogicalResult formFusions(func::FuncOp function) {
   editor.retireUnused();
   chooseLayouts(editor);
   editor.retireUnused();
+  for (auto op : collectHostOps<FusionOp>(function))
+    shareReads(op.getPart());
   formMatVecs(editor);
   absorbEpilogues(editor);
   hoistPreparations(editor);

@@ -14,37 +14,12 @@
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Reads.h"
 #include "Offload/Fuse/Steps.h"
-#include "Offload/Schedules/MatVec/Codes.h"
 #include "Offload/Schedules/MatVec/Kernel.h"
 #include "Offload/Schedules/Schedule.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
-
-/// Stacked codes each read their element under a mask, which holds at one step
-/// of a short axis. Those become one plain read.
-static void unstack(Editor &editor, Block &part) {
-  Fusion fusion(part, editor.sizes);
-  for (const Access &gather : fusion.gathers) {
-    Axes axes = gather.mask ? fusion.getAxes(gather.mask) : 0;
-    int64_t size = fusion.getSize(axes).getConstant().value_or(INT64_MAX);
-    if (!llvm::has_single_bit(axes) || !(axes & fusion.reduced) ||
-        size > kMostFields || !gather.lookups.empty())
-      continue;
-    Value index = fusion.indices[listAxes(axes).front()];
-    SmallVector<int64_t> holds, fails;
-    for (int64_t step : llvm::seq(size))
-      if (std::optional<APInt> truth = evaluateAt(gather.mask, index, step))
-        (truth->isZero() ? fails : holds).push_back(step);
-    if (holds.size() != 1 || int64_t(fails.size()) != size - 1)
-      continue;
-    setSubscripts(gather.op,
-                  substitute(getSubscripts(gather.op), {{index, holds[0]}}));
-    cast<ReadOp>(gather.op).getMaskMutable().clear();
-  }
-  shareReads(part);
-}
 
 static bool runsAlongRows(const Fusion &fusion, const Access &matrix) {
   Spot spot = Spot::of(cast<ReadOp>(matrix.op)).peelViews();
@@ -92,7 +67,6 @@ static bool isMatVec(Editor &editor, FusionOp op) {
   constexpr double kLeastRows = 128, kLeastLength = 128;
   if (&findSchedule(op) != &getRowsSchedule() || op.getRequest())
     return false;
-  unstack(editor, op.getPart());
   Fusion fusion(op.getPart(), editor.sizes);
   if (!getMatVecSchedule().accepts(fusion).empty() ||
       !fusion.getSize(fusion.getAllAxes()).getConstant() ||

@@ -177,6 +177,8 @@ static Value concatenate(CodeBuilder &b, ValueRange parts, uint64_t dimension,
 }
 
 static Value rewrite(CodeBuilder &b, tensor::ConcatOp op) {
+  if (Value codes = rewriteStackedCodes(b, op))
+    return codes;
   ValueRange parts = op.getInputs();
   for (Value part : parts.drop_front())
     for (int64_t dimension : llvm::seq(op.getRank()))

@@ -60,6 +60,9 @@ linalg::GenericOp generalize(linalg::LinalgOp op);
 Value readTensor(CodeBuilder &b, Value memref);
 void writeTensor(CodeBuilder &b, Value tensor, Value memref);
 
+/// One generic for `op`, if it stacks maps of one tensor of integers.
+Value rewriteStackedCodes(CodeBuilder &b, tensor::ConcatOp op);
+
 } // namespace mlir::lane::offload
 
 #endif // LANEWISE_LIB_OFFLOAD_PREPARE_STEPS_H

@@ -3,8 +3,8 @@
 import itertools
 
 import numpy as np
-from harness import Target, assemble, sample, split_by_target, tool
-from offload.linalg_program import OFFLOAD_TARGETS, Program, Size, list_launches, offload
+from harness import assemble, sample, split_by_target, tool
+from offload.linalg_program import OFFLOAD_TARGETS, Program, list_launches, offload
 from offload.test_offload_attention import attend, plain
 from offload.test_offload_rows import OffloadTest, normal
 from tile_ops.matmul import draw
@@ -117,105 +117,6 @@ class MatVecTest(OffloadTest):
         kernels = tool("lane-compile", *flags, stdin=p.source()).stdout.split(".entry")[1:]
         loads = [own.partition("griddepcontrol.wait")[0].count("ld.global") for own in kernels]
         self.assertEqual(loads, [0, 1])
-
-
-def round_loosely(p, x):
-    return p.map("%r0 = arith.truncf %x0 fastmath<contract> : f32 to bf16", x, element="bf16")
-
-
-def draw_codes(p, spelling, rows, groups):
-    """The codes of each group of 64 as f32, and their values."""
-    word = {"words": "i32", "signed words": "i32", "shorts": "i16"}.get(spelling, "i8")
-    bits, fields = int(word[1:]), int(word[1:]) // 4
-    codes = np.random.default_rng(rows).integers(16, size=(rows, groups, 64 // fields, fields))
-    packed = (codes << np.arange(0, bits, 4)).sum(3).astype(f"u{bits // 8}").view(f"i{bits // 8}")
-    if spelling in ("bytes", "unsigned bytes"):
-        values = np.hstack([packed, packed[..., ::-1]]).reshape(rows, groups, 64)
-        cast = "arith.sitofp" if spelling == "bytes" else "arith.uitofp"
-        given = p.map(f"%r0 = {cast} %x0 : i8 to f32", p.argument(values, "i8"), element="f32")
-        return given, values if spelling == "bytes" else values.view(np.uint8)
-    if spelling == "floats":
-        values = draw(rows, groups, 64)
-        return p.cast(p.argument(values, "f8E4M3FN"), "f32"), values
-    given = p.argument(packed, word)
-    if spelling == "stacked":
-        given = p.expand(given, [[rows], [groups], [32, 1]])
-        halves = p.apply("arith.andi", given, 15), p.apply("arith.shrui", given, 4)
-        result = p.map("%r0 = arith.uitofp %x0 : i8 to f32", p.concat(halves, 3), element="f32")
-    else:
-        four, top, low = (p.scalar(n, word) for n in (4, bits - 4, 15))
-        take = f"%s = arith.shrui %x0, %at : {word}\n%code = arith.andi %s, {low} : {word}"
-        if spelling == "signed words":
-            take = f"""%up = arith.subi {top}, %at : i32
-                %s = arith.shli %x0, %up : i32
-                %code = arith.shrsi %s, {top} : i32"""
-            codes = (codes ^ 8) - 8
-        if spelling == "shorts":
-            take = take.replace("%code", "%c") + f"\n%code = arith.subi %c, {four} : i16"
-            codes -= 4
-        body = f"""%i = linalg.index 3 : index
-            %field = arith.index_cast %i : index to {word}
-            %at = arith.muli %field, {four} : {word}
-            {take}
-            %r0 = arith.sitofp %code : {word} to f32"""
-        blank = p.empty([*given.sizes, Size(fields)], "f32")
-        [result] = p.generic(["ngj"], "ngjr", [given], body, [blank])
-    return p.collapse(result, [[0], [1], [2, 3]]), codes.reshape(rows, groups, 64)
-
-
-@split_by_target
-class QuantizedTest(OffloadTest):
-    """All numbers are small integers, so that the results are exact."""
-
-    targets = OFFLOAD_TARGETS
-    SPELLINGS = "stacked", "words", "signed words", "shorts", "bytes", "unsigned bytes", "floats"
-
-    def build(self, spelling, rows, groups, x):
-        p = Program()
-        codes, values = draw_codes(p, spelling, rows, groups)
-        zeros, scales = draw(rows, groups, 1), 2.0 ** draw(rows, groups, 1, most=1, seed=1)
-        weights = p.map(
-            "arith.mulf", p.map("arith.subf", codes, p.argument(zeros)), p.argument(scales)
-        )
-        matrix = p.collapse(round_loosely(p, weights), [[0], [1, 2]])
-        p.give(p.contract("nk,k->n", matrix, p.argument(x, "bf16")))
-        return p, ((values - zeros) * scales).reshape(rows, -1)
-
-    def test_each_spelling_takes_one_shuffle_for_a_code(self):
-        for spelling in self.SPELLINGS:
-            for rows, groups in sample([(130, 3), (2200, 2), (128, 140)], 1, spelling):
-                x = draw(64 * groups, most=2)
-                p, weights = self.build(spelling, rows, groups, x)
-                self.check(p, weights @ x, kernels="matvec")
-                text = offload(p.source(), Target.parse("sm90"))[0]
-                self.assertEqual("vector<4xi8>" in text, spelling != "floats")
-        for target in self.targets:
-            assemble(
-                offload(self.build("stacked", 130, 3, draw(192))[0].source(), target)[0], target
-            )
-
-    def test_an_infinity_in_the_vector_keeps_its_sign(self):
-        x = draw(192) * 1.0
-        x[70] = np.inf
-        p, weights = self.build("stacked", 130, 3, x)
-        with np.errstate(invalid="ignore"):
-            self.check(p, (weights * x).sum(1), kernels="matvec")
-
-    def test_a_norm_joins_the_product_of_packed_codes(self):
-        p, x, gain = Program(), normal(256) + 1, normal(1, 256)[0]
-        given = p.map("arith.negf", p.argument(x))
-        squares = p.reduce("arith.addf", p.map("arith.mulf", given, given), "k->0")
-        vector = p.map("arith.mulf", given, p.map("math.rsqrt", squares))
-        vector = p.map("arith.mulf", vector, p.argument(gain))
-        codes, values = draw_codes(p, "stacked", 200, 4)
-        p.give(p.contract("nk,k->n", p.collapse(codes, [[0], [1, 2]]), vector))
-        exact = -x / np.linalg.norm(x) * gain
-        self.check(p, values.reshape(200, -1) @ exact, kernels="matvec", atol=1e-3)
-
-    def test_a_constant_with_its_rows_side_by_side_is_repacked(self):
-        p, w, x = Program(), draw(200, 160), draw(200)
-        p.give(p.contract("kn,k->n", p.constant(w), p.argument(x)))
-        self.check(p, x @ w, kernels="matvec")
 
 
 @split_by_target

@@ -7,9 +7,9 @@
 #include "Offload/Schedules/MatVec/Kernel.h"
 
 #include "Offload/Analysis/Reductions.h"
+#include "Offload/Emit/Codes.h"
 #include "Offload/Emit/Point.h"
 #include "Offload/Offload.h"
-#include "Offload/Schedules/MatVec/Codes.h"
 #include "Tiles/Steps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

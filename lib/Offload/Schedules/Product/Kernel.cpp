@@ -50,7 +50,7 @@ void Matrices::takeWindows(const Convolution &convolution) {
   block = overruns ? 0 : channels.factor;
 }
 
-Matrices::Matrices(const Fusion &fusion)
+Matrices::Matrices(const Fusion &fusion, bool mayPack)
     : fusion(fusion), products(findProducts(fusion)) {
   Contraction &first = products.front();
   const Access &output = fusion.outputs.front();
@@ -68,11 +68,16 @@ Matrices::Matrices(const Fusion &fusion)
     columns = along;
   Axes sum = offload::getAxes(first.reduction->loops);
   depth = chooseTileAxis(fusion, first.sides[isContiguous(0, rows)], sum);
-  if (std::optional<Convolution> own = Convolution::match(fusion, products))
-    takeWindows(*own);
+  std::optional<Convolution> convolution = Convolution::match(fusion, products);
+  if (mayPack && !convolution)
+    packed = Packed::match(fusion, products, {rows, columns});
+  if (convolution)
+    takeWindows(*convolution);
+  else if (packed)
+    depth = packed->depth;
   else if (products.size() == 1)
     first.takeScales(fusion, depth);
-  Axes tiled = getAxes(0) | getAxes(1);
+  Axes tiled = getAxes(0) | getAxes(1) | offload::getAxes(getField());
   batch = orderAxes(output, fusion.kept & ~tiled);
   outer = listAxes(sum & ~tiled);
 }
@@ -106,6 +111,10 @@ void offload::forEachTask(KernelBuilder &b, Value tasks, bool persists,
 }
 
 namespace {
+/// For each field, one for each operand.
+template <typename Factor>
+using Factors = SmallVector<SmallVector<Factor, 3>, 1>;
+
 class ProductKernel {
 public:
   ProductKernel(KernelBuilder &b, const Fusion &fusion,
@@ -123,8 +132,15 @@ private:
   }
   Tuple placeTask(Expression task);
   Tuple placeStep(Tuple place, Expression step);
+  Tuple placeField(Tuple place, unsigned number);
   Value computeScale(Point &point, Value scale);
   Tuple addStep(Point &point, Value stream, Tuple sums);
+  Tuple addBareCodes(Point &point, const Packed &packed, ValueRange tiles,
+                     Tuple sums);
+  template <typename Factor, typename Get>
+  Factors<Factor> gather(Point &point, ValueRange tiles, Get get);
+  template <typename Factor, typename Add>
+  Tuple multiplyAll(const Factors<Factor> &all, Tuple sums, Add add);
   Tuple startMultiplies(Point &point, ValueRange tiles, const Tuple &starts);
   Value sumPlainly(Point &outer, const Contraction &product, Expression first,
                    Expression steps);
@@ -144,6 +160,8 @@ private:
   /// The shared factor, and then the other factor of each product.
   SmallVector<TileOperand, 3> operands;
   Value ring;
+  /// A tile like those of bare codes.
+  Value ones;
   std::unique_ptr<Epilogue> epilogue;
   Tuple partialTargets;
 };
@@ -167,12 +185,21 @@ void ProductKernel::prepare() {
     std::swap(result.axes[0], result.axes[1]);
     std::swap(result.sizes[0], result.sizes[1]);
   }
-  operands.push_back(matrices.getOperand(0, sides[0], 0));
-  Tuple descriptors = operands[0].describe(b, schedule.peers[1]);
+  Tuple descriptors;
+  auto add = [&](unsigned side, size_t product) {
+    TileOperand &operand =
+        operands.emplace_back(matrices.getOperand(side, sides[side], product));
+    Tuple own = operand.describe(b, schedule.peers[1 - side],
+                                 side ? schedule.peers[1] : 1);
+    for (unsigned loads = matrices.countLoads(operand); loads != 0; --loads)
+      descriptors.append(own);
+  };
+  add(0, 0);
   for (size_t product : llvm::seq(matrices.products.size()))
-    descriptors.append(
-        operands.emplace_back(matrices.getOperand(1, sides[1], product))
-            .describe(b, schedule.peers[0], schedule.peers[1]));
+    add(1, product);
+  if (const Packed *bare = matrices.findBare())
+    ones = toTile(
+        b, splat(b, sides[bare->side], b.getFloatAttr(bare->element, 1)));
   if (partials)
     for (const Access &total : partials->totals)
       partialTargets.push_back(describe(b, total, result));
@@ -211,6 +238,12 @@ Tuple ProductKernel::placeStep(Tuple place, Expression step) {
   return place;
 }
 
+Tuple ProductKernel::placeField(Tuple place, unsigned number) {
+  if (matrices.packed)
+    place[matrices.packed->field] = b.index(number);
+  return place;
+}
+
 /// One for each row or column of the result, or one for all of it.
 Value ProductKernel::computeScale(Point &point, Value scale) {
   Tiling tiling = result;
@@ -228,31 +261,91 @@ Value ProductKernel::computeScale(Point &point, Value scale) {
                });
 }
 
+/// All fields are unpacked before any is multiplied, and so share their loads.
+template <typename Factor, typename Get>
+Factors<Factor> ProductKernel::gather(Point &point, ValueRange tiles, Get get) {
+  Factors<Factor> all(matrices.countFields());
+  for (auto [place, operand] : llvm::enumerate(operands)) {
+    unsigned loads = matrices.countLoads(operand);
+    for (auto [number, factors] : llvm::enumerate(all)) {
+      std::optional<Point> field;
+      if (matrices.packed)
+        field.emplace(point, getAxes(matrices.getField()),
+                      placeField(point.place, number));
+      factors.push_back(
+          get(place, number, field ? *field : point,
+              tiles.drop_front(number % loads * operand.countTiles())));
+    }
+    tiles = tiles.drop_front(loads * operand.countTiles());
+  }
+  return all;
+}
+
+template <typename Factor, typename Add>
+Tuple ProductKernel::multiplyAll(const Factors<Factor> &all, Tuple sums,
+                                 Add add) {
+  for (ArrayRef<Factor> factors : all)
+    for (auto [sum, other] : llvm::zip(sums, factors.drop_front()))
+      sum = schedule.swaps ? add(b, other, factors[0], sum)
+                           : add(b, factors[0], other, sum);
+  return sums;
+}
+
+static Value multiplyTiles(KernelBuilder &b, Value lhs, Value rhs, Value sum) {
+  return multiply(b, lhs, rhs, sum);
+}
+
 Tuple ProductKernel::startMultiplies(Point &point, ValueRange tiles,
                                      const Tuple &starts) {
-  auto start = [&](auto get, auto add) {
-    auto factors = llvm::map_to_vector<3>(operands, get);
-    Tuple added;
-    for (auto [sum, other] : llvm::zip_equal(starts, llvm::drop_begin(factors)))
-      added.push_back(schedule.swaps ? add(b, other, factors[0], sum)
-                                     : add(b, factors[0], other, sum));
-    return added;
+  auto get = [&](size_t place, unsigned, Point &at, ValueRange own) {
+    return operands[place].get(at, own);
   };
-  if (!schedule.takesThirds)
-    return start(
-        [&](const TileOperand &own) { return own.get(point, tiles); },
-        [](KernelBuilder &b, auto... all) { return multiply(b, all...); });
-  return start(
-      [&](const TileOperand &own) {
-        return cutInThirds(b, own.getTiling(), own.read(point, tiles));
-      },
-      multiplyThirds);
+  auto cut = [&](size_t place, unsigned, Point &at, ValueRange own) {
+    return cutInThirds(b, operands[place].getTiling(),
+                       operands[place].read(at, own));
+  };
+  if (schedule.takesThirds)
+    return multiplyAll(gather<Thirds>(point, tiles, cut), starts,
+                       multiplyThirds);
+  return multiplyAll(gather<Value>(point, tiles, get), starts, multiplyTiles);
+}
+
+Tuple ProductKernel::addBareCodes(Point &point, const Packed &packed,
+                                  ValueRange tiles, Tuple sums) {
+  // These are loaded while the codes are unpacked and multiplied.
+  auto scales = llvm::map_to_vector<3>(llvm::seq(sums.size()), [&](size_t own) {
+    return packed.computeFactors(point, result, own);
+  });
+  Factors<Value> all = gather<Value>(
+      point, tiles,
+      [&](size_t place, unsigned number, Point &at, ValueRange own) {
+        if ((place != 0) != packed.side)
+          return operands[place].get(at, own);
+        return packed.unpack(b, operands[place].getTiling(),
+                             place - packed.side, number, own.front());
+      });
+  Value zero = splat(b, result, b.getF32FloatAttr(0));
+  Tuple added = multiplyAll(all, Tuple(sums.size(), zero), multiplyTiles);
+  for (MutableArrayRef<Value> factors : all)
+    factors[packed.side] = ones;
+  Value ofOnes =
+      MmaWaitOp::create(b, multiplyAll(all, {zero}, multiplyTiles)[0], 0);
+  for (auto [sum, own, scale] : llvm::zip_equal(sums, added, scales))
+    sum = mapElements(
+        b, result,
+        {sum, MmaWaitOp::create(b, own, 0), scale[0], ofOnes, scale[1]},
+        [](ArrayRef<Expression> parts) {
+          return parts[1].fma(parts[2], parts[3].fma(parts[4], parts[0]));
+        });
+  return sums;
 }
 
 Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
   ValueRange tiles;
   if (stream)
     tiles = RingWaitOp::create(b, stream).getTiles();
+  if (const Packed *packed = matrices.findBare())
+    return addBareCodes(point, *packed, tiles, sums);
   Tuple starts = sums;
   for (Value &start : starts)
     start = promotes ? splat(b, result, b.getF32FloatAttr(0)) : start;
@@ -297,8 +390,12 @@ Value ProductKernel::sumPlainly(Point &outer, const Contraction &product,
         [&](Value term, Expression, Expression) { return total + term; });
   };
   Expression depth = b.getSize(matrices.getSize(matrices.depth));
+  Expression fields = b.index(matrices.countFields());
   auto addTerms = [&](Expression step, const Tuple &olds) {
+    Expression field = matrices.packed ? takeDigit(step, fields) : Expression();
     Tuple at = placeStep(outer.place, step + first);
+    if (matrices.packed)
+      at[matrices.packed->field] = field;
     Expression from = b.of(at[matrices.depth]),
                to = (from + schedule.depth).apply<arith::MinUIOp>(depth);
     return b.iterate(from, to, b.index(1), olds,
@@ -307,7 +404,7 @@ Value ProductKernel::sumPlainly(Point &outer, const Contraction &product,
                        return {addTerm(at, own.front())};
                      });
   };
-  return b.iterate(b.index(0), steps, b.index(1),
+  return b.iterate(b.index(0), steps * fields, b.index(1),
                    splat(b, result, b.getF32FloatAttr(0)), addTerms)[0];
 }
 
@@ -322,7 +419,8 @@ void ProductKernel::run(Point &root, Expression task) {
     stream = createStream(b, ring, steps, [&](Expression step) {
       Tuple at = placeStep(place, step + first), indices;
       for (const TileOperand &operand : operands)
-        indices.append(operand.locate(b, at));
+        for (unsigned number : llvm::seq(matrices.countLoads(operand)))
+          indices.append(operand.locate(b, placeField(at, number)));
       return indices;
     });
   Point outer(root, getAxes(matrices.batch), place);
@@ -351,7 +449,7 @@ void ProductKernel::run(Point &root, Expression task) {
     return isInside;
   };
   for (auto [sum, product] : llvm::zip_equal(sums, matrices.products))
-    if (schedule.takesThirds)
+    if (schedule.takesThirds || matrices.findBare())
       sum = repairSum(b, result, sum, counts, [&, &product = product] {
         return sumPlainly(outer, product, first, steps);
       });

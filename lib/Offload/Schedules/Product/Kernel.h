@@ -7,8 +7,8 @@
 #ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_PRODUCT_KERNEL_H
 #define LANEWISE_LIB_OFFLOAD_SCHEDULES_PRODUCT_KERNEL_H
 
-#include "Offload/Emit/TileCode.h"
 #include "Offload/Schedules/Product/Model.h"
+#include "Offload/Schedules/Product/Packed.h"
 #include "Offload/Schedules/Rows/Partials.h"
 
 namespace mlir::lane::offload {
@@ -16,7 +16,7 @@ namespace mlir::lane::offload {
 /// The products of a fusion, as matrices. The first factor of each has the
 /// rows.
 struct Matrices {
-  explicit Matrices(const Fusion &fusion);
+  explicit Matrices(const Fusion &fusion, bool mayPack = true);
 
   /// Of the operands for the rows, or for the columns.
   Tiling getTiling(unsigned side, std::array<int64_t, 2> sizes = {1, 1},
@@ -33,6 +33,16 @@ struct Matrices {
     return {fusion, products[product].sides[side], tiling,
             overruns && places && side == places->convolution.side};
   }
+  /// How often a step loads the tiles of `operand`.
+  unsigned countLoads(const TileOperand &operand) const {
+    return packed && operand.loadsAlong(packed->field) ? packed->fields : 1;
+  }
+  unsigned countFields() const { return packed ? packed->fields : 1; }
+  int getField() const { return packed ? packed->field : kNoAxis; }
+  /// The weights, if the multiplies take their bare codes.
+  const Packed *findBare() const {
+    return packed && packed->isBare() ? &*packed : nullptr;
+  }
 
   const Fusion &fusion;
   SmallVector<Contraction, 2> products;
@@ -44,6 +54,7 @@ struct Matrices {
   /// their depth divides `block`. It `overruns` if no depth does.
   int64_t block = 0;
   bool overruns = false;
+  std::optional<Packed> packed;
 
 private:
   void takeWindows(const Convolution &convolution);

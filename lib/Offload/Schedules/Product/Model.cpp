@@ -48,7 +48,8 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
   ProductSchedule schedule = {rows, columns, depth};
   schedule.swaps = swaps;
   schedule.takesThirds = facts.takesThirds;
-  if (swaps && facts.products != 1)
+  bool isBare = facts.bareSide >= 0;
+  if (swaps && facts.products != 1 && !isBare)
     return llvm::createStringError("several products cannot be swapped");
   if (facts.block % depth != 0)
     return llvm::createStringError("its depth must divide the " +
@@ -62,7 +63,8 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
         stringify(facts.engine).data(), height);
 
   // With cp.async, registers need hold nothing but the sum and the operands.
-  unsigned sums = rows * columns * facts.products * (1 + facts.promotes) *
+  unsigned sums = rows * columns *
+                  (facts.products * (1 + facts.promotes) + isBare) *
                   (facts.elementBytes == 8 ? 2 : 1),
            mostHeld = isAsync || (facts.engine == Engine::MmaSync &&
                                   target.has(Feature::CpAsync) && !hasMaps)
@@ -92,12 +94,15 @@ offload::makeSchedule(const ProductFacts &facts, unsigned rows,
            reserved = plan::boundFixedBytes(target) +
                       plan::boundStagingBytes(target, schedule.threads);
   for (auto [number, side] : llvm::enumerate(facts.sides)) {
-    unsigned elements = (number == 0 ? rows : columns) * depth;
-    stage += plan::boundTileBytes(elements * side.bytes);
+    unsigned lines = number == 0 ? rows : columns, elements = lines * depth;
+    stage +=
+        side.loads * plan::boundTileBytes(
+                         elements * side.bytes / side.loads +
+                         plan::boundPadding(target, std::max(lines, depth)));
     bool staysInRegisters =
         number == schedule.swaps && facts.engine != Engine::Plain;
     if (side.isComputed && !staysInRegisters)
-      reserved += elements * facts.elementBytes *
+      reserved += elements * facts.elementBytes * facts.fields * (1 + isBare) *
                   (number ? facts.products : 1) * (facts.takesThirds ? 3 : 1);
     if (side.isComputed)
       reserved += plan::boundExchangeBytes(128);
@@ -218,6 +223,8 @@ T offload::estimateTime(const ProductFacts &facts,
   // For thirds: the plain multiplies that cutting an element and adding one to
   // its sum cost as much as, and the microseconds that a step waits besides.
   constexpr double kOfCut = 9, kOfAdding = 1.2, kOfCutStep = 0.2;
+  // The plain multiplies that unpacking a bare code costs as much as.
+  constexpr double kOfCode = 2;
   unsigned cluster = schedule.getCluster();
   const Rates &rates = getRates(facts.target);
   double rows = schedule.rows, columns = schedule.columns,
@@ -250,6 +257,14 @@ T offload::estimateTime(const ProductFacts &facts,
     cutting = kOfCutStep + (kOfCut * depth * (rows + columns * facts.products) +
                             kOfAdding * rows * columns * facts.products) /
                                rates.plainMultiplyAdds;
+  }
+  if (facts.bareSide >= 0) {
+    slowdown *= 1 + 1.0 / facts.products;
+    cutting =
+        facts.products *
+        (kOfCode * depth * facts.fields * (facts.bareSide ? columns : rows) +
+         2 * rows * columns) /
+        rates.plainMultiplyAdds;
   }
   if (facts.hasWindows && schedule.persists)
     received = std::max(received, kOfWindowStep);
@@ -284,13 +299,13 @@ T offload::estimateTime(const ProductFacts &facts,
   unsigned stored = schedule.splits ? 4 * facts.products : facts.resultBytes,
            piece = std::gcd(schedule.columns * (schedule.splits ? 4 : 2), 128U);
   // Busy multiprocessors also lower the clock.
-  T step =
-        overlap((busy * fit.busyClock + 1) * (rows * columns * facts.products *
-                                              depth / rate * slowdown) +
-                    cutting,
-                request(0, schedule.rows, shape.rows) +
-                    request(1, schedule.columns, shape.columns),
-                std::pow(received, 3) + std::pow(waited, 3)),
+  T step = overlap((busy * fit.busyClock + 1) *
+                           (rows * columns * facts.products * facts.fields *
+                            depth / rate * slowdown) +
+                       cutting,
+                   request(0, schedule.rows, shape.rows) +
+                       request(1, schedule.columns, shape.columns),
+                   std::pow(received, 3) + std::pow(waited, 3)),
     storing = atMost(shape.rows, rows) *
               (columns * stored * ofByte *
                    (schedule.swaps ? fit.swappedStore
@@ -374,11 +389,16 @@ offload::listSchedules(const ProductFacts &facts,
                        : 128;
   SmallVector<ProductSchedule> schedules;
   auto add = [&](unsigned rows, unsigned columns, unsigned bytes, bool swaps) {
+    // Bare codes are the operand that stays in registers.
+    if (facts.bareSide >= 0 && isAsync && swaps != facts.bareSide)
+      return;
     std::optional<ProductSchedule> schedule =
         llvm::expectedToOptional(makeSchedule(
             facts, rows, columns,
-            std::gcd(facts.block, std::clamp<int64_t>(
-                                      bytes / facts.elementBytes, 16, longest)),
+            std::gcd(facts.block,
+                     std::clamp<int64_t>(bytes / facts.elementBytes /
+                                             std::max(facts.fields / 2, 1U),
+                                         16, longest)),
             swaps));
     if (!schedule || tendsToSpill(facts, *schedule))
       return;
@@ -423,7 +443,7 @@ offload::listSchedules(const ProductFacts &facts,
   for (unsigned rows = kLargest; rows != 0; rows -= 16) {
     for (unsigned columns = kLargest; columns != 0; columns -= 16) {
       if (!isAsync && llvm::isPowerOf2_32(rows * columns))
-        add(rows, columns, usual, false);
+        add(rows, columns, usual, facts.bareSide == 1);
       for (bool swaps : {false, true})
         for (unsigned bytes : steps)
           if (isAsync && (bytes < 256 || rows + columns <= 160))

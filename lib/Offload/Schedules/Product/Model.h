@@ -25,6 +25,8 @@ struct ProductFacts {
   struct Side {
     unsigned bytes;
     bool isComputed, isKMajor;
+    /// How often a step loads it, for the fields of packed weights.
+    unsigned loads = 1;
   } sides[2];
   unsigned products, resultBytes;
   /// Whether each step's sum is made apart, and then added in f32.
@@ -46,6 +48,10 @@ struct ProductFacts {
   bool mayStream = false;
   /// Whether operands of f32 are cut in thirds of bf16.
   bool takesThirds = false;
+  /// The multiplies of a step, one for each code in an element of the weights.
+  unsigned fields = 1;
+  /// The side whose codes are multiplied bare, or -1.
+  int bareSide = -1;
 };
 
 inline int64_t getLeastDepth(unsigned elementBytes) {

@@ -65,7 +65,8 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
     Tiling one = matrices.getTiling(number);
     for (size_t product : llvm::seq(number ? matrices.products.size() : 1)) {
       TileOperand operand = matrices.getOperand(number, one, product);
-      side.bytes += operand.getBytes();
+      side.loads = matrices.countLoads(operand);
+      side.bytes += operand.getBytes() * side.loads;
       side.isComputed |= !operand.isDirect();
       if (const Access *input =
               fusion.findInput(matrices.products[product].sides[number]))
@@ -84,6 +85,9 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
           own.input->view.sizes[own.channel].getConstant().value_or(0);
   }
   facts.block = matrices.block;
+  facts.fields = matrices.countFields();
+  if (const Packed *bare = matrices.findBare())
+    facts.bareSide = int(bare->side);
   facts.engine =
       plan::findEngine(b.target, getElement(element, b.allowsTf32),
                        facts.sides[0].isKMajor && facts.sides[1].isKMajor);
@@ -99,6 +103,7 @@ static ProductFacts gatherFacts(const HostBuilder &b, const Fusion &fusion,
     facts.mayStream &= mayStream(fusion, *input, result);
   }
   facts.promotes = matrices.products.front().isScaled() ||
+                   matrices.findBare() ||
                    cutsSums(b.target, facts.engine, element);
   for (Value scale : matrices.products.front().scales)
     if (scale)
@@ -118,13 +123,26 @@ static bool widenIfCut(HostBuilder &b, Fusion &fusion, Matrices &matrices) {
   return true;
 }
 
+/// On a small chip, the tiles for all fields of packed weights may not fit.
+static Matrices findMatrices(HostBuilder &b, const Fusion &fusion) {
+  Matrices matrices(fusion);
+  if (!matrices.packed)
+    return matrices;
+  ProductFacts facts = gatherFacts(b, fusion, matrices);
+  bool fits = isAsynchronous(facts.engine) ||
+              llvm::expectedToOptional(
+                  makeSchedule(facts, 32, 32, std::max(16U, 64 / facts.fields),
+                               facts.bareSide == 1));
+  return fits ? matrices : Matrices(fusion, /*mayPack=*/false);
+}
+
 ProductPlan::ProductPlan(HostBuilder &b, Fusion &fusion)
-    : b(b), fusion(fusion), matrices(fusion),
+    : b(b), fusion(fusion), matrices(findMatrices(b, fusion)),
       widens(widenIfCut(b, fusion, matrices)),
       facts(gatherFacts(b, fusion, matrices)) {}
 
 bool ProductPlan::mayTakeThirds() const {
-  return takesThirds(b.target) &&
+  return takesThirds(b.target) && !matrices.packed &&
          llvm::all_of(matrices.products, [](const Contraction &product) {
            return product.element.isF32();
          });
@@ -147,7 +165,7 @@ SmallVector<Access *> ProductPlan::findOperands(unsigned side) const {
   for (Access &input : fusion.inputs)
     if (Axes both = matrices.getAxes(side);
         contains(fusion.getAxes(input.element), both) &&
-        fitsTile(input.getElementType()) &&
+        fitsRing(input.getElementType()) &&
         (matrices.getTiling(side).hasPlaces() ||
          findContiguousAxis(input, both) != kNoAxis ||
          input.view.strides[matrices.depth].getConstant()))

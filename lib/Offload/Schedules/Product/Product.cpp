@@ -144,12 +144,12 @@ findBest(Chooser &b, const ProductFacts &facts,
               facts.resultBytes, facts.promotes, facts.depth, facts.block,
               facts.hasWindows, facts.rereads[0], facts.rereads[1],
               facts.channels[0], facts.channels[1], facts.residualBytes,
-              facts.mayStream, facts.takesThirds},
+              facts.mayStream, facts.takesThirds, facts.fields, facts.bareSide},
              {shape.batch, shape.rows, shape.columns, shape.depth, shape.outer,
               shape.slowness[0], shape.slowness[1]}};
   for (const ProductFacts::Side &side : facts.sides)
     key.first.insert(key.first.end(),
-                     {side.bytes, side.isComputed, side.isKMajor});
+                     {side.bytes, side.isComputed, side.isKMajor, side.loads});
   auto [entry, isNew] = llvm::any_cast<Memo>(b.memo)->try_emplace(key);
   if (isNew)
     entry->second = chooseSchedules(facts, shape);
@@ -285,6 +285,9 @@ static void pick(Chooser &b, const ProductPlan &plan,
     b.note(plan.matrices.places->convolution.sumsPlaces
                ? "it sums over the places of windows"
                : "one operand is read through windows");
+  if (const std::optional<Packed> &packed = plan.matrices.packed)
+    b.note("each step loads packed weights once, for " + Twine(packed->fields) +
+           " multiplies" + (packed->isBare() ? " of bare codes" : ""));
   if (plan.matrices.products.front().isScaled())
     b.note("it multiplies the 8-bit floats unscaled, and each step's sum is "
            "then scaled");

@@ -11,7 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Offload/Schedules/MatVec/Codes.h"
+#include "Offload/Emit/Codes.h"
 
 #include "Offload/Analysis/Casts.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -46,8 +46,9 @@ static Attribute fold(Value value, Value index, int64_t step, unsigned depth) {
               : cast<Attribute>(results[0]);
 }
 
-std::optional<APInt> offload::evaluateAt(Value value, Value index,
-                                         int64_t step) {
+/// What `value` is where `index` is `step`, if that is an integer that follows
+/// from nothing else.
+static std::optional<APInt> evaluateAt(Value value, Value index, int64_t step) {
   auto number =
       dyn_cast_if_present<IntegerAttr>(fold(value, index, step, kDeepest));
   return number ? std::optional(number.getValue()) : std::nullopt;
@@ -138,7 +139,8 @@ std::optional<Codes> Codes::match(const Fusion &fusion, const Reduction &sum,
   auto product = sum.term.getDefiningOp<arith::MulFOp>();
   if (!product || !product.getType().isF32())
     return std::nullopt;
-  bool side = fusion.getAxes(product.getLhs()) == fusion.reduced;
+  bool side =
+      llvm::is_contained(fusion.getSlice(product.getRhs()), matrix.element);
   Value weight = product->getOperand(side);
   Codes codes;
   codes.fusion = &fusion;
@@ -266,18 +268,17 @@ Tuple Codes::sum(ArrayRef<Point *> points) const {
       for (auto [row, sum] : llvm::enumerate(sums))
         sum = x.fma(unpack(*points[row * count + field], field, slot), sum);
     }
-  for (auto [row, sum] : llvm::enumerate(sums))
+  for (auto [row, sum] : llvm::enumerate(sums)) {
+    if (shuffles(b) && !fields.empty() && fields[0].width == 4)
+      sum = ofVector.fma(-kNibbleBase - (fields[0].isSigned ? 8 : 0), sum);
     sum = finish(*points[row * count], b.of(sum), ofVector);
+  }
   return sums;
 }
 
-/// Does to the sum what the formula does to each code.
 Expression Codes::finish(Point &point, Expression ofCodes,
                          Expression ofVector) const {
   KernelBuilder &b = point.b;
-  if (shuffles(b) && !fields.empty() && fields[0].width == 4)
-    ofCodes =
-        ofVector.fma(-kNibbleBase - (fields[0].isSigned ? 8 : 0), ofCodes);
   for (auto [op, number] : steps) {
     if (isa<arith::NegFOp>(op) || (isa<arith::SubFOp>(op) && number == 1))
       ofCodes = ofCodes.apply<arith::NegFOp>();

@@ -4,19 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_CODES_H
-#define LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_CODES_H
+#ifndef LANEWISE_LIB_OFFLOAD_EMIT_CODES_H
+#define LANEWISE_LIB_OFFLOAD_EMIT_CODES_H
 
 #include "Offload/Emit/Point.h"
 
 namespace mlir::lane::offload {
-
-/// The most codes in one element of a matrix.
-constexpr int64_t kMostFields = 8;
-
-/// What `value` is where `index` is `step`, if that is an integer that follows
-/// from nothing else.
-std::optional<APInt> evaluateAt(Value value, Value index, int64_t step);
 
 /// A sum of a vector times weights, each of which is a code of 4 or 8 bits
 /// times a scale, plus an offset. Where a thread's codes share those two, it
@@ -31,28 +24,29 @@ public:
   /// The terms of one thread in each of some rows, which have a point for each
   /// field.
   Tuple sum(ArrayRef<Point *> points) const;
+  /// Does to a sum of bare codes what the formula does to each code.
+  Expression finish(Point &point, Expression ofCodes,
+                    Expression ofVector) const;
 
-private:
   /// Where a code lies in its element.
   struct Field {
     unsigned low, width;
     bool isSigned;
   };
+  /// Empty for codes that are floats.
+  SmallVector<Field, kMostFields> fields;
 
+private:
   bool findFields(Value integer, bool isSigned, int field);
   Expression unpack(Point &point, size_t number, unsigned slot) const;
-  Expression finish(Point &point, Expression ofCodes,
-                    Expression ofVector) const;
 
   const Fusion *fusion;
   Value vector, words;
   /// The ops from the code to the weight, each with the number of the operand
   /// that the code comes through.
   SmallVector<std::pair<Operation *, unsigned>> steps;
-  /// Empty for codes that are floats.
-  SmallVector<Field, kMostFields> fields;
 };
 
 } // namespace mlir::lane::offload
 
-#endif // LANEWISE_LIB_OFFLOAD_SCHEDULES_MATVEC_CODES_H
+#endif // LANEWISE_LIB_OFFLOAD_EMIT_CODES_H
