@@ -102,8 +102,10 @@ class CompileTest(Case):
             return (x + 1e4).logcumsumexp(0), bags
 
         arguments = torch.randn(5, 4), torch.tensor([[0, 3], [2, 2]]), torch.randn(2, 2)
-        with self.assertWarnsRegex(UserWarning, "logcumsumexp"):
+        # assertWarns would touch each of the lazy modules of transformers.
+        with warnings.catch_warnings(record=True, action="always") as said:
             self.check(run, *arguments, fallback=True)
+        self.assertIn("logcumsumexp", str([own.message for own in said]))
 
     def test_gelu_has_the_constants_of_pytorch(self):
         self.check(nn.GELU("tanh"), torch.linspace(-4, 4, 99))

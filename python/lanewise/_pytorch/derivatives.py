@@ -63,7 +63,7 @@ def correlate(slope: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> Any:
     if is_transposed or groups != 1 or not wanted[1] or {*map(len, rest[1:4])} != {count}:
         return NotImplemented
     # The input is cut to what the windows reach, lest there be further taps.
-    edges = []
+    edges: list[int] = []
     for size, places, taps, stride, before, dilation in zip(
         x.shape[2:], slope.shape[2:], weight.shape[2:], strides, padding, dilations, strict=True
     ):
