@@ -260,6 +260,7 @@ lanewise_library(Offload
   Offload/Fuse/Storage.cpp
   Offload/Fuse/Stores.cpp
   Offload/Fuse/TensorOps.cpp
+  Offload/Fuse/Twins.cpp
   Offload/Fuse/WideSums.cpp
   Offload/Host/Memory.cpp
   Offload/Host/PlaceBuffers.cpp

@@ -125,5 +125,5 @@ def draw_cases(seed: int, each: int = 8) -> list[Case]:
 
 def rate(times: dict[str, float], ours: str = "Lanewise") -> float:
     """The speed of `ours`, over that of the best rival."""
-    rivals = [time for name, time in times.items() if name not in ("Lanewise", "dynamic", "copy")]
-    return min(rivals) / times[ours]
+    others = "Lanewise", "dynamic", "copy", "floor"
+    return min(time for name, time in times.items() if name not in others) / times[ours]

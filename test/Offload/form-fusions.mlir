@@ -130,3 +130,20 @@ func.func @counter(%count: !row {lane.donate = 0}, %x: !t) -> (!row, !row) {
   %y = linalg.reduce { arith.maximumf } ins(%x : !t) outs(%count : !row) dimensions = [1]
   return %next, %y : !row, !row
 }
+
+// The second convolution reads the result that has its channels last.
+// CHECK-LABEL: func.func @saved
+// CHECK: %[[SAVED:.*]] = lane_fuse.fusion "product" into(%{{[^,]*}} : tensor<6x6x16xf32>)
+// CHECK: lane_fuse.fusion "product"
+// CHECK: lane_fuse.read %[[SAVED]][
+func.func @saved(%x: tensor<1x16x8x8xf32>, %w: tensor<16x16x3x3xf32>) -> (tensor<1x6x6x16xf32>, tensor<1x16x4x4xf32>) {
+  %large = arith.constant dense<0.0> : tensor<1x16x6x6xf32>
+  %small = arith.constant dense<0.0> : tensor<1x16x4x4xf32>
+  %y = linalg.conv_2d_nchw_fchw ins(%x, %w : tensor<1x16x8x8xf32>, tensor<16x16x3x3xf32>)
+      outs(%large : tensor<1x16x6x6xf32>) -> tensor<1x16x6x6xf32>
+  %blank = tensor.empty() : tensor<1x6x6x16xf32>
+  %saved = linalg.transpose ins(%y : tensor<1x16x6x6xf32>) outs(%blank : tensor<1x6x6x16xf32>) permutation = [0, 2, 3, 1]
+  %z = linalg.conv_2d_nchw_fchw ins(%y, %w : tensor<1x16x6x6xf32>, tensor<16x16x3x3xf32>)
+      outs(%small : tensor<1x16x4x4xf32>) -> tensor<1x16x4x4xf32>
+  return %saved, %z : tensor<1x6x6x16xf32>, tensor<1x16x4x4xf32>
+}

@@ -83,7 +83,16 @@ class CompileTest(Case):
     @unittest.skipUnless("CUDA_HOME" in os.environ, "a remainder needs libdevice")
     def test_quotients_that_round_up(self):
         a, b = torch.tensor([[1, -1, 1e10, 3, -5], [0.1, 0.1, 3, torch.inf, 2]])
-        self.check(lambda a, b: (a // b, a.fmod(b), a % b), a, b)
+        self.check(lambda a, b: (a // b, 1 // b, a.fmod(b), a % b), a, b)
+
+    def test_large_integers_keep_all_their_bits(self):
+        def run(a, b):
+            return -a, a // b, a // -7, 100 // b, a.div(b, rounding_mode="floor")
+
+        for dtype in torch.int64, torch.int32, torch.int8:
+            top = torch.iinfo(dtype).max
+            a, b = torch.tensor([[top - 2, 3 - top, 21, 0, -5], [3, 7, -7, 4, -2]], dtype=dtype)
+            self.check(run, a, b)
 
     def test_ranges_keep_their_length(self):
         def count(x):

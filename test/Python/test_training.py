@@ -22,9 +22,23 @@ def draw_heads(groups=2, dtype=torch.bfloat16):
     return draw((1, 2, 70, 32), (1, groups, 100, 32), (1, groups, 100, 32), dtype=dtype)
 
 
+def find_workspace(remarks):
+    return max(map(int, re.findall(r"(\d+) bytes of workspace", remarks)))
+
+
 def cap(q, k, v):
     hidden = torch.arange(100) > torch.arange(70)[:, None] + 30
     logits = (torch.tanh(q @ k.mT / 16) * 3).masked_fill(hidden, -torch.inf)
+    return logits.softmax(-1) @ v
+
+
+def lean(q, k, v):
+    """ALiBi's bias is smaller than the scores, as a batch shares it."""
+    slopes, distances = (
+        torch.exp2(-torch.arange(2, 4)),
+        torch.arange(70)[:, None] - torch.arange(100),
+    )
+    logits = q @ k.mT / 8 - (slopes[:, None, None] * distances.abs()).to(q.dtype)
     return logits.softmax(-1) @ v
 
 
@@ -53,10 +67,11 @@ class GradientTest(Case):
     def check_linear(self, *arguments, skips=False, **options):
         saved, remarks = self.differentiate(*arguments, **options)
         self.assertNotIn((70, 100), [shape[-2:] for shape in saved])
-        self.assertNotRegex(remarks, "as a product|plain arithmetic")
+        self.assertNotRegex(remarks, "(?<!stored, )as a product|plain arithmetic")
         sums = re.findall("as a sum over scores.*", remarks)
         self.assertGreaterEqual(len(sums), 2)
         self.assertEqual({"are skipped" in own for own in sums}, {skips})
+        return find_workspace(remarks)
 
     def test_attention_stores_no_scores(self):
         for target, dtype in zip(TARGETS, (torch.float16, torch.bfloat16), strict=True):
@@ -65,6 +80,10 @@ class GradientTest(Case):
                 lambda *x: attend(*x, is_causal=True, enable_gqa=True), heads, target, skips=True
             )
         self.check_linear(cap, draw_heads(dtype=torch.float16), skips=True)
+
+    def test_a_bias_by_distance_is_not_stored(self):
+        heads = draw((2, 2, 70, 8), (2, 2, 100, 8), (2, 2, 100, 8), dtype=torch.float16)
+        self.assertLess(self.check_linear(lean, heads), 2 * 70 * 100)
 
     def test_attention_of_lengths_that_are_left_open(self):
         for x in (heads := draw_heads()):
@@ -97,9 +116,7 @@ class GradientTest(Case):
                 return functional.cross_entropy(x, labels, weight, reduction=reduction)
 
             _, remarks = self.differentiate(loss, draw((4, 3000)))
-            self.assertLess(
-                max(map(int, re.findall(r"(\d+) bytes of workspace", remarks))), 4 * 3000
-            )
+            self.assertLess(find_workspace(remarks), 4 * 3000)
 
     def test_convolutions_embeddings_and_slices(self):
         rows = torch.tensor([[3, 0, 3], [6, 1, 3]])
@@ -113,6 +130,51 @@ class GradientTest(Case):
             (lambda x: x[1:-1, -4:] * x[:4, :4], [(6, 9)]),
         ]:
             self.differentiate(function, draw(*shapes, dtype=torch.float32), "gfx942")
+
+    def test_a_cross_entropy_of_logits_that_are_cast_and_then_flattened(self):
+        labels = torch.tensor([5, -100, 2999, 0])
+
+        def loss(x):
+            wide = x if x.dtype == torch.float64 else x.float()
+            return functional.cross_entropy(wide.view(4, -1), labels)
+
+        _, remarks = self.differentiate(loss, draw((2, 2, 3000)))
+        self.assertLess(find_workspace(remarks), 4 * 3000)
+
+    def test_a_pooled_maximum_has_the_source_that_pytorch_gives_it(self):
+        """Most windows have ties, and some have NaN or nothing but -inf."""
+        values = torch.tensor([0, 0, 0, 1, 1, -torch.inf, -torch.inf, torch.nan])
+        windows = [(2,), (3, 2, 1), ((3, 2), (1, 3), (1, 0), (1, 2)), (3, 2, 1, 1, True), (6, 2)]
+        images = [
+            values[torch.randint(8, (2, 3, 8, 11)[number % 2 :])] for number in range(len(windows))
+        ]
+
+        def differentiate(prepare):
+            own = [x.index_fill(-2, torch.arange(3), -torch.inf).requires_grad_() for x in images]
+            results = prepare(
+                lambda: [functional.max_pool2d(x, *at) for x, at in zip(own, windows, strict=True)]
+            )()
+            slopes = [torch.arange(1.0, y.numel() + 1).view_as(y) for y in results]
+            return results, torch.autograd.grad(results, own, slopes)
+
+        torch.testing.assert_close(differentiate(build), differentiate(lambda f: f), equal_nan=True)
+
+    def test_images_are_saved_with_their_channels_last(self):
+        def run(x, first, second, scale):
+            y = functional.batch_norm(functional.conv2d(x, first), None, None, scale, training=True)
+            return functional.conv2d(functional.max_pool2d(y.relu(), 3, 2, 1), second, padding=1)
+
+        shapes = (2, 3, 9, 11), (8, 3, 3, 3), (16, 8, 3, 3), (8,)
+        for target in TARGETS:
+            saved, _ = self.differentiate(run, draw(*shapes, dtype=torch.float32), target)
+            self.assertIn((2, 7, 9, 8), saved)
+            self.assertNotIn((2, 8, 7, 9), saved)
+
+    def test_an_image_that_is_both_saved_and_returned(self):
+        def run(x, w):
+            return functional.conv2d(functional.conv2d(x, w).tanh(), w).tanh()
+
+        self.differentiate(run, draw((2, 8, 7, 9), (8, 8, 3, 3), dtype=torch.float32))
 
     def test_an_unedited_llama(self):
         sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 96}

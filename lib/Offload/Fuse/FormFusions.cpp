@@ -245,6 +245,8 @@ static LogicalResult formFusions(func::FuncOp function) {
   editor.retireUnused();
   chooseLayouts(editor);
   editor.retireUnused();
+  shareOutputs(editor);
+  editor.retireUnused();
   for (auto op : collectHostOps<FusionOp>(function))
     shareReads(op.getPart());
   formMatVecs(editor);

@@ -138,8 +138,9 @@ bool offload::touchesMemory(Operation *op) {
 }
 
 bool offload::isCheap(Operation *op) {
-  return isPure(op) && !isa<arith::DivFOp, arith::RemFOp>(op) &&
-         !isa_and_present<math::MathDialect>(op->getDialect());
+  if (isa_and_present<math::MathDialect>(op->getDialect()))
+    return isa<math::AbsFOp, math::AbsIOp>(op);
+  return isPure(op) && !isa<arith::DivFOp, arith::RemFOp>(op);
 }
 
 static bool bodyHolds(linalg::GenericOp op,

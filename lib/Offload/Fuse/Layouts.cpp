@@ -99,17 +99,20 @@ static Tuple listIndices(const Fusion &fusion, Operation *access, Axes axes) {
   return indices;
 }
 
-/// Whether `access` stores rows whose input keeps its layout. Their kernel
-/// could not transpose them but one element at a time.
+/// Whether `access` stores rows in the layout that their input keeps. Their
+/// kernel could not transpose them but one element at a time.
 bool LayoutChooser::writesFixedRows(Operation *access) {
   if (!isa<WriteOp>(access) ||
       !findSchedule(cast<FusionOp>(access->getParentOp())).storesRows())
     return false;
   Fusion fusion(*access->getBlock());
-  return fusion.storesReducedAxes() &&
+  Axes all = fusion.kept | fusion.reduced;
+  Tuple indices = listIndices(fusion, access, all);
+  return fusion.storesReducedAxes() && !indices.empty() &&
          llvm::any_of(fusion.inputs, [&](const Access &input) {
-           return contains(getAxes(input.axes), fusion.kept | fusion.reduced) &&
-                  !storages.find(input.op);
+           return contains(getAxes(input.axes), all) &&
+                  !storages.find(input.op) &&
+                  endsWith(input.op, indices.back());
          });
 }
 

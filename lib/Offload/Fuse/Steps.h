@@ -1,5 +1,4 @@
-//===- Steps.h - The steps that make and merge fusions------------*- C++
-//-*-===//
+//===- Steps.h - The steps that make and merge fusions ----------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -80,6 +79,9 @@ void absorbEpilogues(Editor &editor);
 /// Orders the dimensions of intermediate tensors to suit the products, and
 /// copies those operands of convolutions that are given in another order.
 void chooseLayouts(Editor &editor);
+
+/// Stores once what a fusion would store twice, in the same order.
+void shareOutputs(Editor &editor);
 
 /// Replaces each map that only moves the elements of constants by a constant.
 void foldConstants(Editor &editor);

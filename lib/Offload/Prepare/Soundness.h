@@ -1,5 +1,4 @@
-//===- Soundness.h - Keeps upstream's patterns to where they hold --*- C++
-//-*-===//
+//===- Soundness.h - Where upstream's patterns hold -------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

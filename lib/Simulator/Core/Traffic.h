@@ -1,5 +1,4 @@
-//===- Traffic.h - Races between workgroups, and between kernels -*- C++
-//-*-===//
+//===- Traffic.h - Races between workgroups and kernels ---------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

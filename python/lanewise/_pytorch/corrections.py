@@ -1,4 +1,4 @@
-"""Decompositions of the ops on floats that torch-mlir lowers wrongly, mostly for NaN."""
+"""Decompositions of the ops that torch-mlir lowers wrongly, mostly for NaN and large integers."""
 
 import math
 from collections.abc import Callable
@@ -53,13 +53,21 @@ def find_rest(a: Tensor, b: Any) -> Tensor:
     return torch.where(a < 0, -rest, rest)
 
 
-def divide(a: Tensor, b: Any, rounding_mode: str | None = "floor") -> Any:
-    """A quotient may round up to a whole number, as that of 1 and 0.1 does."""
+def negate(x: Tensor) -> Any:
+    """torch-mlir would take an integer through f32."""
+    return NotImplemented if x.is_floating_point() or x.is_complex() else x.new_zeros(()) - x
+
+
+def divide(a: Any, b: Any, rounding_mode: str | None = "floor") -> Any:
+    """A quotient of floats may round up to a whole number, as that of 1 and 0.1 does."""
     if rounding_mode != "floor":
         return NotImplemented
-    dtype = torch.result_type(a, b)
-    a = a.to(torch.promote_types(dtype, torch.float32))
-    b = b.to(a.dtype) if torch.is_tensor(b) else a.new_full((), b)
+    dtype, like = torch.result_type(a, b), a if torch.is_tensor(a) else b
+    wide = torch.promote_types(dtype, torch.float32 if dtype.is_floating_point else torch.int32)
+    a, b = (x.to(wide) if torch.is_tensor(x) else like.new_full((), x, dtype=wide) for x in (a, b))
+    if not dtype.is_floating_point:
+        whole = a.div(torch.where(b == 0, 1, b), rounding_mode="trunc")
+        return (whole - ((whole * b != a) & ((a < 0) != (b < 0))).to(a.dtype)).to(dtype)
     rest = find_rest(a, b)
     whole = ((a - rest) / b).round() - ((rest != 0) & ((b < 0) != (rest < 0))).to(a.dtype)
     return torch.where(b == 0, a / b, whole).to(dtype)
@@ -100,7 +108,14 @@ CORRECTIONS = {
         (compare_equal, aten.eq.Tensor),
         (lambda x: x.new_ones(()) / x, aten.reciprocal.default),
         (find_rest, aten.fmod.Tensor, aten.fmod.Scalar),
+    ]
+    for op in ops
+} | {
+    op: function
+    for function, *ops in [
+        (count, aten.arange.default, aten.arange.start, aten.arange.start_step),
+        (negate, aten.neg.default),
         (divide, aten.floor_divide.default, aten.div.Tensor_mode, aten.div.Scalar_mode),
     ]
     for op in ops
-} | dict.fromkeys([aten.arange.default, aten.arange.start, aten.arange.start_step], count)
+}

@@ -85,6 +85,14 @@ def normalize_groups(
     )
 
 
+@replaces(aten.max_pool2d_with_indices.default)
+def pool_one_image(x: Tensor, *window: Any) -> Any:
+    """torch-mlir needs a batch."""
+    if x.dim() != 3:
+        return NotImplemented
+    return tuple(own[0] for own in aten.max_pool2d_with_indices(x[None], *window))
+
+
 @replaces(aten.index_put.default)
 def put_under_mask(x: Tensor, indices: Any, value: Tensor, accumulate: bool = False) -> Any:
     if len(indices) != 1 or indices[0].dtype != torch.bool or value.numel() != 1:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from lanewise._pytorch.images import unpool
 from torch import Tensor
 from torch._prims_common import get_computation_dtype
 from torch.nn.functional import pad
@@ -82,6 +83,7 @@ def correlate(slope: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> Any:
 DERIVATIVES = {
     aten.convolution_backward.default: correlate,
     aten.embedding_dense_backward.default: add_rows,
+    aten.max_pool2d_with_indices_backward.default: unpool,
     aten.nll_loss_backward.default: pick_targets,
     aten.nll_loss_forward.default: weigh_losses,
     aten.slice_backward.default: unslice,

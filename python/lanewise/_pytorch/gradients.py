@@ -1,20 +1,21 @@
 """Cuts a graph into its forward and backward pass so that attention saves none of its scores."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
+from lanewise._pytorch.images import save_channels_last
 from lanewise._pytorch.masks import simplify_masks
-from lanewise._pytorch.nodes import aten, call, get_packet, get_value
+from lanewise._pytorch.nodes import CASTS, aten, call, get_packet, get_value
+from lanewise._pytorch.parts import invert
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils.checkpoint import CheckpointPolicy
 
 LARGEST_HEAD = 256
-CASTS = {aten._to_copy, torch.ops.prims.convert_element_type}
 COPIES = {aten.alias, aten.clone, aten.detach, aten.expand, aten.view, aten._unsafe_view, *CASTS}
 MOVES = {aten.permute, aten.unsqueeze, *COPIES}
 BLANKS = {aten.arange, aten.empty_strided, aten.full, aten.ones, aten.scalar_tensor}
@@ -96,6 +97,20 @@ def add_like(like: Node, op: Any, *arguments: Any, **options: Any) -> Node:
     return node
 
 
+def find_kept(result: Node, add: Callable[..., Node]) -> Node:
+    """Models put the heads of a result beside each other. Only that copy of it need be saved."""
+    turn = rounded = find_rounded(result)
+    while len(turn.users) == 1 and is_copy(turn := next(iter(turn.users))):
+        if get_packet(turn) in CASTS:
+            return rounded
+    copies = [own for own in turn.users if own.target is aten.clone.default]
+    if turn.target is not aten.permute.default or not copies:
+        return rounded
+    order = [own % len(get_shape(turn)) for own in cast(list[int], turn.args[1])]
+    back = add(aten.permute.default, copies[0], invert(order))
+    return add(aten.clone.default, back, memory_format=torch.contiguous_format)
+
+
 def shorten_sum(graph: Graph, total: Node, largest: Node, family: dict[Node, None]) -> None:
     """Each row of `P * (dO @ V.T)` has the sum of `dO * (P @ V)`, which needs no scores."""
     terms = total.all_input_nodes[0]
@@ -129,7 +144,7 @@ def shorten_sum(graph: Graph, total: Node, largest: Node, family: dict[Node, Non
         shape = [*add_sizes(get_shape(terms)[:-1]), -1]
         sides = [
             add(aten.view.default, add(aten._to_copy.default, own, dtype=torch.float32), shape)
-            for own in (given, find_rounded(result))
+            for own in (given, find_kept(result, add))
         ]
         shorter = add(aten.sum.dim_IntList, add(aten.mul.Tensor, *sides), [-1], True)
         total.replace_all_uses_with(
@@ -210,4 +225,6 @@ def partition(
 ) -> tuple[GraphModule, GraphModule]:
     simplify_masks(joint.graph)
     recompute_scores(joint.graph)
-    return min_cut_rematerialization_partition(joint, *arguments, **options)
+    first, second = min_cut_rematerialization_partition(joint, *arguments, **options)
+    save_channels_last(first, second)
+    return first, second

@@ -15,6 +15,7 @@ aten = torch.ops.aten
 NUMBERS = (int, float, bool, torch.SymInt, torch.SymFloat, torch.SymBool)
 # What these give depends on how their operand lies in memory.
 STRIDED = {aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter, aten.sym_stride}
+CASTS = {aten._to_copy, torch.ops.prims.convert_element_type}
 VIEWS = {aten._unsafe_view}
 OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
 

@@ -3,17 +3,32 @@
 from collections.abc import Iterable
 
 import torch
-from lanewise._pytorch.nodes import aten, call, get_packet, get_value, is_free
+from lanewise._pytorch.nodes import CASTS, aten, call, get_packet, get_value, is_free
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 # The steps of a log-softmax, from which a cross entropy takes one element of each row.
-MAPS = {aten.sub, aten._to_copy, torch.ops.prims.convert_element_type}
+MAPS = {aten.sub, *CASTS}
+
+
+def find_source(graph: Graph, gather: Node) -> Node:
+    """A cast that is then given another shape is spelled the other way round."""
+    view = gather.all_input_nodes[0]
+    if view.target is not aten.view.default or get_packet(view.all_input_nodes[0]) not in CASTS:
+        return view
+    narrow = view.all_input_nodes[0].all_input_nodes[0]
+    if not get_value(narrow).is_contiguous():
+        return view
+    with graph.inserting_before(gather):
+        shaped = call(graph, view.target, narrow, *view.args[1:], like=view)
+        cast = call(graph, aten._to_copy.default, shaped, dtype=get_value(view).dtype, like=view)
+    gather.replace_input_with(view, cast)
+    return cast
 
 
 def sink(graph: Graph, gather: Node) -> Node | None:
     """Gives the gather that takes its place, if there is one."""
-    source, index = gather.all_input_nodes[0], gather.all_input_nodes[-1]
+    source, index = find_source(graph, gather), gather.all_input_nodes[-1]
     if get_packet(source) not in MAPS or not get_value(source).dim():
         return None
     operand, *others = source.all_input_nodes

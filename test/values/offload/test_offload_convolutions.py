@@ -149,6 +149,14 @@ def run_branches(p):
     return p.layer(p.concat(parts, 1), 16, 3, 2)
 
 
+def run_and_save_channels_last(p):
+    x = draw_image(p, "ncxy")
+    for _ in range(2):
+        x = activate(p, x, 16, 3)
+        p.seen += [p.transpose(x, (0, 2, 3, 1)), p.transpose(x, (0, 3, 2, 1))]
+    return p.layer(x, 16, 3)
+
+
 def run_with_a_shared_filter(p):
     x, w = draw_image(p, "ncxy"), draw_filter(p, "fcuv", is_constant=True, f=16)
     for _ in range(2):
@@ -362,6 +370,9 @@ class ConvolutionTest(LayersTest):
             run_branches,
             run_with_a_shared_filter,
         )
+
+    def test_inner_tensors_that_are_also_given_transposed(self):
+        self.check(1, run_and_save_channels_last)
 
     def test_memrefs(self):
         """The sums are added to what the result holds, and the image is a part of a larger one."""

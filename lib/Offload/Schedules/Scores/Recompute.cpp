@@ -108,19 +108,39 @@ bool Uses::escapes(Operation *total, unsigned depth) const {
   });
 }
 
-/// The maps of `rank` axes that lead to `sink`, and the products before those.
-/// The last op comes first.
+/// Whether `op` makes a table of tensors with fewer axes, by cheap maps, as a
+/// bias by distance does.
+static bool isSpread(Grouping &grouping, GenericOp op, unsigned depth = 0) {
+  constexpr unsigned kDeepest = 4;
+  unsigned rank = countAxes(grouping.getAlone(op).kept);
+  return rank > 1 && depth < kDeepest && grouping.isMap(op) &&
+         hasCheapBody(op) &&
+         llvm::all_of(
+             op.getDpsInputOperands(),
+             [&](OpOperand *use) {
+               GenericOp producer = grouping.findProducer(use->get());
+               return llvm::count_if(op.getShape(use),
+                                     [](int64_t size) { return size != 1; }) <
+                          int64_t(rank) ||
+                      (producer && isSpread(grouping, producer, depth + 1));
+             });
+}
+
+/// The maps of `rank` axes that lead to `sink`, and the products and spread
+/// tables before those. The last op comes first.
 static SmallVector<GenericOp> findChain(Grouping &grouping, GenericOp sink,
                                         unsigned rank, ValueRange terms) {
   SetVector<Operation *> chain;
   auto add = [&](ValueRange tensors) {
     for (Value tensor : tensors) {
       GenericOp op = grouping.findProducer(tensor);
-      if (op && op.hasPureTensorSemantics() && isArithmetic(op) &&
-          mayShareKernel(op, sink) &&
-          countAxes(grouping.getAlone(op).kept) == rank &&
-          (grouping.isMap(op) ||
-           grouping.getAlone(op).schedule == &getProductSchedule()))
+      if (!op || !op.hasPureTensorSemantics() || !isArithmetic(op) ||
+          !mayShareKernel(op, sink))
+        continue;
+      const Group &own = grouping.getAlone(op);
+      if (countAxes(own.kept) == rank
+              ? grouping.isMap(op) || own.schedule == &getProductSchedule()
+              : isSpread(grouping, op))
         chain.insert(op);
     }
   };

@@ -1,5 +1,4 @@
-//===- Kernel.h - Kernels in which windows slide through registers *- C++
-//-*-===//
+//===- Kernel.h - Windows that slide through registers ----------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
