@@ -116,6 +116,38 @@ class CompileTest(Case):
             self.check(run, *arguments, fallback=True)
         self.assertIn("logcumsumexp", str([own.message for own in said]))
 
+    def test_places_of_pooled_maxima(self):
+        def run(x):
+            return (
+                functional.max_pool2d(x, 3, 2, 1, return_indices=True),
+                functional.max_pool3d(x, 2, return_indices=True),
+                functional.adaptive_max_pool2d(x, 4, True),
+                functional.adaptive_max_pool3d(x, 2),
+            )
+
+        x = torch.tensor([-torch.inf] * 20 + [1, torch.nan])[torch.randint(22, (2, 5, 9, 8))]
+        with warnings.catch_warnings(action="ignore"):
+            assert_close(build(run, fallback=True)(x), run(x), equal_nan=True)
+
+    def test_bytes_and_truths_have_no_sign(self):
+        def run(a, b, x, truths):
+            places = (torch.tensor([0, 0, 2]),)
+            return (
+                (a / 255, a * 0.5, a + x, a * x.half(), a > 0.5, a < x, a > 130, a == -1, a > 300),
+                (a / b, a % b, a.abs(), 1 / a, a.clamp_max(b), a.sum(), a.cumsum(0), a.relu()),
+                (*a.sort(), *a.topk(2), *a.max(0), a.argmin(), torch.where(truths, a, x)),
+                (truths.sort()[0], truths.clamp_min(a > 130), 1 / truths, a + x.char()),
+                (
+                    torch.cat([a, x]),
+                    functional.pad(a, (1, 1), value=200),
+                    a.char() < x.long()[4] * 2,
+                ),
+                truths.index_put(places, truths[:3], accumulate=True),
+            )
+
+        a, b = torch.tensor([[255, 0, 128, 7, 200], [3, 250, 129, 130, 7]], dtype=torch.uint8)
+        self.check(run, a, b.clone(), torch.arange(5.0) * 30, torch.tensor([1, 1, 0, 1, 0]).bool())
+
     def test_gelu_has_the_constants_of_pytorch(self):
         self.check(nn.GELU("tanh"), torch.linspace(-4, 4, 99))
 

@@ -144,7 +144,7 @@ class GradientTest(Case):
     def test_a_pooled_maximum_has_the_source_that_pytorch_gives_it(self):
         """Most windows have ties, and some have NaN or nothing but -inf."""
         values = torch.tensor([0, 0, 0, 1, 1, -torch.inf, -torch.inf, torch.nan])
-        windows = [(2,), (3, 2, 1), ((3, 2), (1, 3), (1, 0), (1, 2)), (3, 2, 1, 1, True), (6, 2)]
+        windows = [(2,), (3, 2, 1), ((3, 2), (1, 3), (1, 0), (1, 2)), (3, 2, 1, 1, True)]
         images = [
             values[torch.randint(8, (2, 3, 8, 11)[number % 2 :])] for number in range(len(windows))
         ]

@@ -80,6 +80,8 @@ def count(*bounds: Any, dtype: torch.dtype | None = None, **options: Any) -> Any
     if are_whole and not (dtype and (dtype.is_floating_point or dtype == torch.uint8)):
         return NotImplemented
     dtype = dtype or torch.get_default_dtype()
+    if dtype == torch.int64:
+        return torch.arange(int(start), int(end), int(step), device=options.get("device"))
     if are_whole:
         return torch.arange(start, end, step, device=options.get("device")).to(dtype)
     places = torch.arange(math.ceil((end - start) / step), device=options.get("device"))
@@ -106,7 +108,6 @@ CORRECTIONS = {
         (partial(find_place, torch.amax), aten.argmax.default),
         (partial(find_place, torch.amin), aten.argmin.default),
         (compare_equal, aten.eq.Tensor),
-        (lambda x: x.new_ones(()) / x, aten.reciprocal.default),
         (find_rest, aten.fmod.Tensor, aten.fmod.Scalar),
     ]
     for op in ops
@@ -115,6 +116,7 @@ CORRECTIONS = {
     for function, *ops in [
         (count, aten.arange.default, aten.arange.start, aten.arange.start_step),
         (negate, aten.neg.default),
+        (lambda x: x.new_ones(()) / x, aten.reciprocal.default),
         (divide, aten.floor_divide.default, aten.div.Tensor_mode, aten.div.Scalar_mode),
     ]
     for op in ops

@@ -24,9 +24,14 @@ from torch.fx.node import map_arg
 
 COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor")
 # torch-mlir takes these, but gives wrong values.
-MISLOWERED = {aten.logcumsumexp: "keep it from overflowing"} | dict.fromkeys(
+MISLOWERED = {
+    aten.logcumsumexp: "keep it from overflowing",
+    aten.adaptive_max_pool3d: "pool NaN or -inf",
+} | dict.fromkeys(
     [aten.embedding_bag, aten._embedding_bag, aten._embedding_bag_forward_only], "heed its weights"
 )
+# Of these, only the second result is wrong.
+POOLS = {aten.adaptive_max_pool2d, aten.max_pool2d_with_indices, aten.max_pool3d_with_indices}
 
 
 def is_pytorchs(node: Node, device: torch.device) -> bool:
@@ -51,6 +56,8 @@ def refuse(node: Node) -> str:
         return "it changes its operand"
     if failing := MISLOWERED.get(get_packet(node)):
         return f"torch-mlir cannot {failing}"
+    if get_packet(node) in POOLS and any(own.args[1:] == (1,) and own.users for own in node.users):
+        return "torch-mlir cannot find the place of a maximum that is NaN or -inf"
     if has_unknown_size(node):
         return "the size of its result depends on elements"
     tensors = list_tensors(node, *node.all_input_nodes)
@@ -58,6 +65,8 @@ def refuse(node: Node) -> str:
         indices = list_tensors(*filter(None, cast(list[Node], node.args[1])))
         if any(own.dtype in (torch.bool, torch.uint8) for own in indices):
             return "the number of its places depends on elements"
+    if any(own.dtype in (torch.uint16, torch.uint32, torch.uint64) for own in tensors):
+        return "torch-mlir cannot tell wide integers with no sign from those with one"
     if any(own.is_complex() or own.layout != torch.strided for own in tensors):
         return "it works on complex or sparse tensors"
     return ""
