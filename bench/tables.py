@@ -189,7 +189,7 @@ def make_overview(results: dict[str, Any]) -> str:
                 "cuBLAS",
                 drawn("linalg_us", even),
             ),
-            ("Softmaxes and norms from `linalg`", torch, drawn("linalg_us", "rows")),
+            ("Softmaxes and norms from `linalg`", torch, drawn("linalg_us", "^rows")),
             (
                 "[Attention](#attention) in tile ops",
                 "cuDNN",
