@@ -171,9 +171,16 @@ void TileSource::addRuns(const Places &places, int channel) {
   for (const auto &[axis, size] : places.findRuns(access))
     dimensions.push_back({size, access.view.strides[axis], {}, size});
   dimensions.front().terms = {{lines, 1}};
-  for (int axis : access.axes)
-    if (!llvm::is_contained(places.folded, axis) && axis != channel)
-      dimensions.push_back(getDimension(axis));
+  auto others = llvm::filter_to_vector(access.axes, [&](int axis) {
+    return !llvm::is_contained(places.folded, axis) && axis != channel;
+  });
+  // The parts of a split sum may be one axis too many. They lie outermost.
+  if (dimensions.size() + others.size() > kMostOthers + 1) {
+    shifting = {others.front()};
+    shifted = dimensions.size();
+  }
+  for (int axis : llvm::drop_begin(others, shifting.size()))
+    dimensions.push_back(getDimension(axis));
   dimensions.push_back(getDimension(channel));
 }
 

@@ -371,6 +371,10 @@ class ConvolutionTest(LayersTest):
             run_with_a_shared_filter,
         )
 
+    def test_a_split_sum_whose_places_lie_apart(self):
+        sizes = dict(n=3, c=3, f=16, x=6, y=6, z=6, u=1, w=3)
+        self.check(1, lambda p: convolve(p, "nzcxy,cfvwu,xnyfz", "f32", (0, 0), stride=2, **sizes))
+
     def test_inner_tensors_that_are_also_given_transposed(self):
         self.check(1, run_and_save_channels_last)
 
