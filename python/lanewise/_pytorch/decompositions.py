@@ -103,10 +103,9 @@ def put_under_mask(x: Tensor, indices: Any, value: Tensor, accumulate: bool = Fa
 
 
 def shift(function: Callable[..., Tensor], x: Tensor, bits: Tensor) -> Tensor:
-    """torch-mlir knows only the functions, and those only for integers with a sign."""
+    """torch-mlir knows only the functions."""
     dtype = torch.result_type(x, bits)
-    wide = torch.int32 if dtype == torch.uint8 else dtype
-    return function(x.to(wide), bits.to(wide)).to(dtype)
+    return function(x.to(dtype), bits.to(dtype))
 
 
 OWN[aten.__rshift__.Tensor] = partial(shift, torch.bitwise_right_shift)

@@ -62,10 +62,13 @@ def save_channels_last(first: GraphModule, second: GraphModule) -> None:
 
 def find_taps(x: Tensor, counts: Any, *window: list[int]) -> Tensor:
     """Which tap of each window has its maximum: the first of equal ones, or the last NaN."""
-    taps, strides, padding, dilations = window
+    taps, strides, _, dilations = window
     edges: list[int] = []
-    for size, count, *own in zip(x.shape[-2:], counts, *window, strict=True):
-        edges[:0] = own[2], max((count - 1) * own[1] + (own[0] - 1) * own[3] + 1 - own[2] - size, 0)
+    for size, count, width, stride, before, dilation in zip(
+        x.shape[-2:], counts, *window, strict=True
+    ):
+        reach = (count - 1) * stride + (width - 1) * dilation + 1
+        edges[:0] = before, max(reach - before - size, 0)
     padded, is_inside = pad(x, edges, value=-math.inf), pad(x.new_ones(x.shape[-2:]), edges) > 0
     shape = *x.shape[:-2], *counts
     largest, found = x.new_full(shape, -math.inf), x.new_full(shape, -1, dtype=torch.int8)
@@ -83,7 +86,7 @@ def find_taps(x: Tensor, counts: Any, *window: list[int]) -> Tensor:
 def unpool(slope: Tensor, x: Tensor, *rest: Any) -> Any:
     """Each pixel asks the windows that hold it. PyTorch's would scatter, by indices of 64 bits."""
     window = [(list(own or rest[0]) * 2)[:2] for own in rest[:4]]
-    taps, strides, padding, dilations = window
+    taps = window[0]
     if math.prod(taps) > MOST_TAPS or not all(isinstance(own, int) for own in x.shape[-2:]):
         return NotImplemented
     found, axes = find_taps(x, slope.shape[-2:], *window), []

@@ -81,3 +81,9 @@ def call(graph: Graph, op: Any, *arguments: Any, like: Node, **options: Any) -> 
     with torch._guards.detect_fake_mode([values, get_value(like)]) or nullcontext():
         node.meta = {"val": op(*values, **options), "stack_trace": like.meta.get("stack_trace")}
     return node
+
+
+def convert(value: Node, dtype: torch.dtype, like: Node) -> Node:
+    if get_value(value).dtype == dtype:
+        return value
+    return call(value.graph, aten._to_copy.default, value, dtype=dtype, like=like)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import torch
-from lanewise._pytorch.nodes import aten, call, get_packet, get_value, list_tensors
+from lanewise._pytorch.nodes import aten, call, convert, get_packet, get_value, list_tensors
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, Node
@@ -40,11 +40,15 @@ def get_type(operand: Any) -> Any:
     return getattr(value, "dtype", type(value))
 
 
+def rounds_to_half(node: Node) -> bool:
+    return computes(node) and get_type(node) in HALVES
+
+
 def choose_types(node: Node) -> dict[Node, torch.dtype]:
     """The operands that must be widened. torch-mlir takes a byte or a truth to have a sign."""
     operands = [own for own in node.args if isinstance(own, Node) and list_tensors(own)]
-    if computes(node) and get_type(node) in HALVES:
-        return {own: torch.float32 for own in operands if get_type(own) != torch.float32}
+    if rounds_to_half(node):
+        return dict.fromkeys(operands, torch.float32)
     if is_among(node, "cat"):
         return dict.fromkeys(node.all_input_nodes, get_type(node))
     narrow = []
@@ -55,12 +59,6 @@ def choose_types(node: Node) -> dict[Node, torch.dtype]:
     elif computes(node) or is_among(node, "constant_pad_nd nansum where"):
         narrow = [torch.uint8]
     return {own: torch.int32 for own in operands if get_type(own) in narrow}
-
-
-def cast(value: Node, dtype: torch.dtype, like: Node) -> Node:
-    if get_type(value) == dtype:
-        return value
-    return call(value.graph, aten._to_copy.default, value, dtype=dtype, like=like)
 
 
 def round_bounds(graph: Graph) -> None:
@@ -78,31 +76,33 @@ def round_bounds(graph: Graph) -> None:
                 node.update_arg(1, exact.to(dtype).item())
         with graph.inserting_before(node):
             for own in filter(list_tensors, node.all_input_nodes):
-                node.replace_input_with(own, cast(own, dtype, node))
+                node.replace_input_with(own, convert(own, dtype, node))
+
+
+def replace_results(old: Node, wide: Node) -> None:
+    """Each result keeps the type that it had."""
+    if torch.is_tensor(get_value(old)):
+        old.replace_all_uses_with(convert(wide, get_type(old), old))
+    else:
+        for item in [*old.users]:
+            replace_results(item, call(old.graph, item.target, wide, item.args[1], like=old))
+    old.graph.erase_node(old)
 
 
 def widen(graph: Graph) -> None:
     """Ops on 16-bit floats compute in f32, and those on bytes and truths in i32."""
     for node in list(graph.nodes):
-        is_half = computes(node) and get_type(node) in HALVES
-        types = choose_types(node)
+        is_half, types = rounds_to_half(node), choose_types(node)
         if not is_half and all(get_type(own) == dtype for own, dtype in types.items()):
             continue
         with graph.inserting_before(node):
-            wide = {own: cast(own, dtype, node) for own, dtype in types.items()}
+            wide = {own: convert(own, dtype, node) for own, dtype in types.items()}
             arguments = map_arg(node.args, lambda own, w=wide: w.get(own, own))  # type: ignore[misc]
             options = dict(node.kwargs)
             if is_half and "dtype" in options:
                 options["dtype"] = torch.float32
             computed = call(graph, node.target, *arguments, like=node, **options)
-            for old in [node] if torch.is_tensor(get_value(node)) else [*node.users]:
-                new = computed
-                if old is not node:
-                    new = call(graph, old.target, computed, old.args[1], like=node)
-                old.replace_all_uses_with(cast(new, get_type(old), node))
-                if old is not node:
-                    graph.erase_node(old)
-        graph.erase_node(node)
+            replace_results(node, computed)
 
 
 def grant_contraction(text: str) -> str:

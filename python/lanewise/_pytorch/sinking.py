@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import torch
-from lanewise._pytorch.nodes import CASTS, aten, call, get_packet, get_value, is_free
+from lanewise._pytorch.nodes import CASTS, aten, call, convert, get_packet, get_value, is_free
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
@@ -21,7 +21,7 @@ def find_source(graph: Graph, gather: Node) -> Node:
         return view
     with graph.inserting_before(gather):
         shaped = call(graph, view.target, narrow, *view.args[1:], like=view)
-        cast = call(graph, aten._to_copy.default, shaped, dtype=get_value(view).dtype, like=view)
+        cast = convert(shaped, get_value(view).dtype, view)
     gather.replace_input_with(view, cast)
     return cast
 
