@@ -53,14 +53,15 @@ Size HostBuilder::addSizes(const Size &lhs, const Size &rhs) {
 }
 
 Value HostBuilder::getView(const Access &access, ArrayRef<int> axes) {
-  Value &view = viewValues[{&access, SmallVector<int>(axes)}];
-  if (view && host.isSet())
-    return view;
   View own = {access.view.memref, access.view.offset};
   for (int axis : axes) {
     own.sizes.push_back(access.view.sizes[axis]);
     own.strides.push_back(access.view.strides[axis]);
   }
+  Value &view = viewValues[{own.memref.getAsOpaquePointer(), own.offset,
+                            own.sizes, own.strides}];
+  if (view && host.isSet())
+    return view;
   return view = getView(own, /*hidesStrides=*/false);
 }
 

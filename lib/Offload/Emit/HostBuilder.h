@@ -70,7 +70,7 @@ protected:
   /// built there for it.
   InsertPoint host;
   std::map<Size, Value> sizeValues;
-  std::map<std::pair<const Access *, SmallVector<int>>, Value> viewValues;
+  std::map<std::tuple<const void *, Size, Shape, Shape>, Value> viewValues;
 };
 
 /// The axis among `axes` along which `access` has a stride of 1, if any.
