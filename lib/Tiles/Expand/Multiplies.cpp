@@ -7,7 +7,9 @@
 #include "Tiles/Expand/Multiplies.h"
 
 #include "Tiles/Expand/Extras.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <map>
 #include <numeric>
@@ -327,6 +329,60 @@ static Product keepDescriptorsInPlace(TileBuilder &b, Product product) {
   return product;
 }
 
+/// Whether each trip of `loop` surely computes `value` anew.
+static bool varies(Value value, Operation *loop) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = sources[next];
+    Operation *op = source.getDefiningOp();
+    if (!loop->isAncestor(source.getParentBlock()->getParentOp()))
+      continue;
+    if (!op || isa<MmaOp, RingWaitOp, AccLoadOp>(op))
+      return true;
+    for (Value operand : op->getOperands())
+      if (isa<AccType, TileType>(operand.getType()))
+        sources.insert(operand);
+    if (auto branch = dyn_cast<scf::IfOp>(op))
+      sources.insert(branch.thenYield().getOperand(
+          cast<OpResult>(source).getResultNumber()));
+  }
+  return false;
+}
+
+/// ptxas 13.0 takes the last multiply of an operand A for the end of its life,
+/// even in a loop, and gives its registers to the operand of a later one. So an
+/// operand that a loop keeps has a further use, in stores that never run.
+static void keepAlive(TileBuilder &b, const Product &product,
+                      const TileLayout &result) {
+  MmaOp op = product.op;
+  Block *last = nullptr, *home = op.getA().getParentBlock();
+  bool isAtHome = false;
+  for (Block *block = op->getBlock();
+       block->getParentOp() != b.getKernel().getOp();
+       block = block->getParentOp()->getBlock()) {
+    isAtHome |= block == home;
+    if (Operation *loop = block->getParentOp();
+        isa<LoopLikeOpInterface>(loop) && !varies(op.getA(), loop))
+      last = isAtHome ? home : block;
+  }
+  if (!last)
+    return;
+  const MatrixInstruction &instruction = *getInstruction(op);
+  auto storeAll = [&] {
+    Fragments registers(b, product, 0, result);
+    unsigned offset = 0;
+    for (unsigned k : llvm::seq(product.getK() / instruction.k))
+      for (unsigned row : findPieces(result, 0, instruction.m))
+        b.write(b.i32(kChunkBytes * offset++), registers.get(row, k));
+  };
+  b.before(last->getTerminator(), [&] {
+    // Nor can ptxas tell that the top bit of the grid's size is clear.
+    Value grid = b.of(gpu::GridDimOp::create(b, gpu::Dimension::x)).toI32();
+    b.when(!b.likely((b.of(b.pin(grid).front()) >> 31) == 0), storeAll);
+  });
+}
+
 Share lane::startMultiply(TileBuilder &b, const Product &given, Share sum,
                           bool overwrites) {
   Product product = keepDescriptorsInPlace(b, given);
@@ -337,8 +393,10 @@ Share lane::startMultiply(TileBuilder &b, const Product &given, Share sum,
   piece.repeat(1, width / instruction.n);
   auto type = VectorType::get(piece.getNumRegisters(), getElementType(op));
   std::optional<Fragments> registers;
-  if (std::holds_alternative<Share>(product.operands[0]))
+  if (std::holds_alternative<Share>(product.operands[0])) {
     registers.emplace(b, product, 0, sum.layout);
+    keepAlive(b, given, sum.layout);
+  }
 
   // Four subgroups run an instruction together, with the same descriptors.
   constexpr unsigned kRows = 64;
