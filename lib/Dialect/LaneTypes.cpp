@@ -100,7 +100,14 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
            << "cannot multiply tiles of " << element
            << "; use f64, f32, f16, bf16, i8, f8E4M3FN, f8E5M2 or an FNUZ "
               "form of those";
-  return verifyLines(emitError, shape, element, layout, /*mayBeReduced=*/false);
+  if (shape.size() != 2 || shape[0] != 1)
+    return verifyLines(emitError, shape, element, layout,
+                       /*mayBeReduced=*/false);
+  if (layout == Layout::ColMajor ||
+      (ShapedType::isStatic(shape[1]) && !llvm::isPowerOf2_64(shape[1])))
+    return emitError() << "a tile of one row must be row_major, with a length "
+                          "that is a power of two";
+  return verifyMatrix(emitError, {kSmallestSize, shape[1]}, element);
 }
 
 LogicalResult AccType::verify(function_ref<InFlightDiagnostic()> emitError,

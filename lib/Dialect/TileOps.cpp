@@ -323,6 +323,9 @@ static LogicalResult verifyScaled(MmaOp op) {
 LogicalResult MmaOp::verify() {
   TileType a = getA().getType(), b = getB().getType();
   Type element = a.getElementType(), sum = getType().getElementType();
+  if (a.getShape()[0] == 1 || b.getShape()[0] == 1)
+    return emitOpError("cannot multiply a tile of one row; read it with "
+                       "lane.tile_to_acc");
   if (element != b.getElementType())
     return emitOpError() << "multiplies " << element << " by "
                          << b.getElementType() << "; both need the same type";

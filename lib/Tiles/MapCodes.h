@@ -28,9 +28,10 @@ inline unsigned getMapElementCode(Type element, unsigned bytes,
   return bytes == 8 ? kU64 : llvm::Log2_32(bytes);
 }
 
-/// For a box whose lines have `bytes`.
+/// For a box whose lines have `bytes`. Only a single line is wider than any
+/// swizzle.
 inline unsigned getMapSwizzleCode(unsigned bytes) {
-  return llvm::Log2_32(bytes / plan::kChunkBytes);
+  return bytes > 128 ? 0 : llvm::Log2_32(bytes / plan::kChunkBytes);
 }
 
 /// The first two sizes of a box. An interleaved map has no dimension within a

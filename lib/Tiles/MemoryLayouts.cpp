@@ -134,6 +134,9 @@ static FailureOr<Panels> planPanels(const Kernel &kernel,
   unsigned bytes = getBytes(getElementType(op)),
            innerDim = op.getType().getLayout() == Layout::RowMajor,
            width = kWidestSwizzle;
+  // The pieces of a single line join, and have no banks to share.
+  if (shape[0] == 1)
+    return Panels::getSwizzled(shape, innerDim, bytes, kChunkBytes);
   if (engine == Transport::Maps && getSliceBytes(op) != 0)
     width = getSliceBytes(op);
   if (std::optional<TensorMapSwizzleKind> swizzle = op.getSwizzle();
@@ -276,5 +279,6 @@ Panels lane::planStagedTile(AccToTileOp op) {
   return Panels::getSwizzled(
       getShape(op),
       multiply ? multiply.getKDimension(use.getOperandNumber()) : 1,
-      getBytes(getElementType(op)));
+      getBytes(getElementType(op)),
+      getShape(op)[0] == 1 ? kChunkBytes : kWidestSwizzle);
 }

@@ -256,9 +256,22 @@ func.func @f(%m: memref<?x?x?xf16>, %n: index) {
 // -----
 
 func.func @f(%m: memref<?x?xf16>, %n: index) {
-  %d = lane.descriptor %m : memref<?x?xf16> -> !lane.descriptor<1x64xf16>
+  %d = lane.descriptor %m : memref<?x?xf16> -> !lane.descriptor<64x1xf16>
   // expected-error @+1 {{a tile has the size 1; use a multiple of 16}}
-  %ring = lane.ring %n of %d : !lane.descriptor<1x64xf16>
+  %ring = lane.ring %n of %d : !lane.descriptor<64x1xf16>
+  return
+}
+
+// -----
+
+// expected-error @+1 {{a tile of one row must be row_major, with a length that is a power of two}}
+func.func private @f(!lane.tile<1x48xf32>)
+
+// -----
+
+func.func @f(%row: !lane.tile<1x64xf16>, %b: !lane.tile<64x64xf16>, %sum: !lane.acc<1x64xf32>) {
+  // expected-error @+1 {{cannot multiply a tile of one row}}
+  %c = lane.mma %row, %b, %sum : !lane.tile<1x64xf16>, !lane.tile<64x64xf16>, !lane.acc<1x64xf32>
   return
 }
 

@@ -52,6 +52,8 @@ def Lane_TileType : Lane_LaidOutType<"Tile", "tile"> {
     or packed codes for `lane.tile_to_acc`, and if `row_major` may have just 8
     columns. A tile of i32 holds only such codes. A `row_major` tile of
     f8E8M0FNU holds scales, in 4 or 8 rows whose length is a power of two.
+    A `row_major` tile of one such row brings `lane.tile_to_acc` a number for
+    each column of an accumulator, such as a bias.
   }];
 }
 

@@ -182,9 +182,10 @@ GlobalMatrix::GlobalMatrix(TileBuilder &b, DescriptorOpInterface op)
     table = gather.getTable();
   if (auto window = dyn_cast<WindowDescriptorOp>(*op))
     addSlides(b, *this, window);
-  // A single row or column has only a few elements for each thread.
+  // Outside a ring, a single row or column has only a few elements for each
+  // thread.
   if ((b.has(Feature::Tma) && !table && sizes.size() > kMostMapDimensions) ||
-      isLine())
+      (isLine() && llvm::none_of(op->getUsers(), llvm::IsaPred<RingOp>)))
     isRegular = b.truth(false);
 }
 

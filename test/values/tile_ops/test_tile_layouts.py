@@ -126,6 +126,18 @@ def rings_that_advance_apart(k):
     k.expect(total)
 
 
+def tiles_of_one_row(k):
+    """The last comes from an accumulator, and is shorter than a subgroup's copy."""
+    for length, element in (64, "f32"), (256, "f16"), (16, "f16"):
+        total = k.multiply(k.tile((128, 16)), k.tile((length, 16)))
+        tile = k.tile((1, length), element) if length > 16 else k.to_tile(k.acc((1, length)))
+        row = k.to_acc(tile, "f32")
+        k.expect(
+            k.map([total, row], "f32", total.values + row.values, "%r = arith.addf %a, %b : f32")
+        )
+    k.expect(k.to_acc(k.tile((1, 16), "i8"), "i8"))
+
+
 def streams_from_a_table(k):
     """A tile of one stream is kept for two of another. Some places are past the edges."""
     a, b = k.draw((128, 32), 3), k.draw((70, 16), 3)
@@ -244,7 +256,7 @@ class LayoutTest(unittest.TestCase):
         self.check(sums_for_another_product, unlike_products_that_meet, split_rows_as_a)
 
     def test_rings(self):
-        self.check(rings_that_advance_apart, streams_from_a_table)
+        self.check(rings_that_advance_apart, streams_from_a_table, tiles_of_one_row)
 
     def test_masks(self):
         self.check(masks_of_rows_and_columns, diagonal_masks)
