@@ -228,6 +228,7 @@ lanewise_library(Offload
   Offload/Emit/KernelBuilder.cpp
   Offload/Emit/Places.cpp
   Offload/Emit/Point.cpp
+  Offload/Emit/Quads.cpp
   Offload/Emit/SmallIntegers.cpp
   Offload/Emit/TileCode.cpp
   Offload/Forall/Forall.cpp
@@ -253,6 +254,7 @@ lanewise_library(Offload
   Offload/Fuse/Packing.cpp
   Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
+  Offload/Fuse/Pitches.cpp
   Offload/Fuse/Preparations.cpp
   Offload/Fuse/Reads.cpp
   Offload/Fuse/Scatters.cpp
@@ -289,6 +291,7 @@ lanewise_library(Offload
   Offload/Prepare/Stacks.cpp
   Offload/Prepare/ZeroPoints.cpp
   Offload/Schedules/Attention/Attention.cpp
+  Offload/Schedules/Attention/Blocks.cpp
   Offload/Schedules/Attention/Kernel.cpp
   Offload/Schedules/Attention/Logit.cpp
   Offload/Schedules/Attention/Match.cpp
@@ -326,6 +329,7 @@ lanewise_library(Offload
   Offload/Schedules/Scores/Plan.cpp
   Offload/Schedules/Scores/Recompute.cpp
   Offload/Schedules/Scores/Scores.cpp
+  Offload/Schedules/Scores/Terms.cpp
   Offload/Schedules/Sort/Entries.cpp
   Offload/Schedules/Sort/Merges.cpp
   Offload/Schedules/Sort/Radix.cpp

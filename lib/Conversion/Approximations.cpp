@@ -32,6 +32,8 @@ constexpr Approximation kApproximations[] = {
     {"math.exp2", Feature::Dpp, "llvm.amdgcn.exp2"},
     {"math.log2", Feature::Shfl, "llvm.nvvm.lg2.approx.ftz.f"},
     {"math.log2", Feature::Dpp, "llvm.amdgcn.log"},
+    {"math.sqrt", Feature::Shfl, "llvm.nvvm.sqrt.approx.ftz.f"},
+    {"math.sqrt", Feature::Dpp, "llvm.amdgcn.sqrt"},
     {"arith.divf", Feature::Shfl, "llvm.nvvm.rcp.approx.ftz.f"},
     {"arith.divf", Feature::Dpp, "llvm.amdgcn.rcp"},
     {"math.tanh", Feature::MovMatrix, "llvm.tanh"}};

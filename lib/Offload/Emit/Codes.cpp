@@ -14,9 +14,11 @@
 #include "Offload/Emit/Codes.h"
 
 #include "Offload/Analysis/Casts.h"
+#include "Offload/Emit/Quads.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/SmallSet.h"
 
 using namespace mlir;
 using namespace mlir::lane;
@@ -212,27 +214,28 @@ static bool shuffles(KernelBuilder &b) {
   return b.target.getVendor() == Vendor::NVIDIA;
 }
 
+static Value recast(KernelBuilder &b, Value value, Type element) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  if (!type)
+    value = vector::BroadcastOp::create(
+        b, type = VectorType::get(1, value.getType()), value);
+  return vector::BitCastOp::create(
+      b,
+      VectorType::get(type.getNumElements() * type.getElementTypeBitWidth() /
+                          element.getIntOrFloatBitWidth(),
+                      element),
+      value);
+}
+
 /// The code of the field `number` of one element of the point's vector.
 Expression Codes::unpack(Point &point, size_t number, unsigned slot) const {
   KernelBuilder &b = point.b;
   Value all = point.get(words);
   if (fields.empty())
     return b.of(b.take(convertTo(b, all, b.getF32Type()), slot));
-  auto recast = [&](Value value, Type element) -> Value {
-    auto type = dyn_cast<VectorType>(value.getType());
-    if (!type)
-      value = vector::BroadcastOp::create(
-          b, type = VectorType::get(1, value.getType()), value);
-    return vector::BitCastOp::create(
-        b,
-        VectorType::get(type.getNumElements() * type.getElementTypeBitWidth() /
-                            element.getIntOrFloatBitWidth(),
-                        element),
-        value);
-  };
   auto [low, width, isSigned] = fields[number];
   int64_t byte = (slot * words.getType().getIntOrFloatBitWidth() + low) / 8;
-  Expression word = b.of(b.take(recast(all, b.getI32Type()), byte / 4));
+  Expression word = b.of(b.take(recast(b, all, b.getI32Type()), byte / 4));
   if (!shuffles(b)) {
     unsigned above = 32 - width - (byte % 4 * 8 + low % 8);
     return isSigned ? (Expression(b, word << above) >> (32 - width))
@@ -248,15 +251,58 @@ Expression Codes::unpack(Point &point, size_t number, unsigned slot) const {
   places[width == 4 ? 2 : 0] = byte % 4;
   Value base = word.of(
             llvm::bit_cast<int32_t>(width == 4 ? kNibbleBase : kByteBase)),
-        bytes = vector::ShuffleOp::create(b, recast(word, b.getI8Type()),
-                                          recast(base, b.getI8Type()), places);
-  Expression code = b.of(b.take(recast(bytes, b.getF32Type()), 0));
+        bytes =
+            vector::ShuffleOp::create(b, recast(b, word, b.getI8Type()),
+                                      recast(b, base, b.getI8Type()), places);
+  Expression code = b.of(b.take(recast(b, bytes, b.getF32Type()), 0));
   return width == 4 ? code : code - (kByteBase + (isSigned ? 128 : 0));
+}
+
+bool Codes::takesQuads(const Target &target, Packet packet) const {
+  auto widening = vector.getDefiningOp<arith::ExtFOp>();
+  llvm::SmallSet<unsigned, kMostFields> lows;
+  for (Field own : fields)
+    if (own.width == 4)
+      lows.insert(own.low);
+  return target.has(Feature::MmaSync) && widening &&
+         isa<Float16Type, BFloat16Type>(widening.getIn().getType()) &&
+         lows.size() == fields.size() &&
+         4 * lows.size() == words.getType().getIntOrFloatBitWidth() &&
+         fusion->sizes[packet.axis].isMultipleOf(Quads::kLanes * packet.width);
+}
+
+Tuple Codes::sumByQuads(ArrayRef<Point *> points) const {
+  KernelBuilder &b = points.front()->b;
+  size_t count = fields.size(), width = points.front()->packet.width,
+         rows = points.size() / count;
+  Tuple elements(width * count), sums;
+  for (auto [field, point] : llvm::zip(fields, points))
+    for (unsigned slot : llvm::seq(width))
+      elements[slot * count + field.low / 4] =
+          b.take(point->get(vector.getDefiningOp()->getOperand(0)), slot);
+  Quads quads(b, elements);
+  auto getWords = [&](size_t row) {
+    Value all = recast(b, points[std::min(row, rows - 1) * count]->get(words),
+                       b.getI32Type());
+    return llvm::map_to_vector(
+        llvm::seq(elements.size() / Quads::kCodesInWord),
+        [&](unsigned number) { return b.take(all, number); });
+  };
+  for (size_t row = 0; row < rows; row += 2)
+    llvm::append_range(sums, quads.sum({getWords(row), getWords(row + 1)},
+                                       fields[0].isSigned));
+  sums.truncate(rows);
+  for (auto [row, sum] : llvm::enumerate(sums))
+    sum = b.of(sum).of(0).unless(
+        quads.hasSums, finish(*points[row * count], b.of(sum), quads.ofVector));
+  return sums;
 }
 
 /// The rows go in step, so that each element of the vector is needed only once.
 Tuple Codes::sum(ArrayRef<Point *> points) const {
   KernelBuilder &b = points.front()->b;
+  if (takesQuads(b.target, points.front()->packet))
+    return sumByQuads(points);
   size_t count = std::max<size_t>(fields.size(), 1);
   Expression ofVector =
       b.of(arith::ConstantOp::create(b, b.getF32FloatAttr(-0.0)));

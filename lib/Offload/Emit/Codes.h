@@ -24,6 +24,9 @@ public:
   /// The terms of one thread in each of some rows, which have a point for each
   /// field.
   Tuple sum(ArrayRef<Point *> points) const;
+  /// Whether `sum` takes the matrix unit, for threads that each have a
+  /// `packet`. All lanes of a subgroup must then call it.
+  bool takesQuads(const Target &target, Packet packet) const;
   /// Does to a sum of bare codes what the formula does to each code.
   Expression finish(Point &point, Expression ofCodes,
                     Expression ofVector) const;
@@ -38,6 +41,7 @@ public:
 
 private:
   bool findFields(Value integer, bool isSigned, int field);
+  Tuple sumByQuads(ArrayRef<Point *> points) const;
   Expression unpack(Point &point, size_t number, unsigned slot) const;
 
   const Fusion *fusion;

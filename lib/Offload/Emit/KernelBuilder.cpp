@@ -8,6 +8,7 @@
 
 #include "Offload/HostCode.h"
 #include "Tiles/Steps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
@@ -102,6 +103,9 @@ void KernelBuilder::launch(StringRef name, Grid grid, unsigned threads,
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
   kernel->setAttr(kInternalAttrName, getUnitAttr());
   kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(threads), 1, 1});
+  if (grid.residents != 0 && target.getVendor() == Vendor::NVIDIA)
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    getI32IntegerAttr(int(grid.residents)));
   setInsertionPointToStart(&kernel.front());
   body();
   setLoc(place);

@@ -43,6 +43,9 @@ public:
     Value x, y = {};
     /// The workgroups along x that form a cluster.
     unsigned peers = 1;
+    /// If not 0, a multiprocessor of NVIDIA's must have registers for this
+    /// many.
+    unsigned residents = 0;
   };
   void launch(StringRef name, Grid grid, unsigned threads,
               function_ref<void()> body);

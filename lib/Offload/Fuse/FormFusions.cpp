@@ -253,6 +253,7 @@ static LogicalResult formFusions(func::FuncOp function) {
   absorbEpilogues(editor);
   hoistPreparations(editor);
   foldConstants(editor);
+  padRowsOfOperands(editor);
   for (Block *block : blocks) {
     sinkUpdates(editor, *block);
     shareNumbers(editor, *block);

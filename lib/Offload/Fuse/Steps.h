@@ -79,6 +79,8 @@ void absorbEpilogues(Editor &editor);
 /// Orders the dimensions of intermediate tensors to suit the products, and
 /// copies those operands of convolutions that are given in another order.
 void chooseLayouts(Editor &editor);
+/// Aligns the rows of the large intermediate tensors that products read.
+void padRowsOfOperands(Editor &editor);
 
 /// Stores once what a fusion would store twice, in the same order.
 void shareOutputs(Editor &editor);

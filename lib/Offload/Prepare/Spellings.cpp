@@ -11,6 +11,9 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
+#include <cfloat>
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
@@ -164,6 +167,10 @@ static linalg::GenericOp findScalable(OpOperand *use) {
 }
 
 static void scaleSums(linalg::GenericOp op, double scale) {
+  // Two rounded roots stand for a power of 2, which multiplies exactly.
+  if (double power = std::exp2(std::round(std::log2(scale)));
+      std::abs(scale / power - 1) < FLT_EPSILON)
+    scale = power;
   Value sums = op.getResult(0);
   OpBuilder b(op->getBlock(), std::next(op->getIterator()));
   auto scaled = linalg::MapOp::create(

@@ -45,6 +45,10 @@ void shortenQuotients(Block &part, bool isRows);
 
 /// Takes cheaper formulas for the math whose result is rounded to 16 bits.
 void coarsenMath(Block &part);
+/// Does that to each `tanh` and each division by a constant that vary along the
+/// axes of `scores`. Their errors are far below those of scores from 16 bits.
+/// `fusion` is then out of date.
+void coarsenLogits(const Fusion &fusion, Axes scores);
 
 } // namespace mlir::lane::offload
 

@@ -10,6 +10,7 @@
 #include "Offload/Schedules/Chooser.h"
 
 #include "Offload/Analysis/Softmax.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -52,6 +53,8 @@ public:
 
   /// What stands in for `op`, in f32. Null if there is nothing cheaper.
   Value replace(Operation *op, bool contracts);
+  /// Nearly always the rounded quotient, but with no branch.
+  Value divide(arith::DivFOp op);
 
   CodeBuilder b;
 
@@ -118,6 +121,19 @@ Value Formulas::replaceQuotient(arith::DivFOp op, bool contracts) {
   return contracts ? multiplyByInverse(b, op) : nullptr;
 }
 
+Value Formulas::divide(arith::DivFOp op) {
+  // The hardware's reciprocal neither takes nor gives a subnormal.
+  Expression size = widen(op.getRhs()).abs(),
+             scale = size.of(1)
+                         .unless(size > 0x1p126, 0.25)
+                         .unless(size < FLT_MIN, 0x1p24),
+             x = widen(op.getLhs()) * scale, y = widen(op.getRhs()) * scale,
+             inverse = invert(y), rough = x * inverse,
+             better =
+                 rough.fma(y.apply<arith::NegFOp>(), x).fma(inverse, rough);
+  return rough.unless(better.abs() > 0, better);
+}
+
 Value Formulas::replace(Operation *op, bool contracts) {
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](arith::AddFOp sum) { return replaceSum(sum); })
@@ -142,6 +158,14 @@ Value Formulas::replace(Operation *op, bool contracts) {
             .fma(-2, 1)
             .unless(x.abs() < 0x1p-7, x);
       })
+      .Case([&](math::SqrtOp own) -> Value {
+        if (bitEnumContainsAll(own.getFastmath(), kRough))
+          return {};
+        Expression x = widen(own.getOperand()), isTiny = x.abs() < FLT_MIN,
+                   root = b.of(math::SqrtOp::create(
+                       b, x.unless(isTiny, x * 0x1p24), kRough));
+        return root.unless(isTiny, root * 0x1p-12);
+      })
       .Case([&](math::Log1pOp) -> Value {
         Expression x = widen(op->getOperand(0));
         return logarithm(log2(x + 1) * ln2, x);
@@ -153,6 +177,49 @@ Value Formulas::replace(Operation *op, bool contracts) {
                          x - 1);
       })
       .Default(Value());
+}
+
+/// The last op comes first, and each with whether it may be contracted.
+static void replaceAll(Block &part,
+                       ArrayRef<std::pair<Operation *, bool>> coarse) {
+  for (auto [op, contracts] : coarse) {
+    Formulas formulas(op);
+    if (Value cheap =
+            op->use_empty() ? nullptr : formulas.replace(op, contracts))
+      op->getResult(0).replaceAllUsesWith(
+          convertTo(formulas.b, cheap, op->getResult(0).getType()));
+  }
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(part)))
+    if (isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
+        op.use_empty())
+      op.erase();
+}
+
+/// An exact division has a branch for each element, which keeps a map from the
+/// speed of memory.
+static void straightenQuotients(const Fusion &fusion) {
+  if (!fusion.reductions.empty() || !fusion.isCoarse())
+    return;
+  // The ops that only arithmetic parts from a rounding.
+  DenseSet<Operation *> rounded;
+  SmallVector<arith::DivFOp> found;
+  for (Operation &op : llvm::reverse(*fusion.body)) {
+    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op) &&
+        op.getResult(0).getType().isF32() &&
+        llvm::all_of(op.getUsers(), [&](Operation *user) {
+          return isa<arith::TruncFOp>(user) || rounded.contains(user);
+        }))
+      rounded.insert(&op);
+    if (auto quotient = dyn_cast<arith::DivFOp>(op);
+        rounded.contains(&op) && quotient &&
+        !bitEnumContainsAll(quotient.getFastmath(), kRough) &&
+        !findNumber(quotient.getRhs()))
+      found.push_back(quotient);
+  }
+  for (arith::DivFOp op : found) {
+    op.replaceAllUsesWith(Formulas(op).divide(op));
+    op.erase();
+  }
 }
 
 void offload::coarsenMath(Block &part) {
@@ -184,15 +251,41 @@ void offload::coarsenMath(Block &part) {
                      : isa<Float16Type, BFloat16Type>(type))
       coarse[&op] = contracts;
   }
-  for (auto [op, contracts] : coarse) {
-    Formulas formulas(op);
-    if (Value cheap =
-            op->use_empty() ? nullptr : formulas.replace(op, contracts))
-      op->getResult(0).replaceAllUsesWith(
-          convertTo(formulas.b, cheap, op->getResult(0).getType()));
-  }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(part)))
-    if (isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
-        op.use_empty())
-      op.erase();
+  replaceAll(part, coarse.getArrayRef());
+  straightenQuotients(Fusion(part));
+}
+
+/// The largest magnitude of an integer that is a sum of indices and constants.
+static double bound(const Fusion &fusion, Value value, unsigned depth = 0) {
+  constexpr unsigned kDeepest = 6;
+  if (std::optional<int64_t> number = getConstantIntValue(value))
+    return std::abs(double(*number));
+  if (int axis = fusion.findAxis(value); axis != kNoAxis)
+    return double(fusion.sizes[axis].getConstant().value_or(INT64_MAX));
+  Operation *op = value.getDefiningOp();
+  if (depth == kDeepest ||
+      !isa_and_present<arith::IndexCastOp, arith::AddIOp, arith::SubIOp>(op))
+    return INFINITY;
+  double sum = 0;
+  for (Value operand : op->getOperands())
+    sum += bound(fusion, operand, depth + 1);
+  return sum;
+}
+
+void offload::coarsenLogits(const Fusion &fusion, Axes scores) {
+  // A bias by distance converts an integer for each score, and 64 bits take
+  // four times as long.
+  for (auto cast : fusion.body->getOps<arith::SIToFPOp>())
+    if (CodeBuilder b(cast.getLoc(), cast);
+        cast.getIn().getType().isInteger(64) &&
+        bound(fusion, cast.getIn()) <= INT32_MAX)
+      cast.getInMutable().set(b.of(cast.getIn()).toI32());
+  SmallVector<std::pair<Operation *, bool>> coarse;
+  for (Operation &op : llvm::reverse(*fusion.body))
+    if ((isa<math::TanhOp>(op) ||
+         (isa<arith::DivFOp>(op) && findNumber(op.getOperand(1)))) &&
+        op.getResult(0).getType().isF32() &&
+        contains(fusion.getAxes(op.getResult(0)), scores))
+      coarse.emplace_back(&op, true);
+  replaceAll(*fusion.body, coarse);
 }

@@ -14,6 +14,11 @@ FUNCTIONS = {
     "expm1": ("%y = math.expm1 %x", np.expm1),
     "log": ("%y = math.log %x", np.log),
     "log1p": ("%y = math.log1p %x", np.log1p),
+    "sqrt": ("%y = math.sqrt %x", np.sqrt),
+    "quotient": (
+        "%d = arith.mulf %x, %root; %q = arith.divf %half, %d; %y = arith.addf %q, %q",
+        lambda x: 1 / (x.astype(np.float32) * np.float32(2**0.5)).astype(float),
+    ),
     "tanh": ("%y = math.tanh %x", np.tanh),
     "softplus": (
         "%e = math.exp %x; %l = math.log1p %e; %y = arith.mulf %l, %half",

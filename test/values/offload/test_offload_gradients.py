@@ -4,7 +4,7 @@ import itertools
 import re
 
 import numpy as np
-from harness import assemble, sample, split_by_target
+from harness import Target, assemble, sample, split_by_target, tool
 from offload.linalg_program import OFFLOAD_TARGETS, Program, from_array, offload, to_array
 from offload.test_offload_rows import OffloadTest
 from tile_ops.matmul import draw
@@ -113,6 +113,15 @@ class AttentionGradientTest(OffloadTest):
 
     def test_dynamic_lengths(self):
         self.check_gradients(Band(1000, 0), (2, 140, 70, 32, 32), dynamic=(0, 1))
+
+    def test_a_loop_keeps_the_registers_of_its_operands(self):
+        """ptxas 13.0 would overwrite them, unless they have another use."""
+        p = self.check_gradients(Band(1000, 0), (3, 256, 256, 64, 64))
+        sm90 = Target.parse("sm90")
+        ptx = tool("lane-compile", "--target", "sm90", stdin=offload(p.source(), sm90)[0]).stdout
+        operands = re.findall(r"wgmma.mma_async.*?}, ({.*?})", ptx)
+        kept = set(operands) & set(re.findall(r"st.shared.v4.*({.*})", ptx))
+        self.assertGreaterEqual(len(kept), 8)
 
     def test_a_named_schedule(self):
         p, expected = differentiate(Band(40, 0), (1, 100, 100, 32, 32), "f16")

@@ -139,6 +139,15 @@ class ProductTest(OffloadTest):
             copies = "copy" in list_launches(p.source(), target)
             self.assertEqual(copies, target.chip in ("sm90", "sm100"))
 
+    def test_a_large_intermediate_with_odd_rows_is_padded_from_the_start(self):
+        p, x, w = Program(), draw(4, 260, 1029), draw(1029, 16, most=1)
+        given = p.argument(x, "f16")
+        most = p.reduce("arith.maximumf", given, "bmk->bm0", -np.inf)
+        centred = p.collapse(p.map("arith.subf", given, most), [[0, 1], [2]])
+        p.give(p.contract("mk,kn->mn", centred, p.argument(w, "f16")))
+        expected = (x - x.max(2, keepdims=True)).reshape(-1, 1029) @ w
+        self.check(p, expected, kernels="rows product( merge)?")
+
     def test_residuals_of_many_tiles_come_through_a_ring(self):
         for schedule in ("tile = [128, 64, 32]", "tile = [64, 128, 32], swap = 1, row_peers = 2"):
             p, product, expected = einsum("mk,nk->mn", {"m": 300, "n": 136, "k": 48})

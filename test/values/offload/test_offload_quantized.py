@@ -13,23 +13,23 @@ def round_loosely(p, x, half="bf16"):
     return p.map(f"%r0 = arith.truncf %x0 fastmath<contract> : f32 to {half}", x, element=half)
 
 
-def draw_codes(p, spelling, rows, groups):
-    """The codes of each group of 64 as f32, and their values."""
+def draw_codes(p, spelling, rows, groups, length=64):
+    """The codes of each group as f32, and their values."""
     word = {"words": "i32", "signed words": "i32", "shorts": "i16"}.get(spelling, "i8")
     bits, fields = int(word[1:]), int(word[1:]) // 4
-    codes = np.random.default_rng(rows).integers(16, size=(rows, groups, 64 // fields, fields))
+    codes = np.random.default_rng(rows).integers(16, size=(rows, groups, length // fields, fields))
     packed = (codes << np.arange(0, bits, 4)).sum(3).astype(f"u{bits // 8}").view(f"i{bits // 8}")
     if spelling in ("bytes", "unsigned bytes"):
-        values = np.hstack([packed, packed[..., ::-1]]).reshape(rows, groups, 64)
+        values = np.hstack([packed, packed[..., ::-1]]).reshape(rows, groups, length)
         cast = "arith.sitofp" if spelling == "bytes" else "arith.uitofp"
         given = p.map(f"%r0 = {cast} %x0 : i8 to f32", p.argument(values, "i8"), element="f32")
         return given, values if spelling == "bytes" else values.view(np.uint8)
     if spelling == "floats":
-        values = draw(rows, groups, 64)
+        values = draw(rows, groups, length)
         return p.cast(p.argument(values, "f8E4M3FN"), "f32"), values
     given = p.argument(packed, word)
     if spelling == "stacked":
-        given = p.expand(given, [[rows], [groups], [32, 1]])
+        given = p.expand(given, [[rows], [groups], [length // 2, 1]])
         halves = p.apply("arith.andi", given, 15), p.apply("arith.shrui", given, 4)
         result = p.map("%r0 = arith.uitofp %x0 : i8 to f32", p.concat(halves, 3), element="f32")
     else:
@@ -50,7 +50,7 @@ def draw_codes(p, spelling, rows, groups):
             %r0 = arith.sitofp %code : {word} to f32"""
         blank = p.empty([*given.sizes, Size(fields)], "f32")
         [result] = p.generic(["ngj"], "ngjr", [given], body, [blank])
-    return p.collapse(result, [[0], [1], [2, 3]]), codes.reshape(rows, groups, 64)
+    return p.collapse(result, [[0], [1], [2, 3]]), codes.reshape(rows, groups, length)
 
 
 def draw_packed_product(seed):
@@ -107,8 +107,8 @@ class QuantizedTest(OffloadTest):
     targets = OFFLOAD_TARGETS
     SPELLINGS = "stacked", "words", "signed words", "shorts", "bytes", "unsigned bytes", "floats"
 
-    def draw_weights(self, p, spelling, rows, groups, half="bf16", seed=0):
-        codes, values = draw_codes(p, spelling, rows, groups)
+    def draw_weights(self, p, spelling, rows, groups, half="bf16", seed=0, length=64):
+        codes, values = draw_codes(p, spelling, rows, groups, length)
         zeros = draw(rows, groups, 1, seed=seed)
         scales = 2.0 ** draw(rows, groups, 1, most=1, seed=1)
         weights = p.map(
@@ -171,6 +171,34 @@ class QuantizedTest(OffloadTest):
             assemble(
                 offload(self.build("stacked", 130, 3, draw(192))[0].source(), target)[0], target
             )
+
+    def test_groups_of_128_take_the_matrix_unit_and_batches_of_rows(self):
+        shapes = [(131, 3, "bf16"), (2210, 9, "f16"), (1100, 70, "bf16"), (140, 130, "f16")]
+        for spelling in self.SPELLINGS[:4]:
+            for rows, groups, half in sample(shapes, 2, spelling):
+                p, x = Program(), draw(128 * groups, most=2) * 1.0
+                x[200] = np.inf if rows == 131 else 1
+                matrix, weights = self.draw_weights(p, spelling, rows, groups, half, length=128)
+                p.give(p.contract("nk,k->n", matrix, p.argument(x, half)))
+                with np.errstate(invalid="ignore"):
+                    self.check(p, (weights * x).sum(1), kernels="matvec")
+                self.assertIn("nvvm.mma.sync", offload(p.source(), Target.parse("sm90"))[0])
+        for target in self.targets:
+            assemble(offload(p.source(), target)[0], target)
+
+    def test_equal_layers_get_one_kernel(self):
+        """The parts of a launch once mistook each other's memory, in a few layers of many."""
+        p, results = Program(), []
+        x = p.argument(draw(128), "bf16")
+        for _ in range(60):
+            gain = p.argument(draw(128), "bf16")
+            x = p.map("arith.mulf", x, gain)
+            parts = [self.draw_weights(p, "stacked", rows, 2)[0] for rows in (128, 136, 144)]
+            x, *others = (p.cast(p.contract("nk,k->n", own, x), "bf16") for own in parts)
+            results += others
+        text = offload(p.give(x, *results).source(), Target.parse("sm90"))[0]
+        self.assertEqual(text.count("gpu.launch_func async"), 61)
+        self.assertLessEqual(text.count("gpu.func @matvec"), 2)
 
     def test_an_infinity_in_the_vector_keeps_its_sign(self):
         x = draw(192) * 1.0

@@ -166,6 +166,11 @@ static Value findLargest(Chooser &b, const Access &input) {
 
 llvm::Error AttentionSchedule::choose(Chooser &b, Fusion &fusion,
                                       Attribute request) const {
+  if (AttentionPlan first(b.target, fusion);
+      !first.attention.scores.element.isF32()) {
+    coarsenLogits(fusion, getAxes({first.query, first.key}));
+    fusion = b.describe(b.op.getPart());
+  }
   AttentionPlan plan(b.target, fusion);
   if (request) {
     if (llvm::Error error = plan.read(request))

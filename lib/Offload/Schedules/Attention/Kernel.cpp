@@ -14,8 +14,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Offload/Schedules/Product/Kernel.h"
+#include "Offload/Schedules/Attention/Blocks.h"
 #include "Offload/Schedules/Attention/Plan.h"
+#include "Offload/Schedules/Rows/Partials.h"
 
 #include <cfloat>
 #include <cmath>
@@ -130,9 +131,6 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
       isCut = fusion.sizes[key].isMultipleOf(schedule.keys) && !mask
                   ? b.truth(false)
                   : left < schedule.keys;
-  auto getDistance = [&](const Mask::Bound &bound) {
-    return bound.slides ? first - outer.place[query] : first;
-  };
   if (mask)
     isCut = isCut | band.cuts(outer, getTiling(query, key));
   auto hide = [&](Way way, Value value, Expression i, Expression j) -> Value {
@@ -141,13 +139,12 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
       return value;
     Expression own(b, j), last = left - 1, never = b.of(value).of(-INFINITY);
     if (way == HidesByBounds)
-      for (auto [bound, limit] : llvm::zip_equal(mask->bounds, band.limits)) {
-        Expression row(b, bound.slides ? i : b.index(0)),
-            distance = getDistance(bound);
-        if (bound.sign > 0)
-          last = last.apply<arith::MinSIOp>(limit - distance + row);
+      for (auto [sign, edge] :
+           band.findEdges(outer, getTiling(query, key), i)) {
+        if (sign > 0)
+          last = last.apply<arith::MinSIOp>(edge);
         else
-          value = b.of(value).unless(own < row - (limit + distance), never);
+          value = b.of(value).unless(own < edge, never);
       }
     return b.of(value).unless(own > last, never);
   };
@@ -510,18 +507,11 @@ void AttentionKernel::launchMerge() {
 }
 
 void AttentionKernel::launch() {
-  // A workgroup that stays takes blocks of queries in pairs, one from the end
-  // and one from the start. Under a causal mask, all pairs take equally long.
   Expression blocks =
-                 divideUp(b.getSize(fusion.sizes[query]), schedule.queries),
-             heads = b.getSize(fusion.getSize(getAxes(batch))), each = blocks;
-  bool pairs = schedule.persists && logit.mask &&
-               logit.mask->bounds.size() == 1 && logit.mask->bounds[0].slides;
-  if (pairs)
-    each = each.unless(heads * blocks > Value(MultiprocessorsOp::create(b)),
-                       divideUp(blocks, 2));
-  Expression tasks = heads * each * schedule.parts;
-  Value grid = countWorkgroups(b, tasks, schedule.persists, schedule.residents);
+      divideUp(b.getSize(fusion.sizes[query]), schedule.queries);
+  Blocks all(b, b.getSize(fusion.getSize(getAxes(batch))) * schedule.parts,
+             blocks, logit.mask, schedule.persists);
+  Value grid = all.countWorkgroups(schedule.residents);
   b.launch(repairs ? "repair" : "attention", {grid}, schedule.threads, [&] {
     SmallVector<Tuple> descriptors;
     for (const TileOperand &operand : operands)
@@ -554,40 +544,24 @@ void AttentionKernel::launch() {
                  *logit.mask->largestScore / double(schedule.head);
     }
     Point root(b, fusion);
-    forEachTask(b, tasks, schedule.persists, [&](Expression task) {
-      Expression round = task, early = takeDigit(task, each);
-      // An odd block has no partner, and must not always fall to one workgroup.
-      if (pairs) {
-        round = round - early;
-        takeDigit(round, b.of(gpu::GridDimOp::create(b, gpu::Dimension::x)));
-        early = takeDigit(round = round + early, each);
-      }
-      Expression late = blocks - 1 - early;
+    all.forEach([&](Expression task, Expression block) {
       Value own = task;
       Tuple place(fusion.sizes.size());
       if (partials)
         place.push_back(takeDigit(task, b.index(schedule.parts)));
       for (int axis : llvm::reverse(batch))
         place[axis] = takeDigit(task, b.getSize(fusion.sizes[axis]));
-      auto runBlock = [&](Expression block) {
-        place[query] = block * schedule.queries;
-        auto isInDoubt = [&](Value number) {
-          return b.of(memref::LoadOp::create(b, doubts, {own, number})) != 0;
-        };
-        Expression isWanted = b.truth(true);
-        if (repairs) {
-          isWanted = isInDoubt(block);
-          isWanted = isWanted | isInDoubt(blocks - 1) | !areSmall;
-          isWanted = isWanted & (block < blocks - 1);
-        }
-        b.when(isWanted, [&] { run(root, place, {own, block}); });
+      place[query] = block * schedule.queries;
+      auto isInDoubt = [&](Value number) {
+        return b.of(memref::LoadOp::create(b, doubts, {own, number})) != 0;
       };
-      if (!pairs)
-        return runBlock(late);
-      b.iterate(b.index(0), b.index(2).unless(late < each, 1), b.index(1), {},
-                [&](Expression part, Tuple) {
-                  return runBlock(early.unless(part == 0, late)), Tuple();
-                });
+      Expression isWanted = b.truth(true);
+      if (repairs) {
+        isWanted = isInDoubt(block);
+        isWanted = isWanted | isInDoubt(blocks - 1) | !areSmall;
+        isWanted = isWanted & (block < blocks - 1);
+      }
+      b.when(isWanted, [&] { run(root, place, {own, block}); });
     });
   });
   if (partials)

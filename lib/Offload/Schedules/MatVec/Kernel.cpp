@@ -84,10 +84,14 @@ private:
         fusion.getSize(fusion.reduced).getConstant().value_or(INT32_MAX),
         plan.threads * plan.width * fields);
   }
-  void loadInterleaved(Steps &steps, const Tuple &place);
+  void loadInterleaved(Steps &steps);
   Tuple addRows(Steps &steps, Tuple totals);
-  Tuple addPlainly(Tuple totals);
-  Tuple placeRow(Expression number);
+  Tuple addPlainly(Expression first, Tuple totals);
+  Tuple placeRow(Expression number, bool mayOverrun = false);
+  void addElements(Steps &steps, std::deque<Point> &columns, Expression first);
+  SmallVector<std::pair<Point *, Value>> listRowInputs(Steps &steps) const;
+  void storeSums(Expression first, Tuple totals);
+  void addBatches();
   void addSteps(Steps &steps, Expression first, unsigned count);
   Tuple forEachStep(ValueRange start, function_ref<Tuple(Steps &, Tuple)> body);
   Value add(const Reduction &reduction, Point &point, Value isInside,
@@ -96,7 +100,8 @@ private:
     return offload::getIdentity(b, reduction.kind,
                                 widenFloat(reduction.term.getType()));
   }
-  void finishRows(Point &row, ValueRange totals);
+  Tuple startSums();
+  void finishRows(Point &row);
 
   KernelBuilder &b;
   const Fusion &fusion;
@@ -117,6 +122,8 @@ private:
   Point root;
   /// The first steps, whose loads come before all else.
   Steps held;
+  /// For each of `sums`: the part of each subgroup, in each row.
+  Tuple memories;
 };
 } // namespace
 
@@ -126,12 +133,15 @@ MatVecKernel::MatVecKernel(KernelBuilder &b, const Fusion &fusion,
       columns(orderColumns(fusion)), field(findFieldAxis(fusion)),
       fields(fusion.getSize(getAxes(field)).getStatic()),
       packet{columns.back(), plan.width}, thread(b.getThread()),
-      firstRow(workgroup * plan.rows),
+      firstRow(workgroup * (plan.rows * plan.batches)),
       rows(b.getSize(fusion.getSize(fusion.kept))),
       length(b.getSize(fusion.getSize(getAxes(columns))) / plan.width),
       together(llvm::divideCeil(kMostMatVecSums, plan.rows * sums.size())),
       root(b, fusion) {
   for (const Reduction *sum : sums) {
+    memories.push_back(b.allocateShared(
+        {plan.threads / b.target.getWaveSize(), plan.rows * plan.batches},
+        widenFloat(sum->term.getType())));
     const Access *matrix = findMatrix(fusion, *sum);
     codes.push_back(
         matrix && plan.width * getElementBytes(*matrix) % 4 == 0
@@ -151,29 +161,31 @@ MatVecKernel::MatVecKernel(KernelBuilder &b, const Fusion &fusion,
   }
 }
 
-/// Gives the last points of `steps` their elements of those, from wide loads.
-void MatVecKernel::loadInterleaved(Steps &steps, const Tuple &place) {
-  Tuple at = place;
-  at[packet.axis] = b.of(at[packet.axis]) * fields;
-  for (const Access &input : interleaved) {
-    Value all = b.load(input, at, {packet.axis, plan.width * fields});
-    for (unsigned own : llvm::seq(fields)) {
-      auto slots =
-          llvm::map_to_vector(llvm::seq(plan.width), [&](int64_t slot) {
-            return slot * fields + own;
-          });
-      (steps.columns.end() - fields)[own].bind(
-          input.element, plan.width == 1
-                             ? b.take(all, own)
-                             : vector::ShuffleOp::create(b, all, all, slots));
+/// Gives the columns of `steps` their elements of those, from wide loads.
+void MatVecKernel::loadInterleaved(Steps &steps) {
+  for (size_t first = 0; first < steps.columns.size(); first += fields) {
+    Tuple at = steps.columns[first].place;
+    at[packet.axis] = b.of(at[packet.axis]) * fields;
+    for (const Access &input : interleaved) {
+      Value all = b.load(input, at, {packet.axis, plan.width * fields});
+      for (unsigned own : llvm::seq(fields)) {
+        auto slots =
+            llvm::map_to_vector(llvm::seq(plan.width), [&](int64_t slot) {
+              return slot * fields + own;
+            });
+        steps.columns[first + own].bind(
+            input.element, plan.width == 1
+                               ? b.take(all, own)
+                               : vector::ShuffleOp::create(b, all, all, slots));
+      }
     }
   }
 }
 
 /// Past the last row, this gives that again.
-Tuple MatVecKernel::placeRow(Expression number) {
+Tuple MatVecKernel::placeRow(Expression number, bool mayOverrun) {
   number = number + firstRow;
-  if (!fusion.getSize(fusion.kept).isMultipleOf(plan.rows))
+  if (mayOverrun || !fusion.getSize(fusion.kept).isMultipleOf(plan.rows))
     number = number.apply<arith::MinUIOp>(rows - 1);
   Tuple place;
   b.delinearize(fusion, number,
@@ -200,13 +212,17 @@ void MatVecKernel::addSteps(Steps &steps, Expression first, unsigned count) {
         place[field] = b.index(own);
       steps.columns.emplace_back(root, fusion.reduced, place, packet);
     }
-    loadInterleaved(steps, place);
-    for (unsigned row : llvm::seq(plan.rows))
-      for (Point &column :
-           llvm::make_range(steps.columns.end() - fields, steps.columns.end()))
-        steps.elements.emplace_back(column, fusion.kept,
-                                    placeRow(b.index(row)));
+    addElements(steps, steps.columns, b.index(0));
   }
+}
+
+/// For the last step of `columns`, and the rows from `first` on.
+void MatVecKernel::addElements(Steps &steps, std::deque<Point> &columns,
+                               Expression first) {
+  for (unsigned row : llvm::seq(plan.rows))
+    for (Point &column :
+         llvm::make_range(columns.end() - fields, columns.end()))
+      steps.elements.emplace_back(column, fusion.kept, placeRow(first + row));
 }
 
 Tuple MatVecKernel::forEachStep(ValueRange start,
@@ -215,10 +231,12 @@ Tuple MatVecKernel::forEachStep(ValueRange start,
   Tuple totals = body(held, start);
   if (countSteps() <= together)
     return totals;
-  return b.iterate(thread + stride, length, b.index(stride), totals,
+  // All lanes take each step, as the matrix unit needs.
+  return b.iterate(b.index(stride), length, b.index(stride), totals,
                    [&](Expression first, Tuple olds) {
                      Steps steps;
-                     addSteps(steps, first, together);
+                     addSteps(steps, first + thread, together);
+                     loadInterleaved(steps);
                      return body(steps, olds);
                    });
 }
@@ -260,7 +278,7 @@ Tuple MatVecKernel::addRows(Steps &steps, Tuple totals) {
 }
 
 /// Takes the thread's terms one by one, as they are written.
-Tuple MatVecKernel::addPlainly(Tuple totals) {
+Tuple MatVecKernel::addPlainly(Expression first, Tuple totals) {
   Expression each = b.index(plan.width * fields);
   return b.iterate(
       thread, length, b.index(plan.threads), totals,
@@ -275,7 +293,7 @@ Tuple MatVecKernel::addPlainly(Tuple totals) {
                 place[field] = slot % fields;
               Point column(root, fusion.reduced, place);
               for (unsigned row : llvm::seq(plan.rows)) {
-                Point point(column, fusion.kept, placeRow(b.index(row)));
+                Point point(column, fusion.kept, placeRow(first + row));
                 for (auto [own, sum] : llvm::enumerate(sums))
                   olds[row * sums.size() + own] =
                       add(*sum, point, b.truth(true),
@@ -286,35 +304,96 @@ Tuple MatVecKernel::addPlainly(Tuple totals) {
       });
 }
 
-/// `totals` has this thread's part of each sum, row after row. One thread then
-/// finishes each row.
-void MatVecKernel::finishRows(Point &row, ValueRange totals) {
-  unsigned wave = b.target.getWaveSize(), subgroups = plan.threads / wave;
+Tuple MatVecKernel::startSums() {
+  Tuple start;
+  while (start.size() < plan.rows * sums.size())
+    start.push_back(getIdentity(*sums[start.size() % sums.size()]));
+  return start;
+}
+
+/// `totals` has this thread's part of each sum, in the rows from `first` on.
+void MatVecKernel::storeSums(Expression first, Tuple totals) {
+  // Sums of bare codes would turn an infinity into a NaN, or overflow early.
+  if (llvm::any_of(codes, [](const auto &own) { return own.has_value(); })) {
+    Expression all = b.of(totals.front()).of(0);
+    for (auto [number, total] : llvm::enumerate(totals))
+      if (codes[number % sums.size()])
+        all = all + b.of(total).abs();
+    // Lanes may have summed together, and so must all start again.
+    Value isFinite =
+        ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(Kind::AND),
+                         Value(all < INFINITY), ClusterAttr())
+            .getResult(0);
+    totals = b.choose(
+        isFinite, [&] { return totals; },
+        [&] { return addPlainly(first, startSums()); });
+  }
+  unsigned wave = b.target.getWaveSize();
   Expression number = b.of(gpu::LaneIdOp::create(b, nullptr)) & (plan.rows - 1);
-  Tuple memories;
-  for (auto [first, sum] : llvm::enumerate(sums)) {
+  for (auto [place, sum, memory] : llvm::enumerate(sums, memories)) {
     Expression own;
     for (unsigned other : llvm::seq(plan.rows)) {
       Value total =
           ReduceOp::create(b, b.getAttr<AllReduceOperationAttr>(sum->kind),
-                           totals[other * sums.size() + first], ClusterAttr())
+                           totals[other * sums.size() + place], ClusterAttr())
               .getResult(0);
       own = other == 0 ? b.of(total) : own.unless(number == other, total);
     }
-    memories.push_back(
-        b.allocateShared({subgroups, plan.rows}, Value(own).getType()));
-    b.when(thread % wave < plan.rows, [&] {
-      memref::StoreOp::create(b, own, memories.back(), {thread / wave, number});
+    b.when(thread % wave < plan.rows, [&, memory = memory] {
+      memref::StoreOp::create(b, own, memory, {thread / wave, first + number});
     });
   }
+}
+
+/// What the sums load for the rows of `steps`, each once.
+SmallVector<std::pair<Point *, Value>>
+MatVecKernel::listRowInputs(Steps &steps) const {
+  SmallVector<std::pair<Point *, Value>> all;
+  for (Value value : fusion.getSlice(llvm::map_to_vector(
+           sums, [](const Reduction *sum) { return sum->term; })))
+    if (fusion.findInput(value) && (fusion.getAxes(value) & fusion.kept))
+      for (Point &point : steps.elements)
+        all.emplace_back(&point, value);
+  return all;
+}
+
+/// Each trip ends with the loads of the next.
+void MatVecKernel::addBatches() {
+  auto load = [&](Steps &steps) {
+    return llvm::map_to_vector<2>(listRowInputs(steps), [](auto input) {
+      return input.first->get(input.second);
+    });
+  };
+  Expression end =
+      (rows - firstRow).apply<arith::MinUIOp>(plan.rows * plan.batches);
+  b.iterate(b.index(0), end, b.index(plan.rows), load(held),
+            [&](Expression first, Tuple loaded) {
+              Steps steps, next;
+              steps.conditions = held.conditions;
+              addElements(steps, held.columns, first);
+              for (auto [input, value] :
+                   llvm::zip_equal(listRowInputs(steps), loaded))
+                input.first->bind(input.second, value);
+              Tuple totals = addRows(steps, startSums());
+              Expression later = first + plan.rows;
+              addElements(next, held.columns, first.unless(later < end, later));
+              loaded = load(next);
+              storeSums(first, totals);
+              return loaded;
+            });
+}
+
+/// One thread finishes each row.
+void MatVecKernel::finishRows(Point &row) {
+  unsigned subgroups = plan.threads / b.target.getWaveSize();
   gpu::BarrierOp::create(b);
-  b.when((thread < plan.rows) & (firstRow + thread < rows), [&] {
+  b.when((thread < plan.rows * plan.batches) & (firstRow + thread < rows), [&] {
     Point last(row, fusion.kept, row.place);
     for (auto [sum, memory] : llvm::zip_equal(sums, memories)) {
       Value total;
       for (unsigned other : llvm::seq(subgroups)) {
         Value next =
-            memref::LoadOp::create(b, memory, {b.index(other), number});
+            memref::LoadOp::create(b, memory, {b.index(other), thread});
         total = total ? combine(b, sum->kind, total, next) : next;
       }
       last.finish(*sum, total, /*startsAtZero=*/sum->isSum());
@@ -335,13 +414,18 @@ void MatVecKernel::run(bool startsEarly) {
   addSteps(held, thread, std::min<int64_t>(countSteps(), together));
   for (const Access &input : fusion.inputs)
     if (startsEarly && isSettled(input) &&
+        llvm::none_of(interleaved,
+                      [&](const Access &own) { return own.op == input.op; }) &&
         (fusion.getAxes(input.element) & fusion.reduced))
       for (Point &point : held.elements)
         if (Operation *load = point.get(input.element).getDefiningOp();
             !isMemoryEffectFree(load))
           load->setDiscardableAttr(kEarlyAttrName, b.getUnitAttr());
+  loadInterleaved(held);
   // These loads are under way while the vector is computed.
-  Point row(root, fusion.kept, placeRow(thread % plan.rows));
+  Point row(root, fusion.kept,
+            placeRow(thread % (plan.rows * plan.batches),
+                     /*mayOverrun=*/plan.batches > 1));
   for (const Access &input : fusion.inputs) {
     if (!(fusion.getAxes(input.element) & fusion.reduced))
       row.get(input.element);
@@ -365,22 +449,14 @@ void MatVecKernel::run(bool startsEarly) {
                          own[0], ClusterAttr(), /*workgroup=*/true)
             .getResult(0));
   }
-  Tuple start;
-  while (start.size() < plan.rows * sums.size())
-    start.push_back(getIdentity(*sums[start.size() % sums.size()]));
-  Tuple totals = forEachStep(
-      start, [&](Steps &steps, Tuple olds) { return addRows(steps, olds); });
-  // Sums of bare codes would turn an infinity into a NaN, or overflow early.
-  if (llvm::any_of(codes, [](const auto &own) { return own.has_value(); })) {
-    Expression all = b.of(totals.front()).of(0);
-    for (auto [number, total] : llvm::enumerate(totals))
-      if (codes[number % sums.size()])
-        all = all + b.of(total).abs();
-    totals = b.choose(
-        all < INFINITY, [&] { return totals; },
-        [&] { return addPlainly(start); });
-  }
-  finishRows(row, totals);
+  if (plan.batches > 1)
+    addBatches();
+  else
+    storeSums(b.index(0),
+              forEachStep(startSums(), [&](Steps &steps, Tuple olds) {
+                return addRows(steps, olds);
+              }));
+  finishRows(row);
 }
 
 /// Whether a kernel of this call surely runs before `op`. That one lets the
@@ -400,10 +476,14 @@ void offload::launchMatVecs(KernelBuilder &b, ArrayRef<Fusion> parts,
                             MatVecPlan plan) {
   Tuple starts = {b.index(0)};
   for (const Fusion &part : parts)
-    starts.push_back(divideUp(b.getSize(part.getSize(part.kept)), plan.rows) +
-                     starts.back());
+    starts.push_back(
+        divideUp(b.getSize(part.getSize(part.kept)), plan.rows * plan.batches) +
+        starts.back());
   bool startsEarly = followsOwnKernel(b.op);
-  b.launch("matvec", {starts.back()}, plan.threads, [&] {
+  KernelBuilder::Grid grid = {starts.back()};
+  if (plan.batches > 1)
+    grid.residents = kMostMatVecThreads / plan.threads;
+  b.launch("matvec", grid, plan.threads, [&] {
     b.forOwnPart(starts, [&](size_t number, Expression workgroup) {
       MatVecKernel(b, parts[number], plan, workgroup).run(startsEarly);
     });

@@ -13,11 +13,15 @@ namespace mlir::lane::offload {
 
 /// The most sums that a thread keeps at once.
 constexpr unsigned kMostMatVecSums = 8;
+/// A multiprocessor has registers for this many threads that take batches.
+constexpr unsigned kMostMatVecThreads = 512;
 
-/// A workgroup takes some rows. Each of its threads takes the same columns of
-/// them all, and so computes its elements of the vector only once.
+/// A workgroup takes some batches of `rows`, one after the other. Each of its
+/// threads takes the same columns of them all, and so computes its elements of
+/// the vector only once. With several batches, a row has a thread for each
+/// vector of columns, and all batches together no more rows than threads.
 struct MatVecPlan {
-  unsigned width, threads, rows;
+  unsigned width, threads, rows, batches = 1;
 };
 
 /// The input that has an element for each term of `sum`, if that multiplies it

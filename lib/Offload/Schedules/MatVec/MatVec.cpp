@@ -81,10 +81,29 @@ static MatVecPlan choosePlan(const Target &target, ArrayRef<Fusion> parts,
   auto bound = [](double number, unsigned least, unsigned most) {
     return unsigned(std::clamp<double>(number, least, most));
   };
+  unsigned multiprocessors = getRates(target).multiprocessors;
+  // With codes, the vector takes longer than a few rows do. So workgroups stay,
+  // as many as the GPU runs at once.
+  if (length <= kMostMatVecThreads &&
+      llvm::all_of(parts, [&](const Fusion &part) {
+        return part.getSize(part.reduced).getConstant() &&
+               part.getSize(getAxes(findFieldAxis(part))).getStatic() * width >=
+                   kVectorBytes;
+      })) {
+    constexpr unsigned kBatch = 4;
+    unsigned threads = llvm::alignTo(unsigned(std::ceil(length)),
+                                     target.getWaveSize()),
+             each = llvm::bit_floor(
+                 bound(rows / 2 / multiprocessors, 1,
+                       std::min<unsigned>(kBatch, kMostMatVecSums / sums))),
+             slots = multiprocessors * (kMostMatVecThreads / threads);
+    return {width, threads, each,
+            bound(std::ceil(rows / each / slots), 1, threads / each)};
+  }
   return {width,
           llvm::bit_ceil(bound(length, target.getWaveSize(), kUsualThreads)),
-          llvm::bit_floor(bound(rows / 2 / getRates(target).multiprocessors, 1,
-                                kMostMatVecSums / sums))};
+          llvm::bit_floor(
+              bound(rows / 2 / multiprocessors, 1, kMostMatVecSums / sums))};
 }
 
 llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
@@ -96,11 +115,13 @@ llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
     MatVecPlan plan = choosePlan(b.target, parts, width);
     b.note(llvm::formatv(
         "{0} threads share {1} row(s), loading {2} element(s) at a time",
-        plan.threads, plan.rows, width));
+        plan.threads, plan.rows * plan.batches, width));
     if (parts.size() > 1)
       b.note(Twine(parts.size()) + " parts share a launch");
-    b.pick(spellFields(
-        b, {{"width", width}, {"threads", plan.threads}, {"rows", plan.rows}}));
+    b.pick(spellFields(b, {{"width", width},
+                           {"threads", plan.threads},
+                           {"rows", plan.rows},
+                           {"batches", plan.batches}}));
   };
   auto findWidths = [&](const Fusion &part) {
     return b.findWidths(part, orderColumns(part).back(), 0, part.kept);
@@ -122,17 +143,27 @@ llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
 
 llvm::Error MatVecSchedule::emit(KernelBuilder &b, Fusion &,
                                  DictionaryAttr chosen) const {
-  int64_t width = 1, threads = kUsualThreads, rows = 1,
+  int64_t width = 1, threads = kUsualThreads, rows = 1, batches = 1,
           wave = b.target.getWaveSize();
   if (llvm::Error error =
           readFields(chosen, {{"width", &width, 1, kVectorBytes},
-                              {"threads", &threads, wave, kUsualThreads},
-                              {"rows", &rows, 1, kMostMatVecSums}}))
+                              {"threads", &threads, wave, kMostMatVecThreads},
+                              {"rows", &rows, 1, kMostMatVecSums},
+                              {"batches", &batches, 1, kMostMatVecThreads}}))
     return error;
-  if (!llvm::isPowerOf2_64(width * threads * rows))
-    return llvm::createStringError("its fields must be powers of 2");
-  launchMatVecs(b, describeParts(b),
-                {unsigned(width), unsigned(threads), unsigned(rows)});
+  SmallVector<Fusion, 1> parts = describeParts(b);
+  auto takesOneStep = [&](const Fusion &part) {
+    return part.getSize(getAxes(orderColumns(part)))
+               .getConstant()
+               .value_or(INT64_MAX) <= threads * width;
+  };
+  if (!llvm::isPowerOf2_64(width * rows) || threads % wave != 0 ||
+      rows * batches > threads ||
+      (batches > 1 && !llvm::all_of(parts, takesOneStep)))
+    return llvm::createStringError("its fields do not fit each other");
+  launchMatVecs(
+      b, parts,
+      {unsigned(width), unsigned(threads), unsigned(rows), unsigned(batches)});
   return llvm::Error::success();
 }
 

@@ -110,6 +110,43 @@ ScoresPlan::ScoresPlan(const Target &target, const Fusion &fusion)
       mask(findMask(fusion, sums, row)) {
   if (sums.columns)
     column = listAxes(sums.columns).front();
+  if (isAsynchronous())
+    findLines();
+  weighTerms();
+}
+
+void ScoresPlan::weighTerms() {
+  // A scale, a mask, a softmax and its gradient take seven.
+  constexpr int64_t kMostLightOps = 8;
+  int64_t plain = 0, costly = 0;
+  for (Value value : fusion.getSlice(sums.terms)) {
+    Operation *op = value.getDefiningOp();
+    if (!contains(fusion.getAxes(value), getAxes({row, sums.across})))
+      continue;
+    plain += isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+                 arith::MulIOp, math::FmaOp>(op);
+    costly += isa<math::MathDialect>(op->getDialect()) &&
+              !isa<math::FmaOp, math::AbsFOp>(op);
+  }
+  isHeavy = plain + costly > kMostLightOps;
+  furtherTiles = costly > 1;
+}
+
+/// Loaded by the workers, they would wait for memory in each step.
+void ScoresPlan::findLines() {
+  constexpr size_t kMostLines = 4;
+  for (Value value : fusion.getSlice(sums.terms)) {
+    const Access *input = fusion.findInput(value);
+    if (!input || !value.getType().isF32() || lines.size() == kMostLines ||
+        (getAxes(input->axes) & getAxes({row, sums.across})) !=
+            getAxes(sums.across) ||
+        !takesAlignedVectors(*input, {sums.across, 4}))
+      continue;
+    Access &line = lines.emplace_back(*input);
+    line.axes.push_back(row);
+    line.view.sizes[row] = 1;
+    line.view.strides[row] = 4;
+  }
 }
 
 Tiling ScoresPlan::getTiling(int first, int second) const {
@@ -171,6 +208,10 @@ bool ScoresPlan::isAsynchronous() const {
       });
 }
 
+bool ScoresPlan::takesWgmma() const {
+  return isAsynchronous() && !target.has(Feature::Tcgen05);
+}
+
 /// Each subgroup has whole rows, and 16 of them where its lanes are few.
 unsigned ScoresPlan::countThreads() const {
   constexpr int64_t kMostThreads = 256;
@@ -191,8 +232,11 @@ bool ScoresPlan::fits() {
                  plan::boundExchangeBytes(64);
     }
   };
-  add(kept, 1);
+  add(kept, keptStages);
   add(streamed, stages);
+  bytes += stages * lines.size() * plan::boundTileBytes(4 * step);
+  if (stages > 2 || keptStages > 1)
+    bytes += plan::boundStagingBytes(target, countThreads());
   // The terms pass through it, unless the matrix unit takes them as they are.
   for (const Contraction &product : sums.products)
     if (product.element.isF32() ||
@@ -203,28 +247,39 @@ bool ScoresPlan::fits() {
          target.getWorkgroupMemoryLimit();
 }
 
-llvm::Error ScoresPlan::read(Attribute given) {
-  // Of the columns of f32 that 16 rows may keep in the registers of a subgroup.
-  // A step keeps its scores, and half as much for each term of a product.
-  constexpr int64_t kMostColumns = 448;
+/// Of the columns of f32 that 16 rows may keep in the registers of a subgroup,
+/// and of those that leave room to keep multiplies in flight.
+constexpr int64_t kMostColumns = 448, kRoomyColumns = 384;
+/// A shorter step reads workgroup memory faster than wgmma can.
+constexpr int64_t kShortStep = 64;
+
+/// A step keeps its scores, and half as much for each term of a product.
+int64_t ScoresPlan::countColumns() const {
+  auto products = int64_t(sums.products.size());
+  return (products == 0 ? 0 : getTiling(row, column).sizes[1] * products) +
+         step * (int64_t(sums.scores.size()) + furtherTiles) +
+         step * products / 2;
+}
+
+void ScoresPlan::propose() {
+  constexpr int64_t kMostStages = 4;
   auto bound = [&](int axis, int64_t least, int64_t most) {
     return std::clamp<int64_t>(
         llvm::PowerOf2Ceil(fusion.sizes[axis].getConstant().value_or(most)),
         least, most);
   };
   bool isAsync = isAsynchronous();
-  int64_t results = column == kNoAxis ? 0
-                                      : getTiling(row, column).sizes[1] *
-                                            sums.products.size(),
-          halves = 2 * sums.scores.size() + sums.products.size();
   rows = isAsync ? bound(row, target.has(Feature::Tcgen05) ? 128 : 64, 128)
                  : bound(row, 16, 64);
-  step = bound(sums.across, 16, isAsync ? 128 : 64);
+  step = bound(sums.across, 16, isAsync && !isHeavy ? 128 : 64);
+  if (takesWgmma() && countColumns() > kRoomyColumns)
+    step = std::min(step, kShortStep);
   // Only the asynchronous units take their operands without registers.
-  while (step > 16 &&
-         results + step * halves / 2 > kMostColumns - (isAsync ? 0 : 96))
+  while (step > 16 && countColumns() > kMostColumns - (isAsync ? 0 : 96))
     step /= 2;
-  stages = 2;
+  keptStages = 1;
+  for (stages = takesWgmma() ? kMostStages : 2; stages > 2 && !fits();)
+    --stages;
   while (!fits() && (rows > 16 || step > 16 || stages == 2)) {
     if (stages == 2 && (!isAsync || step == 16))
       stages = 1;
@@ -233,6 +288,25 @@ llvm::Error ScoresPlan::read(Attribute given) {
     else
       rows /= 2;
   }
+}
+
+/// Spends the registers and the memory that the tiles leave.
+void ScoresPlan::arrange() {
+  keptStages = 2;
+  if (!takesWgmma() || !fits())
+    keptStages = 1;
+  bool isPlain = takesWgmma() && rows >= 64 &&
+                 llvm::all_of(llvm::concat<TileOperand>(kept, streamed),
+                              std::mem_fn(&TileOperand::isDirect));
+  int64_t spare = kRoomyColumns - countColumns();
+  overlaps = isPlain && !isHeavy && stages > 2 && spare >= 0;
+  for (const TileOperand &operand : kept)
+    spare -= operand.getBytes() / rows / 4;
+  holdsKept = isPlain && step <= kShortStep && spare >= 0;
+}
+
+llvm::Error ScoresPlan::read(Attribute given) {
+  propose();
   if (given)
     if (llvm::Error error = readFields(given, {{"rows", &rows, 16, 128},
                                                {"step", &step, 16, 128},
@@ -244,5 +318,6 @@ llvm::Error ScoresPlan::read(Attribute given) {
     return llvm::createStringError(
         "its tiles take more workgroup memory than " + target.getName() +
         " has");
+  arrange();
   return llvm::Error::success();
 }

@@ -87,6 +87,11 @@ static void shortenSoftmax(Block &part) {
 
 llvm::Error ScoresSchedule::choose(Chooser &b, Fusion &fusion,
                                    Attribute request) const {
+  if (ScoresPlan first(b.target, fusion);
+      !first.sums.scores.front().element.isF32()) {
+    coarsenLogits(fusion, first.getScores().getAxes());
+    fusion = b.describe(b.op.getPart());
+  }
   ScoresPlan plan(b.target, fusion);
   if (llvm::Error error = plan.read(request))
     return error;
