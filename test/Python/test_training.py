@@ -3,9 +3,13 @@
 import copy
 import re
 import warnings
+import weakref
+from unittest import mock
 
 import torch
 import transformers
+from lanewise._pytorch import pieces
+from lanewise._pytorch.calls import Call
 from test_pytorch import TARGETS, Block, Case, build
 from torch import nn
 from torch.nn import functional
@@ -175,6 +179,43 @@ class GradientTest(Case):
             return functional.conv2d(functional.conv2d(x, w).tanh(), w).tanh()
 
         self.differentiate(run, draw((2, 8, 7, 9), (8, 8, 3, 3), dtype=torch.float32))
+
+    def test_a_large_backward_pass_is_several_calls_that_free_what_was_saved(self):
+        def attend_often(x, weight):
+            for _ in range(4):
+                x = attend(x, x, (x @ weight).tanh(), is_causal=True)
+            return x
+
+        def convolve_often(x, weight):
+            for _ in range(4):
+                x = functional.conv2d(x, weight / 8, padding=1).tanh()
+            return x
+
+        calls, call = [], Call.__call__
+
+        def note(own, *arguments):
+            gone = sum(tensor() is None for earlier in calls for tensor in earlier)
+            calls.append([weakref.ref(x) for x in arguments])
+            freed.append(gone)
+            return call(own, *arguments)
+
+        cases = [
+            (attend_often, [(1, 2, 70, 32), (32, 32)], torch.bfloat16, True),
+            (convolve_often, [(2, 8, 9, 9), (8, 8, 3, 3)], torch.float32, False),
+        ]
+        for function, shapes, dtype, skips in cases:
+            inputs, freed = draw(*shapes, dtype=dtype), []
+            inputs = [(own.detach() / 4).requires_grad_() for own in inputs]
+            calls.clear()
+            with (
+                mock.patch.multiple(pieces, LEAST_GAIN=4, LEAST_SHARE=0, is_tied=lambda _: False),
+                mock.patch.object(Call, "__call__", note),
+            ):
+                remarks = self.differentiate(function, inputs)[1]
+            self.assertGreater(len(calls), 2)
+            self.assertGreater(freed[-1], freed[1])
+            sums = re.findall("as a sum over scores.*", remarks)
+            self.assertEqual({"are skipped" in own for own in sums}, {True} if skips else set())
 
     def test_an_unedited_llama(self):
         sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 96}

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lanewise._compiler import Remark
@@ -18,10 +18,10 @@ from lanewise._pytorch.gradients import partition
 from lanewise._pytorch.lowering import FUNCTION, compile_graph
 from lanewise._pytorch.nodes import aten, get_source, get_value, is_free, is_unsigned, list_tensors
 from lanewise._pytorch.parts import Part, invert, is_write
+from lanewise._pytorch.pieces import cut_into_pieces
 from lanewise._pytorch.refusals import find_refusals, is_pytorchs, refuse
 from lanewise._pytorch.reshapes import drop_restrides
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Graph, GraphModule, Node
 
 OPTIONS = ["target", "fallback", "tf32", "wave", "explain", "line_tables", "max_steps"]
@@ -93,8 +93,14 @@ def make_call(part: Part, device: torch.device, settings: Settings) -> Callable[
 def assemble(
     module: GraphModule, stages: list[list[Node]], device: torch.device, settings: Settings
 ) -> GraphModule:
+    """It takes a list of the inputs and empties that, so that each is freed after its last use."""
     graph = Graph()
-    copies = {own: graph.node_copy(own) for own in module.graph.find_nodes(op="placeholder")}
+    given = graph.placeholder("inputs")
+    copies = {
+        own: graph.call_function(operator.getitem, (given, number))
+        for number, own in enumerate(module.graph.find_nodes(op="placeholder"))
+    }
+    graph.call_method("clear", (given,))
 
     def find(node: Node) -> Node:
         if node not in copies:
@@ -122,7 +128,9 @@ def assemble(
     return GraphModule(module, graph)
 
 
-def compile_module(module: GraphModule, _: object, settings: Settings) -> Callable[..., Any]:
+def compile_module(
+    module: GraphModule, _: object, settings: Settings, is_backward: bool = False
+) -> Callable[..., Any]:
     drop_restrides(module.graph)
     devices = [own.device for own in list_tensors(*module.graph.nodes)]
     device = next((own for own in devices if own.type == "cuda"), torch.device("cpu"))
@@ -138,6 +146,9 @@ def compile_module(module: GraphModule, _: object, settings: Settings) -> Callab
                 "With the option fallback=True, PyTorch runs it"
             )
         stages = list_stages(module.graph, lambda own: own in left or own in refused)
+        for number in reversed(range(1, len(stages), 2)) if is_backward else ():
+            pieces = cut_into_pieces(stages[number], lambda own: own.meta.get("lasts", False))
+            stages[number : number + 1] = [own for piece in pieces for own in ([], piece)][1:]
         return assemble(module, stages, device, settings)
 
     try:
@@ -160,7 +171,9 @@ def compile_module(module: GraphModule, _: object, settings: Settings) -> Callab
         names = ", ".join(map(nodes.describe, reversed(firsts.values())))
         why = next(iter(refused.values()))
         warnings.warn(f"PyTorch runs what Lanewise cannot: {names} ({why})", Remark, stacklevel=1)
-    return make_boxed_func(compiled.forward)
+    boxed: Any = partial(compiled.forward)
+    boxed._boxed_call = True
+    return cast(Callable[..., Any], boxed)
 
 
 def backend(
@@ -179,6 +192,7 @@ def backend(
     with tracing():
         return aot_autograd(
             fw_compiler=partial(compile_module, settings=settings),
+            bw_compiler=partial(compile_module, settings=settings, is_backward=True),
             decompositions=list_decompositions(),
             partition_fn=partition,
             keep_inference_input_mutations=True,

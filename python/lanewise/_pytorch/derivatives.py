@@ -38,6 +38,12 @@ def weigh_losses(
     return losses.sum() / total if reduction == MEAN else losses.sum(), total
 
 
+def centre(slope: Tensor, weights: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+    """The gradient of a softmax. PyTorch's takes one more product for each element."""
+    slope, weights = (own.to(get_computation_dtype(own.dtype)) for own in (slope, weights))
+    return (weights * (slope - (slope * weights).sum(dim, True))).to(dtype).contiguous()
+
+
 def add_rows(slope: Tensor, rows: Tensor, count: int, padding: int, averages: bool) -> Any:
     """torch-mlir's takes no table without a row for padding."""
     if averages:
@@ -81,6 +87,7 @@ def correlate(slope: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> Any:
 
 
 DERIVATIVES = {
+    aten._softmax_backward_data.default: centre,
     aten.convolution_backward.default: correlate,
     aten.embedding_dense_backward.default: add_rows,
     aten.max_pool2d_with_indices_backward.default: unpool,

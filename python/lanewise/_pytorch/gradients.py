@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from lanewise._pytorch.images import save_channels_last
 from lanewise._pytorch.masks import simplify_masks
-from lanewise._pytorch.nodes import CASTS, aten, call, get_packet, get_value
+from lanewise._pytorch.nodes import CASTS, aten, call, get_packet, get_value, is_free
 from lanewise._pytorch.parts import invert
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
@@ -220,11 +220,53 @@ def recompute_scores(graph: Graph) -> None:
     graph.eliminate_dead_code()
 
 
+def is_of_softmax(node: Node) -> bool:
+    return str(node.meta.get("original_aten")).endswith("_softmax.default")
+
+
+def fold_statistics(graph: Graph) -> None:
+    """A softmax that is computed again needs no division and no guard for each element."""
+    for weights in graph.find_nodes(op="call_function", target=aten.div.Tensor):
+        power, total = weights.args
+        if (
+            not is_of_softmax(weights)
+            or get_packet(power) is not aten.exp
+            or total.op != "placeholder"
+        ):
+            continue
+        add, (logits, largest) = partial(add_like, weights), power.args[0].args
+        guards = filter(is_of_softmax, weights.users)
+        with graph.inserting_before(weights):
+            log = add(aten.log.default, total)
+            if guard := next((own for own in guards if own.target is aten.where.self), None):
+                log = add(aten.masked_fill.Scalar, log, add(aten.eq.Scalar, largest, -math.inf), 0)
+                largest = add(
+                    aten.clamp_min.default, largest, torch.finfo(get_value(log).dtype).min
+                )
+            centred = add(aten.sub.Tensor, add(aten.sub.Tensor, logits, largest), log)
+            (guard or weights).replace_all_uses_with(add(aten.exp.default, centred))
+    graph.eliminate_dead_code()
+
+
+def mark_lasting(first: Graph, second: Graph) -> None:
+    """What is saved is freed after its last use, unless it is an input or a view of one."""
+    names = set()
+    for node in first.nodes:
+        if node.op == "placeholder" or (
+            is_free(node) and all(own.name in names for own in node.all_input_nodes)
+        ):
+            names.add(node.name)
+    for node in second.find_nodes(op="placeholder"):
+        node.meta["lasts"] = node.name in names
+
+
 def partition(
     joint: GraphModule, *arguments: Any, **options: Any
 ) -> tuple[GraphModule, GraphModule]:
     simplify_masks(joint.graph)
     recompute_scores(joint.graph)
     first, second = min_cut_rematerialization_partition(joint, *arguments, **options)
+    fold_statistics(second.graph)
+    mark_lasting(first.graph, second.graph)
     save_channels_last(first, second)
     return first, second
