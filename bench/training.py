@@ -47,17 +47,16 @@ class Training(Suite):
 
         if attention := ATTENTIONS.get(case.name):
             heads = [torch.empty(attention.shape).bfloat16().requires_grad_() for _ in "qkv"]
-            *parts, numbers = split(attention, *heads)
+            parts, numbers = split(attention, *heads)
         else:
             model, *batch = build(case.name, "cpu")
             weights = [own.detach() for own in model.parameters()]
             state = weights, [*map(torch.empty_like, weights)], *start_adamw(weights)
             self.save(partial(lanewise.export, Update(), state), library.with_suffix(".update.so"))
-            *parts, numbers = split(
-                make_judge(model), *batch, *model.parameters(), *model.buffers()
-            )
+            parts, numbers = split(make_judge(model), *batch, *model.parameters(), *model.buffers())
         library.with_suffix(".json").write_text(json.dumps(numbers))
-        for part, path in zip(parts, (library.with_suffix(".forward.so"), library), strict=True):
+        for number, part in enumerate(parts):
+            path = library.with_suffix(f".{number}.so") if number else library
             self.save(partial(compile_graph, part.graph, part.donations), path)
 
     def prepare_all(self) -> None:
@@ -73,9 +72,19 @@ class Training(Suite):
 
         return Bench(self.options.folder)
 
+    def summarise(self, timed: dict[str, Any]) -> dict[str, dict[str, float]]:
+        """A step also has each side's memory, and the time of the rival's kernels alone."""
+        figures = super().summarise(timed)
+        for name, own in timed.items():
+            if "torch.compile" in own["us"]:
+                busy = sum(time for _, time in own["kernels"]["torch.compile"])
+                theirs, ours = (round(size / 2**20) for size in own["bytes"].values())
+                figures[name] |= {"busy": round(busy, 1), "their MiB": theirs, "our MiB": ours}
+        return figures
+
     def describe(self, figures: dict[str, dict[str, float]]) -> list[str]:
         return [
-            f"{next(iter(times.values())) / times[OURS]:.2f} {name}: in µs {times}"
+            f"{next(iter(times.values())) / times[OURS]:.2f} {name}: {times}"
             for name, times in figures.items()
         ]
 

@@ -3,13 +3,14 @@
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 from measure.library import load
 from measure.timing import capture, race
+from work.shapes import draw_sizes
 
 # Each takes the number of a copy of the weights, and gives its result.
 Rivals = dict[str, Callable[[int], torch.Tensor]]
@@ -109,16 +110,6 @@ KINDS: dict[
 }
 
 
-def draw_shapes(kind: str, seed: int) -> Iterator[list[int]]:
-    """Log-uniformly."""
-    rng = random.Random(f"{kind} {seed}")
-    for _ in range(SHAPES):
-        yield [
-            round(least * (most / least) ** rng.random() / unit) * unit
-            for least, most, unit in KINDS[kind][1]
-        ]
-
-
 def compare(rivals: Rivals, expected: torch.Tensor, copies: int) -> dict[str, float]:
     """In microseconds, within CUDA graphs."""
     calls, replays = max(copies, 4), {}
@@ -137,7 +128,7 @@ def measure_modern(folder: Path, seed: int) -> dict[str, dict[str, dict[str, flo
             " x ".join(map(str, shape)): compare(
                 *make(folder / f"matmul_{make.__name__}.so", *shape)
             )
-            for shape in draw_shapes(kind, seed)
+            for shape in draw_sizes(f"{kind} {seed}", SHAPES, bounds)
         }
-        for kind, (make, _) in KINDS.items()
+        for kind, (make, bounds) in KINDS.items()
     }

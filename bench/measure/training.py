@@ -8,6 +8,7 @@ from typing import Any
 
 import lanewise
 import torch
+from lanewise._torch import unpack
 from measure.convolutions import list_kernels
 from measure.models import find_error
 from measure.timing import race
@@ -20,6 +21,7 @@ from work.training import ADAMW, ATTENTIONS, Attention, build, start_adamw
 Rivals = dict[str, Callable[[], Any]]
 # Between two right runs in bf16, of gradients and of the losses of the first steps.
 TOLERANCE, CHECKED_STEPS = 0.02, 3
+FORWARD, BACKWARD = range(1), range(1, 100)
 
 
 def attend(attention: Attention, *heads: torch.Tensor) -> tuple[str, torch.Tensor]:
@@ -27,9 +29,14 @@ def attend(attention: Attention, *heads: torch.Tensor) -> tuple[str, torch.Tenso
     if not attention.is_variant:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
             return "cuDNN", attention(*heads)
-    mask = create_block_mask(attention.sees, None, None, attention.length, attention.length)
+    # It counts the arguments of these functions, and would count `self` too.
+    mask = create_block_mask(
+        lambda b, h, i, j: attention.sees(b, h, i, j), None, None, *[attention.length] * 2
+    )
     flex = torch.compile(flex_attention, dynamic=False)
-    return "FlexAttention", flex(*heads, attention.change, mask)
+    return "FlexAttention", flex(
+        *heads, lambda s, b, h, i, j: attention.change(s, b, h, i, j), mask
+    )
 
 
 def count_bytes(call: Callable[[], Any]) -> int:
@@ -54,25 +61,37 @@ class Bench:
     def load(self, name: str) -> Any:
         return lanewise.load(self.folder / f"{name}.so")
 
-    def load_passes(self, name: str) -> Callable[..., tuple[torch.Tensor, Callable[[], Any]]]:
-        """The forward pass takes the slope and the inputs, and gives its result and the other."""
-        forward, backward = (self.load(name + own).forward for own in (".forward", ""))
-        numbers = json.loads((self.folder / f"{name}.json").read_text())
+    def load_passes(self, name: str) -> Callable[[list[Any], range], list[torch.Tensor]]:
+        """Runs some of the parts, on a list that starts with the inputs and the slope.
 
-        def start(slope: torch.Tensor, *inputs: torch.Tensor) -> Any:
-            values = [*inputs, *(results := forward(*inputs)), slope]
-            return results[0], partial(backward, *(values[own] for own in numbers))
+        It frees what no later part takes, as the back end does, and gives the gradients so far.
+        """
+        takes, gives = json.loads((self.folder / f"{name}.json").read_text()).values()
+        parts = [self.load(f"{name}.{n}" if n else name).forward for n in range(len(takes))]
+        # The inputs, the slope and the loss stay.
+        first = len(takes[0]) + 2
+        ends = {own: n for n, taken in enumerate(takes) for own in taken if own >= first}
+        freed = [[own for own in {*ends} - {*gives} if ends[own] == n] for n in range(len(takes))]
 
-        return start
+        def run(values: list[Any], numbers: range) -> list[torch.Tensor]:
+            for number in numbers[: len(parts) - numbers.start]:
+                values += unpack(parts[number](*(values[own] for own in takes[number])))
+                for own in freed[number]:
+                    values[own] = None
+            return [values[own] for own in gives if own < len(values)]
+
+        return run
 
     def differentiate(self, name: str) -> Rivals:
         attention = ATTENTIONS[name]
         q, k, v, slope = torch.randn(4, *attention.shape, device="cuda", dtype=torch.bfloat16)
         heads = [own.detach().requires_grad_() for own in (q, k, v)]
         rival, result = attend(attention, *heads)
+        run = self.load_passes(name)
+        run(saved := [q, k, v, slope], FORWARD)
         rivals: Rivals = {
             rival: partial(torch.autograd.grad, result, heads, slope, retain_graph=True),
-            OURS: self.load_passes(name)(slope, q, k, v)[1],
+            OURS: lambda: run([*saved], BACKWARD),
         }
         if not attention.is_variant:
             is_causal, gradients = attention.kind == "causal", torch.empty(3, *q.shape).to(q)
@@ -89,7 +108,7 @@ class Bench:
         optimizer = torch.optim.AdamW(model.parameters(), **ADAMW)
         judge = torch.compile(lambda: model(x, labels=labels).loss)
         update = torch.compile(optimizer.step)
-        start, our_update = self.load_passes(name), self.load(f"{name}.update").forward
+        run, our_update = self.load_passes(name), self.load(f"{name}.update").forward
         # Losses of text are in f32.
         one = torch.ones((), device=x.device, dtype=x.dtype if x.is_floating_point() else None)
 
@@ -100,9 +119,10 @@ class Bench:
             return [loss.detach()]
 
         def ours() -> list[torch.Tensor]:
-            loss, backward = start(one, x, labels, *weights, *buffers)
-            our_update(*weights, *map(torch.Tensor.view_as, backward(), weights), *state)
-            return [loss]
+            values = [x, labels, *weights, *buffers, one]
+            at, slopes = len(values), run(values, FORWARD) + run(values, BACKWARD)
+            our_update(*weights, *map(torch.Tensor.view_as, slopes, weights), *state)
+            return [values[at]]
 
         return {"torch.compile": theirs, OURS: ours}
 
@@ -123,6 +143,6 @@ class Bench:
         times = race(rivals, 3, 7)
         return {
             "us": {name: round(1e3 * ms, 1) for name, ms in times.items()},
-            "rival_bytes": count_bytes(next(iter(rivals.values()))),
+            "bytes": {name: count_bytes(own) for name, own in rivals.items()},
             "kernels": {name: list_kernels(own, 1) for name, own in rivals.items()},
         }

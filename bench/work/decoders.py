@@ -11,6 +11,7 @@ sys.path.append(str(ROOT / "examples/python"))
 from decoder import Step
 
 CACHED, ROOM, PREFILL, GROUP = 1024, 128, 2048, 128
+BYTES = {"int8": torch.int8, "fp8": torch.float8_e4m3fn}
 
 
 def shape(
@@ -36,7 +37,8 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("gpt2", {"n_positions": CACHED + ROOM}),
 }
 CASES = [f"llama_{size}.{batch}" for size in ("1b", "8b") for batch in (1, 8, 32)]
-CASES += ["llama_8b.int4", "llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
+CASES += [f"llama_8b.{kind}" for kind in ("int4", *BYTES)]
+CASES += ["llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
 
 
 class Packed(torch.nn.Module):
@@ -58,11 +60,28 @@ class Packed(torch.nn.Module):
         return torch.nn.functional.linear(x, weight.flatten(1), self.bias)
 
 
-def pack(model: torch.nn.Module) -> None:
+class Scaled(torch.nn.Module):
+    """A layer with codes of 8 bits, and a scale for each row."""
+
+    def __init__(self, layer: torch.nn.Linear, kind: str) -> None:
+        super().__init__()
+        self.bias, like = layer.bias, layer.weight
+        codes = torch.randn_like(like).mul(30).clamp(-127, 127).to(BYTES[kind])
+        self.codes = torch.nn.Parameter(codes, requires_grad=False)
+        self.scales = torch.nn.Parameter(like.new_empty(len(like), 1).uniform_(4e-4, 8e-4))
+
+    def widen(self, dtype: torch.dtype) -> torch.Tensor:
+        return self.codes.to(dtype) * self.scales
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.linear(x, self.widen(x.dtype), self.bias)
+
+
+def pack(model: torch.nn.Module, kind: str) -> None:
     for parent in [*model.modules()]:
         for name, layer in parent.named_children():
             if isinstance(layer, torch.nn.Linear):
-                setattr(parent, name, Packed(layer))
+                setattr(parent, name, Scaled(layer, kind) if kind in BYTES else Packed(layer))
 
 
 def build(case: str, device: str) -> tuple[Step, torch.Tensor]:
@@ -73,8 +92,8 @@ def build(case: str, device: str) -> tuple[Step, torch.Tensor]:
     torch.manual_seed(0)
     with torch.device("meta" if device == "cpu" else device):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    if work == "int4":
-        pack(model)
+    if work in ("int4", *BYTES):
+        pack(model, work)
     if device == "cpu":
         model.to_empty(device=device).tie_weights()
     batch, count = (int(work) if work.isdigit() else 1), (PREFILL if work == "prefill" else 1)

@@ -6,11 +6,13 @@ from typing import Any
 from unittest import mock
 
 import torch
+from lanewise._pytorch.backend import cut_out
 from lanewise._pytorch.decompositions import list_decompositions, tracing
 from lanewise._pytorch.export import embed
 from lanewise._pytorch.gradients import partition
 from lanewise._pytorch.nodes import aten, call, is_free, list_tensors
 from lanewise._pytorch.parts import Part
+from lanewise._pytorch.pieces import cut_into_pieces
 from lanewise._pytorch.reshapes import drop_restrides
 from torch import Tensor
 from torch._functorch.aot_autograd import aot_function
@@ -50,9 +52,10 @@ def flatten(node: Node) -> Node:
     return call(node.graph, aten.clone.default, node, memory_format=dense, like=node)
 
 
-def split(function: Callable[..., Tensor], *inputs: Tensor) -> tuple[Part, Part, list[int]]:
-    """The first takes the inputs, and gives the result first. The second gives the gradients,
-    perhaps in other shapes. The numbers say what the second takes of the inputs, the first's results, and the slope.
+def split(function: Callable[..., Tensor], *inputs: Tensor) -> tuple[list[Part], dict[str, Any]]:
+    """The first part takes the inputs, and gives the result first. The others give the gradients,
+    perhaps in other shapes. The numbers say what each of those takes, and which values the gradients
+    are. They count through the inputs, the slope, and the results of each part.
     """
     first, second = trace(function, *inputs)
     for own in first, second:
@@ -69,11 +72,18 @@ def split(function: Callable[..., Tensor], *inputs: Tensor) -> tuple[Part, Part,
         slopes = [flatten(own) for own in graph.graph_copy(second.graph, given) if own]
     ops: list[Node] = [own for own in graph.nodes if own.op == "call_function"]
     ops = [own for own in ops if list_tensors(own) and not is_free(own)]
-    backward = Part([own for own in ops if own not in earlier], slopes)
-    saved = [own for own in backward.inputs if own.op != "placeholder"]
+    graph.output_node().args = ([*slopes, *changed, result],)
+    later = cut_into_pieces([own for own in ops if own not in earlier], arguments.__contains__)
+    backward = [*map(cut_out, later)]
+    taken = {own: None for part in backward for own in part.inputs}
+    saved = [own for own in taken if own in earlier and own.op != "placeholder"]
     results = [result, *changed, *(own for own in saved if own is not result)]
-    forward = Part([own for own in ops if own in earlier], results, arguments)
-    return forward, backward, [*map([*arguments, *results, given[slope]].index, backward.inputs)]
+    parts = [Part([own for own in ops if own in earlier], results, arguments), *backward]
+    find = [*arguments, given[slope], *(own for part in parts for own in part.results)].index
+    return parts, {
+        "takes": [[*map(find, own.inputs)] for own in parts],
+        "gives": [*map(find, slopes)],
+    }
 
 
 class Update(torch.nn.Module):
