@@ -37,7 +37,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("gpt2", {"n_positions": CACHED + ROOM}),
 }
 CASES = [f"llama_{size}.{batch}" for size in ("1b", "8b") for batch in (1, 8, 32)]
-CASES += [f"llama_8b.{kind}" for kind in ("int4", *BYTES)]
+CASES += [f"llama_8b.{kind}.{batch}" for kind in ("int4", *BYTES) for batch in (1, 8)]
 CASES += ["llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
 
 
@@ -86,14 +86,14 @@ def pack(model: torch.nn.Module, kind: str) -> None:
 
 def build(case: str, device: str) -> tuple[Step, torch.Tensor]:
     """The step and its tokens. On the CPU, the weights have no values and take no memory."""
-    name, work = case.split(".")[:2]
+    name, *codes, work = case.split(".")
     kind, settings = MODELS[name]
     config = transformers.AutoConfig.for_model(kind, **settings)
     torch.manual_seed(0)
     with torch.device("meta" if device == "cpu" else device):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    if work in ("int4", *BYTES):
-        pack(model, work)
+    if codes:
+        pack(model, *codes)
     if device == "cpu":
         model.to_empty(device=device).tie_weights()
     batch, count = (int(work) if work.isdigit() else 1), (PREFILL if work == "prefill" else 1)

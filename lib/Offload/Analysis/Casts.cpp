@@ -20,11 +20,11 @@ static bool isRepresentable(Value from, Value to) {
   return APFloat::isRepresentableBy(getSemantics(from), getSemantics(to));
 }
 
-template <typename OpT>
-static bool contracts(OpT op) {
-  return op && arith::bitEnumContainsAll(
-                   op.getFastmath().value_or(arith::FastMathFlags::none),
-                   arith::FastMathFlags::contract);
+bool offload::saysContract(Operation *op) {
+  auto own = dyn_cast_if_present<arith::ArithFastMathInterface>(op);
+  arith::FastMathFlagsAttr flags = own ? own.getFastMathFlagsAttr() : nullptr;
+  return flags &&
+         bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::contract);
 }
 
 Value offload::peelFloatCasts(Value value) {
@@ -33,7 +33,7 @@ Value offload::peelFloatCasts(Value value) {
     return value;
   Value source = op->getOperand(0);
   if (auto rounding = source.getDefiningOp<arith::TruncFOp>();
-      contracts(dyn_cast<arith::ExtFOp>(op)) && contracts(rounding))
+      isa<arith::ExtFOp>(op) && saysContract(op) && saysContract(rounding))
     source = rounding.getIn();
   source = peelFloatCasts(source);
   return isRepresentable(source, value) ? source : value;
@@ -53,6 +53,15 @@ std::optional<double> offload::findNumber(Value value) {
   number.convert(APFloat::IEEEdouble(), APFloat::rmNearestTiesToEven,
                  &isInexact);
   return number.convertToDouble();
+}
+
+arith::MulFOp offload::findExactScaling(Value value) {
+  constexpr int kLeastExponent = -12;
+  auto op = value.getDefiningOp<arith::MulFOp>();
+  if (!op || !op.getType().isF32())
+    return {};
+  int exponent = APFloat(findNumber(op.getRhs()).value_or(0)).getExactLog2();
+  return exponent >= kLeastExponent && exponent <= 0 ? op : nullptr;
 }
 
 bool offload::roundsToNearest(Operation *op) {

@@ -11,6 +11,8 @@
 
 namespace mlir::lane::offload {
 
+/// Whether `op`, which may be null, has that flag of fast math.
+bool saysContract(Operation *op);
 /// What `value` was before the changes of its float type that keep its number.
 /// A rounding counts as one only if it and its widening both say `contract`.
 Value peelFloatCasts(Value value);
@@ -23,6 +25,9 @@ inline bool isRounded(Value value) {
 
 /// The constant that `value` is, if it is a float.
 std::optional<double> findNumber(Value value);
+/// The op that makes `value`, if it multiplies an f32 by a power of 2 that is
+/// at most 1, and not tiny.
+arith::MulFOp findExactScaling(Value value);
 /// Whether `op` is a `truncf` that rounds as the matrix kernels do.
 bool roundsToNearest(Operation *op);
 

@@ -239,9 +239,7 @@ void offload::coarsenMath(Block &part) {
     bool contracts = type.isF32();
     auto isHidden = [&](OpOperand &use) {
       if (auto rounding = dyn_cast<arith::TruncFOp>(use.getOwner())) {
-        contracts &= bitEnumContainsAll(
-            rounding.getFastmath().value_or(arith::FastMathFlags::none),
-            arith::FastMathFlags::contract);
+        contracts &= saysContract(rounding);
         return isa<Float16Type, BFloat16Type>(rounding.getType());
       }
       contracts &= coarse.lookup(use.getOwner());

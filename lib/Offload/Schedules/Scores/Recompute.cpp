@@ -213,9 +213,9 @@ static void narrowTerms(GenericOp sink, OpOperand &terms) {
     return;
   CodeBuilder b(sink.getLoc(), sink.getContext());
   b.setInsertionPointToStart(sink.getBody());
-  Value narrow = convertTo(b, wide, b.getBF16Type());
-  wide.replaceAllUsesExcept(convertTo(b, narrow, wide.getType()),
-                            narrow.getDefiningOp());
+  auto narrow = arith::TruncFOp::create(b, b.getBF16Type(), wide);
+  narrow.setFastmath(arith::FastMathFlags::contract);
+  wide.replaceAllUsesExcept(convertTo(b, narrow, wide.getType()), narrow);
 }
 
 /// `group`, with the copies that `sink` now takes.

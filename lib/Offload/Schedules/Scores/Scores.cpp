@@ -6,6 +6,7 @@
 
 #include "Offload/Analysis/Casts.h"
 #include "Offload/Fuse/Grouping.h"
+#include "Offload/Fuse/Parts.h"
 #include "Offload/Schedules/Chooser.h"
 #include "Offload/Schedules/Fields.h"
 #include "Offload/Schedules/Product/Tiles.h"
@@ -85,13 +86,38 @@ static void shortenSoftmax(Block &part) {
   }
 }
 
+/// A constant may scale the sum instead of each term of bf16, if it changes no
+/// digit of those, or their rounding says `contract`.
+static void moveScale(const Contraction &product) {
+  constexpr double kLeastScale = 0x1p-12;
+  auto rounding = product.sides[0].getDefiningOp<arith::TruncFOp>();
+  if (!rounding || !rounding.getType().isBF16() || !rounding->hasOneUse() ||
+      !rounding->user_begin()->hasOneUse() ||
+      findNumber(product.reduction->getInits().front()) != 0)
+    return;
+  auto scaling = rounding.getIn().getDefiningOp<arith::MulFOp>();
+  double scale = scaling ? findNumber(scaling.getRhs()).value_or(0) : 0;
+  if (!(scale >= kLeastScale && scale <= 1) ||
+      !(saysContract(rounding) || findExactScaling(scaling)))
+    return;
+  rounding.getInMutable().set(scaling.getLhs());
+  Value sum = product.reduction->getResult();
+  CodeBuilder b(sum.getLoc(), sum.getContext());
+  b.setInsertionPointAfterValue(sum);
+  Value scaled = b.of(sum) * scale;
+  sum.replaceAllUsesExcept(scaled, scaled.getDefiningOp());
+}
+
 llvm::Error ScoresSchedule::choose(Chooser &b, Fusion &fusion,
                                    Attribute request) const {
   if (ScoresPlan first(b.target, fusion);
       !first.sums.scores.front().element.isF32()) {
     coarsenLogits(fusion, first.getScores().getAxes());
-    fusion = b.describe(b.op.getPart());
+    llvm::for_each(first.sums.products, moveScale);
   }
+  // The gradient of a mask has a copy of its condition.
+  shareValues(b.op.getPart());
+  fusion = b.describe(b.op.getPart());
   ScoresPlan plan(b.target, fusion);
   if (llvm::Error error = plan.read(request))
     return error;

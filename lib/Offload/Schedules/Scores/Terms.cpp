@@ -11,8 +11,6 @@
 #include "Offload/Analysis/Reductions.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
@@ -74,8 +72,8 @@ void Terms::start(Point &outer, const Band &own) {
 }
 
 /// Saves two instructions of each of the hardware's exponentials in a map. An
-/// exact scale shares a multiply-add with the difference after it. So does the
-/// change of base, with a second difference.
+/// exact scale shares a multiply-add with the sum or the difference after it.
+/// So does the change of base, with a second difference.
 static void shortenPowers(Region &map) {
   constexpr double kBase = llvm::numbers::log2e;
   for (auto power : llvm::to_vector(map.getOps<math::ExpOp>())) {
@@ -84,21 +82,26 @@ static void shortenPowers(Region &map) {
         !bitEnumContainsAll(power.getFastmath(), arith::FastMathFlags::afn))
       continue;
     CodeBuilder b(power.getLoc(), power);
-    auto inner = last.getLhs().getDefiningOp<arith::SubFOp>();
-    arith::SubFOp first = inner ? inner : last;
-    Expression centred = b.of(first);
-    auto scaled = first.getLhs().getDefiningOp<arith::MulFOp>();
-    double scale = scaled ? findNumber(scaled.getRhs()).value_or(0) : 0;
-    if (int exponent = 0; scale <= 1 && std::frexp(scale, &exponent) == 0.5)
-      centred = b.of(scaled.getLhs())
-                    .fma(scale, b.of(first.getRhs()).apply<arith::NegFOp>());
     power.replaceAllUsesWith(Value(math::Exp2Op::create(
         b,
-        inner ? centred.fma(kBase, b.of(last.getRhs()) * -kBase)
-              : centred * kBase,
+        last.getLhs().getDefiningOp<arith::SubFOp>()
+            ? b.of(last.getLhs()).fma(kBase, b.of(last.getRhs()) * -kBase)
+            : b.of(last) * kBase,
         arith::FastMathFlags::afn)));
     power.erase();
   }
+  for (Operation &op : llvm::make_early_inc_range(map.front()))
+    if (arith::MulFOp scaling = isa<arith::AddFOp, arith::SubFOp>(op)
+                                    ? findExactScaling(op.getOperand(0))
+                                    : nullptr) {
+      CodeBuilder b(op.getLoc(), &op);
+      Expression rest = b.of(op.getOperand(1));
+      op.getResult(0).replaceAllUsesWith(b.of(scaling.getLhs())
+              .fma(scaling.getRhs(), isa<arith::SubFOp>(op)
+                                         ? rest.apply<arith::NegFOp>()
+                                         : rest));
+      op.erase();
+    }
 }
 
 /// `known` ends with the inputs that span the tile.
