@@ -224,11 +224,11 @@ lanewise_library(Offload
   Offload/Emit/Codes.cpp
   Offload/Emit/EmitKernels.cpp
   Offload/Emit/Exchanges.cpp
+  Offload/Emit/Fragments.cpp
   Offload/Emit/HostBuilder.cpp
   Offload/Emit/KernelBuilder.cpp
   Offload/Emit/Places.cpp
   Offload/Emit/Point.cpp
-  Offload/Emit/Quads.cpp
   Offload/Emit/SmallIntegers.cpp
   Offload/Emit/TileCode.cpp
   Offload/Forall/Forall.cpp
@@ -305,6 +305,10 @@ lanewise_library(Offload
   Offload/Schedules/Map/Staged.cpp
   Offload/Schedules/MatVec/Kernel.cpp
   Offload/Schedules/MatVec/MatVec.cpp
+  Offload/Schedules/MatVec/Match.cpp
+  Offload/Schedules/MatVec/Part.cpp
+  Offload/Schedules/MatVec/Plan.cpp
+  Offload/Schedules/MatVec/Several.cpp
   Offload/Schedules/Product/Alignment.cpp
   Offload/Schedules/Product/Kernel.cpp
   Offload/Schedules/Product/Model.cpp

@@ -7,14 +7,13 @@
 // At the rate of an H200's memory, a thread has under four instructions for a
 // weight of 4 bits. Converting an integer alone takes the time of eight. So a
 // code is put into the bits of a float by one shuffle of bytes, and then takes
-// one multiply-add.
+// one multiply-add. For the matrix unit, a shift and a mask do that to two.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Offload/Emit/Codes.h"
 
 #include "Offload/Analysis/Casts.h"
-#include "Offload/Emit/Quads.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
@@ -150,10 +149,7 @@ std::optional<Codes> Codes::match(const Fusion &fusion, const Reduction &sum,
   codes.words = matrix.element;
   // A product widens its factors by itself, and has no way to say `contract`.
   auto rounding = peelFloatCasts(weight).getDefiningOp<arith::TruncFOp>();
-  bool contracts =
-      rounding && arith::bitEnumContainsAll(rounding.getFastmath().value_or(
-                                                arith::FastMathFlags::none),
-                                            arith::FastMathFlags::contract);
+  bool contracts = saysContract(rounding);
   weight = contracts ? rounding.getIn() : weight;
   // The offset cancels a few bits of the sum, which a rounding must hide.
   if (!contracts && !fusion.isCoarse())
@@ -258,51 +254,135 @@ Expression Codes::unpack(Point &point, size_t number, unsigned slot) const {
   return width == 4 ? code : code - (kByteBase + (isSigned ? 128 : 0));
 }
 
-bool Codes::takesQuads(const Target &target, Packet packet) const {
-  auto widening = vector.getDefiningOp<arith::ExtFOp>();
+Value offload::findHalf(Value value) {
+  auto widening = value.getDefiningOp<arith::ExtFOp>();
+  return widening && isa<Float16Type, BFloat16Type>(widening.getIn().getType())
+             ? widening.getIn()
+             : nullptr;
+}
+
+Tuple offload::listElements(ArrayRef<Point *> points, Value value) {
+  Tuple elements;
+  for (unsigned slot : llvm::seq(points.front()->packet.width))
+    for (Point *point : points)
+      elements.push_back(point->b.take(point->get(value), slot));
+  return elements;
+}
+
+bool Codes::fitIn(Type element) const {
+  return !fields.empty() ||
+         APFloat::isRepresentableBy(
+             cast<FloatType>(words.getType()).getFloatSemantics(),
+             cast<FloatType>(element).getFloatSemantics());
+}
+
+/// Whether the codes have 4 bits, and fill their elements.
+bool Codes::areNibbles() const {
   llvm::SmallSet<unsigned, kMostFields> lows;
   for (Field own : fields)
     if (own.width == 4)
       lows.insert(own.low);
-  return target.has(Feature::MmaSync) && widening &&
-         isa<Float16Type, BFloat16Type>(widening.getIn().getType()) &&
-         lows.size() == fields.size() &&
-         4 * lows.size() == words.getType().getIntOrFloatBitWidth() &&
-         fusion->sizes[packet.axis].isMultipleOf(Quads::kLanes * packet.width);
+  return lows.size() == fields.size() &&
+         4 * lows.size() == words.getType().getIntOrFloatBitWidth();
 }
 
-Tuple Codes::sumByQuads(ArrayRef<Point *> points) const {
+/// The last bit of this f16 counts 1, as that of `kNibbleBase` does in a bf16.
+/// Beside so much, a sum would lose bits that f16 keeps, so it is taken off.
+constexpr float kBaseOfF16 = 1024;
+constexpr unsigned kNibblesInWord = 8;
+
+double Codes::getBase(KernelBuilder &b, Type element) const {
+  if (fields.empty() || fields[0].width != 4 ||
+      !(areNibbles() ? element.isBF16() : shuffles(b)))
+    return 0;
+  return kNibbleBase + (fields[0].isSigned ? 8 : 0);
+}
+
+Tuple Codes::unpackPairs(ArrayRef<Point *> points, Type element) const {
   KernelBuilder &b = points.front()->b;
-  size_t count = fields.size(), width = points.front()->packet.width,
-         rows = points.size() / count;
-  Tuple elements(width * count), sums;
-  for (auto [field, point] : llvm::zip(fields, points))
-    for (unsigned slot : llvm::seq(width))
-      elements[slot * count + field.low / 4] =
-          b.take(point->get(vector.getDefiningOp()->getOperand(0)), slot);
-  Quads quads(b, elements);
-  auto getWords = [&](size_t row) {
-    Value all = recast(b, points[std::min(row, rows - 1) * count]->get(words),
-                       b.getI32Type());
-    return llvm::map_to_vector(
-        llvm::seq(elements.size() / Quads::kCodesInWord),
-        [&](unsigned number) { return b.take(all, number); });
+  Tuple all;
+  if (!areNibbles()) {
+    for (unsigned slot : llvm::seq(points.front()->packet.width))
+      for (auto [field, point] : llvm::enumerate(points))
+        all.push_back(convertTo(b, unpack(*point, field, slot), element));
+    return packPairs(b, all);
+  }
+  Value packed = recast(b, points.front()->get(words), b.getI32Type());
+  double number = (element.isF16() ? kBaseOfF16 : kNibbleBase) +
+                  (fields[0].isSigned ? 8 : 0);
+  Expression base = b.index(encodePair(element, number)).toI32();
+  // A mask and a constant would be two instructions. The top bit of the grid's
+  // size is clear, but ptxas cannot tell.
+  if (shuffles(b))
+    base = (b.of(gpu::GridDimOp::create(b, gpu::Dimension::x)).toI32() >> 30) |
+           base;
+  for (int64_t own :
+       llvm::seq(cast<VectorType>(packed.getType()).getShape()[0]))
+    for (unsigned shift : {0, 4, 8, 12}) {
+      Value pair = ((b.of(b.take(packed, own)) >> shift) & 0x000F000F) ^ base;
+      if (element.isF16())
+        pair = b.take(
+            recast(b, b.of(recast(b, pair, element)) - number, b.getI32Type()),
+            0);
+      all.push_back(pair);
+    }
+  return all;
+}
+
+Tuple Codes::orderPairs(ArrayRef<Point *> points, Value value) const {
+  Tuple given = listElements(points, value), ordered = given;
+  if (areNibbles())
+    for (auto [number, element] : llvm::enumerate(given)) {
+      size_t field = number % fields.size(),
+             nibble = number - field + fields[field].low / 4,
+             own = nibble % kNibblesInWord;
+      ordered[nibble - own + own % 4 * 2 + own / 4] = element;
+    }
+  return packPairs(points.front()->b, ordered);
+}
+
+/// In `mma.sync`, four neighbouring lanes hold two rows, and also the vector of
+/// the first one's number. So a diagonal of the result has the sums of what
+/// each four lanes hold, whatever that is. The rest is wasted, but a weight
+/// then takes one instruction and not three.
+Tuple Codes::sumByQuads(ArrayRef<Point *> points, const Fragments &unit) const {
+  KernelBuilder &b = points.front()->b;
+  size_t count = fields.size(), rows = points.size() / count;
+  Tuple pairs = orderPairs(points.take_front(count), findHalf(vector)), sums;
+  Expression own = unit.getVector(b) - unit.getResult(b);
+  auto pick = [&](ArrayRef<Value> two) {
+    return b.of(two[0]).unless(own == 1, two[1]);
   };
-  for (size_t row = 0; row < rows; row += 2)
-    llvm::append_range(sums, quads.sum({getWords(row), getWords(row + 1)},
-                                       fields[0].isSigned));
+  auto unpackRow = [&](size_t row) {
+    return unpackPairs(points.slice(std::min(row, rows - 1) * count, count),
+                       unit.element);
+  };
+  for (size_t row = 0; row < rows; row += 2) {
+    Tuple all = unit.multiply(b, {unpackRow(row), unpackRow(row + 1)}, pairs,
+                              unit.createZeros(b));
+    sums.append({pick(all), pick(ArrayRef(all).drop_front(2))});
+  }
   sums.truncate(rows);
+  Expression ofVector = pick(unit.sum(b, pairs));
   for (auto [row, sum] : llvm::enumerate(sums))
-    sum = b.of(sum).of(0).unless(
-        quads.hasSums, finish(*points[row * count], b.of(sum), quads.ofVector));
+    sum = ofVector.of(0).unless(
+        own < 2,
+        finish(*points[row * count],
+               ofVector.fma(-getBase(b, unit.element), sum), ofVector));
   return sums;
 }
 
 /// The rows go in step, so that each element of the vector is needed only once.
 Tuple Codes::sum(ArrayRef<Point *> points) const {
   KernelBuilder &b = points.front()->b;
-  if (takesQuads(b.target, points.front()->packet))
-    return sumByQuads(points);
+  Packet packet = points.front()->packet;
+  if (Value half = findHalf(vector);
+      half && areNibbles() && b.target.has(Feature::MmaSync))
+    if (std::optional<Fragments> unit =
+            Fragments::find(b.target, half.getType());
+        unit &&
+        fusion->sizes[packet.axis].isMultipleOf(unit->parts * packet.width))
+      return sumByQuads(points, *unit);
   size_t count = std::max<size_t>(fields.size(), 1);
   Expression ofVector =
       b.of(arith::ConstantOp::create(b, b.getF32FloatAttr(-0.0)));

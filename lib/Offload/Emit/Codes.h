@@ -7,6 +7,7 @@
 #ifndef LANEWISE_LIB_OFFLOAD_EMIT_CODES_H
 #define LANEWISE_LIB_OFFLOAD_EMIT_CODES_H
 
+#include "Offload/Emit/Fragments.h"
 #include "Offload/Emit/Point.h"
 
 namespace mlir::lane::offload {
@@ -22,14 +23,20 @@ public:
                                     const Access &matrix, int field, int along);
 
   /// The terms of one thread in each of some rows, which have a point for each
-  /// field.
+  /// field. All lanes of a subgroup must call it.
   Tuple sum(ArrayRef<Point *> points) const;
-  /// Whether `sum` takes the matrix unit, for threads that each have a
-  /// `packet`. All lanes of a subgroup must then call it.
-  bool takesQuads(const Target &target, Packet packet) const;
   /// Does to a sum of bare codes what the formula does to each code.
   Expression finish(Point &point, Expression ofCodes,
                     Expression ofVector) const;
+
+  /// Whether the float `element` has the value of each code.
+  bool fitIn(Type element) const;
+  /// The codes of one row as words of two such floats, each of which is too
+  /// large by `getBase`. `points` has one for each field.
+  Tuple unpackPairs(ArrayRef<Point *> points, Type element) const;
+  double getBase(KernelBuilder &b, Type element) const;
+  /// The elements of `value` as words, in the order of those.
+  Tuple orderPairs(ArrayRef<Point *> points, Value value) const;
 
   /// Where a code lies in its element.
   struct Field {
@@ -41,7 +48,8 @@ public:
 
 private:
   bool findFields(Value integer, bool isSigned, int field);
-  Tuple sumByQuads(ArrayRef<Point *> points) const;
+  bool areNibbles() const;
+  Tuple sumByQuads(ArrayRef<Point *> points, const Fragments &unit) const;
   Expression unpack(Point &point, size_t number, unsigned slot) const;
 
   const Fusion *fusion;
@@ -50,6 +58,12 @@ private:
   /// that the code comes through.
   SmallVector<std::pair<Operation *, unsigned>> steps;
 };
+
+/// The float of 16 bits that `value` is a widening of, if any.
+Value findHalf(Value value);
+/// The elements of `value` in all slots of `points`, the points of each slot
+/// side by side.
+Tuple listElements(ArrayRef<Point *> points, Value value);
 
 } // namespace mlir::lane::offload
 

@@ -6,6 +6,7 @@
 
 #include "Offload/Emit/KernelBuilder.h"
 
+#include "Conversion/TileConversion.h"
 #include "Offload/HostCode.h"
 #include "Tiles/Steps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -54,6 +55,9 @@ gpu::GPUFuncOp KernelModule::insert(gpu::GPUFuncOp kernel) {
 void KernelModule::finish() {
   if (!module)
     return;
+  // Users may keep this IR, so it has no op of the internal dialect.
+  for (auto kernel : module.getOps<gpu::GPUFuncOp>())
+    convertTiles(Kernel(kernel, target));
   simplify(module);
   IRRewriter rewriter(module.getContext());
   DominanceInfo dominance;

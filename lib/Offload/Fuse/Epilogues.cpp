@@ -164,11 +164,6 @@ bool EpilogueMerger::addSums(Block &part) {
     if (!sum) {
       row->insert_range(columns);
       IRMapping mapping = cloneFormula(b, op.getPart(), *row);
-      for (const Reduction &reduction : own.reductions)
-        if (own.getAxes(reduction.getResult()) != 0)
-          cast<fuse::ReduceOp>(mapping.lookup(reduction.op))
-              .getAtMutable()
-              .assign(fusion.indices);
       sum = mapping.lookupOrDefault(own.outputs.front().element);
     }
     read.replaceAllUsesWith(sum);

@@ -14,20 +14,38 @@
 #include "Offload/Fuse/Marks.h"
 #include "Offload/Fuse/Reads.h"
 #include "Offload/Fuse/Steps.h"
-#include "Offload/Schedules/MatVec/Kernel.h"
+#include "Offload/Schedules/MatVec/Match.h"
 #include "Offload/Schedules/Schedule.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
-static bool runsAlongRows(const Fusion &fusion, const Access &matrix) {
+/// The reduced axis along which `matrix` is contiguous, or `kNoAxis`.
+static int findRun(const Fusion &fusion, const Access &matrix) {
   Spot spot = Spot::of(cast<ReadOp>(matrix.op)).peelViews();
   for (const Subscript &subscript : llvm::reverse(spot.subscripts))
     for (auto [index, factor] : subscript.terms)
-      if (factor == 1)
-        return getAxes(fusion.findAxis(index)) & fusion.reduced;
-  return false;
+      if (int axis = fusion.findAxis(index); factor == 1)
+        return getAxes(axis) & fusion.reduced ? axis : kNoAxis;
+  return kNoAxis;
+}
+
+/// Whether any matrix unit takes the terms from registers, and is then faster
+/// than with tiles. No workgroups share a row.
+static bool suitsSeveral(const Fusion &fusion, const MatVecAxes &axes) {
+  constexpr int64_t kLeastLength = 512, kLongestShape = 32, kDeepestStep = 32,
+                    kMostPlain = 16;
+  int along = findRun(fusion, axes.matrix);
+  if (along == kNoAxis)
+    along = listAxes(getAxes(axes.matrix.axes) & fusion.reduced).back();
+  auto count = [&](Axes own) { return fusion.getSize(own).getStatic(); };
+  SmallVector<Factors, 2> factors = Factors::findAll(fusion, along);
+  return !factors.empty() &&
+         (factors.front().codes || count(axes.vectors) <= kMostPlain) &&
+         count(getAxes({along, axes.field})) % kDeepestStep == 0 &&
+         count(fusion.reduced) >= kLeastLength &&
+         count(fusion.reduced) <= kLongestShape * count(axes.rows);
 }
 
 /// Reads a constant whose rows lie side by side from a transposed copy, which
@@ -36,7 +54,7 @@ static bool repack(Editor &editor, const Fusion &fusion, const Access &matrix) {
   auto read = cast<ReadOp>(matrix.op);
   if (!isConstant(Spot::of(read).peelViews().tensor))
     return false;
-  SmallVector<int> axes = listAxes(fusion.kept);
+  SmallVector<int> axes = listAxes(getAxes(matrix.axes) & fusion.kept);
   axes.append(listAxes(getAxes(matrix.axes) & fusion.reduced));
   Shape shape =
       llvm::map_to_vector(axes, [&](int axis) { return fusion.sizes[axis]; });
@@ -65,47 +83,71 @@ static bool repack(Editor &editor, const Fusion &fusion, const Access &matrix) {
 /// Fewer rows need to be split, and shorter ones leave most threads idle.
 static bool isMatVec(Editor &editor, FusionOp op) {
   constexpr double kLeastRows = 128, kLeastLength = 128;
-  if (&findSchedule(op) != &getRowsSchedule() || op.getRequest())
+  bool isProduct = &findSchedule(op) == &getProductSchedule();
+  if (op.getRequest() ||
+      (!isProduct && &findSchedule(op) != &getRowsSchedule()))
     return false;
   Fusion fusion(op.getPart(), editor.sizes);
-  if (!getMatVecSchedule().accepts(fusion).empty() ||
-      !fusion.getSize(fusion.getAllAxes()).getConstant() ||
-      guess(fusion.getSize(fusion.kept)) < kLeastRows ||
-      guess(fusion.getSize(fusion.reduced)) < kLeastLength)
+  if (!getMatVecSchedule().accepts(fusion).empty() || fusion.getWindowAxes())
     return false;
-  const Access *matrix = findMatrix(fusion, *findRowSums(fusion).front());
+  MatVecAxes axes(fusion);
+  if (guess(fusion.getSize(axes.rows)) < kLeastRows ||
+      guess(fusion.getSize(fusion.reduced)) < kLeastLength ||
+      (axes.vectors ? !suitsSeveral(fusion, axes) : isProduct))
+    return false;
+  const Access *matrix = &axes.matrix;
   // A read that runs backwards will become a gather.
   for (const Subscript &subscript : getSubscripts(matrix->op))
     if (llvm::any_of(subscript.terms,
                      [](auto term) { return term.second < 0; }))
       return false;
-  if (!runsAlongRows(fusion, *matrix) && !repack(editor, fusion, *matrix))
+  if (findRun(fusion, *matrix) == kNoAxis && !repack(editor, fusion, *matrix))
     return false;
   for (const Reduction *sum : llvm::drop_begin(findRowSums(fusion)))
     if (const Access *other = findMatrix(fusion, *sum);
-        other && other != matrix && !runsAlongRows(fusion, *other))
+        other && other != matrix && findRun(fusion, *other) == kNoAxis)
       repack(editor, fusion, *other);
   return true;
 }
 
-/// The reads of the one result of `op`, if that is a vector that only products
-/// take, each along its own columns.
+/// Whether `read` takes each vector of `op` as one of its own, along its
+/// columns.
+static bool takesAsVectors(const Fusion &own, ReadOp read,
+                           const Fusion &fusion) {
+  auto op = cast<FusionOp>(fusion.body->getParentOp());
+  std::optional<DenseMap<Value, Subscript>> place = findPlace(read, op);
+  Axes vectors = MatVecAxes(own).vectors;
+  return place && visitsEachOnce(read, op) &&
+         own.getAxes(read) == (own.reduced | vectors) &&
+         llvm::all_of(*place, [&](const auto &entry) {
+           bool isKept = getAxes(fusion.findAxis(entry.first)) & fusion.kept;
+           return llvm::all_of(entry.second.terms, [&](auto term) {
+             return isKept == bool(getAxes(own.findAxis(term.first)) & vectors);
+           });
+         });
+}
+
+/// The reads of the one result of `op`, if that is a few vectors that only
+/// products take.
 static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op,
                                       SmallVectorImpl<Operation *> &views) {
   constexpr size_t kMostOps = 64;
+  // With more vectors, a launch costs less than repeating them.
+  constexpr double kMostComputed = 8;
   if (&findSchedule(op) != &getRowsSchedule() || op.getNumResults() != 1 ||
       op.getRequest() || !isWhole(op, 0) || holds(op, touchesMemory) ||
       !llvm::hasNItemsOrLess(op.getPart(), kMostOps))
     return {};
   Fusion fusion(op.getPart(), editor.sizes);
-  if (fusion.kept != 0 || !fusion.storesReducedAxes() ||
+  if (guess(fusion.getSize(fusion.kept)) > kMostComputed ||
+      !fusion.storesReducedAxes() ||
       fusion.getAxes(fusion.outputs.front().element) != fusion.getAllAxes() ||
-      fusion.reduced != fusion.getAllAxes() ||
+      (fusion.kept | fusion.reduced) != fusion.getAllAxes() ||
       llvm::any_of(op.getPart(), [&](Operation &inner) {
         // Each workgroup repeats it, so only what is done once may be costly.
         return inner.getNumRegions() != 0 ||
                !(isa<AxisOp, ReadOp, WriteOp>(inner) || isCheap(&inner) ||
-                 fusion.getAxes(inner.getResult(0)) == 0);
+                 !(fusion.getAxes(inner.getResult(0)) & fusion.reduced));
       }))
     return {};
   SmallVector<ReadOp> reads;
@@ -117,8 +159,10 @@ static SmallVector<ReadOp> findTakers(Editor &editor, FusionOp op,
         !mayShareKernel(op, taker) || !editor.findUpdatedOrigins(taker).empty())
       return {};
     Fusion own(taker.getPart(), editor.sizes);
-    if (own.getAxes(read) != own.reduced || !findPlace(read, op) ||
-        !visitsEachOnce(read, op) ||
+    // Codes leave no instructions over for several vectors.
+    if (!takesAsVectors(own, read, fusion) ||
+        (fusion.kept != 0 && !isa<Float16Type, BFloat16Type>(
+                                 MatVecAxes(own).matrix.getElementType())) ||
         own.inputs.size() + fusion.inputs.size() > kMostOperands)
       return {};
     reads.push_back(read);
@@ -148,14 +192,6 @@ static void computeInTakers(Editor &editor, FusionOp op,
     CodeBuilder b(read.getLoc(), read);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): each taker has one.
     IRMapping mapping = cloneFormula(b, op.getPart(), *findPlace(read, op));
-    Tuple columns;
-    for (auto axis : taker.getPart().getOps<AxisOp>())
-      if (axis.getReduced())
-        columns.push_back(axis);
-    for (const Reduction &reduction : fusion.reductions)
-      cast<fuse::ReduceOp>(mapping.lookup(reduction.op))
-          .getOverMutable()
-          .assign(columns);
     read.replaceAllUsesWith(
         mapping.lookupOrDefault(fusion.outputs.front().element));
     read.erase();
@@ -166,12 +202,71 @@ static void computeInTakers(Editor &editor, FusionOp op,
   }
 }
 
+/// A norm may also store the sum that it is taken of. If a product gives a term
+/// of that, this lets a map store it, which can become that one's epilogue.
+static FusionOp leaveResidual(Editor &editor, FusionOp op) {
+  if (&findSchedule(op) != &getRowsSchedule() || op.getNumResults() != 2 ||
+      op.getRequest() || !isWhole(op, 0) || !isWhole(op, 1) ||
+      holds(op, touchesMemory))
+    return op;
+  Fusion fusion(op.getPart(), editor.sizes);
+  const Access &sum = fusion.outputs.front();
+  SetVector<Value> slice = fusion.getSlice(sum.element);
+  auto isProduct = [&](Value value) {
+    auto read = value.getDefiningOp<ReadOp>();
+    Operation *source = read ? read.getSource().getDefiningOp() : nullptr;
+    while (isView(source))
+      source = source->getOperand(0).getDefiningOp();
+    auto maker = dyn_cast_if_present<FusionOp>(source);
+    SmallVector<Operation *> views;
+    return maker && &findSchedule(maker) == &getMatVecSchedule() &&
+           maker.getNumResults() == 1 &&
+           collectUsers(maker.getResult(0), views).size() == 1;
+  };
+  if (fusion.outputs.size() != 2 || llvm::none_of(slice, isProduct) ||
+      fusion.getAxes(sum.element) != fusion.getAllAxes() ||
+      !llvm::all_of(slice, [&](Value value) {
+        return !fusion.findReduction(value.getDefiningOp());
+      }))
+    return op;
+  auto write = cast<WriteOp>(sum.op),
+       other = cast<WriteOp>(fusion.outputs.back().op);
+  Tuple olds = {op.getResult(write.getOutput().value_or(0)),
+                op.getResult(other.getOutput().value_or(0))};
+  CodeBuilder b(op.getLoc(), op);
+  auto keepOnly = [&](Value old, std::unique_ptr<Block> part, WriteOp dropped) {
+    dropped.erase();
+    (*part->getOps<WriteOp>().begin()).setOutput(0);
+    eraseUnused(*part);
+    FusionOp fresh = createLike(
+        b, op, op.getOutputs()[cast<OpResult>(old).getResultNumber()],
+        part.release());
+    editor.replace(old, fresh.getResult(0));
+    return fresh;
+  };
+  std::unique_ptr<Block> part = clonePart(op.getPart());
+  for (auto axis : part->getOps<AxisOp>())
+    axis.setReduced(false);
+  WriteOp second = *std::next(part->getOps<WriteOp>().begin());
+  FusionOp map = keepOnly(olds[0], std::move(part), second);
+  map.setKind(getMapSchedule().name);
+  CodeBuilder there(write.getLoc(), sum.element.getDefiningOp());
+  write.getElement().replaceAllUsesWith(
+      createRead(there, map.getResult(0), getSubscripts(write)));
+  part = clonePart(op.getPart());
+  WriteOp first = *part->getOps<WriteOp>().begin();
+  FusionOp norm = keepOnly(olds[1], std::move(part), first);
+  editor.retire(op);
+  return norm;
+}
+
 void offload::formMatVecs(Editor &editor) {
   SmallVector<FusionOp> ops = collectHostOps<FusionOp>(editor.function);
   for (FusionOp op : ops)
     if (isMatVec(editor, op))
       op.setKind(getMatVecSchedule().name);
   for (FusionOp op : ops) {
+    op = leaveResidual(editor, op);
     SmallVector<Operation *> views;
     SmallVector<ReadOp> reads = findTakers(editor, op, views);
     if (reads.empty())

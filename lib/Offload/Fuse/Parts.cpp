@@ -93,11 +93,23 @@ IRMapping offload::cloneFormula(CodeBuilder &b, Block &part,
   for (auto axis : part.getOps<AxisOp>())
     if (auto given = known.find(axis); given != known.end())
       mapping.map(axis, given->second.build(b));
+  auto findAxes = [&](ValueRange olds) {
+    SetVector<Value> axes;
+    for (Value old : olds)
+      axes.insert_range(
+          llvm::make_first_range(known.lookup_or(old, Subscript(old)).terms));
+    return axes.takeVector();
+  };
   for (Operation &op : part) {
     auto read = dyn_cast<ReadOp>(op);
     if (!read) {
       if (!isa<AxisOp, WriteOp>(op))
         b.clone(op, mapping);
+      if (auto old = dyn_cast<fuse::ReduceOp>(op)) {
+        auto fresh = cast<fuse::ReduceOp>(mapping.lookup(&op));
+        fresh.getOverMutable().assign(findAxes(old.getOver()));
+        fresh.getAtMutable().assign(findAxes(old.getAt()));
+      }
       continue;
     }
     for (Value index : read.getIndices())

@@ -70,8 +70,8 @@ void inlineMaps(Editor &editor);
 /// Lets each scan and sort compute the maps that follow it.
 void absorbConsumers(Editor &editor);
 
-/// Finds the reductions that multiply a matrix by a vector, and lets them
-/// compute that vector.
+/// Finds the reductions and the products that multiply a matrix by a few
+/// vectors, and lets them compute those.
 void formMatVecs(Editor &editor);
 /// Lets each of those compute the one map that reads its result.
 void absorbEpilogues(Editor &editor);

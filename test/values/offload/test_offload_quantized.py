@@ -8,6 +8,8 @@ from offload.linalg_program import OFFLOAD_TARGETS, Program, Size, offload
 from offload.test_offload_rows import OffloadTest, normal
 from tile_ops.matmul import draw
 
+SPELLINGS = "stacked", "words", "signed words", "shorts", "bytes", "unsigned bytes", "floats"
+
 
 def round_loosely(p, x, half="bf16"):
     return p.map(f"%r0 = arith.truncf %x0 fastmath<contract> : f32 to {half}", x, element=half)
@@ -51,6 +53,15 @@ def draw_codes(p, spelling, rows, groups, length=64):
         blank = p.empty([*given.sizes, Size(fields)], "f32")
         [result] = p.generic(["ngj"], "ngjr", [given], body, [blank])
     return p.collapse(result, [[0], [1], [2, 3]]), codes.reshape(rows, groups, length)
+
+
+def draw_weights(p, spelling, rows, groups, half="bf16", seed=0, length=64):
+    codes, values = draw_codes(p, spelling, rows, groups, length)
+    zeros = draw(rows, groups, 1, seed=seed)
+    scales = 2.0 ** draw(rows, groups, 1, most=1, seed=1)
+    weights = p.map("arith.mulf", p.map("arith.subf", codes, p.argument(zeros)), p.argument(scales))
+    matrix = p.collapse(round_loosely(p, weights, half), [[0], [1, 2]])
+    return matrix, ((values - zeros) * scales).reshape(rows, -1)
 
 
 def draw_packed_product(seed):
@@ -105,32 +116,21 @@ class QuantizedTest(OffloadTest):
     """All numbers are small integers, so that the results are exact."""
 
     targets = OFFLOAD_TARGETS
-    SPELLINGS = "stacked", "words", "signed words", "shorts", "bytes", "unsigned bytes", "floats"
-
-    def draw_weights(self, p, spelling, rows, groups, half="bf16", seed=0, length=64):
-        codes, values = draw_codes(p, spelling, rows, groups, length)
-        zeros = draw(rows, groups, 1, seed=seed)
-        scales = 2.0 ** draw(rows, groups, 1, most=1, seed=1)
-        weights = p.map(
-            "arith.mulf", p.map("arith.subf", codes, p.argument(zeros)), p.argument(scales)
-        )
-        matrix = p.collapse(round_loosely(p, weights, half), [[0], [1, 2]])
-        return matrix, ((values - zeros) * scales).reshape(rows, -1)
 
     def build(self, spelling, rows, groups, x, half="bf16"):
         p = Program()
-        matrix, weights = self.draw_weights(p, spelling, rows, groups, half)
+        matrix, weights = draw_weights(p, spelling, rows, groups, half)
         p.give(p.contract("nk,mk->mn" if x.ndim == 2 else "nk,k->n", matrix, p.argument(x, half)))
         return p, weights
 
     def test_few_rows_multiply_bare_codes(self):
         shapes = [
             (2, 130, 3, "bf16"),
-            (8, 512, 40, "f16"),
+            (33, 512, 40, "f16"),
             (37, 200, 9, "bf16"),
             (70, 96, 2, "f16"),
         ]
-        for spelling in self.SPELLINGS:
+        for spelling in SPELLINGS:
             for batch, rows, groups, half in sample(shapes, 2, spelling):
                 x = draw(batch, 64 * groups, most=2)
                 # A byte less its zero point is too long for bf16.
@@ -138,16 +138,16 @@ class QuantizedTest(OffloadTest):
                 p, weights = self.build(spelling, rows, groups, x, exact)
                 self.check(p, x @ weights.T)
                 said = offload(p.source(), Target.parse("sm90"), "explain=true")[1]
-                is_bare = batch <= 64 and spelling in self.SPELLINGS[:4]
+                is_bare = batch <= 64 and spelling in SPELLINGS[:4]
                 self.assertEqual("of bare codes" in said, is_bare)
         for target in self.targets:
-            source = self.build("words", 256, 8, draw(8, 512))[0].source()
+            source = self.build("words", 256, 8, draw(40, 512))[0].source()
             assemble(offload(source, target)[0], target)
 
     def test_a_gate_of_two_packed_matrices(self):
         p, x = Program(), draw(8, 256, most=1)
         given = p.argument(x, "bf16")
-        (gate, a), (up, b) = (self.draw_weights(p, "stacked", 192, 4, seed=n) for n in (0, 1))
+        (gate, a), (up, b) = (draw_weights(p, "stacked", 192, 4, seed=n) for n in (0, 1))
         p.give(p.map("arith.subf", *(p.contract("mk,nk->mn", given, w) for w in (gate, up))))
         self.check(p, x @ (a - b).T)
         self.assertIn("of bare codes", offload(p.source(), Target.parse("sm90"), "explain=true")[1])
@@ -160,7 +160,7 @@ class QuantizedTest(OffloadTest):
             self.check(p, (weights * x[:, None]).sum(2))
 
     def test_each_spelling_takes_one_shuffle_for_a_code(self):
-        for spelling in self.SPELLINGS:
+        for spelling in SPELLINGS:
             for rows, groups in sample([(130, 3), (2200, 2), (128, 140)], 1, spelling):
                 x = draw(64 * groups, most=2)
                 p, weights = self.build(spelling, rows, groups, x)
@@ -174,11 +174,11 @@ class QuantizedTest(OffloadTest):
 
     def test_groups_of_128_take_the_matrix_unit_and_batches_of_rows(self):
         shapes = [(131, 3, "bf16"), (2210, 9, "f16"), (1100, 70, "bf16"), (140, 130, "f16")]
-        for spelling in self.SPELLINGS[:4]:
+        for spelling in SPELLINGS[:4]:
             for rows, groups, half in sample(shapes, 2, spelling):
                 p, x = Program(), draw(128 * groups, most=2) * 1.0
                 x[200] = np.inf if rows == 131 else 1
-                matrix, weights = self.draw_weights(p, spelling, rows, groups, half, length=128)
+                matrix, weights = draw_weights(p, spelling, rows, groups, half, length=128)
                 p.give(p.contract("nk,k->n", matrix, p.argument(x, half)))
                 with np.errstate(invalid="ignore"):
                     self.check(p, (weights * x).sum(1), kernels="matvec")
@@ -193,7 +193,7 @@ class QuantizedTest(OffloadTest):
         for _ in range(60):
             gain = p.argument(draw(128), "bf16")
             x = p.map("arith.mulf", x, gain)
-            parts = [self.draw_weights(p, "stacked", rows, 2)[0] for rows in (128, 136, 144)]
+            parts = [draw_weights(p, "stacked", rows, 2)[0] for rows in (128, 136, 144)]
             x, *others = (p.cast(p.contract("nk,k->n", own, x), "bf16") for own in parts)
             results += others
         text = offload(p.give(x, *results).source(), Target.parse("sm90"))[0]

@@ -134,7 +134,12 @@ private:
   Tuple placeStep(Tuple place, Expression step);
   Tuple placeField(Tuple place, unsigned number);
   Value computeScale(Point &point, Value scale);
+  Tuple computeScales(Point &point);
+  Value promote(Value sum, Value added, ValueRange scales);
   Tuple addStep(Point &point, Value stream, Tuple sums);
+  bool takesPairs() const;
+  Value addPairs(Point &outer, Value stream, Expression first, Expression pairs,
+                 Value zeros);
   Tuple addBareCodes(Point &point, const Packed &packed, ValueRange tiles,
                      Tuple sums);
   template <typename Factor, typename Get>
@@ -340,6 +345,26 @@ Tuple ProductKernel::addBareCodes(Point &point, const Packed &packed,
   return sums;
 }
 
+Tuple ProductKernel::computeScales(Point &point) {
+  Tuple scales;
+  for (Value scale : matrices.products.front().scales)
+    if (scale)
+      scales.push_back(computeScale(point, scale));
+  return scales;
+}
+
+Value ProductKernel::promote(Value sum, Value added, ValueRange scales) {
+  Tuple parts = {sum, added};
+  llvm::append_range(parts, scales);
+  return mapElements(b, result, parts, [&](ArrayRef<Expression> own) -> Value {
+    if (schedule.takesThirds)
+      return addProductOfThirds(own[0], own[1]);
+    if (scales.empty())
+      return own[0] + own[1];
+    return own[1].fma(scales.size() == 1 ? own[2] : own[2] * own[3], own[0]);
+  });
+}
+
 Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
   ValueRange tiles;
   if (stream)
@@ -354,23 +379,68 @@ Tuple ProductKernel::addStep(Point &point, Value stream, Tuple sums) {
   // need the place of an operand.
   bool overlaps = !promotes && areDirect();
   // The scales are loaded while the multiply runs.
-  Tuple scales;
-  for (Value scale : matrices.products.front().scales)
-    if (scale)
-      scales.push_back(computeScale(point, scale));
-  auto promote = [&](ArrayRef<Expression> own) -> Value {
-    if (schedule.takesThirds)
-      return addProductOfThirds(own[0], own[1]);
-    if (scales.empty())
-      return own[0] + own[1];
-    return own[1].fma(scales.size() == 1 ? own[2] : own[2] * own[3], own[0]);
-  };
+  Tuple scales = computeScales(point);
   for (auto [sum, own] : llvm::zip_equal(sums, added)) {
-    Tuple parts = {sum, MmaWaitOp::create(b, own, overlaps ? sums.size() : 0)};
-    parts.append(scales);
-    sum = promotes ? mapElements(b, result, parts, promote) : parts[1];
+    own = MmaWaitOp::create(b, own, overlaps ? sums.size() : 0);
+    sum = promotes ? promote(sum, own, scales) : own;
   }
   return sums;
+}
+
+/// Whether wgmma would idle while a step's sum is added, and the registers have
+/// room for the sum of a second step.
+bool ProductKernel::takesPairs() const {
+  constexpr int64_t kMostRegisters = 64, kLeastStages = 4;
+  return promotes && areDirect() && !schedule.takesThirds && !matrices.packed &&
+         matrices.products.size() == 1 && b.target.has(Feature::Wgmma) &&
+         schedule.stages >= kLeastStages &&
+         int64_t(schedule.rows) * schedule.columns <=
+             kMostRegisters * schedule.threads;
+}
+
+/// Each trip starts two steps, and loads the scales of the next two.
+Value ProductKernel::addPairs(Point &outer, Value stream, Expression first,
+                              Expression pairs, Value zeros) {
+  auto atStep = [&](Expression step, auto use) {
+    Tuple at = placeStep(outer.place, step + first);
+    Point point(outer, getAxes(matrices.outer), at);
+    point.place = at;
+    use(point);
+  };
+  auto loadScales = [&](Expression pair) {
+    Tuple all;
+    for (int own : {0, 1})
+      atStep(pair * 2 + own,
+             [&](Point &point) { all.append(computeScales(point)); });
+    return all;
+  };
+  auto addPair = [&](Expression pair, Tuple olds) {
+    auto turn = InTurnOp::create(b, SmallVector(2, zeros.getType()));
+    b.createBlock(&turn.getBody());
+    Tuple added;
+    for (int own : {0, 1})
+      atStep(pair * 2 + own, [&](Point &point) {
+        added.append(startMultiplies(
+            point, RingWaitOp::create(b, stream).getTiles(), {zeros}));
+      });
+    YieldOp::create(b, added);
+    b.setInsertionPointAfter(turn);
+    Tuple news = loadScales((pair + 1).apply<arith::MinUIOp>(pairs - 1));
+    Value sum = olds.pop_back_val();
+    size_t count = olds.size() / 2;
+    for (auto [number, own] : llvm::enumerate(turn.getResults()))
+      sum = promote(sum, MmaWaitOp::create(b, own, 1 - number),
+                    ArrayRef(olds).slice(number * count, count));
+    news.push_back(sum);
+    return news;
+  };
+  auto addAll = [&] {
+    Tuple start = loadScales(b.index(0));
+    start.push_back(zeros);
+    return Tuple{
+        b.iterate(b.index(0), pairs, b.index(1), start, addPair).back()};
+  };
+  return b.choose(pairs > 0, addAll, [&] { return Tuple{zeros}; })[0];
 }
 
 /// Each thread loads the factors of its own elements, one term at a time.
@@ -429,7 +499,10 @@ void ProductKernel::run(Point &root, Expression task) {
   for (const Contraction &product : matrices.products)
     empty.push_back(
         splat(b, result, b.getZeroAttr(getSumType(product.element))));
-  Tuple sums = b.iterate(b.index(0), steps, b.index(1), empty,
+  Expression pairs = takesPairs() ? steps / 2 : b.index(0);
+  if (takesPairs())
+    empty = {addPairs(outer, stream, first, pairs, empty.front())};
+  Tuple sums = b.iterate(pairs * 2, steps, b.index(1), empty,
                          [&](Expression step, Tuple olds) {
                            Tuple at = placeStep(place, step + first);
                            Point point(outer, getAxes(matrices.outer), at);

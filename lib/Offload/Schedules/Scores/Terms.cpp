@@ -96,7 +96,8 @@ static void shortenPowers(Region &map) {
                                     : nullptr) {
       CodeBuilder b(op.getLoc(), &op);
       Expression rest = b.of(op.getOperand(1));
-      op.getResult(0).replaceAllUsesWith(b.of(scaling.getLhs())
+      op.getResult(0).replaceAllUsesWith(
+          b.of(scaling.getLhs())
               .fma(scaling.getRhs(), isa<arith::SubFOp>(op)
                                          ? rest.apply<arith::NegFOp>()
                                          : rest));
