@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import sys
 import unittest
 import warnings
@@ -63,9 +64,31 @@ class DecoderTest(unittest.TestCase):
             with warnings.catch_warnings(record=True) as said:
                 warnings.simplefilter("always")
                 module = lanewise.export(model, (x,), target=target, embed=False, explain=True)
-            self.assertIn("of bare codes", "".join(str(own.message) for own in said))
+            self.assertRegex("".join(str(own.message) for own in said), "bare codes|all 8 vectors")
             actual = module.forward(x, *model.buffers())
             torch.testing.assert_close(actual.double(), model(x.double()), rtol=2**-8, atol=0.01)
+
+    def test_a_small_batch_takes_six_launches_a_layer(self):
+        """Also where no heads share their keys."""
+        for batch, key_heads, target in (3, 8, "sm90"), (8, 2, "gfx942"):
+            torch.manual_seed(0)
+            sizes = dict(hidden_size=512, intermediate_size=512, head_dim=64)
+            sizes |= dict(num_key_value_heads=key_heads, initializer_range=0.04)
+            config = transformers.AutoConfig.for_model("llama", **SIZES | sizes)
+            model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+            step = Step(model.eval().requires_grad_(False), batch, 256)
+            step(torch.randint(200, (batch, 130)))
+            tokens, state = torch.randint(200, (batch, 1)), [own.clone() for own in step.buffers()]
+            with warnings.catch_warnings(record=True) as said:
+                warnings.simplefilter("always")
+                module = lanewise.export(step, (tokens,), target, embed=False, explain=True)
+            summary = re.search(r"(\d+) launches", "".join(str(own.message) for own in said))
+            # Seven are outside the layers.
+            self.assertLessEqual(int(summary[1]), 7 + 6 * config.num_hidden_layers)
+            actual = module.forward(tokens, *step.parameters(), *state)[0]
+            torch.testing.assert_close(actual, step(tokens)[0], rtol=0, atol=0.05)
+            for own, expected in zip(state, step.buffers(), strict=True):
+                torch.testing.assert_close(own, expected, rtol=0, atol=0.05)
 
     def test_greedy_tokens_on_both_vendors(self):
         for kind, batch, target in (

@@ -44,6 +44,7 @@ private:
   Tuple cloneBody(const Member &member, IRMapping &mapping);
   void addReductions(ArrayRef<Carried> all, Tuple over, Tuple at);
   void add(const Member &member);
+  void addQuery();
 
   Formula &formula;
   const Group &group;
@@ -301,6 +302,32 @@ void FormulaBuilder::add(const Member &member) {
   }
 }
 
+/// Puts `group.query` into all reductions and writes, and into the reads of the
+/// query, which have an inner axis and no reduced one. It steps by whole rows.
+void FormulaBuilder::addQuery() {
+  constexpr int64_t kRow = 256;
+  Value index = indices[group.query];
+  for (Operation &op : *formula.body) {
+    if (auto reduce = dyn_cast<fuse::ReduceOp>(op))
+      reduce.getAtMutable().append(index);
+    if (!isa<ReadOp, WriteOp>(op))
+      continue;
+    Subscripts all = offload::getSubscripts(&op);
+    Subscript *row = isa<WriteOp>(op) && !all.empty() ? &all.back() : nullptr;
+    Axes used = 0;
+    for (Subscript &subscript : all)
+      for (Value term : llvm::make_first_range(subscript.terms)) {
+        Axes own = getAxes(int(llvm::find(indices, term) - indices.begin()));
+        used |= own;
+        row = own & (group.kept | group.reduced) ? row : &subscript;
+      }
+    if (!row || (used & group.reduced))
+      continue;
+    *row = *row + Subscript(index) * kRow;
+    setSubscripts(&op, all);
+  }
+}
+
 FormulaBuilder::FormulaBuilder(Formula &formula, const Group &group,
                                ValueRange sizes, linalg::FillOp fill)
     : formula(formula), group(group),
@@ -314,6 +341,8 @@ FormulaBuilder::FormulaBuilder(Formula &formula, const Group &group,
     computed[fill.output()] = fill.value();
   for (const Member &member : llvm::reverse(group.getMembers()))
     add(member);
+  if (group.query != kNoAxis)
+    addQuery();
 }
 
 Formula::Formula(const Group &group, ValueRange sizes, linalg::FillOp fill)

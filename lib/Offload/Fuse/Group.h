@@ -51,6 +51,9 @@ struct Group {
   Shape sizes;
   /// As those of a `Fusion`.
   Axes kept = 0, reduced = 0;
+  /// An axis of size 1 that no member has, or `kNoAxis`. It gives attention for
+  /// one query the rows of its tiles.
+  int query = kNoAxis;
   const Schedule *schedule = nullptr;
   /// Why a slower schedule must serve, and for which op.
   std::string obstacle;

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from harness import assemble, sample, split_by_target, tool
 from offload.linalg_program import OFFLOAD_TARGETS, Program, list_launches, offload
-from offload.test_offload_attention import attend, plain
+from offload.test_offload_attention import attend, hide, plain, shifted, softmax
 from offload.test_offload_rows import OffloadTest, normal
 from tile_ops.matmul import draw
 
@@ -128,6 +128,31 @@ class FewQueriesTest(OffloadTest):
             p, expected = attend(plain, (2, 4, keys, 64, 64), element)
             self.check(p, expected, kernels="attention merge", atol=2e-3)
 
+    def test_one_query_for_each_head(self):
+        shapes = [(1, 1, 128, 64, 64), (3, 1, 700, 40, 24), (9, 1, 150, 128, 128)]
+        changes = plain, hide(shifted(99), lambda i, j: j <= i + 99)
+        cases = itertools.product(changes, shapes, ("f16", "bf16"), ((), (0,)))
+        for case in sample(cases, 3):
+            self.check(*attend(*case), kernels="attention( merge)?", atol=6e-3)
+        for target in self.targets:
+            assemble(offload(attend(*case)[0].source(), target)[0], target)
+        self.check(*attend(plain, shapes[1], "f32"), kernels="(?!attention).*", atol=1e-5)
+
+    def test_one_query_may_be_computed_and_its_result_too(self):
+        k, v = normal(4, 200, 32) / 4, normal(4, 200, 48)
+        for q in draw(32) / 4, draw(32, 4) / 4:
+            p, spec = Program(), "d,b->bd" if q.ndim == 1 else "db,b->bd"
+            gains = p.argument(np.arange(4.0), "f16")
+            queries = p.map("arith.mulf", p.argument(q, "f16"), gains, spec=spec)
+            weights = p.cast(
+                p.softmax(p.contract("bd,btd->bt", queries, p.argument(k, "f16"))), "f16"
+            )
+            result = p.contract("bt,bte->eb", weights, p.argument(v, "f16"))
+            p.give(p.concat([p.map("arith.negf", result), result], 1))
+            scores = np.einsum("bd,btd->bt", q.T * np.arange(4)[:, None], k)
+            exact = np.einsum("bt,bte->eb", softmax(scores), v)
+            self.check(p, np.hstack([-exact, exact]), kernels=".*attention.*", atol=4e-3)
+
     def test_parts_that_are_wholly_hidden_add_nothing(self):
         def hide_most(p, scores, values):
             bias = np.where(np.arange(900) // 200 == 2, normal(900) * 20, -np.inf)
@@ -137,7 +162,7 @@ class FewQueriesTest(OffloadTest):
         self.check(p, expected, kernels="attention merge", atol=4e-3)
 
     def test_a_cache_is_read_only_as_far_as_a_length_on_the_device(self):
-        for queries, length in sample(itertools.product((4, 70), (1, 128, 300, 1200)), 3):
+        for queries, length in sample(itertools.product((1, 4, 70), (1, 128, 300, 1200)), 3):
 
             def hide_rest(p, scores, values, length=length):
                 body = """%j = linalg.index 0 : index

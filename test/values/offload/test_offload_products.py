@@ -229,6 +229,21 @@ class ProductTest(OffloadTest):
                 said = offload(p.source(), target, "explain")[1]
                 self.assertEqual("it multiplies the 8-bit floats unscaled" in said, block > 16)
 
+    def test_scaled_steps_start_in_pairs(self):
+        """The last of an odd number is left over."""
+        hopper = Target.parse("sm90")
+        scale = "%wide = arith.extf %x0 : f8E4M3FN to f32\n%r0 = arith.mulf %wide, %x1 : f32"
+        for blocks, split in sample([(2, 1), (4, 1), (5, 1), (7, 3)], 2):
+            p, a, b = Program(), draw(130, blocks, 128), draw(128, blocks, 128, seed=1)
+            scales = 2.0 ** draw(130, blocks, 1, most=2)
+            x = p.map(scale, p.argument(a, "f8E4M3FN"), p.argument(scales), element="f32")
+            y = p.cast(p.argument(b, "f8E4M3FN"), "f32")
+            p.give(p.cast(p.contract("mbk,nbk->mn", x, y), "f16"))
+            p.overrule(f"tile = [64, 64, 128], stages = 4, split = {split}")
+            self.assertIn("lane.in_turn", offload(p.source(), hopper)[0])
+            exact = np.einsum("mbk,nbk->mn", a * scales, b)
+            np.testing.assert_allclose(p.run(hopper)[0], exact, rtol=2**-11)
+
     def test_4_bit_weights_are_unpacked_in_the_product(self):
         m, n, k = 16, 512, 384
         a, scales = draw(m, k), draw(n, k // 128, most=9) / 8

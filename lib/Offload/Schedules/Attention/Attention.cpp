@@ -18,6 +18,9 @@ using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
 
+/// With fewer, one query is as fast in reductions.
+constexpr double kLeastKeys = 128;
+
 namespace {
 class AttentionSchedule : public TileSchedule {
 public:
@@ -31,7 +34,10 @@ public:
   void takeOver(Grouping &grouping, Group &group) const override {
     linalg::GenericOp op = group.getMembers().back().op;
     for (OpOperand *operand : op.getDpsInputOperands())
-      if (group.schedule == &getProductSchedule() && group.claims.size() == 1)
+      if (group.schedule == &getProductSchedule()
+              ? group.claims.size() == 1
+              : group.schedule == &getRowsSchedule() &&
+                    op.getNumDpsInputs() == 2)
         absorb(grouping, group, *operand);
   }
 
@@ -63,9 +69,14 @@ void AttentionSchedule::absorb(Grouping &grouping, Group &product,
   size_t known = group.getMembers().size();
   std::optional<SmallVector<int>> place =
       group.getMembers().back().locate(weights);
-  if (group.schedule != &getProductSchedule() ||
-      !llvm::has_single_bit(group.reduced) || !place ||
+  if (!llvm::has_single_bit(group.reduced) || !place ||
       !grouping.findProducer(weights.get()))
+    return;
+  // With one query, both products multiply a vector, and are reductions so far.
+  bool hasOneQuery = group.schedule == &getRowsSchedule();
+  if (hasOneQuery &&
+      (contains(getAxes(*place), group.kept) ||
+       guess(group.sizes[listAxes(group.reduced).front()]) < kLeastKeys))
     return;
   Axes ofWeights = getAxes(*place);
   auto isLater = [](Operation *lhs, Operation *rhs) {
@@ -94,6 +105,8 @@ void AttentionSchedule::absorb(Grouping &grouping, Group &product,
       continue;
     // The values, queries and keys are operands of a product like any other.
     Axes kept = own.translate(*member, own.kept);
+    if (hasOneQuery && isRows && contains(kept, group.reduced))
+      std::swap(isRows, isProduct);
     if (group.storesAny(op) &&
         ((kept & (group.reduced | hidden)) ||
          !(isRows || (isMap && grouping.findEarlierReduction(op))) ||
@@ -112,14 +125,23 @@ void AttentionSchedule::absorb(Grouping &grouping, Group &product,
   }
   if (hidden == 0 || group.countOperands() > kMostOperands)
     return;
+  if (hasOneQuery) {
+    group.query = int(group.sizes.size());
+    group.kept |= getAxes(group.query);
+    group.sizes.push_back(1);
+  }
   Draft draft(group);
   if (!draft.fusion)
     return;
   llvm::Expected<Attention> attention = Attention::match(*draft.fusion);
   if (!attention) {
-    product.obstacle += toString(attention.takeError());
+    std::string reason = toString(attention.takeError());
+    product.obstacle += hasOneQuery ? "" : reason;
     return;
   }
+  // Without a matrix unit, the empty rows of a tile would cost too much.
+  if (hasOneQuery && attention->values.element.isF32())
+    return;
   group.schedule = this;
   product = std::move(group);
 }
