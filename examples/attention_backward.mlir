@@ -9,8 +9,8 @@
 //
 // With delta the sum of each row of dO * O:
 //
-//   P = exp(Q K' / sqrt(D) - lse)        dV = P' dO
-//   dS = P * (dO V' - delta) / sqrt(D)   dK = dS' Q        dQ = dS K
+//   P = exp(Q K' / sqrt(D) - lse)   dV = P' dO
+//   dS = P * (dO V' - delta)        dK = dS' Q / sqrt(D)   dQ = dS K / sqrt(D)
 //
 // A workgroup keeps one block of keys, with its dK and dV, and walks over the queries. It computes P
 // and dS transposed, so that they stay in registers for those two. Each block of dQ gets a term from
@@ -20,7 +20,7 @@
 !heads = memref<?x?x?x!in>
 !sums = memref<?x?x?xf32>
 !rows = memref<?x?xf32>
-// These two have a place for each query of each head, padded to whole blocks. The first holds lse, as a
+// These two have a place for each query of each head, padded to whole blocks. The first holds -lse, as a
 // power of 2, and delta. The second counts the terms of dQ that a block has got.
 !pairs = memref<2x?xf32>
 !turns = memref<?xi32>
@@ -40,25 +40,41 @@
 
 //===--- The algorithm ------------------------------------------------------------------------===//
 
-// P', from K Q'. Key i is hidden from query j if i > j + %lead, and from all if i >= %keys.
-func.func private @weigh(%scores: !acc, %pairs: !pairs, %row: index, %scale: f32, %lead: index, %keys: index) -> !halves {
+// Key i is hidden from query j if i > j + %lead, and from all if i >= %keys. Few tiles of %bn keys have such.
+func.func private @mask(%scores: !acc, %lead: i32, %keys: i32, %bn: i32) -> !acc {
+  %whole = arith.minsi %lead, %keys : i32
+  %is_cut = arith.cmpi slt, %whole, %bn : i32
+  %seen = scf.if %is_cut -> !acc {
+    %masked = lane.acc_map %scores : (!acc) -> !acc {
+    ^bb0(%score: f32, %row: index, %column: index):
+      %never = arith.constant 0xFF800000 : f32
+      %i = arith.index_cast %row : index to i32
+      %j = arith.index_cast %column : index to i32
+      %exists = arith.cmpi slt, %i, %keys : i32
+      %diagonal = arith.subi %i, %lead : i32
+      %first = arith.select %exists, %diagonal, %bn : i32
+      %is_seen = arith.cmpi sge, %j, %first : i32
+      %kept = arith.select %is_seen, %score, %never : f32
+      lane.yield %kept : f32
+    }
+    scf.yield %masked : !acc
+  } else {
+    scf.yield %scores : !acc
+  }
+  return %seen : !acc
+}
+
+// P', from K Q'.
+func.func private @weigh(%scores: !acc, %pairs: !pairs, %row: index, %scale: f32) -> !halves {
   %weights = lane.acc_map %scores : (!acc) -> !halves {
   ^bb0(%score: f32, %i: index, %j: index):
     %c0 = arith.constant 0 : index
     %log2e = arith.constant 1.44269504 : f32
-    %never = arith.constant 0xFF800000 : f32
     %own = arith.addi %row, %j : index
-    %log = memref.load %pairs[%c0, %own] : !pairs
+    %less = memref.load %pairs[%c0, %own] : !pairs
     %factor = arith.mulf %scale, %log2e : f32
-    %less = arith.negf %log : f32
     %exponent = math.fma %score, %factor, %less : f32
-    %exists = arith.cmpi slt, %i, %keys : index
-    %diagonal = arith.subi %i, %lead : index
-    %past_all = arith.constant 256 : index
-    %first = arith.select %exists, %diagonal, %past_all : index
-    %is_seen = arith.cmpi sge, %j, %first : index
-    %kept = arith.select %is_seen, %exponent, %never : f32
-    %weight = math.exp2 %kept fastmath<afn> : f32
+    %weight = math.exp2 %exponent fastmath<afn> : f32
     %narrow = arith.truncf %weight : f32 to !in
     lane.yield %narrow : !in
   }
@@ -66,7 +82,7 @@ func.func private @weigh(%scores: !acc, %pairs: !pairs, %row: index, %scale: f32
 }
 
 // dS', from P' and V dO'.
-func.func private @differentiate(%weights: !halves, %dp: !acc, %pairs: !pairs, %row: index, %scale: f32) -> !halves {
+func.func private @differentiate(%weights: !halves, %dp: !acc, %pairs: !pairs, %row: index) -> !halves {
   %ds = lane.acc_map %weights, %dp : (!halves, !acc) -> !halves {
   ^bb0(%half: !in, %slope: f32, %i: index, %j: index):
     %c1 = arith.constant 1 : index
@@ -74,12 +90,18 @@ func.func private @differentiate(%weights: !halves, %dp: !acc, %pairs: !pairs, %
     %mean = memref.load %pairs[%c1, %own] : !pairs
     %weight = arith.extf %half : !in to f32
     %centred = arith.subf %slope, %mean : f32
-    %plain = arith.mulf %weight, %centred : f32
-    %scaled = arith.mulf %plain, %scale : f32
-    %narrow = arith.truncf %scaled : f32 to !in
+    %product = arith.mulf %weight, %centred : f32
+    %narrow = arith.truncf %product : f32 to !in
     lane.yield %narrow : !in
   }
   return %ds : !halves
+}
+
+func.func private @find_scale(%d: index) -> f32 {
+  %size = arith.index_cast %d : index to i32
+  %real = arith.sitofp %size : i32 to f32
+  %scale = math.rsqrt %real : f32
+  return %scale : f32
 }
 
 func.func private @kernel(%q: !heads, %k: !heads, %v: !heads, %dout: !heads, %pairs: !pairs, %dq: !sums,
@@ -90,9 +112,7 @@ func.func private @kernel(%q: !heads, %k: !heads, %v: !heads, %dout: !heads, %pa
   %bm, %bn, %stages = call @tiles(%d) : (index) -> (index, index, index)
   %heads = memref.dim %q, %c0 : !heads
   %length = memref.dim %q, %c1 : !heads
-  %size = arith.index_cast %d : index to i32
-  %real = arith.sitofp %size : i32 to f32
-  %scale = math.rsqrt %real : f32
+  %scale = call @find_scale(%d) : (index) -> f32
 
   %of_q = call @describe(%q, %heads, %length, %bm, %d) : !describe
   %of_dout = call @describe(%dout, %heads, %length, %bm, %d) : !describe
@@ -117,7 +137,9 @@ func.func private @kernel(%q: !heads, %k: !heads, %v: !heads, %dout: !heads, %pa
     %head, %later = func.call @divide(%task, %blocks) : (index, index) -> (index, index)
     %block = affine.apply affine_map<(blocks, later) -> (blocks - 1 - later)>(%blocks, %later)
     %key = arith.muli %block, %bn : index
-    %keys = arith.subi %length, %key : index
+    %left = arith.subi %length, %key : index
+    %keys = arith.index_cast %left : index to i32
+    %most = arith.index_cast %bn : index to i32
     %diagonal = arith.divui %key, %bm : index
     %start = arith.select %causal, %diagonal, %c0 : index
     %steps = arith.subi %end, %start : index
@@ -138,15 +160,17 @@ func.func private @kernel(%q: !heads, %k: !heads, %v: !heads, %dout: !heads, %pa
     %sums:2 = scf.for %step = %start to %end step %c1 iter_args(%old_dk = %no_keys, %old_dv = %no_keys) -> (!acc, !acc) {
       %query = arith.muli %step, %bm : index
       %ahead = arith.subi %query, %key : index
-      %lead = arith.select %causal, %ahead, %bn : index
+      %narrow = arith.index_cast %ahead : index to i32
+      %lead = arith.select %causal, %narrow, %most : i32
       %tq, %tdo = lane.ring_wait %others : !ring
       %s = lane.mma %tk, %tq, %no_scores : !tile, !tile, !acc
       %row = affine.apply affine_map<(head, query)[length] -> (head * (length ceildiv 64 * 64) + query)>(%head, %query)[%length]
       %scores = lane.mma_wait %s pending 0 : !acc
-      %p = func.call @weigh(%scores, %pairs, %row, %scale, %lead, %keys) : (!acc, !pairs, index, f32, index, index) -> !halves
+      %visible = func.call @mask(%scores, %lead, %keys, %most) : (!acc, i32, i32, i32) -> !acc
+      %p = func.call @weigh(%visible, %pairs, %row, %scale) : (!acc, !pairs, index, f32) -> !halves
       %dp = lane.mma %tv, %tdo, %no_scores : !tile, !tile, !acc
       %slopes = lane.mma_wait %dp pending 0 : !acc
-      %ds = func.call @differentiate(%p, %slopes, %pairs, %row, %scale) : (!halves, !acc, !pairs, index, f32) -> !halves
+      %ds = func.call @differentiate(%p, %slopes, %pairs, %row) : (!halves, !acc, !pairs, index) -> !halves
 
       %tp = lane.acc_to_tile %p : !halves -> !tile
       %tds = lane.acc_to_tile %ds : !halves -> !tile
@@ -164,7 +188,9 @@ func.func private @kernel(%q: !heads, %k: !heads, %v: !heads, %dout: !heads, %pa
       lane.acc_add %term, %of_dq(%head, %query, %c0) turn %turn of %turns[%row] : !acc, !target, !turns
       scf.yield %new_dk, %new_dv : !acc, !acc
     }
-    lane.acc_store %sums#0, %of_dk(%head, %key, %c0) : !acc, !source
+    %scales = lane.acc_splat %scale [%bn, %d] : !acc
+    %scaled = lane.acc_elementwise mulf %sums#0, %scales : (!acc, !acc) -> !acc
+    lane.acc_store %scaled, %of_dk(%head, %key, %c0) : !acc, !source
     lane.acc_store %sums#1, %of_dv(%head, %key, %c0) : !acc, !source
   }
   return
@@ -184,11 +210,15 @@ func.func private @tiles(%d: index) -> (index, index, index) {
   %is_wide = arith.cmpi ugt, %d, %c64 : index
   // A thread of a chip with MFMA has twice the registers.
   %mfma = lane.target_is feature "mfma_cdna2"
-  %tight = arith.select %is_wide, %c16, %c32 : index
+  // On RDNA 3, two lanes hold each element of an operand.
+  %doubles = lane.target_is feature "wmma_rdna3"
+  %is_tight = arith.ori %is_wide, %doubles : i1
+  %tight = arith.select %is_tight, %c16, %c32 : index
   %few = arith.select %mfma, %c32, %tight : index
   %bm = arith.select %is_large_chip, %c64, %few : index
   %roomy = arith.select %is_wide, %c64, %c128 : index
-  %some = arith.select %mfma, %roomy, %c64 : index
+  %usual = arith.select %doubles, %c32, %c64 : index
+  %some = arith.select %mfma, %roomy, %usual : index
   %bn = arith.select %is_large_chip, %c128, %some : index
   %limit = lane.workgroup_memory_limit
   %needed = affine.apply affine_map<(d) -> (512 * d)>(%d)
@@ -282,8 +312,8 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %lse
     %is_first = arith.cmpi eq, %thread, %c0 : index
     scf.if %is_first {
       %row = affine.apply affine_map<(head, query)[padded] -> (head * padded + query)>(%head, %query)[%padded]
-      %log2e = arith.constant 1.44269504 : f32
-      %power = arith.mulf %own#1, %log2e : f32
+      %minus_log2e = arith.constant -1.44269504 : f32
+      %power = arith.mulf %own#1, %minus_log2e : f32
       memref.store %power, %pairs[%c0, %row] : !pairs
       memref.store %delta, %pairs[%c1, %row] : !pairs
       memref.store %none, %turns[%row] : !turns
@@ -297,9 +327,9 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %lse
   %multiprocessors = lane.multiprocessors
   %grid = arith.minui %tasks, %multiprocessors : index
   %is_large_chip = lane.target_is feature "multicast"
-  %is_amd = lane.target_is vendor "amd"
-  %has_many = arith.ori %is_large_chip, %is_amd : i1
-  %threads = arith.select %has_many, %c256, %c128 : index
+  %cp_async = lane.target_is feature "cp_async"
+  %of_others = arith.select %cp_async, %c128, %c256 : index
+  %threads = arith.select %is_large_chip, %c256, %of_others : index
   scf.if %is_small {
     gpu.launch blocks(%x, %y, %z) in (%gx = %grid, %gy = %c1, %gz = %c1)
                threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@small) {
@@ -318,7 +348,9 @@ func.func private @launch(%q: !heads, %k: !heads, %v: !heads, %out: !heads, %lse
              threads(%thread, %ty, %tz) in (%sx = %c64, %sy = %c1, %sz = %c1) module(@kernels) function(@narrow) {
     scf.for %column = %thread to %d step %c64 {
       %sum = memref.load %sums[%head, %row, %column] : !sums
-      %narrow = arith.truncf %sum : f32 to !in
+      %scale = func.call @find_scale(%d) : (index) -> f32
+      %scaled = arith.mulf %sum, %scale : f32
+      %narrow = arith.truncf %scaled : f32 to !in
       memref.store %narrow, %dq[%head, %row, %column] : !heads
     }
     gpu.terminator

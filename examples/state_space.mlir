@@ -100,7 +100,9 @@ func.func @state_space(%x: !steps, %a: !decays, %b: !steps, %c: !steps, %y: !ste
   %heads = memref.dim %x, %c0 : !steps
   %length = memref.dim %x, %c1 : !steps
   %is_amd = lane.target_is vendor "amd"
-  %threads = arith.select %is_amd, %c256, %c128 : index
+  %is_blackwell = lane.target_is feature "tcgen05"
+  %has_many = arith.ori %is_amd, %is_blackwell : i1
+  %threads = arith.select %has_many, %c256, %c128 : index
   gpu.launch blocks(%head, %by, %bz) in (%gx = %heads, %gy = %c1, %gz = %c1)
              threads(%thread, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) module(@kernels) function(@chunks) {
     %of_x = lane.descriptor %x : !steps -> !source

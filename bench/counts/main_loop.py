@@ -78,7 +78,7 @@ def find_trip(assembly: str) -> list[str]:
         raise ValueError("no multiply is in a loop")
     root = min(heads, key=lambda head: len(loops[head]))
     inner = set().union(*(loops[head] for head in loops[root] - {root} if head in loops))
-    # A tile at an edge adds its elements one by one, and a whole one in a single block.
+    # A tile at an edge adds its elements in other blocks than a whole one, and a trip takes one way.
     most_adds = max(blocks[name].count(ADD) for name in loops[root])
 
     @cache
@@ -93,7 +93,8 @@ def find_trip(assembly: str) -> list[str]:
         if not ways:
             return None
         work, rest = max(ways, key=lambda way: (way[0], -len(way[1])))
-        work += block.count(MATRIX) + block.count(COPY) + (0 < most_adds == block.count(ADD))
+        work += block.count(MATRIX) + block.count(COPY)
+        work += 0 < most_adds == block.count(ADD) and not any(map(ADD.search, rest))
         work += block.count(STAGING) if any(map(COPY.search, rest)) else 0
         return work, block.instructions + rest
 

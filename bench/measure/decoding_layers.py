@@ -40,7 +40,9 @@ class Bench:
             others, *rest = make(self.folder / f"matmul_{make.__name__}.so", *sizes)
             times["example"] = modern.compare({OURS: others[OURS]}, *rest)[OURS]
         elif kind != "attention":
-            dense = [layer.widen(torch.bfloat16).T for _ in copies]
+            dense = [
+                (own[1] if kind == "bf16" else layer.widen(torch.bfloat16)).T for own in copies
+            ]
             multiply = [partial(torch.mm, inputs[0], own) for own in dense]
             times |= modern.compare({"cuBLAS": lambda i: multiply[i]()}, expected.float(), count)
         torch.cuda.empty_cache()

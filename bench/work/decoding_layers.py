@@ -12,14 +12,16 @@ HEADS, KEY_HEADS, HEAD_SIZE = 32, 8, 128
 WEIGHTS = [(4096, 28672, 64), (4096, 14336, 128)]
 # For each kind, its number of shapes, and the least, the most and the unit of each size.
 KINDS = {
+    "bf16_few": (16, [(2, 16, 1), (256, 32768, 8), (512, 16384, 32)]),
     "int4_one": (6, [(1, 1, 1), *WEIGHTS]),
-    "int4_few": (8, [(2, 32, 1), *WEIGHTS]),
+    "int4_few": (12, [(2, 32, 1), *WEIGHTS]),
     "int8_one": (3, [(1, 1, 1), *WEIGHTS]),
     "int8_few": (4, [(2, 32, 1), *WEIGHTS]),
     "fp8_one": (3, [(1, 1, 1), *WEIGHTS]),
     "fp8_few": (4, [(2, 32, 1), *WEIGHTS]),
     "blocks": (4, [(512, 16384, 16), (1024, 16384, 128), (1024, 8192, 512)]),
-    "attention": (12, [(1, 32, 1), (1024, 32768, 8)]),
+    "attention_shared": (12, [(1, 32, 1), (1024, 32768, 8)]),
+    "attention_unshared": (6, [(1, 16, 1), (1024, 16384, 8)]),
 }
 
 
@@ -59,7 +61,8 @@ def build(name: str, device: str) -> tuple[torch.nn.Module, list[Tensor]]:
 
     if kind == "attention":
         batch, length = sizes
-        cache = [draw(batch, KEY_HEADS, length, HEAD_SIZE) for _ in "kv"]
+        heads = HEADS if "unshared" in name else KEY_HEADS
+        cache = [draw(batch, heads, length, HEAD_SIZE) for _ in "kv"]
         return Attention(), [draw(batch, HEADS, 1, HEAD_SIZE), *cache]
     m, n, k = sizes
     if kind == "blocks":
@@ -67,5 +70,5 @@ def build(name: str, device: str) -> tuple[torch.nn.Module, list[Tensor]]:
         shapes = (k // GROUP, m), (n // GROUP, k // GROUP)
         return Blocks(), [*codes, *(draw(*own, dtype=torch.float32) / 8 for own in shapes)]
     plain = torch.nn.Linear(k, n, False, "meta" if device == "cpu" else device, torch.bfloat16)
-    layer = Packed(plain) if kind == "int4" else Scaled(plain, kind)
+    layer = plain if kind == "bf16" else Packed(plain) if kind == "int4" else Scaled(plain, kind)
     return layer.to_empty(device=device) if device == "cpu" else layer, [draw(m, k)]

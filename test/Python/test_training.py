@@ -171,7 +171,8 @@ class GradientTest(Case):
         shapes = (2, 3, 9, 11), (8, 3, 3, 3), (16, 8, 3, 3), (8,)
         for target in TARGETS:
             saved, _ = self.differentiate(run, draw(*shapes, dtype=torch.float32), target)
-            self.assertIn((2, 7, 9, 8), saved)
+            # The pooling's input has that shape too, but is computed again.
+            self.assertEqual([*saved].count((2, 7, 9, 8)), 1)
             self.assertNotIn((2, 8, 7, 9), saved)
 
     def test_an_image_that_is_both_saved_and_returned(self):

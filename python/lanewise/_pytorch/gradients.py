@@ -18,6 +18,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 LARGEST_HEAD = 256
 COPIES = {aten.alias, aten.clone, aten.detach, aten.expand, aten.view, aten._unsafe_view, *CASTS}
 MOVES = {aten.permute, aten.unsqueeze, *COPIES}
+RECOMPUTED = {"recompute": CheckpointPolicy.MUST_RECOMPUTE, "ac_graph_id": 0}
 BLANKS = {aten.arange, aten.empty_strided, aten.full, aten.ones, aten.scalar_tensor}
 
 
@@ -216,8 +217,15 @@ def recompute_scores(graph: Graph) -> None:
             ):
                 shorten_sum(graph, total, largest, family)
         for node in [*family, *list_preparations(family)]:
-            node.meta |= {"recompute": CheckpointPolicy.MUST_RECOMPUTE, "ac_graph_id": 0}
+            node.meta |= RECOMPUTED
     graph.eliminate_dead_code()
+
+
+def recompute_pooled(graph: Graph) -> None:
+    """No product needs the input of a pooling, so a map that makes it is cheaper than saving it."""
+    for node in graph.nodes:
+        if "max_pool" in str(node.target) and is_map(source := node.all_input_nodes[0]):
+            source.meta |= RECOMPUTED
 
 
 def is_of_softmax(node: Node) -> bool:
@@ -265,6 +273,7 @@ def partition(
 ) -> tuple[GraphModule, GraphModule]:
     simplify_masks(joint.graph)
     recompute_scores(joint.graph)
+    recompute_pooled(joint.graph)
     first, second = min_cut_rematerialization_partition(joint, *arguments, **options)
     fold_statistics(second.graph)
     mark_lasting(first.graph, second.graph)

@@ -10,6 +10,8 @@ from offload.test_offload_rows import OffloadTest, normal
 from tile_ops.matmul import draw
 
 TAKES_ALL = "the matrix unit takes all"
+# A chip may have no such unit, or be faster with tiles.
+ONE = "(matvec|(copy )?product( merge)?)"
 
 
 def multiply(p, x, w):
@@ -23,11 +25,11 @@ def explain(p, chip="sm90"):
 @split_by_target
 class VectorsTest(OffloadTest):
     def test_sizes_and_types(self):
-        shapes = [(2, 128, 512), (8, 131, 544), (5, 2500, 512), (13, 300, 4128), (16, 9000, 576)]
+        shapes = [(2, 128, 512), (8, 131, 544), (5, 2500, 1696), (13, 1300, 2080), (16, 9000, 576)]
         for (count, rows, length), half in sample(itertools.product(shapes, ("f16", "bf16")), 2):
             p, x, w = Program(), draw(count, length), draw(rows, length, seed=1)
             p.give(multiply(p, p.argument(x, half), p.argument(w, half)))
-            self.check(p, x @ w.T, kernels="matvec")
+            self.check(p, x @ w.T, kernels=ONE)
             self.assertIn(TAKES_ALL, explain(p))
         for target in self.targets:
             text = offload(p.source(), target)[0]
@@ -37,7 +39,8 @@ class VectorsTest(OffloadTest):
     def test_the_vectors_may_have_two_axes_and_be_the_second_factor(self):
         p, x, w = Program(), draw(3, 2, 512), draw(10, 14, 512, seed=1)
         p.give(p.contract("hdk,bsk->bhsd", p.argument(w, "f16"), p.argument(x, "f16")))
-        self.check(p, np.einsum("hdk,bsk->bhsd", w, x), kernels="matvec")
+        self.check(p, np.einsum("hdk,bsk->bhsd", w, x), kernels=ONE)
+        self.assertIn(TAKES_ALL, explain(p))
 
     def test_codes(self):
         shapes = [(2, 130, 4, 128), (8, 2210, 9, 64), (19, 200, 17, 32), (32, 300, 5, 128)]
@@ -48,7 +51,7 @@ class VectorsTest(OffloadTest):
                 p, x = Program(), draw(count, groups * length, most=2)
                 matrix, w = draw_weights(p, spelling, rows, groups, half, length=length)
                 p.give(multiply(p, p.argument(x, half), matrix))
-                self.check(p, x @ w.T, kernels="matvec")
+                self.check(p, x @ w.T, kernels=ONE)
                 self.assertIn(TAKES_ALL, explain(p))
 
     def test_an_infinity_keeps_its_sign_and_its_vector(self):
@@ -57,7 +60,7 @@ class VectorsTest(OffloadTest):
         matrix, w = draw_weights(p, "stacked", 130, 4, length=128)
         p.give(multiply(p, p.argument(x, "bf16"), matrix))
         with np.errstate(invalid="ignore"):
-            self.check(p, (w * x[:, None]).sum(2), kernels="matvec")
+            self.check(p, (w * x[:, None]).sum(2), kernels=ONE)
 
     def test_a_layer_norm_and_its_products_are_one_launch(self):
         for count, length in sample([(3, 512), (8, 1152), (7, 4640)], 1):
@@ -78,7 +81,7 @@ class VectorsTest(OffloadTest):
         p.give(total, p.map("arith.subf", *(multiply(p, vectors, w) for w in given[2:4])))
         exact = x @ first.T + old
         rest = exact - exact.max(1, keepdims=True)
-        self.check(p, exact, rest @ (gate + up).T, kernels="matvec matvec")
+        self.check(p, exact, rest @ (gate + up).T, kernels=f"{ONE} matvec")
 
 
 class ChoiceTest(OffloadTest):
@@ -89,6 +92,7 @@ class ChoiceTest(OffloadTest):
             (17, 256, 512, "f16"),
             (8, 256, 520, "f16"),
             (8, 128, 8192, "f16"),
+            (12, 400, 10592, "f16"),
             (8, 256, 512, "f32"),
         ]:
             p, shapes = Program(), [(count, length), (rows, length)]
@@ -97,6 +101,7 @@ class ChoiceTest(OffloadTest):
 
     def test_a_chip_without_the_unit_says_so(self):
         p = Program()
-        p.give(multiply(p, *(p.argument(draw(rows, 512), "bf16") for rows in (4, 128))))
+        x = p.argument(draw(4, 512), "bf16")
+        p.give(*(multiply(p, x, p.argument(draw(rows, 512), "bf16")) for rows in (128, 136)))
         said = offload(p.source(), Target.parse("sm75"))[1]
         self.assertIn("reads its matrix once for each of its 4 vectors", said)

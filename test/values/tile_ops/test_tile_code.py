@@ -160,7 +160,7 @@ class ExampleCodeTest(unittest.TestCase):
 
     def test_the_examples_of_training_use_a_matrix_unit_and_spill_as_documented(self):
         """Blackwell leaves the products of under 128 rows to its older unit."""
-        known_spills = dict.fromkeys(["sm75", "sm100", "sm103"], 100)
+        known_spills = dict.fromkeys(["sm100", "sm103"], 80)
         for example, names in (
             ("attention_backward", ("small", "large")),
             ("state_space", ["chunks"]),

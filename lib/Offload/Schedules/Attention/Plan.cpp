@@ -160,22 +160,34 @@ bool AttentionPlan::chooseSchedule() {
       return false;
   }
   finish();
+  schedule.parts = chooseParts();
+  return true;
+}
+
+/// Enough to fill the GPU, and more if a last round would leave much of it
+/// idle.
+int64_t AttentionPlan::chooseParts() const {
   // The merge takes about as long as this many tiles of keys.
   constexpr int64_t kOfMerge = 2, kMostQueries = 32;
-  int64_t steps = countMostParts(),
-          heads =
-              fusion.getSize(getAxes(batch)).getConstant().value_or(INT32_MAX),
-          each = llvm::divideCeil(
-              steps, std::clamp<int64_t>(getRates(target).multiprocessors *
-                                             schedule.residents /
-                                             std::max<int64_t>(heads, 1),
-                                         1, kMostKeyParts));
-  schedule.parts =
-      steps - each > kOfMerge && fusion.sizes[query].getConstant().value_or(
-                                     INT64_MAX) <= kMostQueries
-          ? int64_t(llvm::divideCeil(steps, each))
-          : 1;
-  return true;
+  constexpr double kLeastGain = 1.1;
+  int64_t steps = countMostParts();
+  if (steps == 1 || fusion.sizes[query].getStatic() > kMostQueries)
+    return 1;
+  int64_t heads =
+              std::max<int64_t>(fusion.getSize(getAxes(batch)).getStatic(), 1),
+          slots =
+              int64_t(getRates(target).multiprocessors) * schedule.residents;
+  auto estimate = [&](int64_t parts) {
+    return double(llvm::divideCeil(heads * parts, slots) *
+                      (llvm::divideCeil(steps, parts) + 1) +
+                  (parts > 1 ? kOfMerge : 0));
+  };
+  int64_t filling = std::clamp<int64_t>(slots / heads, 1, kMostKeyParts),
+          best = estimate(filling) < estimate(1) ? filling : 1;
+  for (int64_t parts : llvm::seq_inclusive(filling, kMostKeyParts))
+    if (estimate(parts) * kLeastGain < estimate(best))
+      best = parts;
+  return int64_t(llvm::divideCeil(steps, llvm::divideCeil(steps, best)));
 }
 
 /// Each needs a tile of keys.

@@ -57,6 +57,7 @@ private:
   plan::Engine getEngine() const;
   bool isAsynchronous() const;
   void propose();
+  int64_t chooseParts() const;
   void finish();
   void tile();
   int64_t countMostParts() const;

@@ -95,7 +95,15 @@ llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
     return b.findWidths(part, orderColumns(part).back(), 0,
                         MatVecAxes(part).rows);
   };
-  if (parts.size() == 1) {
+  // A product with several results could not store them over its inputs.
+  if (HostBuilder::Widths widths = findWidths(fusion);
+      parts.size() == 1 && vectors > 1 && fusion.outputs.size() == 1 &&
+      getProductSchedule().accepts(fusion).empty() &&
+      MatVecPlan::choose(b.target, parts, std::max(widths.sure, widths.hoped))
+          .losesToTiles(b.target, fusion)) {
+    b.splitOff(clonePart(*fusion.body));
+    b.queue.back().setKind(getProductSchedule().name);
+  } else if (parts.size() == 1) {
     b.withWidths(fusion, orderColumns(fusion).back(), pick, 0,
                  MatVecAxes(fusion).rows);
   } else if (unsigned width = findWidths(fusion).sure;

@@ -112,54 +112,109 @@ unsigned offload::countResidentThreads(ArrayRef<Fusion> parts,
 
 bool MatVecPlan::fits(const Target &target, ArrayRef<Fusion> parts) const {
   constexpr int64_t kMostPartials = 10240;
-  if (!llvm::isPowerOf2_32(width * rows) || threads % target.getWaveSize() != 0)
+  if (!llvm::isPowerOf2_32(width) || threads % target.getWaveSize() != 0)
     return false;
   if (steps == 0)
-    return rows <= kMostMatVecSums && rows * batches <= threads &&
+    return llvm::isPowerOf2_32(rows) && rows <= kMostMatVecSums &&
+           rows * batches <= threads &&
            (batches == 1 || Totals(parts).length <= int64_t(threads) * width);
   return rows % Fragments::kRows == 0 && batches == 1 &&
          llvm::product_of(shapePartials(target, parts, *this)) <=
              kMostPartials &&
          llvm::all_of(parts, [&](const Fusion &part) {
            int64_t all = countSteps(target, part, width);
-           return all % steps == 0 &&
-                  all / steps >= threads / target.getWaveSize();
+           return int64_t(llvm::divideCeil(all, steps)) >=
+                  threads / target.getWaveSize();
          });
+}
+
+/// The microseconds in which memory gives the matrices.
+static double estimateLoads(const Target &target, ArrayRef<Fusion> parts) {
+  double bytes = 0;
+  for (const Fusion &part : parts) {
+    const Access &matrix = MatVecAxes(part).matrix;
+    bytes += guess(part.getSize(getAxes(matrix.axes))) *
+             getElementBytes(matrix) * double(findRowSums(part).size());
+  }
+  return bytes / getRates(target).memoryBytes;
+}
+
+/// In microseconds, for a plan with steps. The busiest multiprocessor issues
+/// its work and waits for each trip's loads, while memory serves them all. The
+/// constants are fitted to an H200, and scaled to the slower memory of an H100.
+static double estimate(const Target &target, ArrayRef<Fusion> parts,
+                       MatVecPlan plan) {
+  constexpr double kOfTile = 2.7e-3, kOfCodes = 1.5e-3, kOfVectors = 1.2e-4,
+                   kOfTrip = 0.9, kOfHalfLines = 1.1;
+  double groups = 0, work = 0, trips = 0;
+  bool hasNorm = false;
+  for (const Fusion &part : parts) {
+    MatVecAxes axes(part);
+    auto sums = double(findRowSums(part).size());
+    // Each reduction of the vectors loads them once more, and adds to their
+    // formula.
+    double own = std::ceil(guess(part.getSize(axes.rows)) / plan.rows),
+           steps = double(countSteps(target, part, plan.width)),
+           elements = plan.width * axes.fields,
+           passes = 1 + 2 * (double(part.reductions.size()) - sums);
+    groups += own;
+    hasNorm |= passes > 1;
+    work +=
+        own * steps *
+        (sums * plan.rows / Fragments::kRows *
+             (kOfTile + kOfCodes * std::max(elements - 8, 0.0)) +
+         kOfVectors * passes * elements * guess(part.getSize(axes.vectors)));
+    trips = std::max(trips, std::ceil(steps * target.getWaveSize() /
+                                      plan.threads / plan.steps) +
+                                passes - 1);
+  }
+  double most = std::ceil(groups / getRates(target).multiprocessors),
+         rounds = std::ceil(
+             most / std::floor(double(countResidentThreads(parts, plan)) /
+                               plan.threads)),
+         busy = work / groups * most + rounds * trips * kOfTrip,
+         loads = estimateLoads(target, parts) *
+                 (plan.steps == 1 && !hasNorm ? kOfHalfLines : 1);
+  return std::cbrt(std::pow(busy, 3) + std::pow(loads, 3));
+}
+
+bool MatVecPlan::losesToTiles(const Target &target, const Fusion &part) const {
+  // Tiles start later, may need a merge, and have no bare codes of 8 bits.
+  constexpr double kOfTiles = 2.5;
+  return steps == 0 || (getElementBytes(MatVecAxes(part).matrix) == 2 &&
+                        MatVecAxes(part).fields == 1 &&
+                        estimate(target, part, *this) >
+                            1.03 * estimateLoads(target, part) + kOfTiles);
 }
 
 /// Empty if the matrix unit cannot take these parts, with packets of `width`.
 static std::optional<MatVecPlan>
 planForAll(const Target &target, ArrayRef<Fusion> parts, unsigned width) {
-  // A subgroup loads this many tiles of weights together. A few multiprocessors
-  // may be idle, since the others can draw the rate of memory.
+  // A subgroup has registers to load this many tiles of weights together.
   constexpr unsigned kTogether = 4;
-  constexpr double kIdle = 1.15, kCrowded = 1.3;
-  unsigned wave = target.getWaveSize();
-  auto fits = [&](unsigned threads, unsigned rows, unsigned steps) {
-    return MatVecPlan{width, threads, rows, 1, steps}.fits(target, parts);
-  };
-  if (!fits(wave, Fragments::kRows, 1))
-    return std::nullopt;
   Totals all(parts);
-  double share = all.rows / Fragments::kRows / getRates(target).multiprocessors;
-  unsigned tiles = llvm::bit_floor(
-               bound(share * kIdle, 1, std::max(kTogether / all.sums, 1U))),
+  unsigned wave = target.getWaveSize(),
            resident = countResidentThreads(parts, {width}),
            held = kUsualHeld * (kMostMatVecThreads / resident) *
                   (parts.size() == 1 && all.sums == 1 ? 2 : 1);
-  MatVecPlan plan = {
-      width, share / tiles > kCrowded ? kUsualThreads : resident,
-      tiles * Fragments::kRows, 1,
-      llvm::bit_floor(std::max(
+  std::optional<MatVecPlan> best;
+  for (unsigned tiles :
+       llvm::seq_inclusive(1U, std::max(kTogether / all.sums, 1U)))
+    for (unsigned threads : {kUsualThreads, resident}) {
+      MatVecPlan plan = {width, threads, tiles * Fragments::kRows, 1, 1};
+      while (plan.threads > wave && !plan.fits(target, parts))
+        plan.threads -= wave;
+      plan.steps = llvm::bit_floor(std::max(
           std::min(kTogether / (tiles * all.sums), held / all.countHeld(width)),
-          1U))};
-  while (!fits(wave, plan.rows, 1))
-    plan.rows /= 2;
-  while (!fits(plan.threads, plan.rows, 1))
-    plan.threads -= wave;
-  while (!plan.fits(target, parts))
-    plan.steps /= 2;
-  return plan;
+          1U));
+      while (plan.steps > 1 && !plan.fits(target, parts))
+        plan.steps /= 2;
+      if (plan.fits(target, parts) &&
+          (!best ||
+           estimate(target, parts, plan) < estimate(target, parts, *best)))
+        best = plan;
+    }
+  return best;
 }
 
 /// A step must lie within one group of codes, so its packets may be narrower.

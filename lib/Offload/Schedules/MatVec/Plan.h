@@ -25,6 +25,8 @@ struct MatVecPlan {
   static MatVecPlan choose(const Target &target, ArrayRef<Fusion> parts,
                            unsigned width);
   bool fits(const Target &target, ArrayRef<Fusion> parts) const;
+  /// For several vectors: whether a product of tiles would be faster.
+  bool losesToTiles(const Target &target, const Fusion &part) const;
 
   unsigned width, threads, rows, batches = 1;
   /// If not 0, the matrix unit takes all vectors at once. Each subgroup then

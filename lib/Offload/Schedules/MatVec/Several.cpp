@@ -33,6 +33,8 @@ private:
   /// in each of the lane's rows and in each of its vectors.
   struct Trip {
     std::deque<Point> ofRows, ofVectors;
+    /// Whether each step exists. One past the end takes the last again.
+    Tuple conditions;
   };
 
   Value load(Value memory, Value first, Value second) {
@@ -57,6 +59,8 @@ private:
   Fragments unit;
   /// Of vectors, of subgroups, and of those that share a vector's reduction.
   unsigned count, subgroups, slices;
+  /// The steps of a row.
+  int64_t end;
   Expression subgroup;
   Value partials;
   std::deque<Point> ownRows, ownVectors;
@@ -74,7 +78,7 @@ SeveralKernel::SeveralKernel(KernelBuilder &b, const Fusion &fusion,
       unit(*Fragments::find(b.target, factors.front().vector.getType())),
       count(fusion.getSize(vectors).getStatic()),
       subgroups(plan.threads / wave), slices(std::max(subgroups / count, 1U)),
-      subgroup(thread / wave), partials(partials) {
+      end(length / unit.parts), subgroup(thread / wave), partials(partials) {
   for (unsigned first = 0; first < plan.rows; first += Fragments::kRows)
     for (unsigned own : unit.rows)
       ownRows.emplace_back(root, rows, placeRow(unit.getRow(b) + first + own));
@@ -84,7 +88,12 @@ SeveralKernel::SeveralKernel(KernelBuilder &b, const Fusion &fusion,
 
 void SeveralKernel::start(Trip &trip, Expression first) {
   for (unsigned step : llvm::seq(plan.steps)) {
-    Tuple place = placePacket((first + step) * unit.parts + unit.getPart(b));
+    Expression own = first + step;
+    bool isSure = end % plan.steps == 0 || step < end % plan.steps;
+    trip.conditions.push_back(isSure ? b.truth(true) : own < end);
+    if (!isSure)
+      own = own.apply<arith::MinUIOp>(end - 1);
+    Tuple place = placePacket(own * unit.parts + unit.getPart(b));
     for (Point &row : ownRows)
       addColumns(trip.ofRows, row, place);
     for (Point &vector : ownVectors)
@@ -134,6 +143,7 @@ Tuple SeveralKernel::add(Trip &trip, Tuple totals) {
          size = totals.size() / factors.size() / tiles;
   for (size_t step : llvm::seq(plan.steps)) {
     SmallVector<Tuple> pairs, ofVectors;
+    Tuple olds = totals;
     for (size_t tile : llvm::seq(ownVectors.size())) {
       ArrayRef<Point *> line = ArrayRef(inVectors).slice(
           (step * ownVectors.size() + tile) * fields, fields);
@@ -149,6 +159,8 @@ Tuple SeveralKernel::add(Trip &trip, Tuple totals) {
                 pairs, ofVectors,
                 MutableArrayRef(totals).slice((number * tiles + tile) * size,
                                               size));
+    for (auto [old, total] : llvm::zip_equal(olds, totals))
+      total = b.of(old).unless(b.of(trip.conditions[step]), total);
   }
   return totals;
 }
@@ -293,7 +305,7 @@ void SeveralKernel::run(bool startsEarly) {
   zeros.resize(sums.size() * ownRows.size() * ownVectors.size() *
                    unit.results.size(),
                Value(zeros[0]));
-  int64_t stride = int64_t(subgroups) * plan.steps, end = length / unit.parts;
+  int64_t stride = int64_t(subgroups) * plan.steps;
   Tuple totals = add(first, zeros);
   if (end > stride)
     totals =
