@@ -17,7 +17,7 @@ class Layers(Suite):
     key, folder = "decode_layers_us", "gpu-decode-layers"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--seed", type=int, default=1)
+        parser.add_argument("--seed", type=int, default=2)
 
     def list_cases(self) -> list[Case]:
         from work.decoding_layers import list_names

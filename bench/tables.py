@@ -1,6 +1,7 @@
 """Makes the manual's tables of speed from bench/results.json."""
 
 import re
+from collections.abc import Callable
 from operator import truediv
 from statistics import geometric_mean
 from typing import Any
@@ -80,14 +81,55 @@ def make_product_table(cases: dict[str, dict[str, float]]) -> str:
 def make_decoder_table(cases: dict[str, dict[str, float]]) -> str:
     rows = {}
     for case, times in cases.items():
-        name, work = case.split(".")
+        name, *codes, work = case.split(".")
         ours, is_step = times["Lanewise"], work != "prefill"
-        rows[f"`{name}`, " + (f"batch {work}" if is_step else "2,048 new tokens")] = {
-            "Microseconds": f"{ours:.0f}",
-            "Share": f"{times['floor'] / ours:.2f}" * is_step,
-            "Over `torch.compile`": f"{times['torch.compile'] / ours:.2f}",
-        }
+        row = {"Microseconds": f"{ours:.0f}", "Share": f"{times['floor'] / ours:.2f}" * is_step}
+        if codes:
+            row["Over our bf16"] = f"{cases[f'{name}.{work}']['Lanewise'] / ours:.2f}"
+        else:
+            row["Over `torch.compile`"] = f"{times['torch.compile'] / ours:.2f}"
+        title = f"`{name}`", *codes, f"batch {work}" if is_step else "2,048 new tokens"
+        rows[", ".join(title)] = row
     return table("Step", rows)
+
+
+def make_kind_table(
+    cases: dict[str, dict[str, float]], find_kind: Callable[[str], str], ignored: str = ""
+) -> str:
+    """Each case has the time of one rival, and perhaps that of `ignored`."""
+    ratios: dict[tuple[str, str], dict[str, float]] = {}
+    for case, times in cases.items():
+        [rival] = {*times} - {"Lanewise", ignored}
+        ratios.setdefault((find_kind(case), rival), {})[case] = times[rival] / times["Lanewise"]
+    rows = {
+        f"`{kind}`": {
+            "Rival": rival,
+            "Shapes": len(own),
+            "Over the rival": spread([*own.values()]),
+            "The worst": f"`{min(own, key=own.__getitem__).removeprefix(f'{kind}.')}`",
+        }
+        for (kind, rival), own in ratios.items()
+    }
+    return table("Kind", rows)
+
+
+def make_training_tables(cases: dict[str, dict[str, float]]) -> dict[str, str]:
+    steps = {
+        f"`{name}`": {
+            "Milliseconds": f"{own['Lanewise'] / 1e3:.1f}",
+            "Over `torch.compile`": f"{own['torch.compile'] / own['Lanewise']:.2f}",
+            "Over its kernels alone": f"{own['busy'] / own['Lanewise']:.2f}",
+            "Our MiB": own["our MiB"],
+            "Its MiB": own["their MiB"],
+        }
+        for name, own in cases.items()
+        if "busy" in own
+    }
+    gradients = {name: own for name, own in cases.items() if "busy" not in own}
+    return {
+        "training": table("Model", steps),
+        "gradients": make_kind_table(gradients, lambda case: case.rpartition(".")[0], "example"),
+    }
 
 
 def make_convolution_tables(results: dict[str, Any]) -> dict[str, str]:
@@ -155,6 +197,10 @@ def make_overview(results: dict[str, Any]) -> str:
         groups = [cases for name, cases in results[key].items() if re.search(pattern, name)]
         return [rate(times) for cases in groups for times in cases.values()]
 
+    def trained(rival: str) -> list[float]:
+        cases = results["training_us"].values()
+        return [own[rival] / own["Lanewise"] for own in cases if rival in own]
+
     def raced(*keys: str) -> list[float]:
         return [truediv(*row.values()) for key in keys for row in results[key].values()]
 
@@ -169,7 +215,14 @@ def make_overview(results: dict[str, Any]) -> str:
             (
                 "[Decoding](#decoding-a-language-model) at batch 1",
                 torch,
-                timed("decode_us", r"\.1$"),
+                timed("decode_us", r"^\w+\.1$"),
+            ),
+            ("[A step of training](#training)", "`torch.compile`", trained("torch.compile")),
+            ("The gradients of attention", "cuDNN", trained("cuDNN")),
+            (
+                "Those with a window, a bias or a soft cap",
+                "FlexAttention",
+                trained("FlexAttention"),
             ),
             (
                 "[Convolutions and pooling](#convolutions)",
@@ -244,6 +297,10 @@ def make_tables(results: dict[str, Any]) -> dict[str, str]:
         **make_convolution_tables(results),
         "models": make_model_table(results["model_us"]),
         "decoders": make_decoder_table(results["decode_us"]),
+        "decode_layers": make_kind_table(
+            results["decode_layers_us"], lambda case: case.partition(".")[0]
+        ),
+        **make_training_tables(results["training_us"]),
         "product_types": make_product_table(results["product_us"]),
         "scans": make_scan_table(results["scan_us"]),
         "linalg_counts": table("Chip and work", results["linalg_counts"]),

@@ -221,6 +221,7 @@ lanewise_library(Offload
   Offload/Buffers/Strides.cpp
   Offload/Canonicalize.cpp
   Offload/Dialects.cpp
+  Offload/Emit/CodeMatch.cpp
   Offload/Emit/Codes.cpp
   Offload/Emit/EmitKernels.cpp
   Offload/Emit/Exchanges.cpp
@@ -251,6 +252,7 @@ lanewise_library(Offload
   Offload/Fuse/Loads.cpp
   Offload/Fuse/Marks.cpp
   Offload/Fuse/MatVecs.cpp
+  Offload/Fuse/Norms.cpp
   Offload/Fuse/Packing.cpp
   Offload/Fuse/Padding.cpp
   Offload/Fuse/Parts.cpp
@@ -311,10 +313,13 @@ lanewise_library(Offload
   Offload/Schedules/MatVec/Several.cpp
   Offload/Schedules/Product/Alignment.cpp
   Offload/Schedules/Product/Kernel.cpp
+  Offload/Schedules/Product/Matrices.cpp
   Offload/Schedules/Product/Model.cpp
   Offload/Schedules/Product/Packed.cpp
   Offload/Schedules/Product/Plan.cpp
   Offload/Schedules/Product/Product.cpp
+  Offload/Schedules/Product/Search.cpp
+  Offload/Schedules/Product/Tasks.cpp
   Offload/Schedules/Product/Thirds.cpp
   Offload/Schedules/Product/Tiles.cpp
   Offload/Schedules/Quotients.cpp

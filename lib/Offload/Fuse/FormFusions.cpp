@@ -250,6 +250,7 @@ static LogicalResult formFusions(func::FuncOp function) {
   for (auto op : collectHostOps<FusionOp>(function))
     shareReads(op.getPart());
   formMatVecs(editor);
+  absorbNorms(editor);
   absorbEpilogues(editor);
   hoistPreparations(editor);
   foldConstants(editor);

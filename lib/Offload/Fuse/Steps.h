@@ -71,8 +71,10 @@ void inlineMaps(Editor &editor);
 void absorbConsumers(Editor &editor);
 
 /// Finds the reductions and the products that multiply a matrix by a few
-/// vectors, and lets them compute those.
+/// vectors.
 void formMatVecs(Editor &editor);
+/// Lets each of those compute its vectors, if they are a norm.
+void absorbNorms(Editor &editor);
 /// Lets each of those compute the one map that reads its result.
 void absorbEpilogues(Editor &editor);
 

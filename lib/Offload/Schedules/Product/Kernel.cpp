@@ -7,108 +7,11 @@
 #include "Offload/Schedules/Product/Kernel.h"
 
 #include "Offload/Schedules/Product/Thirds.h"
-#include "Target/Rates.h"
 #include "Tiles/IR/TileDialect.h"
 
 using namespace mlir;
 using namespace mlir::lane;
 using namespace mlir::lane::offload;
-
-int offload::chooseTileAxis(const Fusion &fusion, Value value, Axes axes) {
-  // The input with the most axes decides, unless it would leave most of a tile
-  // empty, as the two halves of a byte would.
-  constexpr int64_t kShortest = 3;
-  int best = kNoAxis;
-  size_t most = 1;
-  for (Value source : fusion.getSlice(value))
-    if (const Access *input = fusion.findInput(source))
-      if (int axis = findContiguousAxis(*input, axes);
-          axis != kNoAxis && input->axes.size() > most &&
-          fusion.sizes[axis].getConstant().value_or(kShortest) >= kShortest)
-        std::tie(best, most) = std::pair(axis, input->axes.size());
-  if (best != kNoAxis)
-    return best;
-  SmallVector<int> all = listAxes(axes);
-  return *llvm::max_element(llvm::reverse(all), [&](int lhs, int rhs) {
-    return fusion.sizes[lhs].getConstant().value_or(INT64_MAX) <
-           fusion.sizes[rhs].getConstant().value_or(INT64_MAX);
-  });
-}
-
-void Matrices::takeWindows(const Convolution &convolution) {
-  places.emplace(fusion, convolution);
-  int &own = convolution.side ? columns : rows;
-  own = places->getAxis();
-  depth = convolution.channel;
-  if (convolution.sumsPlaces)
-    return std::swap(own, depth);
-  if (places->getShifting().empty())
-    return;
-  const Size &channels = convolution.input->view.sizes[depth];
-  overruns =
-      !channels.isMultipleOf(getLeastDepth(getBytes(products.front().element)));
-  block = overruns ? 0 : channels.factor;
-}
-
-Matrices::Matrices(const Fusion &fusion, bool mayPack)
-    : fusion(fusion), products(findProducts(fusion)) {
-  Contraction &first = products.front();
-  const Access &output = fusion.outputs.front();
-  if (products.size() == 1 &&
-      findContiguousAxis(output, first.own[0]) != kNoAxis)
-    first.swap();
-  rows = chooseTileAxis(fusion, first.sides[0], first.own[0]);
-  columns = chooseTileAxis(fusion, first.sides[1], first.own[1]);
-  auto isContiguous = [&](unsigned side, int axis) {
-    const Access *input = fusion.findInput(first.sides[side]);
-    return input && findContiguousAxis(*input, offload::getAxes(axis)) == axis;
-  };
-  if (int along = findContiguousAxis(output, first.own[1]);
-      along != kNoAxis && !isContiguous(1, columns))
-    columns = along;
-  Axes sum = offload::getAxes(first.reduction->loops);
-  depth = chooseTileAxis(fusion, first.sides[isContiguous(0, rows)], sum);
-  std::optional<Convolution> convolution = Convolution::match(fusion, products);
-  if (mayPack && !convolution)
-    packed = Packed::match(fusion, products, {rows, columns});
-  if (convolution)
-    takeWindows(*convolution);
-  else if (packed)
-    depth = packed->depth;
-  else if (products.size() == 1)
-    first.takeScales(fusion, depth);
-  Axes tiled = getAxes(0) | getAxes(1) | offload::getAxes(getField());
-  batch = orderAxes(output, fusion.kept & ~tiled);
-  outer = listAxes(sum & ~tiled);
-}
-
-Expression offload::countClusters(HostBuilder &b, unsigned size) {
-  if (size <= kSafeCluster)
-    return b.of(MultiprocessorsOp::create(b)) / size;
-  return b.of(ResidentClustersOp::create(b, Value(b.index(size))));
-}
-
-Value offload::countWorkgroups(KernelBuilder &b, Expression tasks,
-                               bool persists, unsigned residents,
-                               unsigned peers) {
-  if (!persists)
-    return tasks;
-  // The fewest that take no more rounds: each round is then a compact block.
-  Expression teams = tasks / peers,
-             slots =
-                 countClusters(b, peers).apply<arith::MaxUIOp>(1) * residents,
-             rounds = divideUp(teams, slots).apply<arith::MaxUIOp>(1);
-  return divideUp(teams, rounds) * peers;
-}
-
-void offload::forEachTask(KernelBuilder &b, Value tasks, bool persists,
-                          function_ref<void(Expression)> body) {
-  Expression first = b.getWorkgroup();
-  if (!persists)
-    return body(first);
-  b.iterate(first, tasks, gpu::GridDimOp::create(b, gpu::Dimension::x), {},
-            [&](Expression task, Tuple) { return body(task), Tuple(); });
-}
 
 namespace {
 /// For each field, one for each operand.
