@@ -6,11 +6,13 @@
 
 #include "Backend/AmdFaults.h"
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsAMDGPU.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/MC/MCContext.h"
 #include "llvm/MC/MCObjectFileInfo.h"
 #include "llvm/MC/MCParser/MCAsmParser.h"
@@ -47,6 +49,47 @@ void mlir::lane::hideElementsOf24Bits(llvm::Module &module) {
   hide(module, [](Instruction &value) {
     return isa<ExtractElementInst>(value) && value.getType()->isIntegerTy(24);
   });
+}
+
+static Value *roundToHalf(IRBuilder<> &builder, Value *value, bool mixesAll) {
+  using namespace PatternMatch;
+  Type *type = value->getType();
+  Value *lhs = value, *rhs = nullptr;
+  if (mixesAll || match(value, m_FMul(m_Value(), m_Value()))) {
+    if (!match(value, m_FMul(m_Value(lhs), m_Value(rhs))))
+      rhs = builder.CreateArithmeticFence(ConstantFP::get(type, 1), type);
+    value = builder.CreateFMA(lhs, rhs, ConstantFP::getNegativeZero(type));
+  } else {
+    value = builder.CreateArithmeticFence(value, type);
+  }
+  return builder.CreateFPTrunc(value, builder.getHalfTy());
+}
+
+static void replaceRounding(Instruction &old, bool mixesAll) {
+  IRBuilder<> builder(&old);
+  Value *source = old.getOperand(0), *result = PoisonValue::get(old.getType());
+  if (auto *type = dyn_cast<FixedVectorType>(old.getType()))
+    for (unsigned slot : seq(type->getNumElements())) {
+      Value *element = findScalarElement(source, slot);
+      if (!element)
+        element = builder.CreateExtractElement(source, slot);
+      result = builder.CreateInsertElement(
+          result, roundToHalf(builder, element, mixesAll), slot);
+    }
+  else
+    result = roundToHalf(builder, source, mixesAll);
+  old.replaceAllUsesWith(result);
+  old.eraseFromParent();
+}
+
+void mlir::lane::keepSignsOfHalves(llvm::Module &module, bool mixesAll) {
+  using namespace PatternMatch;
+  for (Function &function : module)
+    for (Instruction &old : make_early_inc_range(instructions(function)))
+      if (isa<FPTruncInst>(old) && old.getType()->getScalarType()->isHalfTy() &&
+          old.getOperand(0)->getType()->getScalarType()->isFloatTy() &&
+          !match(old.getOperand(0), m_Intrinsic<Intrinsic::fma>()))
+        replaceRounding(old, mixesAll);
 }
 
 static bool isDppMove(Instruction &value) {

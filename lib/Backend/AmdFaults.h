@@ -20,6 +20,12 @@ namespace mlir::lane {
 /// for 8 or 16 bits, and crashes on 24. Empty assembly stops that search.
 void hideElementsOf24Bits(llvm::Module &module);
 
+/// LLVM 22 makes a product that is rounded to f16 a `v_fma_mix` that adds +0,
+/// which loses the sign of a zero. This spells such a product as one that adds
+/// -0, and fences off any other f32 that is so rounded. If the chip `mixesAll`,
+/// those take that instruction too, as it needs no other to pack two halves.
+void keepSignsOfHalves(llvm::Module &module, bool mixesAll);
+
 /// Whether LLVM's assembler refuses a DPP instruction in `assembly`. Its back
 /// end folds moves into instructions that cannot take them.
 bool hasIllegalDpp(llvm::StringRef assembly, llvm::TargetMachine &machine);

@@ -207,6 +207,8 @@ static Expected<std::string> generateForAmd(llvm::Module &module,
                                             const ObjectRequest &request,
                                             Spills &spills) {
   hideElementsOf24Bits(module);
+  keepSignsOfHalves(module, request.target.has(Feature::Mfma) &&
+                                !request.target.has(Feature::MfmaCdna4));
   bool isText = request.format == CompilationTarget::Assembly,
        isBitcode = request.format == CompilationTarget::Offload;
   const llvm::Function *crowded = findCrowdedFunction(module);

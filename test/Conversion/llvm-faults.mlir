@@ -56,6 +56,33 @@ gpu.module @m {
     gpu.return
   }
 
+  // The product of -1 and 0 is -0, to which nothing but -0 may be added.
+  // CHECK-LABEL: {{^}}rounded_products:
+  // CHECK-NOT: v_fma_mix{{[a-z_0-9]+ [^,]+, [^,]+, [^,]+}}, 0{{( |$)}}
+  // GFX942: v_fma_mixhi_f16
+  // CHECK-NOT: v_fma_mix{{[a-z_0-9]+ [^,]+, [^,]+, [^,]+}}, 0{{( |$)}}
+  // CHECK: s_endpgm
+  gpu.func @rounded_products(%m: memref<64xvector<2xf32>>, %pairs: memref<64xvector<2xf16>>,
+                             %halves: memref<2x64xf16>, %x: f32) kernel {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %t = gpu.thread_id x
+    %v = memref.load %m[%t] : memref<64xvector<2xf32>>
+    %both = vector.broadcast %x : f32 to vector<2xf32>
+    %products = arith.mulf %v, %both : vector<2xf32>
+    %pair = arith.truncf %products : vector<2xf32> to vector<2xf16>
+    memref.store %pair, %pairs[%t] : memref<64xvector<2xf16>>
+    %a = vector.extract %v[0] : f32 from vector<2xf32>
+    %b = vector.extract %v[1] : f32 from vector<2xf32>
+    %product = arith.mulf %a, %b : f32
+    %half = arith.truncf %product : f32 to f16
+    memref.store %half, %halves[%c0, %t] : memref<2x64xf16>
+    %quotient = arith.divf %a, %x fastmath<afn> : f32
+    %other = arith.truncf %quotient : f32 to f16
+    memref.store %other, %halves[%c1, %t] : memref<2x64xf16>
+    gpu.return
+  }
+
   // CHECK-LABEL: {{^}}bytes_of_24_bit_elements:
   // CHECK: s_endpgm
   gpu.func @bytes_of_24_bit_elements(%m: memref<64xvector<3x3xi24>>) kernel {
