@@ -65,6 +65,11 @@ bool GlobalMatrix::hasSeparateLines() const {
   Value source = DescriptorOpInterface(op).getSource();
   while (auto cast = source.getDefiningOp<memref::CastOp>())
     source = cast.getSource();
+  if (auto view = source.getDefiningOp<memref::ReinterpretCastOp>();
+      view && innerDim == 1 &&
+      isEqualConstantIntOrValue(view.getMixedSizes().back(),
+                                view.getMixedStrides().end()[-2]))
+    return true;
   auto type = dyn_cast<MemRefType>(source.getType());
   return type && type.getLayout().isIdentity() && innerDim == 1;
 }
@@ -206,21 +211,22 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
     if (dimension >= 2)
       hasBatch = hasBatch & (coordinate < matrix.sizes[dimension]);
   }
-  auto multiply = [&](size_t dimension) {
+  auto multiply = [&](size_t dimension, unsigned unit) {
+    if (dimension == 0 && matrix.slice)
+      return coordinates[0] / matrix.slice * (matrix.sliceStride * unit);
     Expression place = coordinates[dimension],
-               stride = matrix.strides[dimension];
+               stride = matrix.strides[dimension] * unit;
     // A regular tile's line, and a buffer's stride, have 32 bits.
     if (dimension == 1 && b.has(Feature::Mfma) && !matrix.hasScatteredLines())
       return place.toI32().toI64() * stride.toI32().toI64();
     return place * stride;
   };
   // The outer terms change least often, and a loop then keeps only their sum.
-  for (size_t dimension : llvm::reverse(llvm::seq(coordinates.size())))
-    first = (dimension == 0 && matrix.slice
-                 ? coordinates[0] / matrix.slice * matrix.sliceStride
-                 : multiply(dimension)) +
-            first;
-  address = matrix.address + first * matrix.elementBytes;
+  address = matrix.address;
+  for (size_t dimension : llvm::reverse(llvm::seq(coordinates.size()))) {
+    first = multiply(dimension, 1) + first;
+    address = multiply(dimension, matrix.elementBytes) + address;
+  }
   isRegular = matrix.isRegular & (bits < kSizeLimit) &
               matrix.canStartAt(coordinates[0]);
   auto countInside = [&](unsigned dimension, unsigned extent) {

@@ -214,10 +214,10 @@ void RegisterRing::loadBuffers(ArrayRef<Window> windows, Expression step) {
 }
 
 void RegisterRing::load(ArrayRef<Window> windows) {
-  Expression step = loads.step();
   // A stream is at most one load ahead, so it has flushed the last at its wait.
   if (!notes::kStreamed.isOn(op))
-    b.when(flushes.get() < step, [&] { flush(); });
+    b.when(flushes.get() < loads.step(), [&] { flush(); });
+  Expression step = flushes.get();
   if (b.has(Feature::Mfma))
     return loadBuffers(windows, step);
   Expression isFast = copyIrregular(windows, step);
