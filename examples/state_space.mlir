@@ -45,8 +45,8 @@ func.func private @decay(%matrix: !acc, %logs: !column) -> !acc {
   return %result : !acc
 }
 
-// The results of one chunk, and the state after it.
-func.func private @take_chunk(%x: !tile, %a: !row, %b: !tile, %c: !tile, %state: !acc) -> (!acc, !acc) {
+// The results of one chunk.
+func.func private @answer(%x: !tile, %a: !row, %b: !tile, %c: !tile, %state: !acc) -> !acc {
   %zero = arith.constant 0.0 : f32
   %empty = lane.acc_splat %zero : !acc
   %across = lane.acc_scan add %a over n : !row
@@ -74,8 +74,11 @@ func.func private @take_chunk(%x: !tile, %a: !row, %b: !tile, %c: !tile, %state:
   %w = lane.acc_to_tile %weights : !halves -> !tile
   %started_y = lane.mma %w, %x, %faded {transpose_b = #transposed} : !tile, !tile, !acc
   %y = lane.mma_wait %started_y pending 0 : !acc
+  return %y : !acc
+}
 
-  // Each step adds to the state what is left of it at the chunk's end.
+// The state after the chunk. Each step adds what is left of it at the chunk's end.
+func.func private @advance(%x: !tile, %a: !row, %b: !tile, %state: !acc) -> !acc {
   %after = lane.acc_scan add %a over n exclusive reverse : !row
   %to_end = lane.acc_transpose %after : !row -> !column
   %inputs = lane.tile_to_acc %x : !tile -> !acc
@@ -87,7 +90,7 @@ func.func private @take_chunk(%x: !tile, %a: !row, %b: !tile, %c: !tile, %state:
   %old = call @decay(%state, %all) : (!acc, !column) -> !acc
   %started_state = lane.mma %u, %b, %old {transpose_b = #transposed} : !tile, !tile, !acc
   %new = lane.mma_wait %started_state pending 0 : !acc
-  return %y, %new : !acc, !acc
+  return %new : !acc
 }
 
 func.func @state_space(%x: !steps, %a: !decays, %b: !steps, %c: !steps, %y: !steps, %last: !states) {
@@ -100,7 +103,9 @@ func.func @state_space(%x: !steps, %a: !decays, %b: !steps, %c: !steps, %y: !ste
   %heads = memref.dim %x, %c0 : !steps
   %length = memref.dim %x, %c1 : !steps
   %is_amd = lane.target_is vendor "amd"
-  %is_blackwell = lane.target_is feature "tcgen05"
+  %tma = lane.target_is feature "tma"
+  %wgmma = lane.target_is feature "wgmma"
+  %is_blackwell = arith.xori %tma, %wgmma : i1
   %has_many = arith.ori %is_amd, %is_blackwell : i1
   %threads = arith.select %has_many, %c256, %c128 : index
   gpu.launch blocks(%head, %by, %bz) in (%gx = %heads, %gy = %c1, %gz = %c1)
@@ -129,8 +134,9 @@ func.func @state_space(%x: !steps, %a: !decays, %b: !steps, %c: !steps, %y: !ste
     %final = scf.for %t = %c0 to %length step %c64 iter_args(%state = %empty) -> !acc {
       %logs = lane.acc_load %of_a(%head, %t) : !line -> !row
       %tx, %tb, %tc = lane.ring_wait %chunks : !ring
-      %results, %next = func.call @take_chunk(%tx, %logs, %tb, %tc, %state) : (!tile, !row, !tile, !tile, !acc) -> (!acc, !acc)
+      %results = func.call @answer(%tx, %logs, %tb, %tc, %state) : (!tile, !row, !tile, !tile, !acc) -> !acc
       lane.acc_store %results, %of_y(%head, %t, %c0) : !acc, !source
+      %next = func.call @advance(%tx, %logs, %tb, %state) : (!tile, !row, !tile, !acc) -> !acc
       scf.yield %next : !acc
     }
     lane.acc_store %final, %of_last(%head, %c0, %c0) : !acc, !target

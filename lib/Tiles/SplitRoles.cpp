@@ -28,8 +28,8 @@ using namespace mlir::lane;
 constexpr unsigned kGroup = 4;
 /// A multiprocessor's registers.
 constexpr unsigned kAllRegisters = 65536;
-/// What a loader can do with.
-constexpr unsigned kFewestRegisters = 32;
+/// What a loader can do with, and what it takes to make several tensor maps.
+constexpr unsigned kFewestRegisters = 32, kRegistersForMaps = 80;
 
 /// Whether `op` counts on all threads of the workgroup being alike.
 static bool spansWorkgroup(Operation *op) {
@@ -114,7 +114,12 @@ static SmallVector<int32_t> shareRegisters(const Kernel &kernel) {
            all = each * (groups + 1);
   if (groups == 1 || !kernel.getTarget().has(Feature::SetMaxNReg))
     return {};
-  unsigned worker = llvm::alignDown((all - kFewestRegisters) / groups, 8);
+  // Workers that keep their sums in tensor memory can spare more.
+  unsigned fewest = groups == 2 && kernel.getTarget().has(Feature::Tcgen05) &&
+                            !notes::kInternal.isOn(kernel.getOp())
+                        ? kRegistersForMaps
+                        : kFewestRegisters;
+  unsigned worker = llvm::alignDown((all - fewest) / groups, 8);
   if (worker == each)
     return {};
   return {int32_t(worker), int32_t(all - worker * groups)};

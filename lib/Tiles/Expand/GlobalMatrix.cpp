@@ -222,11 +222,15 @@ Window::Window(TileBuilder &b, const GlobalMatrix &matrix, ValueRange indices)
     return place * stride;
   };
   // The outer terms change least often, and a loop then keeps only their sum.
-  address = matrix.address;
-  for (size_t dimension : llvm::reverse(llvm::seq(coordinates.size()))) {
-    first = multiply(dimension, 1) + first;
-    address = multiply(dimension, matrix.elementBytes) + address;
-  }
+  auto addTerms = [&](Expression sum, unsigned unit) {
+    for (size_t dimension : llvm::reverse(llvm::seq(coordinates.size())))
+      sum = multiply(dimension, unit) + sum;
+    return sum;
+  };
+  first = addTerms(first, 1);
+  // A buffer needs only the address, and so its loop only strides in bytes.
+  address = b.has(Feature::Mfma) ? addTerms(matrix.address, matrix.elementBytes)
+                                 : matrix.address + first * matrix.elementBytes;
   isRegular = matrix.isRegular & (bits < kSizeLimit) &
               matrix.canStartAt(coordinates[0]);
   auto countInside = [&](unsigned dimension, unsigned extent) {

@@ -158,20 +158,20 @@ class ExampleCodeTest(unittest.TestCase):
     def test_attention_uses_the_matrix_unit_and_spills_nothing(self):
         self.check("attention", ("small", "large"))
 
-    def test_the_examples_of_training_use_a_matrix_unit_and_spill_as_documented(self):
+    def test_the_examples_of_training_use_a_matrix_unit_and_spill_nothing(self):
         """Blackwell leaves the products of under 128 rows to its older unit."""
-        known_spills = dict.fromkeys(["sm100", "sm103"], 80)
+        chips = {*MATRIX_UNITS, "gfx1100", "gfx1201"}
         for example, names in (
             ("attention_backward", ("small", "large")),
             ("state_space", ["chunks"]),
         ):
             source = (ROOT / f"examples/{example}.mlir").read_text()
-            for target in (t for t in TILE_TARGETS if t.chip in MATRIX_UNITS):
+            for target in (t for t in TILE_TARGETS if t.chip in chips):
                 kernels = self.assemble(source, target)
                 for name in names:
                     with self.subTest(chip=target.chip, kernel=name):
                         self.assertRegex(kernels[name][0], "|".join(MATRIX_UNITS.values()))
-                        self.assertLessEqual(kernels[name][1], known_spills.get(target.chip, 0))
+                        self.assertEqual(kernels[name][1], 0, "spills")
 
     def test_variants_of_attention_keep_wgmma_asynchronous(self):
         for target in (t for t in TILE_TARGETS if t.chip == "sm90"):
