@@ -5,6 +5,7 @@ lanewise_precompile(Llvm)
 lanewise_library(Target Target/Rates.cpp Target/Target.cpp LINK Lanewise::MLIR)
 
 lanewise_library(Dialect
+  Dialect/AccOps.cpp
   Dialect/AtomicOps.cpp
   Dialect/CollectiveOps.cpp
   Dialect/HostOps.cpp
@@ -100,6 +101,7 @@ lanewise_library(Tiles
   Tiles/Expand/Lines.cpp
   Tiles/Expand/MapRing.cpp
   Tiles/Expand/MapStore.cpp
+  Tiles/Expand/Maps.cpp
   Tiles/Expand/Multiplies.cpp
   Tiles/Expand/RegisterRing.cpp
   Tiles/Expand/Ring.cpp
@@ -311,6 +313,8 @@ lanewise_library(Offload
   Offload/Schedules/MatVec/Part.cpp
   Offload/Schedules/MatVec/Plan.cpp
   Offload/Schedules/MatVec/Several.cpp
+  Offload/Schedules/MatVec/Staged.cpp
+  Offload/Schedules/MatVec/UnitPart.cpp
   Offload/Schedules/Product/Alignment.cpp
   Offload/Schedules/Product/Kernel.cpp
   Offload/Schedules/Product/Matrices.cpp

@@ -37,7 +37,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("gpt2", {"n_positions": CACHED + ROOM}),
 }
 CASES = [f"llama_{size}.{batch}" for size in ("1b", "8b") for batch in (1, 8, 32)]
-CASES += [f"llama_8b.{kind}.{batch}" for kind in ("int4", *BYTES) for batch in (1, 8)]
+CASES += [f"llama_8b.{kind}.{batch}" for kind in ("int4", *BYTES) for batch in (1, 8, 32)]
 CASES += ["llama_1b.prefill", "qwen3_2b.1", "gemma_2b.1", "gpt2.1"]
 
 

@@ -243,3 +243,17 @@ Expression Codes::finish(Point &point, Expression ofCodes,
   }
   return ofCodes;
 }
+
+bool Codes::hasGroups() const {
+  return llvm::any_of(steps, [&](auto step) {
+    return step.first->getNumOperands() == 2 &&
+           (fusion->getAxes(step.first->getOperand(1 - step.second)) &
+            fusion->reduced);
+  });
+}
+
+std::array<Expression, 2> Codes::findFactors(Point &point, double base) const {
+  Expression one = point.b.of(
+      arith::ConstantOp::create(point.b, point.b.getF32FloatAttr(1)));
+  return {finish(point, one, one.of(0)), finish(point, one.of(-base), one)};
+}

@@ -28,6 +28,10 @@ public:
   /// Does to a sum of bare codes what the formula does to each code.
   Expression finish(Point &point, Expression ofCodes,
                     Expression ofVector) const;
+  /// Whether that differs along a row.
+  bool hasGroups() const;
+  /// What that multiplies those two sums by, if each code is `base` too large.
+  std::array<Expression, 2> findFactors(Point &point, double base) const;
 
   /// Whether the float `element` has the value of each code.
   bool fitIn(Type element) const;

@@ -51,6 +51,19 @@ Expression Fragments::getPart(KernelBuilder &b) const {
   return locate(b, 0, 1) / layouts[0].getRun(1);
 }
 
+Value Fragments::takeFromPart(KernelBuilder &b, Value value,
+                              unsigned part) const {
+  auto lanes = llvm::seq<int>(int(b.target.getWaveSize()));
+  auto find = [&](int lane) { return layouts[0].locate(Source::Lane, lane); };
+  auto table = llvm::map_to_vector(lanes, [&](int lane) {
+    plan::Place wanted = {find(lane)[0], part * layouts[0].getRun(1)};
+    return *llvm::find_if(lanes,
+                          [&](int other) { return find(other) == wanted; });
+  });
+  return PermuteOp::create(b, value, b.getDenseI32ArrayAttr(table), Value(),
+                           nullptr);
+}
+
 static size_t findRank(ArrayRef<unsigned> steps, unsigned step) {
   return llvm::find(steps, step) - steps.begin();
 }

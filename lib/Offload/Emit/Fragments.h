@@ -28,6 +28,8 @@ public:
   Expression getVector(KernelBuilder &b) const { return locate(b, 1, 0); }
   Expression getPart(KernelBuilder &b) const;
   Expression getResult(KernelBuilder &b) const { return locate(b, 2, 1); }
+  /// `value`, as the lane of the same row and of `part` has it.
+  Value takeFromPart(KernelBuilder &b, Value value, unsigned part) const;
 
   /// Adds to `sums`, which has one for each of `results` in each of `rows`. The
   /// operands are words of two elements. All lanes must take part.

@@ -24,7 +24,7 @@ static int findRun(const Fusion &fusion, const Access &matrix) {
 }
 
 /// Whether any matrix unit takes the terms from registers, and is then faster
-/// than with tiles. No workgroups share a row.
+/// than with tiles.
 static bool suitsSeveral(const Fusion &fusion, const MatVecAxes &axes) {
   constexpr int64_t kLeastLength = 512, kLongestShape = 32, kDeepestStep = 32,
                     kMostPlain = 16;

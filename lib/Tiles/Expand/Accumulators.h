@@ -12,12 +12,14 @@
 
 namespace mlir::lane {
 
-Share expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands);
+/// Whether one instruction adds or multiplies two pairs of f32.
+bool hasPairs(TileBuilder &b);
 
-/// These have an `exchange` if they pass through workgroup memory.
+Share expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands);
 void expandForEach(TileBuilder &b, AccForEachOp op, ArrayRef<Share> operands);
 /// Each line lies within one subgroup.
 Share expandScan(TileBuilder &b, AccScanOp op, const Share &source);
+/// These have an `exchange` if they pass through workgroup memory.
 Share expandReduce(TileBuilder &b, AccReduceOp op, const Share &source,
                    const std::optional<Exchange> &exchange);
 Share expandConvert(TileBuilder &b, tile::ConvertOp op, const Share &source,

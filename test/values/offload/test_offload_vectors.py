@@ -11,7 +11,8 @@ from tile_ops.matmul import draw
 
 TAKES_ALL = "the matrix unit takes all"
 # A chip may have no such unit, or be faster with tiles.
-ONE = "(matvec|(copy )?product( merge)?)"
+ONE = "(matvec|(copy )?product)( merge)?"
+SPLITS = "share the columns"
 
 
 def multiply(p, x, w):
@@ -53,6 +54,29 @@ class VectorsTest(OffloadTest):
                 p.give(multiply(p, p.argument(x, half), matrix))
                 self.check(p, x @ w.T, kernels=ONE)
                 self.assertIn(TAKES_ALL, explain(p))
+
+    def test_many_vectors_of_codes_split_their_columns(self):
+        shapes = [(32, 300, 45, 128), (13, 420, 183, 64), (21, 530, 51, 128)]
+        for spelling in sample(SPELLINGS, 2):
+            for count, rows, groups, length in sample(shapes, 1, spelling):
+                half = "f16" if "bytes" in spelling or rows == 530 else "bf16"
+                p, x = Program(), draw(count, groups * length, most=1)
+                matrix, w = draw_weights(p, spelling, rows, groups, half, length=length)
+                p.give(multiply(p, p.argument(x, half), matrix))
+                self.check(p, x @ w.T, kernels=ONE)
+                self.assertIn(SPLITS, explain(p))
+
+    def test_split_parts_share_their_launches_and_keep_an_infinity(self):
+        p, x, old = Program(), draw(27, 4736, most=1) * 1.0, draw(27, 200)
+        x[25, 4700] = np.inf
+        vectors = p.argument(x, "bf16")
+        drawn = [draw_weights(p, "stacked", rows, 37, length=128) for rows in (150, 150, 200)]
+        sums = [multiply(p, vectors, matrix) for matrix, _ in drawn]
+        p.give(p.map("arith.addf", *sums[:2]), p.map("arith.subf", sums[2], p.argument(old)))
+        with np.errstate(invalid="ignore"):
+            exact = [(w * x[:, None]).sum(2) for _, w in drawn]
+            self.check(p, exact[0] + exact[1], exact[2] - old, kernels=f"{ONE}( {ONE})?")
+        self.assertRegex(explain(p), f"{SPLITS}.*2 parts share a launch")
 
     def test_an_infinity_keeps_its_sign_and_its_vector(self):
         p, x = Program(), draw(5, 512) * 1.0

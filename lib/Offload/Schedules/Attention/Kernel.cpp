@@ -139,9 +139,9 @@ Value AttentionKernel::computeLogits(Point &outer, Value scores) {
       return value;
     Expression own(b, j), last = left - 1, never = b.of(value).of(-INFINITY);
     if (way == HidesByBounds)
-      for (auto [sign, edge] :
+      for (auto [bound, edge] :
            band.findEdges(outer, getTiling(query, key), i)) {
-        if (sign > 0)
+        if (bound.sign > 0)
           last = last.apply<arith::MinSIOp>(edge);
         else
           value = b.of(value).unless(own < edge, never);

@@ -352,16 +352,16 @@ Expression Band::cuts(Point &outer, Tiling scores) const {
   return isCut;
 }
 
-SmallVector<std::pair<int, Expression>, 2>
+SmallVector<std::pair<Mask::Bound, Expression>, 2>
 Band::findEdges(Point &outer, Tiling scores, Expression row) const {
   Expression first(outer.b, outer.place[scores.axes[1]]);
-  SmallVector<std::pair<int, Expression>, 2> edges;
+  SmallVector<std::pair<Mask::Bound, Expression>, 2> edges;
   for (auto [bound, limit] : llvm::zip_equal(mask->bounds, limits)) {
     Expression distance =
                    bound.slides ? first - outer.place[scores.axes[0]] : first,
                own(outer.b, bound.slides ? row : outer.b.index(0));
-    edges.emplace_back(bound.sign, bound.sign > 0 ? limit - distance + own
-                                                  : own - (limit + distance));
+    edges.emplace_back(bound, bound.sign > 0 ? limit - distance + own
+                                             : own - (limit + distance));
   }
   return edges;
 }

@@ -79,9 +79,9 @@ struct Band {
   std::pair<Expression, Expression> findKeys(Point &outer, Tiling scores) const;
   /// Whether the mask may hide anything in the tile.
   Expression cuts(Point &outer, Tiling scores) const;
-  /// For each bound, its sign, and the last or else the first column of the
+  /// Each bound, with the last or else the first column of the
   /// tile that `row` sees.
-  SmallVector<std::pair<int, Expression>, 2>
+  SmallVector<std::pair<Mask::Bound, Expression>, 2>
   findEdges(Point &outer, Tiling scores, Expression row) const;
 
   const Mask *mask = nullptr;

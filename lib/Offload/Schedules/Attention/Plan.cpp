@@ -94,6 +94,9 @@ static bool isLean(const Target &target, plan::Engine engine) {
   return engine == plan::Engine::MmaSync && target.has(Feature::CpAsync);
 }
 
+/// As in decoding.
+constexpr int64_t kFewQueries = 32;
+
 /// The tiles that are fastest, if they fit.
 void AttentionPlan::propose() {
   auto bound = [&](int axis, int64_t most, int64_t unit) {
@@ -130,8 +133,11 @@ void AttentionPlan::propose() {
         llvm::divideCeil(count, 128) * 148 >
             llvm::divideCeil(count, 192) * 192 + (logit.mask ? 384 : 0))
       schedule.queries = 192;
-    // With short tiles, two small workgroups fit in the registers.
+    // With short tiles, two small workgroups fit in the registers. But few
+    // queries only wait for memory, which serves one workgroup with long tiles
+    // of wide heads better.
     bool isCrowded = schedule.queries == 64 &&
+                     (wider <= 64 || count > kFewQueries) &&
                      guess(fusion.getSize(getAxes(batch) | getAxes(key))) >
                          128 * getRates(target).multiprocessors,
          isShort = wider > 128 || (loads && wider > 64) || isCrowded;
@@ -168,10 +174,10 @@ bool AttentionPlan::chooseSchedule() {
 /// idle.
 int64_t AttentionPlan::chooseParts() const {
   // The merge takes about as long as this many tiles of keys.
-  constexpr int64_t kOfMerge = 2, kMostQueries = 32;
+  constexpr int64_t kOfMerge = 2;
   constexpr double kLeastGain = 1.1;
   int64_t steps = countMostParts();
-  if (steps == 1 || fusion.sizes[query].getStatic() > kMostQueries)
+  if (steps == 1 || fusion.sizes[query].getStatic() > kFewQueries)
     return 1;
   int64_t heads =
               std::max<int64_t>(fusion.getSize(getAxes(batch)).getStatic(), 1),

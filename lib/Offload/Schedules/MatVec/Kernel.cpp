@@ -34,7 +34,6 @@ private:
   Tuple addRows(Steps &steps, Tuple totals);
   Tuple addPlainly(Expression first, Tuple totals);
   void addElements(Steps &steps, std::deque<Point> &columns, Expression first);
-  SmallVector<std::pair<Point *, Value>> listRowInputs(Steps &steps) const;
   void storeSums(Expression first, Tuple totals);
   void addBatches();
   void addSteps(Steps &steps, Expression first, unsigned count);
@@ -192,39 +191,21 @@ void MatVecKernel::storeSums(Expression first, Tuple totals) {
   }
 }
 
-/// What the sums load for the rows of `steps`, each once.
-SmallVector<std::pair<Point *, Value>>
-MatVecKernel::listRowInputs(Steps &steps) const {
-  SmallVector<std::pair<Point *, Value>> all;
-  for (Value value : fusion.getSlice(llvm::map_to_vector(
-           sums, [](const Reduction *sum) { return sum->term; })))
-    if (fusion.findInput(value) && (fusion.getAxes(value) & rows))
-      for (Point &point : steps.elements)
-        all.emplace_back(&point, value);
-  return all;
-}
-
 /// Each trip ends with the loads of the next.
 void MatVecKernel::addBatches() {
-  auto load = [&](Steps &steps) {
-    return llvm::map_to_vector<2>(listRowInputs(steps), [](auto input) {
-      return input.first->get(input.second);
-    });
-  };
   Expression end =
       (rowCount - firstRow).apply<arith::MinUIOp>(plan.rows * plan.batches);
-  b.iterate(b.index(0), end, b.index(plan.rows), load(held),
+  b.iterate(b.index(0), end, b.index(plan.rows), loadAhead(held.elements),
             [&](Expression first, Tuple loaded) {
               Steps steps, next;
               steps.conditions = held.conditions;
               addElements(steps, held.columns, first);
-              for (auto [input, value] :
-                   llvm::zip_equal(listRowInputs(steps), loaded))
-                input.first->bind(input.second, value);
+              ArrayRef<Value> all = loaded;
+              bindAhead(steps.elements, all);
               Tuple totals = addRows(steps, startSums());
               Expression later = first + plan.rows;
               addElements(next, held.columns, first.unless(later < end, later));
-              loaded = load(next);
+              loaded = loadAhead(next.elements);
               storeSums(first, totals);
               return loaded;
             });
@@ -293,7 +274,8 @@ void MatVecKernel::run(bool startsEarly) {
 void offload::launchForEachVector(KernelBuilder &b, ArrayRef<Fusion> parts,
                                   MatVecPlan plan) {
   launchParts(b, parts, plan,
-              [&](const Fusion &part, Expression workgroup, bool startsEarly) {
+              [&](size_t number, Expression workgroup, bool startsEarly) {
+                const Fusion &part = parts[number];
                 int64_t count =
                     part.getSize(MatVecAxes(part).vectors).getStatic();
                 MatVecKernel(b, part, plan,

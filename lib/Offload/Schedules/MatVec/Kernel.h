@@ -11,11 +11,13 @@
 
 namespace mlir::lane::offload {
 
-/// For a plan with no `steps`, and for one with some.
+/// For a plan with no `steps`, for one with some, and for one with `splits`.
 void launchForEachVector(KernelBuilder &b, ArrayRef<Fusion> parts,
                          MatVecPlan plan);
 void launchForAllVectors(KernelBuilder &b, ArrayRef<Fusion> parts,
                          MatVecPlan plan);
+void launchForStagedVectors(KernelBuilder &b, ArrayRef<Fusion> parts,
+                            MatVecPlan plan);
 
 } // namespace mlir::lane::offload
 

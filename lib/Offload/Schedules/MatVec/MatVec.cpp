@@ -82,6 +82,10 @@ llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
     if (plan.steps != 0)
       b.note("the matrix unit takes all " + Twine(vectors) +
              " vectors at once");
+    if (plan.splits != 0)
+      b.note(Twine(plan.splits) +
+             " workgroup(s) share the columns, and a further kernel merges "
+             "their results in order");
     takesUnit |= plan.steps != 0;
     if (parts.size() > 1)
       b.note(Twine(parts.size()) + " parts share a launch");
@@ -89,7 +93,8 @@ llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
                            {"threads", plan.threads},
                            {"rows", plan.rows},
                            {"batches", plan.batches},
-                           {"steps", plan.steps}}));
+                           {"steps", plan.steps},
+                           {"splits", plan.splits}}));
   };
   auto findWidths = [&](const Fusion &part) {
     return b.findWidths(part, orderColumns(part).back(), 0,
@@ -128,21 +133,23 @@ llvm::Error MatVecSchedule::choose(Chooser &b, Fusion &fusion,
 llvm::Error MatVecSchedule::emit(KernelBuilder &b, Fusion &,
                                  DictionaryAttr chosen) const {
   int64_t wave = b.target.getWaveSize(), width = 1, threads = wave, rows = 1,
-          batches = 1, steps = 0;
-  if (llvm::Error error = readFields(
-          chosen,
-          {{"width", &width, 1, kVectorBytes},
-           {"threads", &threads, wave, kMostMatVecThreads},
-           {"rows", &rows, 1, int64_t(kMostMatVecSums) * Fragments::kRows},
-           {"steps", &steps, 0, kMostMatVecSums},
-           {"batches", &batches, 1, kMostMatVecThreads}}))
+          batches = 1, steps = 0, splits = 0;
+  if (llvm::Error error =
+          readFields(chosen, {{"width", &width, 1, kVectorBytes},
+                              {"threads", &threads, wave, kMostMatVecThreads},
+                              {"rows", &rows, 1, kMostMatVecThreads},
+                              {"splits", &splits, 0, kMostMatVecThreads},
+                              {"steps", &steps, 0, kMostMatVecSums},
+                              {"batches", &batches, 1, kMostMatVecThreads}}))
     return error;
   SmallVector<Fusion, 1> parts = describeParts(b);
-  MatVecPlan plan = {unsigned(width), unsigned(threads), unsigned(rows),
-                     unsigned(batches), unsigned(steps)};
+  MatVecPlan plan = {unsigned(width),   unsigned(threads), unsigned(rows),
+                     unsigned(batches), unsigned(steps),   unsigned(splits)};
   if (!plan.fits(b.target, parts))
     return llvm::createStringError("its fields do not fit each other");
-  (steps == 0 ? launchForEachVector : launchForAllVectors)(b, parts, plan);
+  (steps == 0    ? launchForEachVector
+   : splits == 0 ? launchForAllVectors
+                 : launchForStagedVectors)(b, parts, plan);
   return llvm::Error::success();
 }
 

@@ -116,6 +116,29 @@ void MatVecPart::loadRows(std::deque<Point> &points) {
         point.get(input.element);
 }
 
+SmallVector<Value> MatVecPart::listRowInputs() const {
+  return llvm::filter_to_vector(
+      fusion.getSlice(llvm::map_to_vector(
+          sums, [](const Reduction *sum) { return sum->term; })),
+      [&](Value value) {
+        return fusion.findInput(value) && (fusion.getAxes(value) & rows);
+      });
+}
+
+Tuple MatVecPart::loadAhead(std::deque<Point> &points) {
+  Tuple loaded;
+  for (Value input : listRowInputs())
+    for (Point &point : points)
+      loaded.push_back(point.get(input));
+  return loaded;
+}
+
+void MatVecPart::bindAhead(std::deque<Point> &points, ArrayRef<Value> &loaded) {
+  for (Value input : listRowInputs())
+    for (Point &point : points)
+      point.bind(input, loaded.consume_front());
+}
+
 Value MatVecPart::getIdentity(const Reduction &reduction) {
   return offload::getIdentity(b, reduction.kind,
                               widenFloat(reduction.term.getType()));
@@ -158,15 +181,16 @@ static bool followsOwnKernel(Operation *op) {
   return false;
 }
 
-void offload::launchParts(
-    KernelBuilder &b, ArrayRef<Fusion> parts, MatVecPlan plan,
-    function_ref<void(const Fusion &, Expression, bool)> body) {
+void offload::launchParts(KernelBuilder &b, ArrayRef<Fusion> parts,
+                          MatVecPlan plan,
+                          function_ref<void(size_t, Expression, bool)> body) {
   Tuple starts = {b.index(0)};
   for (const Fusion &part : parts) {
     MatVecAxes axes(part);
     starts.push_back(
         divideUp(b.getSize(part.getSize(axes.rows)), plan.rows * plan.batches) *
-            b.getSize(part.getSize(plan.steps == 0 ? axes.vectors : 0)) +
+            (plan.steps == 0 ? b.getSize(part.getSize(axes.vectors))
+                             : b.index(std::max(plan.splits, 1U))) +
         starts.back());
   }
   bool startsEarly = followsOwnKernel(b.op);
@@ -175,7 +199,7 @@ void offload::launchParts(
     grid.residents = countResidentThreads(parts, plan) / plan.threads;
   b.launch("matvec", grid, plan.threads, [&] {
     b.forOwnPart(starts, [&](size_t number, Expression workgroup) {
-      body(parts[number], workgroup, startsEarly);
+      body(number, workgroup, startsEarly);
     });
   });
 }

@@ -33,6 +33,11 @@ protected:
   /// Starts the loads of the matrices, and of their scales.
   void loadRows(std::deque<Point> &points);
 
+  /// The same, for loads that a loop carries from one trip to the next.
+  Tuple loadAhead(std::deque<Point> &points);
+  /// Takes them from the front of `loaded`.
+  void bindAhead(std::deque<Point> &points, ArrayRef<Value> &loaded);
+
   Value getIdentity(const Reduction &reduction);
   /// `total` with the terms at `point`, if that `isInside`.
   Value add(const Reduction &reduction, Point &point, Value isInside,
@@ -53,15 +58,17 @@ protected:
   Point root;
 
 private:
+  SmallVector<Value> listRowInputs() const;
+
   /// The inputs along both the packet and the fields, each as if those were one
   /// axis.
   std::deque<Access> interleaved;
 };
 
-/// `body` gets the number of the workgroup within its part, and whether loads
-/// may start early.
+/// `body` gets the number of a part, that of the workgroup within it, and
+/// whether loads may start early.
 void launchParts(KernelBuilder &b, ArrayRef<Fusion> parts, MatVecPlan plan,
-                 function_ref<void(const Fusion &, Expression, bool)> body);
+                 function_ref<void(size_t, Expression, bool)> body);
 
 } // namespace mlir::lane::offload
 

@@ -73,16 +73,22 @@ static MatVecPlan planForEach(const Target &target, ArrayRef<Fusion> parts,
                                 kMostMatVecSums / all.sums))};
 }
 
+static std::optional<Fragments> findUnit(const Target &target,
+                                         const Fusion &part) {
+  SmallVector<Factors, 2> factors =
+      Factors::findAll(part, orderColumns(part).back());
+  if (!MatVecAxes(part).vectors || factors.empty())
+    return std::nullopt;
+  return Fragments::find(target, factors.front().vector.getType());
+}
+
 /// The steps along a row of `part`, if the matrix unit can take its packets of
 /// `width`. Otherwise 0.
 static int64_t countSteps(const Target &target, const Fusion &part,
                           unsigned width) {
   SmallVector<int> columns = orderColumns(part);
-  SmallVector<Factors, 2> factors = Factors::findAll(part, columns.back());
   MatVecAxes axes(part);
-  std::optional<Fragments> unit;
-  if (axes.vectors && !factors.empty())
-    unit = Fragments::find(target, factors.front().vector.getType());
+  std::optional<Fragments> unit = findUnit(target, part);
   return unit && width * axes.fields % unit->depth == 0 &&
                  width * getElementBytes(axes.matrix) % 4 == 0 &&
                  part.sizes[columns.back()].isMultipleOf(int64_t(unit->parts) *
@@ -101,31 +107,68 @@ SmallVector<int64_t, 4> offload::shapePartials(const Target &target,
           plan.rows + kPadding};
 }
 
+SmallVector<int64_t, 4> offload::shapeStages(const Target &target,
+                                             ArrayRef<Fusion> parts,
+                                             MatVecPlan plan) {
+  constexpr int64_t kWords = kVectorBytes / 4;
+  Totals all(parts);
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it has steps.
+  Fragments unit = *findUnit(target, parts.front());
+  return {
+      2,
+      plan.steps * llvm::divideCeilSigned<int64_t>(all.vectors, unit.vectors),
+      llvm::divideCeilSigned<int64_t>(
+          plan.width * all.fields / 2 + int64_t(unit.results.size()), kWords),
+      target.getWaveSize() * kWords};
+}
+
 /// A thread that holds more elements than this needs twice the registers.
 constexpr unsigned kUsualHeld = 32;
+/// With splits, more vectors than this need all the registers of a thread.
+constexpr unsigned kFewVectors = 16;
+
+bool MatVecPlan::doublesLoads(const Fusion &part) const {
+  Totals all(part);
+  return all.vectors > kFewVectors && all.countHeld(width) <= 3 * kUsualHeld;
+}
+
+/// Whether the sums of `part` are all of codes, and it has no other reduction.
+static bool sumsOnlyCodes(const Fusion &part) {
+  SmallVector<Factors, 2> factors =
+      Factors::findAll(part, orderColumns(part).back());
+  return factors.size() == part.reductions.size() && factors.front().codes;
+}
 
 unsigned offload::countResidentThreads(ArrayRef<Fusion> parts,
                                        MatVecPlan plan) {
+  if (plan.splits != 0)
+    return std::max(plan.threads, Totals(parts).vectors > kFewVectors
+                                      ? kUsualThreads
+                                      : kUsualThreads * 3 / 2);
   return Totals(parts).countHeld(plan.width) > kUsualHeld ? kUsualThreads
                                                           : kMostMatVecThreads;
 }
 
 bool MatVecPlan::fits(const Target &target, ArrayRef<Fusion> parts) const {
-  constexpr int64_t kMostPartials = 10240;
+  constexpr int64_t kMostWords = 10240;
   if (!llvm::isPowerOf2_32(width) || threads % target.getWaveSize() != 0)
     return false;
   if (steps == 0)
     return llvm::isPowerOf2_32(rows) && rows <= kMostMatVecSums &&
            rows * batches <= threads &&
            (batches == 1 || Totals(parts).length <= int64_t(threads) * width);
-  return rows % Fragments::kRows == 0 && batches == 1 &&
-         llvm::product_of(shapePartials(target, parts, *this)) <=
-             kMostPartials &&
-         llvm::all_of(parts, [&](const Fusion &part) {
-           int64_t all = countSteps(target, part, width);
-           return int64_t(llvm::divideCeil(all, steps)) >=
-                  threads / target.getWaveSize();
-         });
+  unsigned subgroups = threads / target.getWaveSize();
+  if (rows % (Fragments::kRows * (splits == 0 ? 1 : subgroups)) != 0 ||
+      batches != 1 || llvm::any_of(parts, [&](const Fusion &part) {
+        return llvm::divideCeil(countSteps(target, part, width), steps) <
+               (splits == 0 ? subgroups : splits);
+      }))
+    return false;
+  if (splits == 0)
+    return llvm::product_of(shapePartials(target, parts, *this)) <= kMostWords;
+  SmallVector<int64_t, 4> stages = shapeStages(target, parts, *this);
+  return llvm::all_of(parts, sumsOnlyCodes) && stages[1] <= subgroups &&
+         llvm::product_of(stages) <= kMostWords;
 }
 
 /// The microseconds in which memory gives the matrices.
@@ -178,6 +221,34 @@ static double estimate(const Target &target, ArrayRef<Fusion> parts,
   return std::cbrt(std::pow(busy, 3) + std::pow(loads, 3));
 }
 
+/// The same, for a plan with splits. Fitted to the same card.
+static double estimateStaged(const Target &target, ArrayRef<Fusion> parts,
+                             MatVecPlan plan) {
+  constexpr double kOfTile = 8.5e-3, kOfHeld = 3.3e-4, kOfTrip = 0.92,
+                   kOfRound = 1.9, kOfMerge = 1.6, kOfPartial = 5.2e-7;
+  Totals all(parts);
+  double groups = 0, trips = 0;
+  for (const Fusion &part : parts) {
+    groups += plan.splits *
+              std::ceil(guess(part.getSize(MatVecAxes(part).rows)) / plan.rows);
+    trips =
+        std::max(trips, std::ceil(double(countSteps(target, part, plan.width)) /
+                                  plan.steps / plan.splits));
+  }
+  double most = std::ceil(groups / getRates(target).multiprocessors),
+         rounds = std::ceil(
+             most / std::floor(double(countResidentThreads(parts, plan)) /
+                               plan.threads)),
+         tiles = double(all.sums * plan.steps * plan.rows) / Fragments::kRows,
+         busy = most * trips * tiles *
+                    (kOfTile + kOfHeld * all.countHeld(plan.width)) +
+                rounds * (trips * kOfTrip + kOfRound);
+  return std::cbrt(std::pow(busy, 3) +
+                   std::pow(estimateLoads(target, parts), 3)) +
+         kOfMerge +
+         kOfPartial * plan.splits * all.sums * all.vectors * all.rows;
+}
+
 bool MatVecPlan::losesToTiles(const Target &target, const Fusion &part) const {
   // Tiles start later, may need a merge, and have no bare codes of 8 bits.
   constexpr double kOfTiles = 2.5;
@@ -217,6 +288,29 @@ planForAll(const Target &target, ArrayRef<Fusion> parts, unsigned width) {
   return best;
 }
 
+/// Gives `other`, unless a plan with splits is faster.
+static MatVecPlan planStaged(const Target &target, ArrayRef<Fusion> parts,
+                             MatVecPlan other) {
+  // A subgroup has two tiles of weights, and loads whole lines of those.
+  constexpr unsigned kTiles = 2, kSteps = 2, kMostSplits = 32;
+  // Fewer vectors gain too little for a further launch.
+  constexpr unsigned kLeastVectors = 9, kLeastSubgroups = 4;
+  Totals all(parts);
+  if (all.vectors < kLeastVectors || all.sums > kTiles)
+    return other;
+  MatVecPlan plan = {other.width, 0, 0, 1, kSteps}, best = other;
+  // Each prepares at most one operand of a trip.
+  auto subgroups = std::max<unsigned>(
+      kLeastSubgroups, llvm::PowerOf2Ceil(shapeStages(target, parts, plan)[1]));
+  plan.threads = subgroups * target.getWaveSize();
+  plan.rows = subgroups * kTiles / all.sums * Fragments::kRows;
+  double least = estimate(target, parts, other);
+  while (++plan.splits <= kMostSplits && plan.fits(target, parts))
+    if (double time = estimateStaged(target, parts, plan); time < least)
+      std::tie(least, best) = std::pair(time, plan);
+  return best;
+}
+
 /// A step must lie within one group of codes, so its packets may be narrower.
 /// Where a lane has a whole row of a multiply, they are twice as wide.
 MatVecPlan MatVecPlan::choose(const Target &target, ArrayRef<Fusion> parts,
@@ -234,6 +328,6 @@ MatVecPlan MatVecPlan::choose(const Target &target, ArrayRef<Fusion> parts,
     widths.push_back(2 * width);
   for (unsigned own : widths)
     if (std::optional<MatVecPlan> plan = planForAll(target, parts, own))
-      return *plan;
+      return planStaged(target, parts, *plan);
   return planForEach(target, parts, width);
 }

@@ -27,12 +27,17 @@ struct MatVecPlan {
   bool fits(const Target &target, ArrayRef<Fusion> parts) const;
   /// For several vectors: whether a product of tiles would be faster.
   bool losesToTiles(const Target &target, const Fusion &part) const;
+  /// With splits: whether a thread has registers for the loads of two trips.
+  bool doublesLoads(const Fusion &part) const;
 
   unsigned width, threads, rows, batches = 1;
   /// If not 0, the matrix unit takes all vectors at once. Each subgroup then
   /// has some columns of all the rows, and loads this many steps of them
   /// together.
   unsigned steps = 0;
+  /// If not 0, each subgroup has some of the rows instead, and this many
+  /// workgroups share out the columns.
+  unsigned splits = 0;
 };
 
 /// The threads that a multiprocessor must have registers for.
@@ -40,6 +45,9 @@ unsigned countResidentThreads(ArrayRef<Fusion> parts, MatVecPlan plan);
 /// The workgroup memory in which subgroups add the sums of the matrix unit.
 SmallVector<int64_t, 4> shapePartials(const Target &target,
                                       ArrayRef<Fusion> parts, MatVecPlan plan);
+/// With splits: the words in which they share the vectors of two trips.
+SmallVector<int64_t, 4> shapeStages(const Target &target,
+                                    ArrayRef<Fusion> parts, MatVecPlan plan);
 
 } // namespace mlir::lane::offload
 

@@ -118,11 +118,14 @@ Value Terms::computeOne(Point &outer, const Known &known, Way way, Value value,
     }
     if (!mask || way == HidesAsWritten)
       return;
+    // With one bound for all rows, each diagonal shares its comparison.
     Expression sees = b.truth(true), column(b, elements.back());
     if (way == HidesByBounds)
-      for (auto [sign, edge] :
-           band.findEdges(outer, plan.getScores(), elements.end()[-2]))
-        sees = !(sign > 0 ? column > edge : column < edge) & sees;
+      for (auto [bound, edge] :
+           band.findEdges(outer, plan.getScores(), b.index(0))) {
+        Expression own = bound.slides ? column - elements.end()[-2] : column;
+        sees = !(bound.sign > 0 ? own > edge : own < edge) & sees;
+      }
     point.bind(mask->condition, mask->isVisibleIf ? sees : !sees);
     if (way == IsWhole && !llvm::is_contained(known.values, mask->masked) &&
         fusion.getSlice(value).contains(mask->masked))
