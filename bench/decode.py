@@ -14,7 +14,7 @@ from work.convolution_cases import OURS, Case
 
 
 class Decoders(Suite):
-    key, folder = "decode_us", "gpu-decoders"
+    key, folder, together = "decode_us", "gpu-decoders", 4
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import sys
 import time
 import warnings
 from abc import ABC, abstractmethod
@@ -16,10 +17,11 @@ from work.convolution_cases import Case
 
 
 class Suite(ABC):
-    """`key` names its figures in bench/results.json."""
+    """`key` names its figures in bench/results.json. A GPU has memory for `together` cases."""
 
     key: str
     folder: str
+    together = sys.maxsize
 
     def __init__(self, description: str) -> None:
         parser = argparse.ArgumentParser(description=description)
@@ -80,8 +82,10 @@ class Suite(ABC):
         results = {
             case.name: {"fault": "it was not compiled, or not reached"} for case, _ in libraries
         }
-        measured = measure_all(self.start_bench, built, jobs, end)
-        return results | {case.name: own for case, own in measured}
+        for first in range(0, len(built), self.together):
+            measured = measure_all(self.start_bench, built[first:][: self.together], jobs, end)
+            results |= {case.name: own for case, own in measured}
+        return results
 
     def run(self) -> None:
         steps = self.options.step or ["prepare", "measure"]

@@ -244,6 +244,12 @@ Expression Codes::finish(Point &point, Expression ofCodes,
   return ofCodes;
 }
 
+bool Codes::hasOffset() const {
+  return llvm::any_of(steps, [](auto step) {
+    return !isa<arith::MulFOp, arith::NegFOp>(step.first);
+  });
+}
+
 bool Codes::hasGroups() const {
   return llvm::any_of(steps, [&](auto step) {
     return step.first->getNumOperands() == 2 &&

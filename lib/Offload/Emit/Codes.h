@@ -28,10 +28,11 @@ public:
   /// Does to a sum of bare codes what the formula does to each code.
   Expression finish(Point &point, Expression ofCodes,
                     Expression ofVector) const;
-  /// Whether that differs along a row.
-  bool hasGroups() const;
   /// What that multiplies those two sums by, if each code is `base` too large.
   std::array<Expression, 2> findFactors(Point &point, double base) const;
+  /// Whether those differ along a row, and whether the formula adds to a code.
+  bool hasGroups() const;
+  bool hasOffset() const;
 
   /// Whether the float `element` has the value of each code.
   bool fitIn(Type element) const;

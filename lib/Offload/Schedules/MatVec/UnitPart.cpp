@@ -63,13 +63,20 @@ SmallVector<Point *> UnitPart::listFields(std::deque<Point> &points,
   });
 }
 
+bool UnitPart::addsSums() const {
+  return llvm::any_of(factors, [&](const Factors &own) {
+    return own.codes &&
+           (own.codes->hasOffset() || own.codes->getBase(b, unit.element) != 0);
+  });
+}
+
 UnitPart::Operand UnitPart::prepare(std::deque<Point> &points, size_t number) {
   SmallVector<Point *> line = listFields(points, number);
   const Factors &any = factors.front();
   if (!any.codes)
     return {packPairs(b, listElements(line, any.vector)), {}};
   Tuple pairs = any.codes->orderPairs(line, any.vector);
-  return {pairs, unit.sum(b, pairs)};
+  return {pairs, addsSums() ? unit.sum(b, pairs) : Tuple()};
 }
 
 Tuple UnitPart::startTotals() {
@@ -116,7 +123,9 @@ void UnitPart::addTile(const Factors &own, Trip &trip, unsigned step,
         continue;
       }
       auto [ofCodes, ofVector] = scales[number / width];
-      old = ofCodes.fma(sum, ofVector.fma(operand.sums[number % width], old));
+      if (addsSums())
+        old = ofVector.fma(operand.sums[number % width], old);
+      old = ofCodes.fma(sum, old);
     }
   }
 }

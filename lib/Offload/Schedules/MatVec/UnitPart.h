@@ -30,8 +30,8 @@ protected:
     /// Whether each step exists. One past the end takes the last again.
     Tuple conditions;
   };
-  /// A lane's share of one step of a tile of vectors. Codes also need the sums
-  /// of the vectors.
+  /// A lane's share of one step of a tile of vectors. Codes with an offset also
+  /// need the sums of the vectors.
   struct Operand {
     Tuple pairs, sums;
   };
@@ -72,6 +72,7 @@ protected:
   Expression subgroup;
 
 private:
+  bool addsSums() const;
   SmallVector<Point *> listFields(std::deque<Point> &points,
                                   size_t number) const;
   std::array<Expression, 2> shareFactors(const Codes &codes, Trip &trip,
