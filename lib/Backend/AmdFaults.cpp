@@ -55,13 +55,10 @@ static Value *roundToHalf(IRBuilder<> &builder, Value *value, bool mixesAll) {
   using namespace PatternMatch;
   Type *type = value->getType();
   Value *lhs = value, *rhs = nullptr;
-  if (mixesAll || match(value, m_FMul(m_Value(), m_Value()))) {
-    if (!match(value, m_FMul(m_Value(lhs), m_Value(rhs))))
-      rhs = builder.CreateArithmeticFence(ConstantFP::get(type, 1), type);
-    value = builder.CreateFMA(lhs, rhs, ConstantFP::getNegativeZero(type));
-  } else {
-    value = builder.CreateArithmeticFence(value, type);
-  }
+  if (!match(value, m_FMul(m_Value(lhs), m_Value(rhs))) && mixesAll)
+    rhs = builder.CreateArithmeticFence(ConstantFP::get(type, 1), type);
+  value = rhs ? builder.CreateFMA(lhs, rhs, ConstantFP::getNegativeZero(type))
+              : builder.CreateArithmeticFence(value, type);
   return builder.CreateFPTrunc(value, builder.getHalfTy());
 }
 

@@ -68,12 +68,6 @@ static size_t findRank(ArrayRef<unsigned> steps, unsigned step) {
   return llvm::find(steps, step) - steps.begin();
 }
 
-static Value join(KernelBuilder &b, ArrayRef<Value> values) {
-  return vector::FromElementsOp::create(
-      b, VectorType::get(int64_t(values.size()), values.front().getType()),
-      values);
-}
-
 Tuple Fragments::multiply(KernelBuilder &b, ArrayRef<Tuple> ofRows,
                           ArrayRef<Value> ofVector, Tuple sums) const {
   SmallVector<size_t> order;
@@ -82,8 +76,8 @@ Tuple Fragments::multiply(KernelBuilder &b, ArrayRef<Tuple> ofRows,
     order.push_back(findRank(rows, row) * results.size() +
                     findRank(results, vector));
   }
-  Value all = join(
-      b, llvm::map_to_vector(order, [&](size_t own) { return sums[own]; }));
+  Value all =
+      b.join(llvm::map_to_vector(order, [&](size_t own) { return sums[own]; }));
   SmallVector<unsigned> steps = layouts[0].getRegisterSteps(1);
   for (size_t first = 0; first < ofVector.size(); first += depth / 2) {
     Tuple words;
@@ -92,8 +86,8 @@ Tuple Fragments::multiply(KernelBuilder &b, ArrayRef<Tuple> ofRows,
       words.push_back(
           ofRows[findRank(rows, row)][first + findRank(steps, k) / 2]);
     }
-    all = tile::MultiplyOp::create(b, all.getType(), join(b, words),
-                                   join(b, ofVector.slice(first, depth / 2)),
+    all = tile::MultiplyOp::create(b, all.getType(), b.join(words),
+                                   b.join(ofVector.slice(first, depth / 2)),
                                    all, name, element, ValueRange());
   }
   for (auto [number, own] : llvm::enumerate(order))
@@ -119,7 +113,7 @@ Tuple offload::packPairs(KernelBuilder &b, ArrayRef<Value> elements) {
   for (; !elements.empty(); elements = elements.drop_front(2))
     words.push_back(
         b.take(vector::BitCastOp::create(b, VectorType::get(1, b.getI32Type()),
-                                         join(b, elements.take_front(2))),
+                                         b.join(elements.take_front(2))),
                0));
   return words;
 }

@@ -179,7 +179,7 @@ Value KernelBuilder::load(const Access &access, ArrayRef<Value> place,
     own[packet.axis] = of(place[packet.axis]) + slot;
     elements.push_back(load(access, own, {}));
   }
-  return vector::FromElementsOp::create(*this, type, elements);
+  return join(elements);
 }
 
 static bool isVector(Value value) {
@@ -188,6 +188,13 @@ static bool isVector(Value value) {
 
 Value KernelBuilder::take(Value value, unsigned slot) {
   return isVector(value) ? createOrFold<vector::ExtractOp>(value, slot) : value;
+}
+
+Value KernelBuilder::join(ArrayRef<Value> elements) {
+  return vector::FromElementsOp::create(
+      *this,
+      VectorType::get(int64_t(elements.size()), elements.front().getType()),
+      elements);
 }
 
 Tuple KernelBuilder::takePlace(ArrayRef<Value> place, Packet packet,
@@ -224,9 +231,7 @@ Value KernelBuilder::gather(const Access &access, ArrayRef<Value> place,
     for (unsigned slot : llvm::seq(packet.width))
       elements.push_back(
           loadIf(take(mask, slot), takePlace(place, packet, slot), {}));
-    return Tuple{vector::FromElementsOp::create(
-        *this, VectorType::get(packet.width, access.getElementType()),
-        elements)};
+    return Tuple{join(elements)};
   };
   if (!isWhole)
     return loadEach()[0];

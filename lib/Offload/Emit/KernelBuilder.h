@@ -74,6 +74,8 @@ public:
                Packet packet, Value mask);
   /// An element of a vector. Any other value is the same in all slots.
   Value take(Value value, unsigned slot);
+  /// A vector of `elements`.
+  Value join(ArrayRef<Value> elements);
   Value broadcast(Value value, Packet packet);
   /// Sets the indices of `axes`, the outermost first, for the vector `number`
   /// of all that they span.

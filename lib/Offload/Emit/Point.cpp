@@ -199,8 +199,7 @@ void Point::buildOp(Operation *op) {
     if (varies && isWhole)
       actual.setType(VectorType::get(packet.width, actual.getType()));
     else if (varies)
-      actual = vector::FromElementsOp::create(
-          b, VectorType::get(packet.width, actual.getType()), list);
+      actual = b.join(list);
     bind(result, actual);
   }
 }

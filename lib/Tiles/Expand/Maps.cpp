@@ -33,12 +33,14 @@ static DenseSet<Value> findVarying(AccMapOp op, unsigned dim) {
   return varying;
 }
 
+/// For the rows and for the columns.
+using Varying = std::array<DenseSet<Value>, 2>;
+
 /// Whether a map loads an element for each column. A thread has dozens of
 /// those, so they would spill if LLVM hoisted them out of a loop.
-static bool loadsForColumns(AccMapOp op) {
-  DenseSet<Value> byRow = findVarying(op, 0), byColumn = findVarying(op, 1);
+static bool loadsForColumns(AccMapOp op, const Varying &varying) {
   return llvm::any_of(op.getBody().getOps<memref::LoadOp>(), [&](Value loaded) {
-    return byColumn.contains(loaded) && !byRow.contains(loaded);
+    return varying[1].contains(loaded) && !varying[0].contains(loaded);
   });
 }
 
@@ -68,7 +70,7 @@ namespace {
 /// that a thread computes one for all its elements.
 class PlaceArithmetic {
 public:
-  PlaceArithmetic(AccMapOp op, Spot first);
+  PlaceArithmetic(AccMapOp op, const Varying &varying, Spot first);
 
   bool hasMasks() const { return !masks.empty(); }
   /// The result of `op` at `step`, or null if `op` must be cloned for it. The
@@ -85,7 +87,7 @@ private:
   }
 
   Spot first;
-  DenseSet<Value> varying[2];
+  const Varying &varying;
   /// They hold for the low 32 bits.
   DenseMap<Value, Slopes> slopes;
   /// The side of the place in each comparison of one with a bound.
@@ -96,8 +98,9 @@ private:
 };
 } // namespace
 
-PlaceArithmetic::PlaceArithmetic(AccMapOp op, Spot first)
-    : first(first), varying{findVarying(op, 0), findVarying(op, 1)} {
+PlaceArithmetic::PlaceArithmetic(AccMapOp op, const Varying &varying,
+                                 Spot first)
+    : first(first), varying(varying) {
   ArrayRef<BlockArgument> places = op.getBody().getArguments().take_back(2);
   slopes = {{places[0], {1, 0}}, {places[1], {0, 1}}};
   llvm::for_each(places, [&](Value place) { findMasks(place); });
@@ -233,7 +236,8 @@ static bool roundsForMap(AccMapOp op) {
 Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   Share result = {getLayout(op)};
   Spot first = b.locate(result.layout);
-  bool loads = loadsForColumns(op);
+  Varying varying = {findVarying(op, 0), findVarying(op, 1)};
+  bool loads = loadsForColumns(op, varying);
   if (loads)
     b.confine([&] { first[1] = b.locate(result.layout)[1]; });
   Block &body = op.getBody().front();
@@ -241,7 +245,7 @@ Share lane::expandMap(TileBuilder &b, AccMapOp op, ArrayRef<Share> operands) {
   for (unsigned dim : {0, 1})
     for (unsigned step : result.layout.getRegisterSteps(dim))
       places[dim][step] = (first[dim] + step).toIndex();
-  PlaceArithmetic arithmetic(op, first);
+  PlaceArithmetic arithmetic(op, varying, first);
   // LLVM would round before it masks, and then not in pairs.
   auto rounding =
       body.getTerminator()->getOperand(0).getDefiningOp<arith::TruncFOp>();

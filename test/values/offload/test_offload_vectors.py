@@ -11,7 +11,8 @@ from tile_ops.matmul import draw
 
 TAKES_ALL = "the matrix unit takes all"
 # A chip may have no such unit, or be faster with tiles.
-ONE = "(matvec|(copy )?product)( merge)?"
+ONE = "(matvec|(copy )?product( merge)?)"
+MAY_SPLIT = f"({ONE}|matvec merge)"
 SPLITS = "share the columns"
 
 
@@ -43,28 +44,30 @@ class VectorsTest(OffloadTest):
         self.check(p, np.einsum("hdk,bsk->bhsd", w, x), kernels=ONE)
         self.assertIn(TAKES_ALL, explain(p))
 
-    def test_codes(self):
-        shapes = [(2, 130, 4, 128), (8, 2210, 9, 64), (19, 200, 17, 32), (32, 300, 5, 128)]
-        for spelling in sample(SPELLINGS, 3):
-            for count, rows, groups, length in sample(shapes, 1, spelling):
+    def check_codes(self, shapes, spellings, most, kernels, said):
+        """Each shape ends with the type of its vectors."""
+        for spelling in sample(SPELLINGS, spellings):
+            for count, rows, groups, length, half in sample(shapes, 1, spelling):
                 # A byte less its zero point is too long for bf16.
-                half = "f16" if "bytes" in spelling or rows == 200 else "bf16"
-                p, x = Program(), draw(count, groups * length, most=2)
-                matrix, w = draw_weights(p, spelling, rows, groups, half, length=length)
-                p.give(multiply(p, p.argument(x, half), matrix))
-                self.check(p, x @ w.T, kernels=ONE)
-                self.assertIn(TAKES_ALL, explain(p))
+                exact = "f16" if "bytes" in spelling else half
+                p, x = Program(), draw(count, groups * length, most=most)
+                matrix, w = draw_weights(p, spelling, rows, groups, exact, length=length)
+                p.give(multiply(p, p.argument(x, exact), matrix))
+                self.check(p, x @ w.T, kernels=kernels)
+                self.assertIn(said, explain(p))
+
+    def test_codes(self):
+        shapes = [
+            (2, 130, 4, 128, "bf16"),
+            (8, 2210, 9, 64, "bf16"),
+            (19, 200, 17, 32, "f16"),
+            (32, 300, 5, 128, "bf16"),
+        ]
+        self.check_codes(shapes, spellings=3, most=2, kernels=ONE, said=TAKES_ALL)
 
     def test_many_vectors_of_codes_split_their_columns(self):
-        shapes = [(32, 300, 45, 128), (13, 420, 183, 64), (21, 530, 51, 128)]
-        for spelling in sample(SPELLINGS, 2):
-            for count, rows, groups, length in sample(shapes, 1, spelling):
-                half = "f16" if "bytes" in spelling or rows == 530 else "bf16"
-                p, x = Program(), draw(count, groups * length, most=1)
-                matrix, w = draw_weights(p, spelling, rows, groups, half, length=length)
-                p.give(multiply(p, p.argument(x, half), matrix))
-                self.check(p, x @ w.T, kernels=ONE)
-                self.assertIn(SPLITS, explain(p))
+        shapes = [(32, 300, 45, 128, "bf16"), (13, 420, 183, 64, "bf16"), (21, 530, 51, 128, "f16")]
+        self.check_codes(shapes, spellings=2, most=1, kernels=MAY_SPLIT, said=SPLITS)
 
     def test_split_parts_share_their_launches_and_keep_an_infinity(self):
         p, x, old = Program(), draw(27, 4736, most=1) * 1.0, draw(27, 200)
@@ -75,7 +78,9 @@ class VectorsTest(OffloadTest):
         p.give(p.map("arith.addf", *sums[:2]), p.map("arith.subf", sums[2], p.argument(old)))
         with np.errstate(invalid="ignore"):
             exact = [(w * x[:, None]).sum(2) for _, w in drawn]
-            self.check(p, exact[0] + exact[1], exact[2] - old, kernels=f"{ONE}( {ONE})?")
+            self.check(
+                p, exact[0] + exact[1], exact[2] - old, kernels=f"{MAY_SPLIT}( {MAY_SPLIT})?"
+            )
         self.assertRegex(explain(p), f"{SPLITS}.*2 parts share a launch")
 
     def test_an_infinity_keeps_its_sign_and_its_vector(self):

@@ -207,8 +207,7 @@ void StagedMap::build(KernelBuilder &b, Expression workgroup, unsigned threads,
           memref::LoadOp::create(b, memory, locate(stores, own, slot))));
     Value value = elements.front();
     if (elements.size() > 1)
-      value = vector::FromElementsOp::create(
-          b, VectorType::get(stores.packet.width, value.getType()), elements);
+      value = b.join(elements);
     b.when(own.isInside,
            [&] { b.store(output, value, own.place, stores.packet); });
   }

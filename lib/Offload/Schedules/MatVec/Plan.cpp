@@ -182,6 +182,20 @@ static double estimateLoads(const Target &target, ArrayRef<Fusion> parts) {
   return bytes / getRates(target).memoryBytes;
 }
 
+/// The workgroups of the busiest multiprocessor, and the rounds that they take.
+static std::pair<double, double> shareOut(const Target &target,
+                                          ArrayRef<Fusion> parts,
+                                          MatVecPlan plan, double groups) {
+  double most = std::ceil(groups / getRates(target).multiprocessors);
+  return {most, std::ceil(most /
+                          std::floor(double(countResidentThreads(parts, plan)) /
+                                     plan.threads))};
+}
+
+static double overlap(double busy, double loads) {
+  return std::cbrt(std::pow(busy, 3) + std::pow(loads, 3));
+}
+
 /// In microseconds, for a plan with steps. The busiest multiprocessor issues
 /// its work and waits for each trip's loads, while memory serves them all. The
 /// constants are fitted to an H200, and scaled to the slower memory of an H100.
@@ -211,14 +225,10 @@ static double estimate(const Target &target, ArrayRef<Fusion> parts,
                                       plan.threads / plan.steps) +
                                 passes - 1);
   }
-  double most = std::ceil(groups / getRates(target).multiprocessors),
-         rounds = std::ceil(
-             most / std::floor(double(countResidentThreads(parts, plan)) /
-                               plan.threads)),
-         busy = work / groups * most + rounds * trips * kOfTrip,
-         loads = estimateLoads(target, parts) *
-                 (plan.steps == 1 && !hasNorm ? kOfHalfLines : 1);
-  return std::cbrt(std::pow(busy, 3) + std::pow(loads, 3));
+  auto [most, rounds] = shareOut(target, parts, plan, groups);
+  return overlap(work / groups * most + rounds * trips * kOfTrip,
+                 estimateLoads(target, parts) *
+                     (plan.steps == 1 && !hasNorm ? kOfHalfLines : 1));
 }
 
 /// The same, for a plan with splits. Fitted to the same card.
@@ -235,17 +245,12 @@ static double estimateStaged(const Target &target, ArrayRef<Fusion> parts,
         std::max(trips, std::ceil(double(countSteps(target, part, plan.width)) /
                                   plan.steps / plan.splits));
   }
-  double most = std::ceil(groups / getRates(target).multiprocessors),
-         rounds = std::ceil(
-             most / std::floor(double(countResidentThreads(parts, plan)) /
-                               plan.threads)),
-         tiles = double(all.sums * plan.steps * plan.rows) / Fragments::kRows,
+  auto [most, rounds] = shareOut(target, parts, plan, groups);
+  double tiles = double(all.sums * plan.steps * plan.rows) / Fragments::kRows,
          busy = most * trips * tiles *
                     (kOfTile + kOfHeld * all.countHeld(plan.width)) +
                 rounds * (trips * kOfTrip + kOfRound);
-  return std::cbrt(std::pow(busy, 3) +
-                   std::pow(estimateLoads(target, parts), 3)) +
-         kOfMerge +
+  return overlap(busy, estimateLoads(target, parts)) + kOfMerge +
          kOfPartial * plan.splits * all.sums * all.vectors * all.rows;
 }
 

@@ -76,11 +76,7 @@ void StagedKernel::stageVectors(std::deque<Point> &points, Value stages,
   b.when(subgroups == operands ? b.truth(true) : subgroup < operands, [&] {
     for (size_t piece : llvm::seq(words.size() / kWords))
       vector::StoreOp::create(
-          b,
-          vector::FromElementsOp::create(
-              b, VectorType::get(kWords, b.getI32Type()),
-              ArrayRef(words).slice(piece * kWords, kWords)),
-          stages,
+          b, b.join(ArrayRef(words).slice(piece * kWords, kWords)), stages,
           {trip % 2, subgroup, b.index(int64_t(piece)), thread % wave * kWords},
           /*nontemporal=*/false, llvm::Align(kVectorBytes));
   });

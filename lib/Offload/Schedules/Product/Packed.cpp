@@ -116,13 +116,11 @@ Tuple Packed::computeFactors(Point &step, Tiling tiling, size_t product) const {
       (element.isF16() ? 0 : kBaseOfBf16) + (own.fields[0].isSigned ? 8 : 0);
   Value term = step.fusion.reductions[product].term;
   TileFormula formula(step.fusion, term, tiling, [](Type) { return false; });
-  auto compute = [&](int ofCodes, int ofOnes) {
+  return llvm::map_to_vector<2>(llvm::seq(2), [&](int number) {
     return formula.compute(step, term, splat(b, tiling, b.getF32FloatAttr(0)),
-                           [&](Point &point, ArrayRef<Expression> zero) {
+                           [&](Point &point, ArrayRef<Expression>) {
                              point.bind(term,
-                                        own.finish(point, zero[0].of(ofCodes),
-                                                   zero[0].of(ofOnes)));
+                                        own.findFactors(point, base)[number]);
                            });
-  };
-  return {compute(1, 0), compute(-base, 1)};
+  });
 }

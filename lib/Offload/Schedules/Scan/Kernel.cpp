@@ -109,12 +109,7 @@ void ScanKernel::bind(std::deque<Point> &points, ArrayRef<Run> runs) {
             axes.isAcross ? runs[0][step][slot * op.getNumResults() + number]
                           : runs[step][turn][number]);
       }
-      point.bind(result,
-                 plan.width == 1
-                     ? elements.front()
-                     : vector::FromElementsOp::create(
-                           b, VectorType::get(plan.width, result.getType()),
-                           elements));
+      point.bind(result, plan.width == 1 ? elements.front() : b.join(elements));
     }
 }
 

@@ -98,8 +98,7 @@ void Entries::sortAndStore(Row &row, const Tuple &entries,
                            unsigned lanes) const {
   KernelBuilder &b = row.root.b;
   auto cluster = b.getAttr<ClusterAttr>(lanes, 1);
-  Value all = vector::FromElementsOp::create(
-      b, VectorType::get(int64_t(entries.size()), type), entries);
+  Value all = b.join(entries);
   int64_t most = wanted.getConstant().value_or(kLongestSort);
   if (most <= lanes) {
     all = TopKOp::create(b, most, all, Value(), /*smallest=*/true,
